@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(feedline VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FEEDLINE_CUDA "Build the GPU path if there is a CUDA toolkit" ON)
+option(FEEDLINE_TESTS "Build the tests and examples" ON)
+option(FEEDLINE_PYTHON "Generate the Python package's modules" ON)
+set(FEEDLINE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+include(cmake/Options.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(core)
+add_subdirectory(ops)
+add_subdirectory(server)
+add_subdirectory(client)
+if(FEEDLINE_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,44 @@
+file(GLOB sources CONFIGURE_DEPENDS cpp/src/*.cc)
+if(FEEDLINE_WITH_CUDA)
+  list(FILTER sources EXCLUDE REGEX "/gpu_absent\\.cc$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/gpu\\.cc$")
+endif()
+add_library(feedline_client STATIC ${sources})
+add_library(feedline::client ALIAS feedline_client)
+target_include_directories(feedline_client PUBLIC cpp/include)
+target_compile_features(feedline_client PUBLIC cxx_std_20)
+target_link_libraries(feedline_client PRIVATE
+  feedline_proto nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
+  $<TARGET_NAME_IF_EXISTS:feedline_cuda_headers>)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(feedline ${sources})
+target_include_directories(feedline SYSTEM PRIVATE ${FP16_INCLUDE_DIR})
+target_link_libraries(feedline PRIVATE
+  feedline::client feedline_proto absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json
+  PNG::PNG yaml-cpp)
+
+# The generated modules go beside the hand-written ones, so that an editable install, editors and
+# type checkers all see one package.
+if(FEEDLINE_PYTHON)
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
+  set(python ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  add_custom_command(
+    OUTPUT ${python}/feedline/v1/__init__.py
+    COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/proto --python_out=${python}
+            --pyi_out=${python} ${FEEDLINE_PROTOS}
+    COMMAND ${CMAKE_COMMAND} -E touch ${python}/feedline/v1/__init__.py
+    DEPENDS ${FEEDLINE_PROTOS})
+  add_custom_command(
+    OUTPUT ${python}/feedline/fn/__init__.py
+    COMMAND Python3::Interpreter ${python}/generate.py $<TARGET_FILE:feedlined>
+            --functions ${python}/feedline/fn
+    DEPENDS feedlined python/generate.py)
+  add_custom_target(feedline_python ALL
+    DEPENDS ${python}/feedline/v1/__init__.py ${python}/feedline/fn/__init__.py)
+  if(SKBUILD)
+    install(DIRECTORY python/feedline DESTINATION ${SKBUILD_PLATLIB_DIR} PATTERN __pycache__ EXCLUDE)
+    install(TARGETS feedline feedlined DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  endif()
+endif()

@@ -1,0 +1,28 @@
+// What the subcommands of `feedline` do. They throw feedline::Error.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace feedline::cli {
+
+struct SpecFlags {
+  std::string path;
+  std::vector<std::string> parameters;  // Each NAME=VALUE.
+  int64_t batch_size = 0;               // 0 keeps the spec's.
+};
+
+struct RunFlags {
+  int64_t epochs = 1;
+  int64_t batches = 0;  // In each epoch; 0 for all.
+  std::string preview;
+};
+
+void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flags);
+void Validate(const std::string& address, const SpecFlags& spec);
+// All operators in brief, or one in full.
+void ShowOperators(const std::string& address, const std::string& name);
+void ShowStatus(const std::string& address, bool as_json);
+
+}  // namespace feedline::cli

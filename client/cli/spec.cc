@@ -1,0 +1,260 @@
+#include "client/cli/spec.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <set>
+
+namespace feedline::cli {
+namespace {
+
+constexpr int kSpecVersion = 1;
+constexpr size_t kLargestSpec = size_t{16} << 20;
+// Aliases and parameters can multiply what a small file says.
+constexpr size_t kMostText = size_t{128} << 20;
+
+using Words = std::vector<std::string>;
+
+std::string Quote(const std::string& text) {
+  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(text), "\"");
+}
+
+std::string ReadFile(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(kLargestSpec + 1, 0);
+  file.read(text.data(), std::ssize(text));
+  if (!file.is_open() || file.bad()) throw Error(path + ": " + std::strerror(errno));
+  text.resize(file.gcount());
+  if (text.size() > kLargestSpec) {
+    throw Error(path + ": a spec may hold 16 MiB; put long lists of files in a file_list");
+  }
+  return text;
+}
+
+}  // namespace
+
+class SpecReader {
+ public:
+  explicit SpecReader(Spec& spec) : spec_(spec) {}
+
+  void Read(const std::map<std::string, std::string>& overrides) {
+    const YAML::Node top = Parse();
+    CheckKeys(top, {"version", "parameters", "batch_size", "seed", "device_id", "last_batch",
+                    "on_error", "prefetch_queue_depth", "operators", "outputs"});
+    if (const YAML::Node version = top["version"]; version && Integer(version) != kSpecVersion) {
+      Fail(version, absl::StrCat("this feedline reads specs of version ", kSpecVersion));
+    }
+    ReadParameters(top["parameters"], overrides);
+    ReadOptions(top);
+    const YAML::Node operators = Required(top, "operators");
+    if (!operators.IsSequence()) Fail(operators, "operators must be a list");
+    for (const YAML::Node& op : operators) ReadOperator(op);
+    spec_.graph_.SetOutputs(Nodes(Required(top, "outputs")));
+  }
+
+ private:
+  [[noreturn]] void Fail(const YAML::Mark& mark, const std::string& message) const {
+    throw Error(absl::StrCat(spec_.path_, ":", std::max(mark.line, 0) + 1, ": ", message));
+  }
+  [[noreturn]] void Fail(const YAML::Node& node, const std::string& message) const {
+    Fail(node.Mark(), message);
+  }
+
+  YAML::Node Parse() const {
+    try {
+      const std::vector<YAML::Node> documents = YAML::LoadAll(ReadFile(spec_.path_));
+      if (documents.empty()) Fail(YAML::Mark(), "the spec is empty");
+      if (documents.size() > 1 && !documents[1].IsNull()) {
+        Fail(documents[1], "a spec holds one YAML document");
+      }
+      return documents[0];
+    } catch (const YAML::Exception& error) {
+      Fail(error.mark, "not valid YAML: " + absl::Utf8SafeCHexEscape(error.msg));
+    }
+  }
+
+  // Any keys are allowed if `allowed` is empty.
+  void CheckKeys(const YAML::Node& map, const Words& allowed = {}) {
+    if (!map.IsMap()) Fail(map, "expected lines of the form \"key: value\"");
+    std::set<std::string> seen;
+    for (const auto& entry : map) {
+      const std::string& key = entry.first.Scalar();
+      if (!seen.insert(key).second) Fail(entry.first, Quote(key) + " is given twice");
+      if (entry.second.IsNull() && key != "parameters") Fail(entry.first, Quote(key) + " has no value");
+      if (!allowed.empty() && std::count(allowed.begin(), allowed.end(), key) == 0) {
+        Fail(entry.first, absl::StrCat("unknown key ", Quote(key), "; the keys are ",
+                                       absl::StrJoin(allowed, ", ")));
+      }
+    }
+  }
+
+  YAML::Node Required(const YAML::Node& map, const std::string& key) const {
+    if (!map[key]) Fail(map, Quote(key) + " is missing");
+    return map[key];
+  }
+
+  // A scalar, with each ${name} replaced by that parameter. $${ stands for ${.
+  std::string Text(const YAML::Node& node) {
+    if (!node.IsScalar()) Fail(node, "expected a single value");
+    const std::string& raw = node.Scalar();
+    std::string text;
+    size_t done = 0;
+    for (size_t at = 0; (at = raw.find("${", done)) != std::string::npos;) {
+      text.append(raw, done, at - done);
+      if (at > done && raw[at - 1] == '$') {
+        text += '{';
+        done = at + 2;
+        continue;
+      }
+      const size_t close = raw.find('}', at);
+      const std::string name = raw.substr(at + 2, close - at - 2);
+      if (close == std::string::npos || !parameters_.contains(name)) {
+        Fail(node, "there is no parameter " + Quote(name));
+      }
+      text += parameters_[name];
+      Spend(node, parameters_[name].size());
+      done = close + 1;
+    }
+    Spend(node, raw.size() + sizeof(std::string));
+    return text.append(raw, done);
+  }
+
+  void Spend(const YAML::Node& node, size_t bytes) {
+    if ((text_bytes_ += bytes) > kMostText) Fail(node, "the spec expands to over 128 MiB");
+  }
+
+  Words Texts(const YAML::Node& node) {
+    if (!node.IsSequence()) return {Text(node)};
+    Words texts;
+    for (const YAML::Node& item : node) texts.push_back(Text(item));
+    return texts;
+  }
+
+  template <typename T = int64_t>
+  T Integer(const YAML::Node& node) {
+    T number = 0;
+    const std::string text = Text(node);
+    if (!absl::SimpleAtoi(text, &number)) Fail(node, "expected an integer, got " + Quote(text));
+    return number;
+  }
+
+  template <typename Enum>
+  Enum Choice(const YAML::Node& node, const Words& words) {
+    const std::string text = Text(node);
+    const auto found = std::find(words.begin(), words.end(), text);
+    if (found == words.end()) {
+      Fail(node, absl::StrCat("expected one of ", absl::StrJoin(words, ", "), ", got ", Quote(text)));
+    }
+    return static_cast<Enum>(found - words.begin());
+  }
+
+  void ReadParameters(const YAML::Node& map, const std::map<std::string, std::string>& overrides) {
+    if (map && !map.IsNull()) {
+      CheckKeys(map);
+      for (const auto& entry : map) {
+        const std::string& name = entry.first.Scalar();
+        const std::string value = overrides.contains(name) ? overrides.at(name) : Text(entry.second);
+        parameters_[name] = value;
+      }
+    }
+    for (const auto& [name, value] : overrides) {
+      if (!parameters_.contains(name)) throw Error(spec_.path_ + " has no parameter " + Quote(name));
+    }
+  }
+
+  void ReadOptions(const YAML::Node& top) {
+    RememberLines("", top);
+    PipelineOptions& options = spec_.options_;
+    options.batch_size = Integer(Required(top, "batch_size"));
+    if (const YAML::Node node = top["seed"]) options.seed = Integer(node);
+    if (const YAML::Node node = top["device_id"]) options.device_id = Integer<int>(node);
+    if (const YAML::Node node = top["prefetch_queue_depth"]) {
+      options.prefetch_queue_depth = Integer<int>(node);
+    }
+    if (const YAML::Node node = top["last_batch"]) {
+      options.last_batch = Choice<LastBatch>(node, {"partial", "fill", "drop"});
+    }
+    if (const YAML::Node node = top["on_error"]) {
+      options.on_error = Choice<OnError>(node, {"raise", "skip", "replace"});
+    }
+  }
+
+  std::vector<Node> Nodes(const YAML::Node& names) {
+    std::vector<Node> nodes;
+    for (const std::string& name : Texts(names)) {
+      const auto found = variables_.find(name);
+      if (found == variables_.end()) Fail(names, "no earlier operator has an output " + Quote(name));
+      nodes.push_back(found->second);
+    }
+    return nodes;
+  }
+
+  Value ArgumentValue(const YAML::Node& node) {
+    if (!node.IsMap()) return Untyped{Texts(node)};
+    CheckKeys(node, {"input"});
+    const std::vector<Node> nodes = Nodes(Required(node, "input"));
+    if (nodes.size() != 1) Fail(node, "an argument takes one input");
+    return nodes[0];
+  }
+
+  void ReadOperator(const YAML::Node& op) {
+    CheckKeys(op);
+    Arguments arguments;
+    for (const auto& entry : op) {
+      const std::string& key = entry.first.Scalar();
+      if (key == "op" || key == "inputs" || key == "outputs") continue;
+      arguments.emplace_back(key, ArgumentValue(entry.second));
+    }
+    const std::string type = Text(Required(op, "op"));
+    const std::vector<Node> inputs = op["inputs"] ? Nodes(op["inputs"]) : std::vector<Node>();
+    const Node node = [&] {
+      try {
+        return spec_.graph_.Add(type, inputs, arguments);
+      } catch (const Error& error) {
+        Fail(op[error.argument()], error.what());
+      }
+    }();
+    spec_.lines_[{node.name(), ""}] = op.Mark().line + 1;
+    RememberLines(node.name(), op);
+
+    int index = 0;
+    for (const std::string& name : Texts(Required(op, "outputs"))) {
+      variables_.insert_or_assign(name, node[index++]);
+    }
+  }
+
+  void RememberLines(const std::string& op, const YAML::Node& map) {
+    for (const auto& entry : map) {
+      spec_.lines_[{op, entry.first.Scalar()}] = entry.first.Mark().line + 1;
+    }
+  }
+
+  Spec& spec_;
+  std::map<std::string, std::string> parameters_;
+  std::map<std::string, Node> variables_;
+  size_t text_bytes_ = 0;
+};
+
+Spec Spec::Load(const std::string& path, const std::map<std::string, std::string>& overrides) {
+  Spec spec;
+  spec.path_ = path;
+  SpecReader(spec).Read(overrides);
+  return spec;
+}
+
+std::string Spec::Locate(const Error& error) const {
+  for (const std::string& argument : {error.argument(), std::string()}) {
+    if (const auto found = lines_.find({error.operator_name(), argument}); found != lines_.end()) {
+      return absl::StrCat(path_, ":", found->second, ": ", error.what());
+    }
+  }
+  return error.what();
+}
+
+}  // namespace feedline::cli

@@ -1,0 +1,89 @@
+// feedline run and feedline validate.
+#include <absl/strings/str_join.h>
+
+#include <iostream>
+
+#include "client/cli/commands.h"
+#include "client/cli/preview.h"
+#include "client/cli/progress.h"
+#include "client/cli/spec.h"
+
+namespace feedline::cli {
+namespace {
+
+// Calls `use` with the spec's pipeline, and adds the spec's line to the daemon's errors.
+template <typename Use>
+void WithPipeline(const std::string& address, const SpecFlags& flags, Use use) {
+  std::map<std::string, std::string> parameters;
+  for (const std::string& setting : flags.parameters) {
+    const size_t equals = setting.find('=');
+    if (equals == std::string::npos) throw Error("--set takes NAME=VALUE, got \"" + setting + "\"");
+    parameters[setting.substr(0, equals)] = setting.substr(equals + 1);
+  }
+  Spec spec = Spec::Load(flags.path, parameters);
+  if (flags.batch_size != 0) spec.options().batch_size = flags.batch_size;
+  try {
+    Pipeline pipeline(spec.graph(), spec.options(), address);
+    use(pipeline);
+  } catch (const Error& error) {
+    throw Error(spec.Locate(error));
+  }
+}
+
+void Warn(const std::string& message) { std::cerr << "feedline: warning: " << message << '\n'; }
+
+void Describe(const PipelineInfo& info) {
+  for (const std::string& warning : info.warnings) Warn(warning);
+  if (info.dataset_size) {
+    std::cout << *info.dataset_size << " samples, " << *info.batches_per_epoch
+              << " batches in an epoch\n";
+  }
+  const auto extent = [](std::string* out, int64_t n) { *out += n < 0 ? "?" : std::to_string(n); };
+  for (size_t i = 0; i < info.outputs.size(); ++i) {
+    const OutputInfo& output = info.outputs[i];
+    std::cout << "output " << i << ": " << output.dtype << " ["
+              << absl::StrJoin(output.shape, ", ", extent) << "]"
+              << (output.layout.empty() ? "" : " ") << output.layout
+              << (output.on_gpu ? " on the GPU" : "") << std::endl;
+  }
+}
+
+void RunEpoch(Pipeline& pipeline, int64_t epoch, int64_t batches, const std::string& preview) {
+  Progress progress(epoch, batches);
+  std::optional<Batch> first;
+  int64_t done = 0;
+  for (const Batch& batch : pipeline) {
+    for (const Error& error : batch.tolerated) Warn(error.what());
+    if (!preview.empty() && !first) first = batch;
+    progress.Add(batch.size());
+    if (++done == batches) break;
+  }
+  progress.Finish();
+  if (first) {
+    WritePreview(*first, preview);
+    std::cout << "wrote " << preview << '\n';
+  }
+}
+
+}  // namespace
+
+void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flags) {
+  WithPipeline(address, spec, [&](Pipeline& pipeline) {
+    const PipelineInfo info = pipeline.Build();
+    Describe(info);
+    if (!info.batches_per_epoch && flags.batches == 0) {
+      throw Error("this pipeline has no reader, so it never ends; give --batches");
+    }
+    const int64_t all = info.batches_per_epoch.value_or(flags.batches);
+    for (int64_t epoch = 0; epoch < flags.epochs; ++epoch) {
+      RunEpoch(pipeline, epoch, flags.batches == 0 ? all : std::min(all, flags.batches),
+               epoch == 0 ? flags.preview : "");
+    }
+  });
+}
+
+void Validate(const std::string& address, const SpecFlags& spec) {
+  WithPipeline(address, spec, [](Pipeline& pipeline) { Describe(pipeline.Validate()); });
+}
+
+}  // namespace feedline::cli

@@ -1,0 +1,88 @@
+// A batch stays valid for as long as any copy of it, or of one of its outputs, exists: even after
+// its pipeline or the daemon is gone. Copies share memory, and any thread may destroy one.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "feedline/error.h"
+
+namespace feedline {
+
+using Shape = std::vector<int64_t>;
+
+// What holds for every batch of one output.
+struct OutputInfo {
+  std::string dtype;  // numpy's name, such as "float32".
+  Shape shape;        // Of a sample; -1 where samples may differ.
+  std::string layout;
+  bool on_gpu = false;
+};
+
+namespace internal {
+class Storage;
+}
+
+// One output's samples, each dense and row-major, packed one after another.
+class TensorList {
+ public:
+  // For the library, which then attaches the memory.
+  TensorList(OutputInfo info, std::vector<Shape> shapes);
+
+  const std::string& dtype() const { return info_.dtype; }
+  const std::string& layout() const { return info_.layout; }
+  bool on_gpu() const { return info_.on_gpu; }
+  size_t size() const { return shapes_.size(); }
+  const Shape& shape(size_t sample) const { return shapes_.at(sample); }
+  // Whether all samples have one shape, which makes data() one array.
+  bool is_dense() const;
+
+  // Read-only in host memory. On the GPU it is this process's own memory, ready on every stream.
+  const void* data() const;
+  size_t byte_size() const { return offsets_.back(); }
+  const void* data(size_t sample) const;
+
+  // A sample in host memory. Throws unless `T` has the size of the dtype.
+  template <typename T>
+  std::span<const T> at(size_t sample) const {
+    CheckHostAccess(sizeof(T));
+    return {static_cast<const T*>(data(sample)),
+            (offsets_.at(sample + 1) - offsets_[sample]) / sizeof(T)};
+  }
+
+  // Itself, or a copy from the GPU.
+  TensorList AsCpu() const;
+  // Names a cudaStream_t, other than the legacy default one, whose work uses this GPU memory. The
+  // memory is then reused only after that work. The stream must outlive the pipeline.
+  void UseOn(void* stream) const;
+
+ private:
+  friend class internal::Storage;
+
+  void CheckHostAccess(size_t element_size) const;
+
+  OutputInfo info_;
+  std::vector<Shape> shapes_;
+  std::vector<size_t> offsets_;  // One more than there are samples.
+  std::shared_ptr<internal::Storage> storage_;
+};
+
+struct Batch {
+  const TensorList& operator[](size_t output) const { return outputs.at(output); }
+  // Samples.
+  size_t size() const { return indices.size(); }
+
+  std::vector<TensorList> outputs;
+  int64_t epoch = 0;
+  std::vector<int64_t> indices;    // In the dataset.
+  std::vector<std::string> paths;  // Empty if there is no reader.
+  std::vector<bool> is_padding;
+  // What OnError::kSkip or kReplace stepped over.
+  std::vector<Error> tolerated;
+};
+
+}  // namespace feedline

@@ -1,0 +1,80 @@
+// Running a pipeline in the daemon. docs/python.md defines epochs and checkpoints for all clients.
+#pragma once
+
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "feedline/batch.h"
+#include "feedline/graph.h"
+
+namespace feedline {
+
+struct PipelineInfo {
+  std::vector<OutputInfo> outputs;
+  // Both absent if there is no reader.
+  std::optional<int64_t> dataset_size;
+  std::optional<int64_t> batches_per_epoch;
+  std::vector<std::string> warnings;
+};
+
+// Not thread-safe. Methods throw feedline::Error. After DaemonUnavailable, the next call connects
+// again and continues from the same batch. Destroying the pipeline frees its memory in the daemon.
+//
+// `address` is "unix:PATH". If it is empty, FEEDLINE_ADDRESS is used, or else the user's own
+// daemon, which is started if none runs.
+class Pipeline {
+ public:
+  Pipeline(const Graph& graph, const PipelineOptions& options, const std::string& address = "");
+  static Pipeline Deserialize(const std::string& serialized, const std::string& address = "");
+
+  Pipeline(Pipeline&& other) noexcept;
+  Pipeline& operator=(Pipeline&& other) noexcept;
+  ~Pipeline();
+
+  std::string Serialize() const;
+  // Connects and verifies. Optional: whatever needs the daemon does it.
+  const PipelineInfo& Build();
+  // Verifies without running anything or touching a GPU.
+  PipelineInfo Validate() const;
+  std::string ToDot() const;
+
+  // The next batch, moving into the next epoch by itself.
+  Batch Run();
+  // The next loop is this epoch, from its start; but a state just loaded in it keeps its position.
+  void SetEpoch(int64_t epoch);
+
+  // The cursor, as the JSON of Python's state_dict(). It counts batches handed over.
+  std::string SaveState();
+  void LoadState(const std::string& state);
+
+  // `for (const Batch& batch : pipeline)` is one epoch. A loop after a finished or abandoned one
+  // starts the next epoch.
+  class Iterator {
+   public:
+    const Batch& operator*() const { return *batch_; }
+    Iterator& operator++();
+    bool operator==(std::default_sentinel_t /*end*/) const { return !batch_; }
+
+   private:
+    friend class Pipeline;
+    explicit Iterator(Pipeline& pipeline) : pipeline_(&pipeline) {}
+
+    Pipeline* pipeline_;
+    std::optional<Batch> batch_;
+    bool was_last_ = false;
+  };
+  Iterator begin();
+  static std::default_sentinel_t end() { return {}; }
+
+ private:
+  struct State;
+  explicit Pipeline(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace feedline

@@ -1,0 +1,56 @@
+#include "feedline/batch.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "client/cpp/src/storage.h"
+
+namespace feedline {
+namespace {
+
+// The names end in their width in bits.
+size_t ElementSize(const std::string& dtype) {
+  return dtype == "bool" ? 1 : std::stoul(dtype.substr(dtype.find_first_of("1368"))) / 8;
+}
+
+}  // namespace
+
+TensorList::TensorList(OutputInfo info, std::vector<Shape> shapes)
+    : info_(std::move(info)), shapes_(std::move(shapes)), offsets_{0} {
+  const size_t element_size = ElementSize(info_.dtype);
+  for (const Shape& shape : shapes_) {
+    offsets_.push_back(offsets_.back() + std::accumulate(shape.begin(), shape.end(), element_size,
+                                                         std::multiplies<>()));
+  }
+}
+
+bool TensorList::is_dense() const {
+  return std::adjacent_find(shapes_.begin(), shapes_.end(), std::not_equal_to<>()) == shapes_.end();
+}
+
+const void* TensorList::data() const { return storage_->data(); }
+
+const void* TensorList::data(size_t sample) const { return storage_->data() + offsets_.at(sample); }
+
+TensorList TensorList::AsCpu() const {
+  TensorList copy = *this;
+  if (!on_gpu()) return copy;
+  const auto memory = std::make_shared<internal::HostCopy>(byte_size());
+  storage_->Download(memory->mutable_data(), byte_size());
+  copy.storage_ = memory;
+  copy.info_.on_gpu = false;
+  return copy;
+}
+
+void TensorList::UseOn(void* stream) const { storage_->UseOn(stream); }
+
+void TensorList::CheckHostAccess(size_t element_size) const {
+  if (on_gpu()) throw Error("this output is on the GPU; call AsCpu() first");
+  if (element_size != ElementSize(dtype())) {
+    throw Error("this output is " + dtype() + ", not a type of " + std::to_string(element_size) +
+                " bytes");
+  }
+}
+
+}  // namespace feedline

@@ -1,0 +1,31 @@
+// The client's side of GPU batches. The driver is loaded on first use, so programs that link this
+// library need no CUDA.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "client/cpp/src/storage.h"
+
+namespace feedline::internal {
+
+// One stream's use of one GPU, in its primary context. Not thread-safe, but the storage that it
+// returns may outlive it and die on any thread.
+class Gpu {
+ public:
+  // Throws if there is no such GPU.
+  static std::unique_ptr<Gpu> Open(int device_id);
+
+  // Closes the daemon's slots.
+  virtual ~Gpu() = default;
+
+  virtual std::string uuid() const = 0;
+  virtual void Import(uint64_t slot, const std::string& handle) = 0;
+  // Does nothing for an unknown slot.
+  virtual void Forget(uint64_t slot) = 0;
+  // A slot dies with the daemon, so batches are copied out of it. The copy has finished on return.
+  virtual std::shared_ptr<Storage> CopyOut(uint64_t slot, size_t bytes) = 0;
+};
+
+}  // namespace feedline::internal

@@ -1,0 +1,198 @@
+"""Reaching a daemon. The names and limits here mirror common/protocol.h."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import select
+import shutil
+import socket
+import struct
+import subprocess
+import sysconfig
+import time
+import urllib.parse
+import weakref
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from feedline.errors import DaemonUnavailable, Error
+from feedline.v1 import service_pb2
+
+PROTOCOL_VERSION = 1
+_TOKEN_BYTES = 16
+_MAX_OUTPUTS = 64
+_LONGEST_PATH = 104
+_GREETING_SECONDS = 30
+_SERVICE = "/feedline.v1.Feedline/"
+
+_Response = TypeVar("_Response", bound=Message)
+_Error = TypeVar("_Error", bound=Error)
+
+
+def to_exception(error: service_pb2.Error, kind: type[_Error]) -> _Error:
+    return kind(error.message.decode(errors="backslashreplace"), error.operator_name, error.argument)
+
+
+def _own_address() -> str:
+    shared = os.environ.get("XDG_RUNTIME_DIR")
+    folder = os.environ.get("FEEDLINE_RUNTIME_DIR") or (
+        f"{shared}/feedline" if shared else f"/tmp/feedline-{os.geteuid()}"
+    )
+    return f"unix:{folder}/feedline.sock"
+
+
+def _socket_path(address: str) -> str:
+    path = address.removeprefix("unix://" if address.startswith("unix:///") else "unix:")
+    if path == address or not 0 < len(os.fsencode(path)) <= _LONGEST_PATH:
+        raise Error(
+            f"an address is unix:PATH, with a path of at most {_LONGEST_PATH} bytes; got {address!r}"
+        )
+    return path
+
+
+def _start_own_daemon() -> None:
+    program = (
+        os.environ.get("FEEDLINE_DAEMON")
+        or shutil.which("feedlined", path=sysconfig.get_path("scripts"))
+        or "feedlined"
+    )
+    try:
+        command = [program, "--background", "--idle-exit", "60"]
+        result = subprocess.run(command, capture_output=True, check=False)
+    except OSError as error:
+        raise DaemonUnavailable(
+            f"cannot start a daemon: {error}; set FEEDLINE_DAEMON or FEEDLINE_ADDRESS"
+        ) from None
+    if result.returncode != 0:
+        reason = result.stderr.decode(errors="backslashreplace").strip()
+        raise DaemonUnavailable(f"cannot start a daemon: {reason}")
+
+
+class Connection:
+    """The side socket and the gRPC channel. While it is open, the daemon is not idle.
+
+    Whatever is put on `resources` is closed before them: by `close`, by garbage collection or at
+    exit, but never in a forked child.
+    """
+
+    _all: weakref.WeakSet[Connection] = weakref.WeakSet()
+    _grpc_started_in: int | None = None
+
+    def __init__(self, address: str | None) -> None:
+        self.check_not_forked()
+        given = address or os.environ.get("FEEDLINE_ADDRESS")
+        self.address = given or _own_address()
+        path = _socket_path(self.address)
+        self._side, self.token = self._greet(path) if given else self._greet_own(path)
+
+        self.resources = contextlib.ExitStack()
+        self.close = weakref.finalize(self, self.resources.close)
+        self.resources.enter_context(self._side)
+        Connection._all.add(self)
+        Connection._grpc_started_in = os.getpid()
+        options = [
+            ("grpc.max_receive_message_length", -1),
+            # Or a new channel would inherit the back-off of one whose daemon died.
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.default_authority", "localhost"),
+        ]
+        target = "unix:" + urllib.parse.quote(os.fsencode(path))
+        self._channel = self.resources.enter_context(grpc.insecure_channel(target, options))
+
+    @classmethod
+    def check_not_forked(cls) -> None:
+        if cls._grpc_started_in not in (None, os.getpid()):
+            raise Error(
+                "Feedline cannot be used in a process forked after a pipeline was built, because "
+                "gRPC would hang; start processes with the 'spawn' method"
+            )
+
+    @classmethod
+    def _abandon_all(cls) -> None:
+        """In a forked child: the daemon must see the parent's death, and nothing else of us."""
+        for connection in cls._all:
+            connection._side.close()
+            connection.close.detach()
+            # Never collected, since gRPC's destructors would cancel the parent's calls.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
+
+    def _greet(self, path: str) -> tuple[socket.socket, bytes]:
+        with contextlib.ExitStack() as on_failure:
+            side = on_failure.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            side.settimeout(_GREETING_SECONDS)
+            try:
+                side.connect(path + ".fd")
+                token = side.recv(_TOKEN_BYTES)
+            except OSError as error:
+                reason = error.strerror or "it does not answer"
+                raise DaemonUnavailable(f"no daemon at {self.address}: {reason}") from None
+            if not token:
+                raise DaemonUnavailable(
+                    f"no daemon at {self.address}: it is stopping, or serves another user"
+                )
+            on_failure.pop_all()
+        return side, token
+
+    def _greet_own(self, path: str) -> tuple[socket.socket, bytes]:
+        # More than once, because the daemon that we find may be leaving for want of clients.
+        for attempt in range(6):
+            try:
+                side, token = self._greet(path)
+                break
+            except DaemonUnavailable:
+                time.sleep(0.1 * attempt)
+                _start_own_daemon()
+        else:
+            side, token = self._greet(path)
+        _, user, _ = struct.unpack("iII", side.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        if user != os.geteuid():
+            side.close()
+            raise DaemonUnavailable(
+                f"the daemon at {self.address} is another user's; "
+                "set FEEDLINE_RUNTIME_DIR to a folder of your own"
+            )
+        return side, token
+
+    def call(self, method: str, request: Message, response: type[_Response]) -> _Response:
+        try:
+            reply: bytes = self._channel.unary_unary(_SERVICE + method)(request.SerializeToString())
+        except grpc.RpcError as error:
+            raise self.failure(error) from None
+        return response.FromString(reply)
+
+    def stream(self, requests: Iterator[bytes]) -> Iterator[bytes]:
+        call: Any = self._channel.stream_stream(_SERVICE + "Stream")(requests)
+        self.resources.callback(call.cancel)
+        return iter(call)
+
+    def receive_descriptors(self) -> list[int]:
+        """The next message of the side socket. The caller closes them."""
+        data, fds, flags, _ = socket.recv_fds(self._side, 1, _MAX_OUTPUTS)
+        if not data:
+            raise self.failure()
+        if flags & socket.MSG_CTRUNC:
+            for fd in fds:
+                os.close(fd)
+            raise Error("cannot receive shared memory: this process has too many open files")
+        return fds
+
+    def check_alive(self) -> None:
+        hangup = select.poll()
+        hangup.register(self._side, select.POLLRDHUP)
+        if hangup.poll(0):
+            raise self.failure()
+
+    def failure(self, error: grpc.RpcError | None = None) -> Error:
+        """What the end of a call means."""
+        refusals = (grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.UNIMPLEMENTED)
+        if error is not None and error.code() in refusals:
+            return Error(f"the daemon at {self.address} refused the request: {error.details()}")
+        return DaemonUnavailable(f"lost the daemon at {self.address}: it stopped or was killed")
+
+
+os.register_at_fork(after_in_child=Connection._abandon_all)

@@ -1,0 +1,42 @@
+"""DLPack capsules, all made by numpy, whose native deleter is safe on any thread and at exit."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+CPU = 1
+CUDA = 2
+
+# Where the DLTensor lies in each kind of capsule. Its DLDevice follows the data pointer.
+_TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
+_HAS_VERSIONED_CAPSULES = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def export(
+    array: npt.NDArray[Any],
+    device: tuple[int, int],
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+) -> Any:
+    """A capsule of `array`'s memory, labelled as on `device`. numpy never reads that memory."""
+    if dl_device is not None and tuple(dl_device) != device:
+        raise BufferError(f"the data is on DLPack device {device}, not {dl_device}")
+    if _HAS_VERSIONED_CAPSULES:
+        capsule = array.__dlpack__(max_version=max_version)
+    else:
+        capsule = array.__dlpack__()
+    name = _name_of(capsule)
+    address = _pointer_of(capsule, name) + _TENSOR_OFFSETS[name] + ctypes.sizeof(ctypes.c_void_p)
+    (ctypes.c_int32 * 2).from_address(address)[:] = device
+    return capsule

@@ -1,0 +1,34 @@
+"""Python values as the arguments of operators."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from feedline.v1 import graph_pb2
+
+
+def encode(value: object) -> graph_pb2.Value:
+    """Raises TypeError or ValueError. The daemon checks the value against the schema."""
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        value = np.dtype(value).name
+    if isinstance(value, np.ndarray | np.generic):
+        items = np.ravel(value).tolist()
+    elif isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        items = [item.item() if isinstance(item, np.generic) else item for item in value]
+    else:
+        items = [value]
+
+    kinds = {type(item) for item in items}
+    if all(issubclass(kind, numbers.Integral) for kind in kinds):
+        return graph_pb2.Value(ints=graph_pb2.Value.Ints(values=[int(item) for item in items]))
+    if all(issubclass(kind, numbers.Real) for kind in kinds):
+        return graph_pb2.Value(floats=graph_pb2.Value.Floats(values=[float(x) for x in items]))
+    if all(issubclass(kind, str | bytes | os.PathLike) for kind in kinds):
+        texts = [os.fsencode(item) for item in items]
+        return graph_pb2.Value(strings=graph_pb2.Value.Strings(values=texts))
+    got = " and ".join(sorted(kind.__name__ for kind in kinds))
+    raise TypeError(f"expected a number, a string or a flat list of either, got {got}")

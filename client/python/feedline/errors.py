@@ -1,0 +1,29 @@
+"""What Feedline raises."""
+
+
+class Error(RuntimeError):
+    """Base class of what the daemon and the verifier report.
+
+    `operator` and `argument` name what is at fault, or are empty.
+    """
+
+    def __init__(self, message: str, operator: str = "", argument: str = "") -> None:
+        super().__init__(message)
+        self.operator = operator
+        self.argument = argument
+
+
+class GraphError(Error, TypeError, ValueError):
+    """A mistake found while the pipeline is being defined, before the daemon sees it."""
+
+
+class DaemonUnavailable(Error):
+    """The daemon cannot be reached, or went away. The next call tries again."""
+
+
+class BatchError(Error):
+    """One batch could not be made. The pipeline has moved past it, and can go on."""
+
+
+class SampleWarning(UserWarning):
+    """A sample failed, and `on_error` skipped or replaced it."""

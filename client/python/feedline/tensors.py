@@ -1,0 +1,235 @@
+"""Batches. One stays valid for as long as anything refers to it, even after the daemon is gone."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from feedline import _cuda, _dlpack, types
+from feedline.errors import Error
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+class _ForeignMemory:
+    def __init__(self, interface: dict[str, object], owner: object) -> None:
+        self.__array_interface__ = interface
+        self.owner = owner
+
+
+def array_at(
+    address: int, shape: Shape, dtype: np.dtype[Any], owner: object, *, writable: bool
+) -> npt.NDArray[Any]:
+    """An array over memory that `owner` keeps alive. Every view of it keeps `owner` alive."""
+    interface = {"version": 3, "data": (address, not writable), "shape": shape, "typestr": dtype.str}
+    return np.asarray(_ForeignMemory(interface, owner))
+
+
+class _Samples:
+    """One output's samples, packed one after another."""
+
+    def __init__(self, dtype: np.dtype[Any], shapes: Sequence[Shape], layout: str) -> None:
+        self._dtype = dtype
+        self._shapes = shapes
+        self._layout = layout
+
+    def __len__(self) -> int:
+        return len(self._shapes)
+
+    @property
+    def dtype(self) -> types.DALIDataType:
+        return types.from_numpy_type(self._dtype)
+
+    def shape(self) -> list[Shape]:
+        """Each sample's."""
+        return list(self._shapes)
+
+    def layout(self) -> str:
+        return self._layout
+
+    def is_dense_tensor(self) -> bool:
+        """Whether all samples have one shape."""
+        return self._shapes.count(self._shapes[0]) == len(self)
+
+    @functools.cached_property
+    def _starts(self) -> list[int]:
+        """In elements; the last is the total."""
+        return list(itertools.accumulate(map(math.prod, self._shapes), initial=0))
+
+    def _start_of(self, index: int) -> int:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"sample {index} is out of range for a batch of {len(self)}")
+        return self._starts[index % len(self)]
+
+    def _dense_shape(self) -> Shape:
+        if not self.is_dense_tensor():
+            other = next(shape for shape in self._shapes if shape != self._shapes[0])
+            raise Error(
+                f"the samples differ in shape ({self._shapes[0]} and {other}), so they do not "
+                "form one array; take them one by one, or resize or crop them"
+            )
+        return (len(self), *self._shapes[0])
+
+    def __repr__(self) -> str:
+        shape = self._shapes[0] if self.is_dense_tensor() else "varies"
+        return f"{type(self).__name__}(samples={len(self)}, shape={shape}, dtype={self._dtype})"
+
+
+class TensorListCPU(_Samples):
+    """An output in host memory. Its arrays are read-only views."""
+
+    def __init__(self, flat: npt.NDArray[Any], shapes: Sequence[Shape], layout: str) -> None:
+        super().__init__(flat.dtype, shapes, layout)
+        flat.flags.writeable = False
+        self._flat = flat
+
+    def as_array(self) -> npt.NDArray[Any]:
+        return self._flat.reshape(self._dense_shape())
+
+    def at(self, index: int) -> npt.NDArray[Any]:
+        start = self._start_of(index)
+        shape = self._shapes[index]
+        return self._flat[start : start + math.prod(shape)].reshape(shape)
+
+    as_tensor = as_array
+    __getitem__ = at
+
+    def __iter__(self) -> Iterator[npt.NDArray[Any]]:
+        return map(self.at, range(len(self)))
+
+    def as_cpu(self) -> TensorListCPU:
+        return self
+
+    def __array__(
+        self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
+    ) -> npt.NDArray[Any]:
+        return self.as_array().astype(dtype or self._dtype, copy=bool(copy))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_dlpack.CPU, 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Exports a writable copy, unless `copy` is False.
+
+        Frameworks ignore the read-only flag, and a write to shared memory would crash the process.
+        """
+        array = self.as_array() if copy is False else self.as_array().copy()
+        return _dlpack.export(array, self.__dlpack_device__(), max_version, dl_device)
+
+
+class TensorGPU:
+    """A dense array in GPU memory that this process owns, and may write to."""
+
+    def __init__(
+        self, memory: _cuda.DeviceMemory, start: int, shape: Shape, dtype: np.dtype[Any]
+    ) -> None:
+        self._memory = memory
+        self._offset = start * dtype.itemsize
+        self._shape = shape
+        self._dtype = dtype
+
+    def shape(self) -> Shape:
+        return self._shape
+
+    def data_ptr(self) -> int:
+        return self._memory.address + self._offset
+
+    def as_cpu(self) -> npt.NDArray[Any]:
+        array = np.empty(self._shape, self._dtype)
+        self._memory.download(array.ctypes.data, self._offset, array.nbytes)
+        return array
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_dlpack.CUDA, self._memory.gpu.device_id)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """The data is ready on every stream. It is not reused before `stream`'s work is done."""
+        if copy:
+            raise BufferError("GPU batches are exported without a copy; clone the tensor instead")
+        if stream is not None and stream > 0:
+            self._memory.streams.add(stream)
+        return _dlpack.export(
+            array_at(self.data_ptr(), self._shape, self._dtype, self._memory, writable=True),
+            self.__dlpack_device__(),
+            max_version,
+            dl_device,
+        )
+
+
+class TensorListGPU(_Samples):
+    """An output in GPU memory. Hand it to a framework with its `from_dlpack`."""
+
+    def __init__(
+        self,
+        memory: _cuda.DeviceMemory,
+        dtype: np.dtype[Any],
+        shapes: Sequence[Shape],
+        layout: str,
+    ) -> None:
+        super().__init__(dtype, shapes, layout)
+        self._memory = memory
+
+    def as_tensor(self) -> TensorGPU:
+        return TensorGPU(self._memory, 0, self._dense_shape(), self._dtype)
+
+    def at(self, index: int) -> TensorGPU:
+        return TensorGPU(self._memory, self._start_of(index), self._shapes[index], self._dtype)
+
+    __getitem__ = at
+
+    def __iter__(self) -> Iterator[TensorGPU]:
+        return map(self.at, range(len(self)))
+
+    def as_cpu(self) -> TensorListCPU:
+        flat = TensorGPU(self._memory, 0, (self._starts[-1],), self._dtype).as_cpu()
+        return TensorListCPU(flat, self._shapes, self._layout)
+
+    def as_array(self, *_args: object, **_kwargs: object) -> NoReturn:
+        raise Error("this output is on the GPU; call as_cpu() first, or use DLPack")
+
+    __array__ = as_array
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_dlpack.CUDA, self._memory.gpu.device_id)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.as_tensor().__dlpack__(**options)
+
+
+TensorList: TypeAlias = TensorListCPU | TensorListGPU
+
+
+class Batch(tuple[TensorList, ...]):
+    """A tuple of the pipeline's outputs, which also says which samples they hold."""
+
+    epoch: int
+    indices: npt.NDArray[np.int64]
+    """In the dataset."""
+    is_padding: npt.NDArray[np.bool_]
+    _encoded_paths: Iterable[bytes]
+
+    @functools.cached_property
+    def paths(self) -> list[str]:
+        """Where each sample came from. Empty if the pipeline has no reader."""
+        return [os.fsdecode(path) for path in self._encoded_paths]

@@ -1,0 +1,137 @@
+"""Writes feedline.fn and the operator reference from the daemon's schemas."""
+
+import argparse
+import json
+import shutil
+import subprocess
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+Schema = dict[str, Any]
+
+MODULE_HEADER = '''"""Operators. Generated from the daemon's schemas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, Literal, NoReturn
+
+from feedline import _graph, types
+from feedline._graph import DataNode, Input
+'''
+
+REFERENCE_HEADER = """# Operators
+
+Generated from the schemas by `scripts/format`. In Python an operator is `fn.NAME`; C++ and specs
+use the name itself. Each also takes `name` and `device`. Without `device`, an operator runs on the
+GPU if an input is there. An argument marked *per sample* may be the output of a CPU operator.
+"""
+
+
+def devices(op: Schema) -> list[str]:
+    return [device.removeprefix("DEVICE_").lower() for device in op["devices"]]
+
+
+def annotation(arg: Schema) -> str:
+    kind: str = arg["type"]
+    if kind.startswith("DALI"):
+        kind = f"types.{kind} | str"
+    elif arg["choices"]:
+        kind = f"Literal{arg['choices']}"
+    elif kind == "str":
+        kind = "str | PathLike[str]"
+    if arg["is_list"]:
+        kind = f"{kind} | Sequence[{kind}]" + (" | _graph.Array" if "str" not in kind else "")
+    return kind + (" | DataNode" if arg["per_sample"] else "")
+
+
+def argument_doc(arg: Schema) -> str:
+    default = f" Default: {arg['default_text']}." if arg["default_text"] else ""
+    return f"{arg['name']}: {arg['doc']}{default}"
+
+
+def function(op: Schema) -> str:
+    args = op["arguments"]
+    parameters = [
+        "*inputs: Input",
+        *(
+            f"{a['name']}: {annotation(a)}" + ("" if a["required"] else " | None = None")
+            for a in args
+        ),
+        f"device: Literal{devices(op)} | str | None = None",
+        "name: str | None = None",
+        # Type checkers refuse any other keyword. At run time the verifier suggests a spelling.
+        "**unknown: NoReturn",
+    ]
+    doc = [textwrap.fill(op["doc"], 96), ""] + [
+        textwrap.fill(argument_doc(a), 96, subsequent_indent="    ")
+        for a in args
+        if not a["ignored"]
+    ]
+    count = op["outputs"]
+    returns = "DataNode" if count == 1 else f"tuple[{', '.join(['DataNode'] * count)}]"
+    body = [
+        '"""' + "\n".join(doc) + '\n"""',
+        "arguments: dict[str, Any] = {" + ", ".join(f"{a['name']!r}: {a['name']}" for a in args) + "}",
+        f"op = _graph.Operator({op['name']!r}, inputs, arguments | unknown, device, name)",
+        "return " + ", ".join(f"DataNode(op, {index})" for index in range(count)),
+    ]
+    return (
+        f"def {op['name'].rpartition('.')[2]}(\n"
+        + "".join(f"    {parameter},\n" for parameter in parameters)
+        + f") -> {returns}:\n"
+        + textwrap.indent("\n".join(body), "    ")
+    )
+
+
+def write_functions(operators: list[Schema], folder: Path) -> None:
+    modules: dict[str, list[str]] = defaultdict(list)
+    for op in operators:
+        modules[op["name"].rpartition(".")[0]].append(function(op))
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for module, functions in modules.items():
+        imports = "".join(f"from feedline.fn import {m} as {m}\n" for m in modules if m and not module)
+        text = MODULE_HEADER + imports + "".join(f"\n\n{source}\n" for source in functions)
+        (folder / f"{module or '__init__'}.py").write_text(text)
+
+
+def reference_row(arg: Schema) -> str:
+    is_dtype = arg["type"] == "DALIDataType"
+    kind = "dtype" if is_dtype else ", ".join(arg["choices"]) or arg["type"]
+    kind += " list" * arg["is_list"] + ", *per sample*" * arg["per_sample"]
+    default = "required" if arg["required"] else arg["default_text"] and f"`{arg['default_text']}`"
+    return f"| `{arg['name']}` | {kind} | {default} | {arg['doc']} |"
+
+
+def reference(operators: list[Schema]) -> str:
+    lines = [REFERENCE_HEADER]
+    for op in operators:
+        args = op["arguments"]
+        lines += [f"## {op['name']}", "", f"{op['doc']} Devices: {', '.join(devices(op))}.", ""]
+        lines += ["| Argument | Type | Default | Meaning |", "|---|---|---|---|"]
+        lines += [reference_row(arg) for arg in args if not arg["ignored"]]
+        ignored = ", ".join(f"`{arg['name']}`" for arg in args if arg["ignored"])
+        lines += ["", f"Accepted without effect: {ignored}.", ""]
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("feedlined")
+    parser.add_argument("--functions", type=Path, metavar="FOLDER")
+    parser.add_argument("--reference", type=Path, metavar="FILE")
+    options = parser.parse_args()
+    printed = subprocess.check_output([options.feedlined, "--print-schemas"])
+    operators = json.loads(printed)["operators"]
+    if options.functions:
+        write_functions(operators, options.functions)
+    if options.reference:
+        options.reference.write_text(reference(operators))
+
+
+if __name__ == "__main__":
+    main()

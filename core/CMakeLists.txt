@@ -1,0 +1,15 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+if(FEEDLINE_WITH_CUDA)
+  list(FILTER sources EXCLUDE REGEX "/cuda/device_absent\\.cc$")
+else()
+  list(FILTER sources EXCLUDE REGEX "/cuda/device\\.cc$")
+endif()
+
+# Its CUDA calls stay unresolved: a program links the real runtime, or a test the emulator.
+add_library(feedline_core STATIC ${sources})
+target_include_directories(feedline_core SYSTEM
+  PUBLIC ${FP16_INCLUDE_DIR} PRIVATE ${RANDOM123_INCLUDE_DIR})
+target_link_libraries(feedline_core PUBLIC
+  absl::flat_hash_map absl::inlined_vector absl::statusor absl::str_format absl::synchronization
+  spdlog::spdlog PkgConfig::XXHASH Threads::Threads
+  $<TARGET_NAME_IF_EXISTS:feedline_cuda_headers>)

@@ -1,0 +1,67 @@
+#include "core/base/file_access.h"
+
+#include <absl/strings/str_join.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+
+namespace feedline::engine {
+
+absl::Status InputFile::Read(size_t offset, std::span<std::byte> into) const {
+  while (!into.empty()) {
+    const ssize_t got = pread(fd_.get(), into.data(), into.size(), static_cast<off_t>(offset));
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) return SystemError(errno, "cannot read");
+    if (got == 0) return BadData("the file shrank while it was being read");
+    into = into.subspan(got);
+    offset += got;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FileAccess> FileAccess::Beneath(const std::vector<std::string>& roots) {
+  FileAccess access;
+  for (const std::string& root : roots) {
+    std::error_code error;
+    const std::filesystem::path real = std::filesystem::canonical(root, error);
+    if (error) return SystemError(error.value(), "--data-root " + Quote(root));
+    access.roots_.push_back((real / "").string());
+  }
+  return access;
+}
+
+absl::StatusOr<UniqueFd> FileAccess::OpenChecked(const std::string& path, int flags) const {
+  if (path.find('\0') != std::string::npos) return Invalid("the path contains a NUL byte");
+  // O_NONBLOCK, or opening a FIFO would wait for a writer.
+  UniqueFd fd(open(path.c_str(), flags | O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!fd) return SystemError(errno, "cannot open");
+  if (roots_.empty()) return fd;
+
+  // Asking where the descriptor leads leaves no gap between the check and the use.
+  std::error_code error;
+  const std::string real =
+      (std::filesystem::read_symlink(absl::StrCat("/proc/self/fd/", fd.get()), error) / "");
+  if (error) return SystemError(error.value(), "cannot check against --data-root");
+  if (std::none_of(roots_.begin(), roots_.end(),
+                   [&](const std::string& root) { return real.starts_with(root); })) {
+    return absl::PermissionDeniedError(
+        absl::StrCat("outside the daemon's --data-root (", absl::StrJoin(roots_, ", "), ")"));
+  }
+  return fd;
+}
+
+absl::StatusOr<InputFile> FileAccess::Open(const std::string& path) const {
+  FEEDLINE_ASSIGN(UniqueFd fd, OpenChecked(path, 0));
+  struct stat info {};
+  if (fstat(fd.get(), &info) != 0) return SystemError(errno, "cannot open");
+  if (!S_ISREG(info.st_mode)) return Invalid("not a regular file");
+  return InputFile(std::move(fd), info.st_size);
+}
+
+absl::StatusOr<UniqueFd> FileAccess::OpenFolder(const std::string& path) const {
+  return OpenChecked(path, O_DIRECTORY);
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,44 @@
+// The one way in which operators open files, so that the daemon's rules hold for all of them.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/unique_fd.h"
+#include "core/base/status.h"
+
+namespace feedline::engine {
+
+// An open regular file. It is read, never mapped, so one that shrinks is an error, not a SIGBUS.
+class InputFile {
+ public:
+  InputFile(UniqueFd fd, size_t size) : fd_(std::move(fd)), size_(size) {}
+
+  size_t size() const { return size_; }
+  absl::Status Read(size_t offset, std::span<std::byte> into) const;
+
+ private:
+  UniqueFd fd_;
+  size_t size_;
+};
+
+// Immutable and thread-safe. Errors give the cause; the caller adds the path.
+class FileAccess {
+ public:
+  // Allows every file.
+  FileAccess() = default;
+  // Allows only what lies beneath one of `roots` once links are followed; all, if there are none.
+  static absl::StatusOr<FileAccess> Beneath(const std::vector<std::string>& roots);
+
+  absl::StatusOr<InputFile> Open(const std::string& path) const;
+  absl::StatusOr<UniqueFd> OpenFolder(const std::string& path) const;
+
+ private:
+  absl::StatusOr<UniqueFd> OpenChecked(const std::string& path, int flags) const;
+
+  std::vector<std::string> roots_;  // Canonical, each ending in a slash.
+};
+
+}  // namespace feedline::engine

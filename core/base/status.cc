@@ -1,0 +1,66 @@
+#include "core/base/status.h"
+
+#include <absl/strings/cord.h>
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_format.h>
+
+namespace feedline::engine {
+namespace {
+
+constexpr const char* kOperatorKey = "feedline/operator";
+constexpr const char* kArgumentKey = "feedline/argument";
+
+absl::Status WithPayload(absl::Status status, const char* key, const std::string& value) {
+  status.SetPayload(key, absl::Cord(value));
+  return status;
+}
+
+std::string Payload(const absl::Status& status, const char* key) {
+  return std::string(status.GetPayload(key).value_or(absl::Cord()));
+}
+
+}  // namespace
+
+absl::Status SystemError(int error, const std::string& what) {
+  return absl::ErrnoToStatus(error, what);
+}
+
+std::string Quote(std::string_view text) {
+  constexpr size_t kLongest = 4096;
+  const std::string shown(text.substr(0, kLongest));
+  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(shown), text.size() > kLongest ? "...\"" : "\"");
+}
+
+std::string FormatBytes(size_t bytes) {
+  if (bytes < 1024) return absl::StrCat(bytes, " bytes");
+  double amount = static_cast<double>(bytes) / 1024;
+  const char* unit = "KMGTPE";
+  for (; amount >= 1024; amount /= 1024) ++unit;
+  return absl::StrFormat("%.1f %ciB", amount, *unit);
+}
+
+absl::Status WithContext(const absl::Status& status, const std::string& context) {
+  if (status.ok()) return status;
+  absl::Status result(status.code(), absl::StrCat(context, ": ", status.message()));
+  status.ForEachPayload(
+      [&](absl::string_view key, const absl::Cord& value) { result.SetPayload(key, value); });
+  return result;
+}
+
+absl::Status InOperator(const absl::Status& status, const std::string& name,
+                        const std::string& type) {
+  if (status.ok()) return status;
+  const std::string context =
+      absl::StrCat("operator ", Quote(name), " (", absl::CHexEscape(type), ")");
+  return WithPayload(WithContext(status, context), kOperatorKey, name);
+}
+
+absl::Status InArgument(const absl::Status& status, const std::string& name) {
+  if (status.ok()) return status;
+  return WithPayload(WithContext(status, "argument " + Quote(name)), kArgumentKey, name);
+}
+
+std::string OperatorOf(const absl::Status& status) { return Payload(status, kOperatorKey); }
+std::string ArgumentOf(const absl::Status& status) { return Payload(status, kArgumentKey); }
+
+}  // namespace feedline::engine

@@ -1,0 +1,208 @@
+#include "core/cuda/device.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/synchronization/mutex.h>
+#include <spdlog/spdlog.h>
+
+#include <list>
+#include <map>
+
+#include "core/cuda/check.h"
+#include "core/cuda/kernel.h"
+
+namespace feedline::engine::cuda {
+namespace {
+
+std::string UuidText(const std::string& uuid) {
+  std::string text = absl::BytesToHexString(uuid);
+  for (const size_t dash : {8, 13, 18, 23}) text.insert(dash, "-");
+  return "GPU-" + text;
+}
+
+class RuntimeMemory final : public Memory {
+ public:
+  RuntimeMemory(int ordinal, MemoryKind kind, void* data)
+      : ordinal_(ordinal), kind_(kind), data_(data) {}
+  ~RuntimeMemory() override {
+    cudaSetDevice(ordinal_);  // Any thread may destroy it, and would otherwise start GPU 0.
+    kind_ == MemoryKind::kDevice ? cudaFree(data_) : cudaFreeHost(data_);
+  }
+
+  std::byte* data() const override { return static_cast<std::byte*>(data_); }
+
+  absl::StatusOr<std::string> Export() const override {
+    cudaIpcMemHandle_t handle;
+    FEEDLINE_RETURN_IF_ERROR(Check(cudaIpcGetMemHandle(&handle, data_), "share GPU memory"));
+    return std::string(handle.reserved, sizeof(handle.reserved));
+  }
+
+ private:
+  const int ordinal_;
+  const MemoryKind kind_;
+  void* const data_;
+};
+
+class RuntimeStream final : public Stream {
+ public:
+  explicit RuntimeStream(int ordinal) : ordinal_(ordinal) {}
+  ~RuntimeStream() override {
+    cudaSetDevice(ordinal_);
+    if (event_ != nullptr) cudaEventDestroy(event_);
+    if (stream_ != nullptr) cudaStreamDestroy(stream_);
+  }
+
+  absl::Status Create() {
+    FEEDLINE_RETURN_IF_ERROR(
+        Check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream"));
+    // Without cudaEventBlockingSync, waiting spins a core.
+    return Check(cudaEventCreateWithFlags(&event_, cudaEventBlockingSync | cudaEventDisableTiming),
+                 "create an event");
+  }
+
+  void* handle() const override { return stream_; }
+
+  absl::Status Copy(void* to, const void* from, size_t bytes) override {
+    if (bytes == 0) return absl::OkStatus();
+    return Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_), "copy");
+  }
+
+  absl::Status CopyRows(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                        size_t row_bytes, size_t rows) override {
+    return Check(cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, row_bytes, rows,
+                                   cudaMemcpyDefault, stream_),
+                 "copy rows");
+  }
+
+  // Records our own event, so that several streams may wait for `other` at once.
+  absl::Status WaitFor(Stream& other) override {
+    FEEDLINE_RETURN_IF_ERROR(Check(cudaEventRecord(event_, Native(other)), "record an event"));
+    return Check(cudaStreamWaitEvent(stream_, event_, 0), "wait for an event");
+  }
+
+  absl::Status Finish() override {
+    FEEDLINE_RETURN_IF_ERROR(Check(cudaEventRecord(event_, stream_), "record an event"));
+    return Check(cudaEventSynchronize(event_), "finish its work");
+  }
+
+ private:
+  const int ordinal_;
+  cudaStream_t stream_ = nullptr;
+  cudaEvent_t event_ = nullptr;
+};
+
+class RuntimeDevice final : public Device {
+ public:
+  RuntimeDevice(int ordinal, std::string name, const std::string& uuid)
+      : ordinal_(ordinal), name_(std::move(name)), uuid_text_(UuidText(uuid)) {}
+
+  const std::string& name() const override { return name_; }
+  const std::string& uuid_text() const override { return uuid_text_; }
+
+  absl::Status MakeCurrent() override { return Check(cudaSetDevice(ordinal_), "select the GPU"); }
+
+  absl::StatusOr<std::unique_ptr<Memory>> Allocate(MemoryKind kind, size_t bytes) override {
+    FEEDLINE_RETURN_IF_ERROR(MakeCurrent());
+    void* data = nullptr;
+    const bool on_device = kind == MemoryKind::kDevice;
+    const std::string action =
+        absl::StrCat("allocate ", FormatBytes(bytes), on_device ? " on the GPU" : " of pinned memory");
+    FEEDLINE_RETURN_IF_ERROR(
+        Check(on_device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes), action.c_str()));
+    return std::make_unique<RuntimeMemory>(ordinal_, kind, data);
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
+    FEEDLINE_RETURN_IF_ERROR(MakeCurrent());
+    auto stream = std::make_unique<RuntimeStream>(ordinal_);
+    FEEDLINE_RETURN_IF_ERROR(stream->Create());
+    return stream;
+  }
+
+  DecoderReport& ReportDecoder(const std::string& name, const std::string& problem) override {
+    if (problem.empty()) {
+      spdlog::info("{}: decoder {} is in use", name_, name);
+    } else {
+      spdlog::warn("{}: decoder {} is dropped: {}", name_, name, problem);
+    }
+    const absl::MutexLock lock(&mutex_);
+    DecoderReport& report = decoders_.emplace_back();
+    report.name = name;
+    report.problem = problem;
+    return report;
+  }
+
+  std::vector<const DecoderReport*> decoders() const override {
+    const absl::MutexLock lock(&mutex_);
+    std::vector<const DecoderReport*> reports;
+    for (const DecoderReport& report : decoders_) reports.push_back(&report);
+    return reports;
+  }
+
+ private:
+  const int ordinal_;
+  const std::string name_;
+  const std::string uuid_text_;
+  mutable absl::Mutex mutex_;
+  std::list<DecoderReport> decoders_ ABSL_GUARDED_BY(mutex_);
+};
+
+struct OpenDevices {
+  absl::Mutex mutex;
+  std::map<std::string, std::unique_ptr<Device>> by_uuid ABSL_GUARDED_BY(mutex);
+};
+
+// Never destroyed: CUDA may have shut down by the time static destructors run.
+OpenDevices& Devices() {
+  static auto* const devices = new OpenDevices();
+  return *devices;
+}
+
+absl::StatusOr<std::unique_ptr<Device>> FindDevice(const std::string& uuid) {
+  int count = 0;  // Left unwritten on failure.
+  if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the pipeline needs a GPU, but the daemon can use none: ", cudaGetErrorString(error)));
+  }
+  if (uuid.size() != sizeof(cudaUUID_t)) {
+    return Invalid("the pipeline needs a GPU, but the client named none");
+  }
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    cudaDeviceProp properties{};
+    FEEDLINE_RETURN_IF_ERROR(
+        Check(cudaGetDeviceProperties(&properties, ordinal), "describe a GPU"));
+    if (uuid != std::string(properties.uuid.bytes, sizeof(cudaUUID_t))) continue;
+    auto device = std::make_unique<RuntimeDevice>(ordinal, properties.name, uuid);
+    FEEDLINE_RETURN_IF_ERROR(device->MakeCurrent());
+    spdlog::info("opened {} ({})", device->name(), device->uuid_text());
+    return device;
+  }
+  return absl::FailedPreconditionError(
+      absl::StrCat("the client's GPU, ", UuidText(uuid), ", is not among the ", count,
+                   " that the daemon sees; check the daemon's CUDA_VISIBLE_DEVICES"));
+}
+
+}  // namespace
+
+absl::Status CheckLaunch(int error) {
+  return Check(static_cast<cudaError_t>(error), "launch a kernel");
+}
+
+absl::StatusOr<Device*> Device::Open(const std::string& uuid) {
+  OpenDevices& devices = Devices();
+  const absl::MutexLock lock(&devices.mutex);
+  if (!devices.by_uuid.contains(uuid)) {
+    FEEDLINE_ASSIGN(std::unique_ptr<Device> device, FindDevice(uuid));
+    devices.by_uuid[uuid] = std::move(device);
+  }
+  return devices.by_uuid[uuid].get();
+}
+
+std::vector<Device*> Device::Opened() {
+  OpenDevices& devices = Devices();
+  const absl::MutexLock lock(&devices.mutex);
+  std::vector<Device*> opened;
+  for (const auto& [uuid, device] : devices.by_uuid) opened.push_back(device.get());
+  return opened;
+}
+
+}  // namespace feedline::engine::cuda

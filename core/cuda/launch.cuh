@@ -1,0 +1,36 @@
+// The one place where kernels are launched. Include it only from .cu files.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstdint>
+
+namespace feedline::engine::cuda {
+
+// Row y of the grid works through the items of job y.
+template <typename Job>
+__global__ void ForEachItem(const Job* jobs) {
+  const Job& job = jobs[blockIdx.y];
+  const int64_t items = job.Items();
+  const int64_t stride = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t item = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; item < items;
+       item += stride) {
+    job.Compute(item);
+  }
+}
+
+// See core/cuda/kernel.h.
+template <typename Job>
+int LaunchJobs(const Job* jobs, int count, int64_t most_items, void* stream) {
+  constexpr int64_t kThreads = 256;
+  constexpr int64_t kMostBlocks = 1024;
+  cudaLaunchConfig_t config{};
+  config.blockDim = dim3(kThreads);
+  config.gridDim = dim3(std::clamp<int64_t>((most_items + kThreads - 1) / kThreads, 1, kMostBlocks),
+                        count);
+  config.stream = static_cast<cudaStream_t>(stream);
+  return cudaLaunchKernelEx(&config, ForEachItem<Job>, jobs);
+}
+
+}  // namespace feedline::engine::cuda

@@ -1,0 +1,43 @@
+// Where the executor writes batches, and how it describes them.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/order/schedule.h"
+#include "core/tensor/tensor.h"
+
+namespace feedline::engine {
+
+// Memory for one output of one batch, on the GPU if the output is. Dropping it hands it back.
+class Slot {
+ public:
+  virtual ~Slot() = default;
+  virtual std::byte* data() const = 0;
+};
+
+class SlotSource {
+ public:
+  virtual ~SlotSource() = default;
+  // Thread-safe. Does not wait.
+  virtual absl::StatusOr<std::shared_ptr<Slot>> Acquire(int output, size_t bytes) = 0;
+};
+
+// The samples lie one after another from the start of the slot.
+struct OutputBatch {
+  std::shared_ptr<Slot> slot;
+  std::vector<Shape> shapes;
+};
+
+struct BatchResult {
+  // As requested, less what the error policy removed or replaced.
+  Step step;
+  // Unless this is OK, there are no outputs.
+  absl::Status status;
+  std::vector<OutputBatch> outputs;
+  // The failures that the error policy stepped over.
+  std::vector<absl::Status> tolerated;
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,65 @@
+#include "core/exec/error_policy.h"
+
+#include <algorithm>
+
+#include "core/order/random.h"
+
+namespace feedline::engine {
+namespace {
+
+constexpr int kMaxSubstitutes = 16;
+
+// Running out of memory or a failing GPU says nothing about the sample, and stepping over it would
+// make the data depend on the machine's load.
+bool IsDaemonsFault(const SampleFailure& failure) {
+  return absl::IsResourceExhausted(failure.status) || absl::IsInternal(failure.status);
+}
+
+}  // namespace
+
+BatchResult RunWithPolicy(
+    Step step, OnError policy, int64_t dataset_size,
+    absl::FunctionRef<absl::StatusOr<Attempt>(std::span<const SampleId>)> run) {
+  BatchResult result{.step = std::move(step)};
+  std::vector<SampleId>& samples = result.step.samples;
+  std::vector<int> substitutes(samples.size());  // How many each row has tried.
+  const auto fail = [&](absl::Status status) {
+    result.status = std::move(status);
+    return std::move(result);
+  };
+
+  while (true) {
+    absl::StatusOr<Attempt> attempt = run(samples);
+    if (!attempt.ok()) return fail(attempt.status());
+    const std::vector<SampleFailure>& failures = attempt->failures;
+    if (failures.empty()) {
+      result.outputs = std::move(attempt->outputs);
+      return result;
+    }
+    if (policy == OnError::kRaise) return fail(failures.front().status);
+    const auto fatal = std::find_if(failures.begin(), failures.end(), IsDaemonsFault);
+    if (fatal != failures.end()) return fail(fatal->status);
+
+    for (const SampleFailure& failure : failures) result.tolerated.push_back(failure.status);
+    for (auto failure = failures.rbegin(); failure != failures.rend(); ++failure) {
+      const int row = failure->row;
+      if (policy == OnError::kSkip && samples.size() > 1) {
+        samples.erase(samples.begin() + row);
+        continue;
+      }
+      // No batch is empty, so skipping the last sample left also takes a substitute.
+      if (dataset_size == 0) return fail(failure->status);
+      if (substitutes[row] == kMaxSubstitutes) {
+        return fail(WithContext(failure->status,
+                                absl::StrCat(kMaxSubstitutes, " substitutes in a row failed")));
+      }
+      SampleId& sample = samples[row];
+      sample.index = RandomStream(MakeKey("substitute", {substitutes[row]++}), sample.epoch,
+                                  sample.position)
+                         .Below(dataset_size);
+      sample.is_padding |= policy == OnError::kSkip;
+    }
+  }
+}
+
+}  // namespace feedline::engine

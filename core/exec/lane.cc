@@ -1,0 +1,308 @@
+#include "core/exec/lane.h"
+
+#include <cstring>
+
+namespace feedline::engine {
+namespace {
+
+// Buffers above this size are freed after use.
+constexpr size_t kLargestKeptBuffer = size_t{16} << 20;
+// Each data node that outlasts a pass costs a Cell per sample.
+constexpr size_t kMaxCells = size_t{1} << 21;
+
+// Sets a view's shape, and returns its size in bytes.
+absl::StatusOr<size_t> SetShape(TensorView& view, const TensorSpec& spec, const Shape& shape) {
+  if (!spec.Admits(shape)) {
+    return absl::InternalError(
+        absl::StrCat("made shape ", ToString(shape), " after promising ", ToString(spec.shape)));
+  }
+  view.dtype = spec.dtype;
+  view.shape = shape;
+  return CheckedByteSize(shape, spec.dtype);
+}
+
+}  // namespace
+
+class Lane::HostSample final : public CpuSample {
+ public:
+  HostSample(Lane& lane, int row, std::vector<Cell>& registers)
+      : lane_(lane), plan_(lane.context_.plan), row_(row), registers_(registers) {}
+
+  absl::Status Run(const VerifiedOp& op) {
+    op_ = &op;
+    return Guarded([&] { return op.op->Run(*this); });
+  }
+
+  const SampleId& id() const override { return lane_.samples_[row_]; }
+  const TensorView& input(int index) const override { return CellOf(op_->inputs[index]).view; }
+
+  absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) override {
+    const int data = op_->outputs[output];
+    Cell& cell = CellOf(data);
+    FEEDLINE_ASSIGN(const size_t bytes, SetShape(cell.view, plan_.graph.data[data].spec, shape));
+    const Plan::Home& home = plan_.homes[data];
+    if (home.kind == Plan::Home::kColumn && plan_.columns[home.index].in_slot) {
+      cell.view.data = lane_.columns_[home.index].slot->data() + row_ * bytes;
+    } else {
+      FEEDLINE_ASSIGN(cell.view.data, cell.buffer.Reserve(bytes, lane_.context_.runtime.budget));
+    }
+    return cell.view.data;
+  }
+
+ private:
+  Cell& CellOf(int data) const {
+    const Plan::Home& home = plan_.homes[data];
+    return home.kind == Plan::Home::kRegister ? registers_[home.index]
+                                              : lane_.columns_[home.index].cells[row_];
+  }
+
+  Lane& lane_;
+  const Plan& plan_;
+  const int row_;
+  std::vector<Cell>& registers_;
+  const VerifiedOp* op_ = nullptr;
+};
+
+class Lane::DeviceBatch final : public GpuBatch {
+ public:
+  DeviceBatch(Lane& lane, const VerifiedOp& op) : lane_(lane), op_(op) {}
+
+  int size() const override { return lane_.rows(); }
+  const TensorView& input(int index, int row) const override {
+    return lane_.ColumnOf(op_.inputs[index]).cells[row].view;
+  }
+  const TensorView& output(int row) const override {
+    return lane_.ColumnOf(op_.outputs[0]).cells[row].view;
+  }
+  cuda::Stream& stream() override { return *lane_.stream_; }
+  void ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
+                   absl::FunctionRef<void()> meanwhile) override {
+    lane_.context_.runtime.pool.ParallelFor(lane_.context_.share, lane_.rank_, count, task,
+                                            meanwhile);
+  }
+  void Fail(int row, const absl::Status& status) override { lane_.Fail(row, op_, status); }
+
+ private:
+  Lane& lane_;
+  const VerifiedOp& op_;
+};
+
+class Lane::DeviceSample final : public Sample {
+ public:
+  DeviceSample(const GpuBatch& batch, const SampleId& id, int row)
+      : batch_(batch), id_(id), row_(row) {}
+
+  const SampleId& id() const override { return id_; }
+  const TensorView& input(int index) const override { return batch_.input(index, row_); }
+
+ private:
+  const GpuBatch& batch_;
+  const SampleId& id_;
+  const int row_;
+};
+
+absl::StatusOr<std::unique_ptr<Lane>> Lane::Create(const LaneContext& context) {
+  const Plan& plan = context.plan;
+  if (plan.columns.size() * context.max_batch_size > kMaxCells) {
+    return Invalid("the pipeline keeps ", plan.columns.size(), " tensors for each of ",
+                   context.max_batch_size, " samples; the limit is ", kMaxCells, " in all");
+  }
+  std::unique_ptr<Lane> lane(new Lane(context));
+  lane->columns_.resize(plan.columns.size());
+  for (Column& column : lane->columns_) column.cells.resize(context.max_batch_size);
+  if (!plan.UsesGpu()) return lane;
+
+  FEEDLINE_ASSIGN(lane->stream_, context.device->NewStream());
+  const LauncherEnvironment environment{*context.device, context.max_batch_size,
+                                        context.runtime.pool.size()};
+  for (const VerifiedOp& op : plan.graph.operators) {
+    std::unique_ptr<Launcher>& launcher = lane->launchers_.emplace_back();
+    if (op.stage == Stage::kCpu) continue;
+    absl::StatusOr<std::unique_ptr<Launcher>> made = op.op->NewLauncher(environment);
+    if (!made.ok()) return InOperator(made.status(), op.name, op.type);
+    launcher = *std::move(made);
+    lane->ColumnOf(op.outputs[0])
+        .packed.emplace(*context.device, plan.graph.data[op.outputs[0]].on_gpu
+                                             ? cuda::MemoryKind::kDevice
+                                             : cuda::MemoryKind::kPinned);
+  }
+  return lane;
+}
+
+absl::StatusOr<Attempt> Lane::Run(std::span<const SampleId> samples, int64_t rank) {
+  samples_ = samples;
+  rank_ = rank;
+  statuses_.assign(samples.size(), absl::OkStatus());
+  failed_ = false;
+
+  const absl::Status status = Guarded([&] { return RunPasses(); });
+  absl::StatusOr<Attempt> attempt = status.ok() ? absl::StatusOr<Attempt>(Collect()) : status;
+  for (Column& column : columns_) {
+    column.slot.reset();
+    // What a failed batch holds may be the very memory that made it fail.
+    const size_t kept = status.ok() && !failed_ ? kLargestKeptBuffer : 0;
+    for (Cell& cell : column.cells) cell.buffer.Trim(kept);
+  }
+  return attempt;
+}
+
+absl::Status Lane::RunPasses() {
+  FEEDLINE_RETURN_IF_ERROR(AcquireFixedSlots());
+  for (const Plan::Pass& pass : context_.plan.passes) {
+    if (pass.on_host) {
+      RunHostPass(pass);
+    } else {
+      FEEDLINE_RETURN_IF_ERROR(RunDevicePass(pass));
+    }
+    if (context_.cancelled) return absl::CancelledError();
+    if (failed_) return absl::OkStatus();
+  }
+  return FillRemainingSlots();
+}
+
+absl::Status Lane::AcquireFixedSlots() {
+  const Plan& plan = context_.plan;
+  for (size_t index = 0; index < columns_.size(); ++index) {
+    const Plan::Column& column = plan.columns[index];
+    const auto& [spec, on_gpu] = plan.graph.data[column.data];
+    if (!column.in_slot || on_gpu) continue;
+    const size_t bytes = rows() * Volume(spec.shape) * SizeOf(spec.dtype);
+    FEEDLINE_ASSIGN(columns_[index].slot, context_.slots.Acquire(column.output, bytes));
+  }
+  return absl::OkStatus();
+}
+
+void Lane::RunHostPass(const Plan::Pass& pass) {
+  if (pass.operators.empty()) return;
+  const Plan& plan = context_.plan;
+  ForEachRow([&](int row, int worker) {
+    std::vector<Cell>& registers = context_.runtime.registers[worker];
+    if (std::ssize(registers) < plan.registers) registers.resize(plan.registers);
+    HostSample sample(*this, row, registers);
+    for (const int index : pass.operators) {
+      if (context_.cancelled) break;
+      const VerifiedOp& op = plan.graph.operators[index];
+      if (const absl::Status status = sample.Run(op); !status.ok()) {
+        Fail(row, op, status);
+        break;
+      }
+    }
+    // A wide graph must not leave the pool holding the whole budget.
+    constexpr int kKeptRegisters = 16;
+    for (int i = 0; i < plan.registers; ++i) {
+      registers[i].buffer.Trim(i < kKeptRegisters ? kLargestKeptBuffer : 4096);
+    }
+  });
+}
+
+absl::Status Lane::RunDevicePass(const Plan::Pass& pass) {
+  FEEDLINE_RETURN_IF_ERROR(context_.device->MakeCurrent());
+  absl::Status status;
+  for (const int index : pass.operators) {
+    const VerifiedOp& op = context_.plan.graph.operators[index];
+    status = InOperator(Guarded([&] { return RunDeviceOperator(index); }), op.name, op.type);
+    if (!status.ok() || failed_ || context_.cancelled) break;
+  }
+  status.Update(stream_->Finish());  // Even after a failure: queued work uses our buffers.
+  return status;
+}
+
+absl::Status Lane::RunDeviceOperator(int index) {
+  const VerifiedOp& op = context_.plan.graph.operators[index];
+  const int data = op.outputs[0];
+  DeviceBatch batch(*this, op);
+  const auto prepare = [&](int row, int /*worker*/) {
+    const absl::Status status = Guarded([&]() -> absl::Status {
+      FEEDLINE_ASSIGN(const Shape shape,
+                      launchers_[index]->Prepare(DeviceSample(batch, samples_[row], row), row));
+      return SetShape(ColumnOf(data).cells[row].view, context_.plan.graph.data[data].spec, shape)
+          .status();
+    });
+    if (!status.ok()) Fail(row, op, status);
+  };
+  // Mixed operators parse their inputs to find shapes. GPU operators only do a little arithmetic.
+  if (op.stage == Stage::kMixed) {
+    ForEachRow(prepare);
+  } else {
+    for (int row = 0; row < rows(); ++row) prepare(row, 0);
+  }
+  if (failed_) return absl::OkStatus();
+  FEEDLINE_RETURN_IF_ERROR(Pack(context_.plan.homes[data].index));
+  return launchers_[index]->Launch(batch);
+}
+
+absl::Status Lane::Pack(int index) {
+  const Plan::Column& planned = context_.plan.columns[index];
+  Column& column = columns_[index];
+  std::byte* next = nullptr;
+  if (planned.in_slot) {
+    FEEDLINE_ASSIGN(column.slot, context_.slots.Acquire(planned.output, TotalBytes(column)));
+    next = column.slot->data();
+  } else {
+    FEEDLINE_ASSIGN(next, column.packed->Reserve(TotalBytes(column)));
+  }
+  for (int row = 0; row < rows(); ++row) {
+    column.cells[row].view.data = next;
+    next += column.cells[row].view.ByteSize();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Lane::FillRemainingSlots() {
+  for (size_t index = 0; index < columns_.size(); ++index) {
+    const Plan::Column& planned = context_.plan.columns[index];
+    if (planned.output < 0 || planned.in_slot) continue;
+    Column& column = columns_[index];
+    FEEDLINE_ASSIGN(column.slot, context_.slots.Acquire(planned.output, TotalBytes(column)));
+    offsets_.assign(1, 0);
+    for (int row = 0; row < rows(); ++row) {
+      offsets_.push_back(offsets_.back() + column.cells[row].view.ByteSize());
+    }
+    ForEachRow([&](int row, int /*worker*/) {
+      const TensorView& view = column.cells[row].view;
+      std::memcpy(column.slot->data() + offsets_[row], view.data, view.ByteSize());
+    });
+  }
+  return absl::OkStatus();
+}
+
+Attempt Lane::Collect() {
+  Attempt attempt;
+  if (failed_) {
+    for (int row = 0; row < rows(); ++row) {
+      if (!statuses_[row].ok()) attempt.failures.push_back({row, statuses_[row]});
+    }
+    return attempt;
+  }
+  for (const int data : context_.plan.graph.outputs) {
+    const Column& column = ColumnOf(data);
+    OutputBatch& output = attempt.outputs.emplace_back();
+    output.slot = column.slot;
+    output.shapes.reserve(rows());
+    for (int row = 0; row < rows(); ++row) output.shapes.push_back(column.cells[row].view.shape);
+  }
+  return attempt;
+}
+
+void Lane::ForEachRow(absl::FunctionRef<void(int, int)> task) {
+  context_.runtime.pool.ParallelFor(context_.share, rank_, rows(), task);
+}
+
+void Lane::Fail(int row, const VerifiedOp& op, const absl::Status& status) {
+  std::string sources;
+  for (const NamedDataset& reader : context_.plan.readers) {
+    absl::StrAppend(&sources, sources.empty() ? "" : " with ",
+                    Quote(reader.dataset->Source(samples_[row].index)));
+  }
+  if (sources.empty()) sources = absl::StrCat("sample ", samples_[row].position);
+  statuses_[row] = WithContext(InOperator(status, op.name, op.type), sources);
+  failed_ = true;
+}
+
+size_t Lane::TotalBytes(const Column& column) const {
+  size_t bytes = 0;
+  for (int row = 0; row < rows(); ++row) bytes += column.cells[row].view.ByteSize();
+  return bytes;
+}
+
+}  // namespace feedline::engine

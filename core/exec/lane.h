@@ -1,0 +1,89 @@
+// Computes one batch at a time, and owns the buffers behind each data node while it does.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/exec/batch.h"
+#include "core/exec/plan.h"
+#include "core/exec/runtime.h"
+
+namespace feedline::engine {
+
+// What the lanes of one pipeline share. All of it must outlive them.
+struct LaneContext {
+  const Plan& plan;
+  Runtime& runtime;
+  ThreadPool::Share& share;
+  SlotSource& slots;
+  cuda::Device* device;  // Null unless the plan uses a GPU.
+  int max_batch_size;
+  // While set, samples are skipped and batches end as cancelled.
+  const std::atomic<bool>& cancelled;
+};
+
+struct SampleFailure {
+  int row;
+  absl::Status status;
+};
+
+// Either the outputs, or the samples that failed in the first pass where any did.
+struct Attempt {
+  std::vector<OutputBatch> outputs;
+  std::vector<SampleFailure> failures;
+};
+
+// Not thread-safe. Between calls, no GPU work is queued and no slot is held.
+class Lane {
+ public:
+  static absl::StatusOr<std::unique_ptr<Lane>> Create(const LaneContext& context);
+
+  // `rank` orders this batch among those of the other lanes. An error is no one sample's fault.
+  absl::StatusOr<Attempt> Run(std::span<const SampleId> samples, int64_t rank);
+
+ private:
+  class HostSample;
+  class DeviceSample;
+  class DeviceBatch;
+
+  struct Column {
+    std::vector<Cell> cells;  // By row.
+    std::shared_ptr<Slot> slot;
+    std::optional<cuda::GrowingMemory> packed;  // If a GPU pass makes it, outside a slot.
+  };
+
+  explicit Lane(const LaneContext& context) : context_(context) {}
+
+  absl::Status RunPasses();
+  absl::Status AcquireFixedSlots();
+  void RunHostPass(const Plan::Pass& pass);
+  absl::Status RunDevicePass(const Plan::Pass& pass);
+  absl::Status RunDeviceOperator(int index);
+  absl::Status FillRemainingSlots();
+  // Gives column `index` its memory for `rows()` samples of known shape.
+  absl::Status Pack(int index);
+  Attempt Collect();
+
+  void ForEachRow(absl::FunctionRef<void(int row, int worker)> task);
+  void Fail(int row, const VerifiedOp& op, const absl::Status& status);
+  int rows() const { return static_cast<int>(samples_.size()); }
+  Column& ColumnOf(int data) { return columns_[context_.plan.homes[data].index]; }
+  size_t TotalBytes(const Column& column) const;
+
+  const LaneContext context_;
+  std::vector<Column> columns_;
+  std::unique_ptr<cuda::Stream> stream_;
+  std::vector<std::unique_ptr<Launcher>> launchers_;  // By operator; null for CPU operators.
+
+  // Of the batch in hand.
+  std::span<const SampleId> samples_;
+  int64_t rank_ = 0;
+  std::vector<absl::Status> statuses_;  // By row.
+  std::atomic<bool> failed_ = false;
+  std::vector<size_t> offsets_;  // Scratch for FillRemainingSlots.
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,107 @@
+#include "core/exec/plan.h"
+
+#include <algorithm>
+
+namespace feedline::engine {
+namespace {
+
+// Passes alternate, host first. Each operator joins the earliest that has its inputs.
+std::vector<Plan::Pass> AssignPasses(const VerifiedGraph& graph) {
+  std::vector<Plan::Pass> passes;
+  std::vector<size_t> made_in(graph.data.size());
+  for (size_t index = 0; index < graph.operators.size(); ++index) {
+    const VerifiedOp& op = graph.operators[index];
+    size_t pass = 0;
+    for (const int input : op.inputs) {
+      // A download's bytes reach the host only at the end of its pass.
+      const bool downloaded = made_in[input] % 2 == 1 && !graph.data[input].on_gpu;
+      pass = std::max(pass, made_in[input] + (downloaded ? 1 : 0));
+    }
+    if ((pass % 2 == 0) != (op.stage == Stage::kCpu)) ++pass;
+    while (passes.size() <= pass) passes.push_back({.on_host = passes.size() % 2 == 0});
+    passes[pass].operators.push_back(static_cast<int>(index));
+    for (const int output : op.outputs) made_in[output] = pass;
+  }
+  return passes;
+}
+
+void AssignColumns(Plan& plan) {
+  const VerifiedGraph& graph = plan.graph;
+  const auto keep = [&](int data) -> Plan::Column& {
+    Plan::Home& home = plan.homes[data];
+    if (home.kind != Plan::Home::kColumn) {
+      home = {Plan::Home::kColumn, static_cast<int>(plan.columns.size())};
+      plan.columns.push_back({data});
+    }
+    return plan.columns[home.index];
+  };
+
+  std::vector<const Plan::Pass*> made_in(graph.data.size());
+  for (const Plan::Pass& pass : plan.passes) {
+    for (const int index : pass.operators) {
+      for (const int input : graph.operators[index].inputs) {
+        if (made_in[input] != &pass) keep(input);
+      }
+      for (const int output : graph.operators[index].outputs) {
+        made_in[output] = &pass;
+        if (!pass.on_host) keep(output);
+      }
+    }
+  }
+  for (int output = static_cast<int>(graph.outputs.size()) - 1; output >= 0; --output) {
+    const int data = graph.outputs[output];
+    Plan::Column& column = keep(data);
+    column.output = output;
+    column.in_slot = made_in[data]->on_host ? graph.data[data].spec.HasFixedShape()
+                                            : graph.data[data].on_gpu;
+  }
+}
+
+// A register is free again after its last reader, so a long chain needs only two.
+void AssignRegisters(Plan& plan) {
+  std::vector<int> readers_left(plan.graph.data.size());
+  for (const VerifiedOp& op : plan.graph.operators) {
+    for (const int input : op.inputs) ++readers_left[input];
+  }
+  std::vector<int> free;
+  const auto release_if_unread = [&](int data) {
+    const Plan::Home& home = plan.homes[data];
+    if (home.kind == Plan::Home::kRegister && readers_left[data] == 0) free.push_back(home.index);
+  };
+  for (const Plan::Pass& pass : plan.passes) {
+    for (const int index : pass.operators) {
+      const VerifiedOp& op = plan.graph.operators[index];
+      for (const int output : op.outputs) {
+        if (plan.homes[output].kind != Plan::Home::kRegister) continue;
+        if (free.empty()) free.push_back(plan.registers++);
+        plan.homes[output].index = free.back();
+        free.pop_back();
+      }
+      for (const int output : op.outputs) release_if_unread(output);
+      for (const int input : op.inputs) {
+        --readers_left[input];
+        release_if_unread(input);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+bool Plan::UsesGpu() const {
+  return std::any_of(passes.begin(), passes.end(), [](const Pass& pass) { return !pass.on_host; });
+}
+
+Plan Lower(VerifiedGraph graph) {
+  Plan plan{.graph = std::move(graph)};
+  plan.passes = AssignPasses(plan.graph);
+  plan.homes.resize(plan.graph.data.size());
+  AssignColumns(plan);
+  AssignRegisters(plan);
+  for (const VerifiedOp& op : plan.graph.operators) {
+    if (const Dataset* dataset = op.op->dataset()) plan.readers.push_back({op.name, dataset});
+  }
+  return plan;
+}
+
+}  // namespace feedline::engine

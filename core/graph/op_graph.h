@@ -1,0 +1,80 @@
+// A pipeline's graph as a description: it knows no schema and cannot run.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/graph/value.h"
+
+namespace feedline::engine {
+
+// An output of an operator, by name.
+struct Edge {
+  std::string producer;
+  uint32_t output = 0;
+};
+
+// An operator as the client gave it.
+struct OpDef {
+  std::string name;
+  std::string type;
+  Stage stage = Stage::kUnspecified;
+  std::vector<Edge> inputs;
+  std::vector<std::pair<std::string, Value>> arguments;
+  std::vector<std::pair<std::string, Edge>> argument_inputs;
+  uint32_t ordinal = 0;
+};
+
+// Immutable and acyclic. Nodes refer to each other by index, and every operator comes after the
+// producers of its inputs.
+class OpGraph {
+ public:
+  class Builder;
+
+  struct OpNode {
+    OpDef def;
+    // Data nodes: def.inputs, then def.argument_inputs.
+    std::vector<int> inputs;
+    // The data nodes of those outputs that something uses.
+    std::vector<int> outputs;
+  };
+
+  struct DataNode {
+    int producer;
+    uint32_t output;
+  };
+
+  const std::vector<OpNode>& operators() const { return operators_; }
+  const std::vector<DataNode>& data() const { return data_; }
+  // Data nodes. One may appear twice.
+  const std::vector<int>& outputs() const { return outputs_; }
+
+ private:
+  std::vector<OpNode> operators_;
+  std::vector<DataNode> data_;
+  std::vector<int> outputs_;
+};
+
+class OpGraph::Builder {
+ public:
+  static constexpr size_t kMaxOperators = 100'000;
+
+  // In any order.
+  void Add(OpDef def) { defs_.push_back(std::move(def)); }
+  void AddOutput(Edge edge) { outputs_.push_back(std::move(edge)); }
+
+  // Refuses duplicate names, dangling edges and cycles. Takes linear time.
+  absl::StatusOr<OpGraph> Build() &&;
+
+ private:
+  std::vector<OpDef> defs_;
+  std::vector<Edge> outputs_;
+};
+
+// For each operator, whether an output depends on it or on one of the `preserved` operators.
+std::vector<bool> LiveOperators(const OpGraph& graph, std::vector<bool> preserved);
+
+}  // namespace feedline::engine

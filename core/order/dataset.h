@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace feedline::engine {
+
+// What a reader asks of the order. All readers of a graph must agree.
+struct OrderOptions {
+  bool shuffle = false;
+  int64_t shard_id = 0;
+  int64_t num_shards = 1;
+  std::optional<int64_t> shuffle_seed;
+  std::optional<int64_t> seed;
+};
+
+// A reader's samples, numbered from 0. Immutable and thread-safe.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual int64_t size() const = 0;
+  // Where a sample comes from, for people.
+  virtual std::string Source(int64_t index) const = 0;
+  // Covers the samples' names and labels, but not where the dataset lies or when it was written.
+  virtual uint64_t Fingerprint() const = 0;
+  virtual const OrderOptions& order() const = 0;
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,153 @@
+#include "core/order/schedule.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+
+#include "core/order/random.h"
+
+namespace feedline::engine {
+namespace {
+
+// RandomStream has 32 bits for the epoch.
+constexpr int64_t kMaxEpoch = (int64_t{1} << 31) - 1;
+constexpr int64_t kMaxPosition = int64_t{1} << 62;
+
+bool MergeSeed(std::optional<int64_t>& merged, std::optional<int64_t> seed) {
+  if (!merged) merged = seed;
+  return !seed || merged == seed;
+}
+
+// A graph has one order, so that its readers stay paired.
+absl::StatusOr<OrderOptions> MergeOrders(const std::vector<NamedDataset>& readers) {
+  const NamedDataset& first = readers.front();
+  OrderOptions merged = first.dataset->order();
+  for (const NamedDataset& reader : readers) {
+    const OrderOptions& order = reader.dataset->order();
+    const auto conflict = [&](const std::string& what) {
+      return Invalid("readers ", Quote(first.name), " and ", Quote(reader.name), " differ in ", what,
+                     "; a pipeline's readers advance together");
+    };
+    if (reader.dataset->size() != first.dataset->size()) {
+      return conflict(
+          absl::StrCat("length (", first.dataset->size(), " and ", reader.dataset->size(), ")"));
+    }
+    if (order.shard_id != merged.shard_id || order.num_shards != merged.num_shards) {
+      return conflict("shard_id or num_shards");
+    }
+    if (order.shuffle != merged.shuffle) return conflict("whether they shuffle");
+    if (!MergeSeed(merged.shuffle_seed, order.shuffle_seed)) return conflict("shuffle_seed");
+    if (!MergeSeed(merged.seed, order.seed) && order.shuffle) return conflict("seed");
+  }
+  return merged;
+}
+
+std::string CombinedFingerprint(const std::vector<NamedDataset>& readers) {
+  uint64_t sum = 0;  // A sum, so that the order of the readers does not matter.
+  for (const NamedDataset& reader : readers) sum += reader.dataset->Fingerprint();
+  return absl::StrFormat("%016x", sum);
+}
+
+}  // namespace
+
+absl::StatusOr<Schedule> Schedule::Create(const std::vector<NamedDataset>& readers,
+                                          int64_t batch_size, LastBatch last_batch,
+                                          std::optional<int64_t> pipeline_seed) {
+  Schedule schedule;
+  schedule.batch_size_ = batch_size;
+  schedule.last_batch_ = last_batch;
+  if (readers.empty()) return schedule;
+
+  FEEDLINE_ASSIGN(schedule.order_, MergeOrders(readers));
+  const OrderOptions& order = schedule.order_;
+  const int64_t size = readers.front().dataset->size();
+  if (size < order.num_shards) {
+    return Invalid("reader ", Quote(readers.front().name), " cannot split ", size,
+                   " samples into num_shards=", order.num_shards);
+  }
+  if (last_batch == LastBatch::kDrop && size < schedule.stride()) {
+    return Invalid("last_batch=\"drop\" leaves no batch: there are ", size,
+                   " samples, and one step of all shards takes ", schedule.stride());
+  }
+
+  // Ranks are often given a seed each, and must still agree on the order.
+  const std::optional<int64_t> seed = order.seed ? order.seed : pipeline_seed;
+  const bool sharded = order.num_shards > 1;
+  if (order.shuffle && sharded && seed && !order.shuffle_seed) {
+    schedule.warnings_.emplace_back(
+        "with several shards, seed does not affect the order of samples; to choose the order, "
+        "give the reader the same shuffle_seed on every rank");
+  }
+  schedule.start_ = {.dataset_fingerprint = CombinedFingerprint(readers),
+                     .dataset_size = size,
+                     .order_seed = order.shuffle_seed.value_or(sharded ? 0 : seed.value_or(0))};
+  return schedule;
+}
+
+std::optional<int64_t> Schedule::BatchesPerEpoch() const {
+  if (endless()) return std::nullopt;
+  return (start_.dataset_size + (last_batch_ == LastBatch::kDrop ? 0 : stride() - 1)) / stride();
+}
+
+absl::StatusOr<Cursor> Schedule::Adopt(const Cursor& cursor) const {
+  if (cursor.dataset_size != start_.dataset_size) {
+    return Invalid("the checkpoint is for a dataset of ", cursor.dataset_size,
+                   " samples, but this one has ", start_.dataset_size);
+  }
+  if (cursor.dataset_fingerprint != start_.dataset_fingerprint) {
+    return Invalid("the checkpoint is for another dataset: the number of samples is the same, but "
+                   "their names, labels or order differ");
+  }
+  if (cursor.epoch < 0 || cursor.epoch > kMaxEpoch) {
+    return Invalid("the epoch must be from 0 to ", kMaxEpoch, ", got ", cursor.epoch);
+  }
+  const int64_t last = endless() ? kMaxPosition : start_.dataset_size;
+  if (cursor.position < 0 || cursor.position > last) {
+    return Invalid("the position must be from 0 to ", last, ", got ", cursor.position);
+  }
+  return RollOver(cursor);
+}
+
+Cursor Schedule::RollOver(Cursor cursor) const {
+  const int64_t needed = last_batch_ == LastBatch::kDrop ? stride() : 1;
+  if (!endless() && start_.dataset_size - cursor.position < needed) {
+    ++cursor.epoch;
+    cursor.position = 0;
+  }
+  return cursor;
+}
+
+int64_t Schedule::PositionsInStep(int64_t position) const {
+  if (endless() || last_batch_ != LastBatch::kPartial) return stride();
+  const int64_t left = start_.dataset_size - position;
+  if (left <= stride()) return left;
+  // If the last step would leave a rank empty, this one lends it a sample from each rank.
+  const bool lend = left - stride() < order_.num_shards && batch_size_ > 1;
+  return stride() - (lend ? order_.num_shards : 0);
+}
+
+Step Schedule::StepAt(const Cursor& cursor) const {
+  const int64_t size = start_.dataset_size;
+  const int64_t end = cursor.position + PositionsInStep(cursor.position);
+  std::optional<Permutation> shuffled;
+  if (order_.shuffle) shuffled.emplace(size, cursor.order_seed, cursor.epoch);
+
+  Step step{.next = cursor};
+  step.samples.reserve(batch_size_);
+  int64_t position = cursor.position + order_.shard_id;
+  do {
+    // Positions past the end are padding, and repeat the epoch's first samples.
+    const int64_t wrapped = endless() ? position : position % size;
+    step.samples.push_back({.epoch = cursor.epoch,
+                            .position = position,
+                            .index = shuffled ? (*shuffled)(wrapped) : wrapped,
+                            .is_padding = wrapped != position});
+    position += order_.num_shards;
+  } while (position < end);
+
+  step.next.position = end;
+  step.next = RollOver(step.next);
+  return step;
+}
+
+}  // namespace feedline::engine

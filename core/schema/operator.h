@@ -1,0 +1,97 @@
+// What an operator implements, and what the executor gives it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+
+#include "core/base/status.h"
+#include "core/cuda/device.h"
+#include "core/order/dataset.h"
+#include "core/order/schedule.h"
+#include "core/tensor/tensor.h"
+
+namespace feedline::engine {
+
+// One sample at one operator.
+class Sample {
+ public:
+  virtual const SampleId& id() const = 0;
+  // Regular inputs, then argument inputs.
+  virtual const TensorView& input(int index) const = 0;
+
+ protected:
+  ~Sample() = default;
+};
+
+class CpuSample : public Sample {
+ public:
+  // Memory for an output, which may be the slot that the client will read. Each output is
+  // allocated once, with a shape that its spec admits.
+  virtual absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) = 0;
+
+ protected:
+  ~CpuSample() = default;
+};
+
+// One batch at a mixed or GPU operator. Samples are numbered by row.
+class GpuBatch {
+ public:
+  virtual int size() const = 0;
+  virtual const TensorView& input(int index, int row) const = 0;
+  // Packed: each sample follows the one before.
+  virtual const TensorView& output(int row) const = 0;
+  // Work of earlier operators is queued here, and later operators queue theirs behind it.
+  virtual cuda::Stream& stream() = 0;
+  // Calls `task(item, worker)` for items [0, count) on the pool, and `meanwhile` on this thread.
+  virtual void ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
+                           absl::FunctionRef<void()> meanwhile) = 0;
+  // Blames one sample. Thread-safe for different rows.
+  virtual void Fail(int row, const absl::Status& status) = 0;
+
+ protected:
+  ~GpuBatch() = default;
+};
+
+// The mixed or GPU form of an operator, which has one output. It serves one batch at a time, and
+// that batch's GPU work has finished before the next begins, so it may reuse its buffers.
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+
+  // The shape step. GPU inputs have shapes but no data yet. Thread-safe for different rows.
+  virtual absl::StatusOr<Shape> Prepare(const Sample& sample, int row) = 0;
+  // Queues the work, once every row is prepared. An error here fails the whole batch.
+  virtual absl::Status Launch(GpuBatch& batch) = 0;
+};
+
+struct LauncherEnvironment {
+  cuda::Device& device;
+  int max_batch_size;
+  int workers;  // In the pool.
+};
+
+// Immutable once created, and shared by all threads: a result depends only on the sample.
+class Operator {
+ public:
+  virtual ~Operator() = default;
+
+  virtual std::vector<TensorSpec> Outputs() const = 0;
+  // The CPU form.
+  virtual absl::Status Run(CpuSample& /*sample*/) const {
+    return absl::UnimplementedError("has no CPU form");
+  }
+  // The mixed or GPU form. The operator outlives it.
+  virtual absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(
+      const LauncherEnvironment& /*environment*/) const {
+    return absl::UnimplementedError("has no GPU form");
+  }
+  // Set for readers.
+  virtual const Dataset* dataset() const { return nullptr; }
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,46 @@
+#include "core/schema/schema.h"
+
+namespace feedline::engine {
+namespace {
+
+std::map<std::string, Schema>& Registry() {
+  static auto* const registry = new std::map<std::string, Schema>();
+  return *registry;
+}
+
+}  // namespace
+
+std::vector<Arg> Args(std::initializer_list<std::vector<Arg>> groups) {
+  std::vector<Arg> all;
+  for (const std::vector<Arg>& group : groups) all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
+Arg SeedArg() {
+  return Arg::Int("seed",
+                  "Keys the draws: equal seeds give equal draws. Without it, the key comes from "
+                  "the pipeline's seed and the operator's place among those of its type.");
+}
+
+bool Register(Schema schema) {
+  const auto declares = [&](const std::string& name) {
+    return std::any_of(schema.args.begin(), schema.args.end(),
+                       [&](const Arg& arg) { return arg.name == name; });
+  };
+  if (!declares("seed")) schema.args.push_back(Arg::Int("seed").Ignored());
+  schema.args.push_back(Arg::Bool("preserve", "Run even if no output needs it.").Default(0));
+  schema.args.push_back(Arg::Int("bytes_per_sample_hint").List().Ignored());
+  const std::string name = schema.name;
+  return Registry().emplace(name, std::move(schema)).second;
+}
+
+const std::map<std::string, Schema>& AllSchemas() { return Registry(); }
+
+absl::StatusOr<const Schema*> FindSchema(const std::string& name) {
+  if (const auto found = Registry().find(name); found != Registry().end()) return &found->second;
+  Strings names;
+  for (const auto& [known, schema] : Registry()) names.push_back(known);
+  return Invalid("no such operator", Suggestion(name, names));
+}
+
+}  // namespace feedline::engine

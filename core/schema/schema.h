@@ -1,0 +1,56 @@
+// Operator schemas and their registry.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/base/file_access.h"
+#include "core/schema/arguments.h"
+#include "core/schema/operator.h"
+
+namespace feedline::engine {
+
+// What an operator is created from. Only `files` outlives the call.
+struct OpContext {
+  const Arguments& args;
+  // Regular inputs, then argument inputs.
+  std::vector<TensorSpec> inputs;
+  int regular_inputs;
+  // For RandomStream.
+  uint64_t random_key;
+  const FileAccess& files;
+  // The client's: relative paths start here.
+  const std::string& working_directory;
+};
+
+using OperatorOr = absl::StatusOr<std::unique_ptr<Operator>>;
+
+struct Schema {
+  std::string name;
+  std::string doc;
+  int min_inputs = 1;
+  int max_inputs = 1;
+  int outputs = 1;
+  std::vector<Stage> stages = {Stage::kCpu};
+  // Set for the one kind of GPU operator whose output is in host memory.
+  bool downloads = false;
+  std::vector<Arg> args;
+  // Checks what the schema cannot, and infers the outputs.
+  OperatorOr (*create)(const OpContext&) = nullptr;
+};
+
+// Joins lists of arguments.
+std::vector<Arg> Args(std::initializer_list<std::vector<Arg>> groups);
+// Declaring this makes an operator random.
+Arg SeedArg();
+
+// Adds the arguments that every operator has. Call it before main(), from the operator's file:
+//   const bool kRegistered = Register({.name = "flip", ...});
+bool Register(Schema schema);
+
+const std::map<std::string, Schema>& AllSchemas();
+absl::StatusOr<const Schema*> FindSchema(const std::string& name);
+
+}  // namespace feedline::engine

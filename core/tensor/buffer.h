@@ -1,0 +1,59 @@
+// Host memory that counts against the daemon's limit.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+
+#include "core/base/status.h"
+
+namespace feedline::engine {
+
+// Thread-safe. Must outlive its charges.
+class MemoryBudget {
+ public:
+  struct Refund {
+    size_t bytes;
+    void operator()(MemoryBudget* budget) const { budget->used_ -= bytes; }
+  };
+  // Gives its bytes back when destroyed.
+  using Charge = std::unique_ptr<MemoryBudget, Refund>;
+
+  explicit MemoryBudget(size_t limit) : limit_(limit) {}
+
+  absl::StatusOr<Charge> Take(size_t bytes);
+  size_t limit() const { return limit_; }
+  size_t used() const { return used_; }
+
+ private:
+  const size_t limit_;
+  std::atomic<size_t> used_ = 0;
+};
+
+// A block that grows to the largest size asked of it, so that steady state allocates nothing.
+class Buffer {
+ public:
+  // At least `bytes`, uninitialised. Growing discards the contents.
+  absl::StatusOr<std::byte*> Reserve(size_t bytes, MemoryBudget& budget);
+  // Frees the block if it is larger than `bytes`, so that one huge sample is not paid for forever.
+  void Trim(size_t bytes);
+
+ private:
+  struct Free {
+    void operator()(std::byte* block) const { std::free(block); }
+  };
+
+  MemoryBudget::Charge charge_;
+  std::unique_ptr<std::byte, Free> data_;
+  size_t capacity_ = 0;
+};
+
+inline size_t RoundUp(size_t value, size_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+// Room for `bytes`, and for the somewhat larger requests that tend to follow.
+inline size_t WithHeadroom(size_t bytes) { return bytes + bytes / 4; }
+
+}  // namespace feedline::engine

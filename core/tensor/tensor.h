@@ -1,0 +1,58 @@
+// Shapes, what is known of a tensor before running, and views of one sample.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "core/base/status.h"
+#include "core/tensor/dtype.h"
+
+namespace feedline::engine {
+
+using Shape = absl::InlinedVector<int64_t, 4>;
+
+// An extent that may differ between samples.
+inline constexpr int64_t kVaries = -1;
+inline constexpr size_t kMaxRank = 16;
+
+// Such as "[?, ?, 3]".
+std::string ToString(const Shape& shape);
+
+// Refuses a negative extent, and a size so large that sums of sizes could overflow.
+absl::StatusOr<size_t> CheckedByteSize(const Shape& shape, DType dtype);
+
+// For a shape that has passed CheckedByteSize.
+inline int64_t Volume(const Shape& shape) {
+  int64_t volume = 1;
+  for (const int64_t extent : shape) volume *= extent;
+  return volume;
+}
+
+// What holds for every sample of a data node.
+struct TensorSpec {
+  DType dtype = DType::kUint8;
+  Shape shape;
+  std::string layout;  // A letter for each axis, or empty.
+
+  bool HasFixedShape() const;
+  bool Admits(const Shape& actual) const;
+};
+
+// One sample, dense and row-major, in host or GPU memory that someone else owns. A batch is a
+// sequence of these, so its samples may differ in shape.
+struct TensorView {
+  std::byte* data = nullptr;
+  DType dtype = DType::kUint8;
+  Shape shape;
+
+  size_t ByteSize() const { return Volume(shape) * SizeOf(dtype); }
+  std::span<const uint8_t> Bytes() const {
+    return {reinterpret_cast<const uint8_t*>(data), ByteSize()};
+  }
+};
+
+}  // namespace feedline::engine

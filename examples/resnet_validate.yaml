@@ -1,0 +1,26 @@
+# ResNet-50 validation:  feedline run resnet_validate.yaml --set root=IMAGE_FOLDER
+version: 1
+parameters:
+  root: data/val
+  device: cpu
+batch_size: 64
+operators:
+  - op: readers.file
+    file_root: ${root}
+    outputs: [jpegs, labels]
+  - op: decoders.image
+    inputs: jpegs
+    device: ${device}
+    outputs: images
+  - op: resize
+    inputs: images
+    size: 256
+    mode: not_smaller
+    outputs: images
+  - op: crop_mirror_normalize
+    inputs: images
+    crop: [224, 224]
+    mean: [123.675, 116.28, 103.53]
+    std: [58.395, 57.12, 57.375]
+    outputs: images
+outputs: [images, labels]

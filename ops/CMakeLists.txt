@@ -1,0 +1,31 @@
+# A new operator needs no change here. Files in a gpu/ folder are built only with CUDA, files named
+# *_simd.cc are Highway kernels, and kernels.cu instantiates a family's GPU kernels.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS *_simd.cc)
+file(GLOB_RECURSE job_sources CONFIGURE_DEPENDS *_job.cc)
+file(GLOB_RECURSE FEEDLINE_KERNELS CONFIGURE_DEPENDS *.cu)
+set(FEEDLINE_KERNELS ${FEEDLINE_KERNELS} PARENT_SCOPE)
+if(NOT FEEDLINE_WITH_CUDA)
+  list(FILTER sources EXCLUDE REGEX "/ops/[^/]+/gpu/")
+endif()
+
+# An object library, because nothing refers to an operator but its own registration.
+add_library(feedline_ops OBJECT ${sources})
+target_link_libraries(feedline_ops PUBLIC
+  feedline_core JPEG::JPEG PNG::PNG PkgConfig::HWY ${CMAKE_DL_LIBS})
+
+# The targets are AVX-512, AVX2 and SSSE3, chosen at run time, or NEON.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  set(simd_options -mssse3 "-DHWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)")
+else()
+  set(simd_options -DHWY_COMPILE_ONLY_STATIC)
+endif()
+set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS ${simd_options})
+if(NOT FEEDLINE_SANITIZE)
+  set_property(SOURCE ${simd_sources} ${job_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)
+endif()
+
+if(CMAKE_CUDA_COMPILER_LOADED)
+  add_library(feedline_kernels STATIC ${FEEDLINE_KERNELS})
+  target_link_libraries(feedline_kernels PUBLIC CUDA::cudart_static)
+endif()

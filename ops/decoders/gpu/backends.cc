@@ -1,0 +1,85 @@
+#include "ops/decoders/gpu/backends.h"
+
+#include <absl/synchronization/mutex.h>
+
+#include <map>
+
+#include "ops/decoders/gpu/self_check.h"
+
+namespace feedline::engine {
+
+absl::Status WorkerDecoder::DecodeHybrid(const NvjpegHandle& nvjpeg, Backend backend,
+                                         const GpuImage& image) {
+  const bool on_gpu = backend == Backend::kGpuHybrid;
+  std::unique_ptr<HybridDecoder>& decoder = on_gpu ? gpu_hybrid_ : hybrid_;
+  if (decoder == nullptr) {
+    FEEDLINE_ASSIGN(decoder,
+                    HybridDecoder::Create(
+                        nvjpeg, on_gpu ? NVJPEG_BACKEND_GPU_HYBRID : NVJPEG_BACKEND_HYBRID, *stream_));
+  }
+  return decoder->Decode(image);
+}
+
+absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image) {
+  FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(image.encoded));
+  const Window& window = image.options.window;
+  const size_t bytes =
+      window.height * window.width * Channels(image.options.color, image.header.format);
+  FEEDLINE_RETURN_IF_ERROR(stream_->Finish());  // The last upload may still read the staging.
+  FEEDLINE_ASSIGN(std::byte* const staging, staging_.Reserve(bytes));
+  FEEDLINE_RETURN_IF_ERROR(reader->Decode(image.options, reinterpret_cast<uint8_t*>(staging)));
+  return stream_->Copy(image.destination, staging, bytes);
+}
+
+absl::StatusOr<GpuBackends*> GpuBackends::Of(cuda::Device& device, int workers) {
+  static auto* const mutex = new absl::Mutex();
+  static auto* const all = new std::map<cuda::Device*, std::unique_ptr<GpuBackends>>();
+  const absl::MutexLock lock(mutex);
+  std::unique_ptr<GpuBackends>& entry = (*all)[&device];
+  if (entry == nullptr) {
+    std::unique_ptr<GpuBackends> backends(new GpuBackends(device));
+    for (int i = 0; i < workers; ++i) {
+      FEEDLINE_ASSIGN(std::unique_ptr<cuda::Stream> stream, device.NewStream());
+      backends->workers_.emplace_back(device, std::move(stream));
+    }
+    backends->AddReport(Backend::kHost, absl::OkStatus());
+    entry = std::move(backends);
+  }
+  return entry.get();
+}
+
+void GpuBackends::CheckNvjpegOnce() {
+  absl::call_once(checked_, [this] {
+    hardware_ = NvjpegHandle::Create(NVJPEG_BACKEND_HARDWARE);
+    software_ = NvjpegHandle::Create(NVJPEG_BACKEND_DEFAULT);
+    for (const Backend backend : {Backend::kHardware, Backend::kGpuHybrid, Backend::kHybrid}) {
+      AddReport(backend, Check(backend));
+    }
+  });
+}
+
+absl::Status GpuBackends::Check(Backend backend) {
+  FEEDLINE_RETURN_IF_ERROR((backend == Backend::kHardware ? hardware_ : software_).status());
+  FEEDLINE_ASSIGN(std::unique_ptr<cuda::Stream> stream, device_.NewStream());
+  if (backend != Backend::kHardware) {
+    WorkerDecoder decoder(device_, std::move(stream));
+    return CheckDecoder(device_, decoder.stream(), [&](const GpuImage& image) {
+      return decoder.DecodeHybrid(software(), backend, image);
+    });
+  }
+  FEEDLINE_ASSIGN(const auto decoder, HardwareDecoder::Create(hardware(), device_));
+  return CheckDecoder(device_, *stream, [&](const GpuImage& image) -> absl::Status {
+    const GpuImage* const only = &image;
+    FEEDLINE_ASSIGN(const std::vector<bool> decoded, decoder->Decode({&only, 1}));
+    return decoded[0] ? absl::OkStatus() : absl::InternalError("it refused the test picture");
+  });
+}
+
+void GpuBackends::AddReport(Backend backend, const absl::Status& status) {
+  constexpr std::array<const char*, 4> kNames = {"nvjpeg-hardware", "nvjpeg-gpu-hybrid",
+                                                 "nvjpeg-hybrid", "host"};
+  const int index = static_cast<int>(backend);
+  reports_[index] = &device_.ReportDecoder(kNames[index], std::string(status.message()));
+}
+
+}  // namespace feedline::engine

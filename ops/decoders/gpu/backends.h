@@ -1,0 +1,69 @@
+// The decoders of one GPU, shared by all its pipelines.
+#pragma once
+
+#include <absl/base/call_once.h>
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "core/cuda/device.h"
+#include "ops/decoders/gpu/nvjpeg_decoders.h"
+
+namespace feedline::engine {
+
+enum class Backend { kHardware, kGpuHybrid, kHybrid, kHost };
+
+// What one of the pool's workers decodes with. Only that worker may call Decode.
+class WorkerDecoder {
+ public:
+  WorkerDecoder(cuda::Device& device, std::unique_ptr<cuda::Stream> stream)
+      : stream_(std::move(stream)), staging_(device, cuda::MemoryKind::kPinned) {}
+
+  // kAborted if nvJPEG refuses the image.
+  absl::Status DecodeHybrid(const NvjpegHandle& nvjpeg, Backend backend, const GpuImage& image);
+  // With the CPU's decoders, for any format and colour space.
+  absl::Status DecodeOnHost(const GpuImage& image);
+
+  // Where the rest of each image's work is queued.
+  cuda::Stream& stream() const { return *stream_; }
+
+ private:
+  std::unique_ptr<cuda::Stream> stream_;
+  std::unique_ptr<HybridDecoder> hybrid_;
+  std::unique_ptr<HybridDecoder> gpu_hybrid_;
+  cuda::GrowingMemory staging_;
+};
+
+// Thread-safe. Lives until the process ends, as its device does.
+class GpuBackends {
+ public:
+  // A process has one pool, so `workers` is the same in every call.
+  static absl::StatusOr<GpuBackends*> Of(cuda::Device& device, int workers);
+
+  // The first call checks each nvJPEG backend, and drops those that fail. The methods below may
+  // ask about nvJPEG only after it.
+  void CheckNvjpegOnce();
+
+  bool IsUsable(Backend backend) const { return Report(backend).problem.empty(); }
+  void Count(Backend backend) const { ++Report(backend).images; }
+  const NvjpegHandle& hardware() const { return *hardware_; }
+  const NvjpegHandle& software() const { return *software_; }
+  WorkerDecoder& worker(int index) { return workers_[index]; }
+
+ private:
+  explicit GpuBackends(cuda::Device& device) : device_(device) {}
+
+  absl::Status Check(Backend backend);
+  void AddReport(Backend backend, const absl::Status& status);
+  cuda::DecoderReport& Report(Backend backend) const { return *reports_[static_cast<int>(backend)]; }
+
+  cuda::Device& device_;
+  absl::once_flag checked_;
+  absl::StatusOr<NvjpegHandle> hardware_;
+  absl::StatusOr<NvjpegHandle> software_;
+  std::array<cuda::DecoderReport*, 4> reports_{};
+  std::vector<WorkerDecoder> workers_;
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,141 @@
+// The mixed form of the image decoders. Backends round differently, so an image's backend depends
+// only on its file and its position in the epoch, never on load or on the rest of its batch.
+#include <algorithm>
+
+#include "ops/decoders/gpu/backends.h"
+#include "ops/decoders/image_decoder.h"
+
+namespace feedline::engine {
+namespace {
+
+class MixedDecoder final : public Launcher {
+ public:
+  MixedDecoder(const ImageDecoderOptions& options, const LauncherEnvironment& environment,
+               GpuBackends& backends, std::unique_ptr<HardwareDecoder> hardware)
+      : options_(options),
+        device_(environment.device),
+        backends_(backends),
+        hardware_(std::move(hardware)),
+        rows_(environment.max_batch_size),
+        worker_used_(environment.workers) {}
+
+  absl::StatusOr<Shape> Prepare(const Sample& sample, int row) override {
+    FEEDLINE_ASSIGN(const OpenedImage opened, OpenImage(options_, sample));
+    Row& entry = rows_[row];
+    entry.image = {sample.input(0).Bytes(), opened.reader->header(), opened.decode};
+    entry.for_hardware = hardware_ != nullptr && SuitsNvjpeg(entry.image) &&
+                         !entry.image.header.is_progressive &&
+                         IsHardwaresTurn(sample.id().position);
+    return opened.shape;
+  }
+
+  absl::Status Launch(GpuBatch& batch) override {
+    std::vector<int> for_threads;
+    std::vector<int> for_hardware;
+    for (int row = 0; row < batch.size(); ++row) {
+      rows_[row].image.destination = batch.output(row).data;
+      (rows_[row].for_hardware ? for_hardware : for_threads).push_back(row);
+    }
+    std::fill(worker_used_.begin(), worker_used_.end(), 0);
+
+    absl::StatusOr<std::vector<int>> refused;
+    DecodeOnThreads(batch, for_threads, [&] { refused = DecodeOnHardware(for_hardware); });
+    if (refused.ok()) DecodeOnThreads(batch, *refused, [] {});
+
+    absl::Status status = refused.status();
+    for (size_t worker = 0; worker < worker_used_.size(); ++worker) {
+      if (worker_used_[worker] == 0) continue;
+      status.Update(batch.stream().WaitFor(backends_.worker(static_cast<int>(worker)).stream()));
+    }
+    return status;
+  }
+
+ private:
+  struct Row {
+    GpuImage image;
+    bool for_hardware = false;
+  };
+
+  bool SuitsNvjpeg(const GpuImage& image) const {
+    return !options_.host_only && image.header.is_plain_jpeg &&
+           (options_.color == ColorSpace::kRgb || options_.color == ColorSpace::kBgr);
+  }
+
+  // Multiples of the golden ratio fall evenly over [0, 1), so each batch is split alike.
+  bool IsHardwaresTurn(int64_t position) const {
+    const uint64_t fraction = static_cast<uint64_t>(position) * 0x9E3779B97F4A7C15;
+    return static_cast<double>(fraction >> 11) * 0x1p-53 < options_.hardware_share;
+  }
+
+  Backend ThreadBackend(const GpuImage& image) const {
+    if (!SuitsNvjpeg(image)) return Backend::kHost;
+    const Window& window = image.options.window;
+    if (!image.header.is_progressive && window.height * window.width > options_.gpu_huffman_pixels &&
+        backends_.IsUsable(Backend::kGpuHybrid)) {
+      return Backend::kGpuHybrid;
+    }
+    return backends_.IsUsable(Backend::kHybrid) ? Backend::kHybrid : Backend::kHost;
+  }
+
+  // Returns the rows that the engines refused.
+  absl::StatusOr<std::vector<int>> DecodeOnHardware(const std::vector<int>& rows) {
+    std::vector<int> refused;
+    if (rows.empty()) return refused;
+    std::vector<const GpuImage*> images;
+    images.reserve(rows.size());
+    for (const int row : rows) images.push_back(&rows_[row].image);
+    FEEDLINE_ASSIGN(const std::vector<bool> decoded, hardware_->Decode(images));
+    for (size_t i = 0; i < rows.size(); ++i) {
+      decoded[i] ? backends_.Count(Backend::kHardware) : refused.push_back(rows[i]);
+    }
+    return refused;
+  }
+
+  void DecodeOnThreads(GpuBatch& batch, const std::vector<int>& rows,
+                       absl::FunctionRef<void()> meanwhile) {
+    const auto task = [&](int item, int worker) {
+      worker_used_[worker] = 1;
+      const absl::Status status =
+          Guarded([&] { return DecodeOne(backends_.worker(worker), rows_[rows[item]].image); });
+      if (!status.ok()) batch.Fail(rows[item], status);
+    };
+    batch.ParallelFor(static_cast<int>(rows.size()), task, meanwhile);
+  }
+
+  absl::Status DecodeOne(WorkerDecoder& decoder, const GpuImage& image) {
+    FEEDLINE_RETURN_IF_ERROR(device_.MakeCurrent());
+    if (const Backend backend = ThreadBackend(image); backend != Backend::kHost) {
+      absl::Status status = decoder.DecodeHybrid(backends_.software(), backend, image);
+      if (status.ok()) backends_.Count(backend);
+      if (!absl::IsAborted(status)) return status;
+    }
+    backends_.Count(Backend::kHost);
+    return decoder.DecodeOnHost(image);
+  }
+
+  const ImageDecoderOptions& options_;
+  cuda::Device& device_;
+  GpuBackends& backends_;
+  const std::unique_ptr<HardwareDecoder> hardware_;  // Null if the engines are not used.
+  std::vector<Row> rows_;
+  std::vector<char> worker_used_;  // Not bools, which threads could not write side by side.
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Launcher>> NewMixedDecoder(const ImageDecoderOptions& options,
+                                                          const LauncherEnvironment& environment) {
+  FEEDLINE_RETURN_IF_ERROR(environment.device.MakeCurrent());
+  FEEDLINE_ASSIGN(GpuBackends* const backends,
+                  GpuBackends::Of(environment.device, environment.workers));
+  std::unique_ptr<HardwareDecoder> hardware;
+  if (!options.host_only) {
+    backends->CheckNvjpegOnce();
+    if (options.hardware_share > 0 && backends->IsUsable(Backend::kHardware)) {
+      FEEDLINE_ASSIGN(hardware, HardwareDecoder::Create(backends->hardware(), environment.device));
+    }
+  }
+  return std::make_unique<MixedDecoder>(options, environment, *backends, std::move(hardware));
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,121 @@
+// The two ways of calling nvJPEG. Objects belong to the device that was current when they were
+// made. None is thread-safe, except that threads may share an NvjpegHandle.
+#pragma once
+
+#include <optional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/cuda/device.h"
+#include "ops/decoders/gpu/nvjpeg_library.h"
+#include "ops/decoders/image_reader.h"
+
+namespace feedline::engine {
+
+// One JPEG to decode to RGB or BGR. Both buffers must stay as they are until the stream finishes.
+struct GpuImage {
+  std::span<const uint8_t> encoded;
+  ImageHeader header;
+  DecodeOptions options;
+  std::byte* destination = nullptr;  // Packed, on the GPU.
+};
+
+struct NvjpegHandle {
+  // Fails for NVJPEG_BACKEND_HARDWARE on a GPU with no engines.
+  static absl::StatusOr<NvjpegHandle> Create(nvjpegBackend_t backend);
+
+  const NvjpegLibrary* api;
+  NvjpegOwner<nvjpegHandle_t> handle;
+};
+
+// nvJPEG's reading of one image, and what to make of it.
+class ParsedJpeg {
+ public:
+  static absl::StatusOr<ParsedJpeg> Create(const NvjpegHandle& nvjpeg);
+
+  // Parses all of the image: its header alone would not show damage that hardware fails on.
+  absl::Status Parse(const GpuImage& image);
+  absl::Status AskForWholeImage();
+
+  nvjpegJpegStream_t stream() const { return stream_.get(); }
+  nvjpegDecodeParams_t params() const { return params_.get(); }
+
+ private:
+  ParsedJpeg(const NvjpegHandle& nvjpeg, NvjpegOwner<nvjpegJpegStream_t> stream,
+             NvjpegOwner<nvjpegDecodeParams_t> params)
+      : nvjpeg_(&nvjpeg), stream_(std::move(stream)), params_(std::move(params)) {}
+
+  const NvjpegHandle* nvjpeg_;
+  NvjpegOwner<nvjpegJpegStream_t> stream_;
+  NvjpegOwner<nvjpegDecodeParams_t> params_;
+};
+
+// Decodes one image at a time, partly on the calling thread and partly on `stream`.
+class HybridDecoder {
+ public:
+  // `backend` is NVJPEG_BACKEND_HYBRID or NVJPEG_BACKEND_GPU_HYBRID.
+  static absl::StatusOr<std::unique_ptr<HybridDecoder>> Create(const NvjpegHandle& nvjpeg,
+                                                               nvjpegBackend_t backend,
+                                                               cuda::Stream& stream);
+  ~HybridDecoder() { stream_.Finish().IgnoreError(); }
+
+  // kAborted if nvJPEG refuses the image.
+  absl::Status Decode(const GpuImage& image);
+
+ private:
+  // The host works in one page while the GPU reads the other.
+  struct Page {
+    ParsedJpeg parsed;
+    NvjpegOwner<nvjpegBufferPinned_t> pinned;
+    NvjpegOwner<nvjpegJpegState_t> state;
+  };
+
+  HybridDecoder(const NvjpegHandle& nvjpeg, cuda::Stream& stream,
+                NvjpegOwner<nvjpegJpegDecoder_t> decoder, NvjpegOwner<nvjpegBufferDevice_t> buffer)
+      : nvjpeg_(nvjpeg), stream_(stream), decoder_(std::move(decoder)), buffer_(std::move(buffer)) {}
+
+  const NvjpegHandle& nvjpeg_;
+  cuda::Stream& stream_;
+  NvjpegOwner<nvjpegJpegDecoder_t> decoder_;
+  NvjpegOwner<nvjpegBufferDevice_t> buffer_;
+  std::vector<Page> pages_;
+};
+
+// Decodes many images in one call on the hardware engines.
+class HardwareDecoder {
+ public:
+  static absl::StatusOr<std::unique_ptr<HardwareDecoder>> Create(const NvjpegHandle& nvjpeg,
+                                                                 cuda::Device& device);
+
+  // Returns, once the work has finished, which images it decoded; that depends on each image
+  // alone. No queued work may use the destinations, for the engines do not keep stream order.
+  absl::StatusOr<std::vector<bool>> Decode(std::span<const GpuImage* const> images);
+
+ private:
+  struct Item {
+    size_t index;
+    const GpuImage* image;
+    // Where the whole image goes, if the engines refuse its window.
+    std::optional<size_t> scratch_offset;
+  };
+
+  HardwareDecoder(const NvjpegHandle& nvjpeg, cuda::Device& device,
+                  std::unique_ptr<cuda::Stream> stream, NvjpegOwner<nvjpegJpegState_t> state)
+      : nvjpeg_(nvjpeg),
+        stream_(std::move(stream)),
+        state_(std::move(state)),
+        scratch_(device, cuda::MemoryKind::kDevice) {}
+
+  bool Supports(const ParsedJpeg& parsed) const;
+  absl::Status Submit(std::span<const Item> items, std::byte* scratch);
+
+  const NvjpegHandle& nvjpeg_;
+  std::unique_ptr<cuda::Stream> stream_;
+  NvjpegOwner<nvjpegJpegState_t> state_;
+  cuda::GrowingMemory scratch_;
+  std::vector<ParsedJpeg> parsed_;  // By index in the call.
+  size_t preallocated_ = 0;         // Images.
+};
+
+}  // namespace feedline::engine

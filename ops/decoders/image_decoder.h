@@ -1,0 +1,37 @@
+// What the CPU and mixed forms of the image decoders share.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/schema/operator.h"
+#include "ops/decoders/image_reader.h"
+
+namespace feedline::engine {
+
+struct ImageDecoderOptions {
+  // Returns a window inside the image.
+  std::function<absl::StatusOr<Window>(const Sample&, int64_t height, int64_t width)> choose_window;
+  ColorSpace color = ColorSpace::kRgb;
+  bool fast_idct = false;
+
+  // For the mixed form.
+  bool host_only = false;
+  double hardware_share = 0;
+  int64_t gpu_huffman_pixels = 0;
+};
+
+// An image whose header is read and whose window is chosen.
+struct OpenedImage {
+  std::unique_ptr<ImageReader> reader;
+  DecodeOptions decode;
+  Shape shape;
+};
+
+absl::StatusOr<OpenedImage> OpenImage(const ImageDecoderOptions& options, const Sample& sample);
+
+// Defined only in builds with CUDA. `options` must outlive the launcher.
+absl::StatusOr<std::unique_ptr<Launcher>> NewMixedDecoder(const ImageDecoderOptions& options,
+                                                          const LauncherEnvironment& environment);
+
+}  // namespace feedline::engine

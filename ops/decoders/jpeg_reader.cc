@@ -1,0 +1,162 @@
+// libjpeg reports errors by longjmp, so between a setjmp and its library calls nothing here may
+// need a destructor.
+#include <algorithm>
+#include <csetjmp>
+#include <cstdio>
+
+// These need <cstdio> first.
+#include <jpeglib.h>
+// This needs jpeglib.h first.
+#include <jerror.h>
+
+#include "ops/decoders/image_reader.h"
+
+namespace feedline::engine {
+namespace {
+
+// Each scan of a progressive file costs a pass over the image, and needs only a few bytes.
+constexpr int kMaxScans = 256;
+
+class JpegReader final : public ImageReader {
+ public:
+  explicit JpegReader(std::span<const uint8_t> encoded) : encoded_(encoded) {
+    info_.err = jpeg_std_error(&errors_);
+    info_.client_data = this;
+    errors_.error_exit = OnError;
+    errors_.emit_message = OnMessage;
+    progress_.progress_monitor = OnProgress;
+  }
+  ~JpegReader() override { jpeg_destroy_decompress(&info_); }
+
+  absl::Status Decode(const DecodeOptions& options, uint8_t* out) override {
+    if (setjmp(jump_) != 0) return Failure();
+    if (header().format == PixelFormat::kInvertedCmyk) info_.out_color_space = JCS_CMYK;
+    if (options.fast_idct) info_.dct_method = JDCT_IFAST;
+    if (info_.progressive_mode) info_.progress = &progress_;
+    jpeg_start_decompress(&info_);
+    ReadWindow(options, out);
+    if (!EndsWithMarker()) CheckComplete();
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status ReadHeader(ImageHeader& header) override {
+    if (setjmp(jump_) != 0) return Failure();
+    jpeg_create_decompress(&info_);
+    jpeg_mem_src(&info_, encoded_.data(), encoded_.size());
+    jpeg_read_header(&info_, TRUE);
+    const int components = info_.num_components;
+    if (components != 1 && components != 3 && components != 4) {
+      return BadData("bad JPEG: it has ", components, " colour components");
+    }
+    header.height = info_.image_height;
+    header.width = info_.image_width;
+    header.format = components == 1   ? PixelFormat::kGray
+                    : components == 3 ? PixelFormat::kRgb
+                                      : PixelFormat::kInvertedCmyk;
+    header.is_progressive = info_.progressive_mode != 0;
+    header.is_plain_jpeg = !info_.arith_code && EndsWithMarker() &&
+                           (components == 1 || info_.jpeg_color_space == JCS_YCbCr);
+    return absl::OkStatus();
+  }
+
+  void ReadWindow(const DecodeOptions& options, uint8_t* out) {
+    const Window& window = options.window;
+    // Chroma is interpolated from its neighbours, and libjpeg takes the edge of the columns that
+    // it is asked for as the image's. A margin keeps that edge, and its other arithmetic for very
+    // narrow regions, out of the window.
+    const int64_t margin = info_.max_h_samp_factor > 1 ? 2 * info_.max_h_samp_factor : 0;
+    auto left = static_cast<JDIMENSION>(std::max<int64_t>(window.x - margin, 0));
+    auto width =
+        static_cast<JDIMENSION>(std::min(window.x + window.width + margin, header().width) - left);
+    jpeg_crop_scanline(&info_, &left, &width);  // Moves `left` to the start of a block.
+    if (window.y > 0) jpeg_skip_scanlines(&info_, window.y);
+
+    const PixelFormat format = header().format;
+    const int64_t out_stride = window.width * Channels(options.color, format);
+    const int64_t skipped = (window.x - left) * info_.output_components;
+    rows_ = info_.mem->alloc_sarray(reinterpret_cast<j_common_ptr>(&info_), JPOOL_IMAGE,
+                                    width * info_.output_components, kRowsPerCall);
+    for (int64_t y = 0; y < window.height;) {
+      const JDIMENSION count =
+          jpeg_read_scanlines(&info_, rows_, std::min<int64_t>(kRowsPerCall, window.height - y));
+      for (JDIMENSION i = 0; i < count; ++i, ++y) {
+        ConvertRow(rows_[i] + skipped, format, out + y * out_stride, options.color, window.width);
+      }
+    }
+  }
+
+  // Whether a cut file fails must not depend on where the window happens to lie. One that lacks
+  // only its end marker, or has other data after it, is fine.
+  void CheckComplete() {
+    if (const JDIMENSION left = info_.output_height - info_.output_scanline; left > 0) {
+      if (left > 1) jpeg_skip_scanlines(&info_, left - 1);  // Skipping to the end reads nothing.
+      jpeg_read_scanlines(&info_, rows_, 1);
+    }
+    if (!ran_out_) return;
+    // Neither arithmetic coding nor a cut between scans draws a warning.
+    bool lost_scans = info_.arith_code != 0;
+    for (int c = 0; c < info_.num_components; ++c) {
+      lost_scans |= info_.comp_info[c].quant_table == nullptr;
+      if (!info_.progressive_mode) continue;
+      lost_scans |= std::any_of(info_.coef_bits[c], info_.coef_bits[c] + DCTSIZE2,
+                                [](int missing_bits) { return missing_bits != 0; });
+    }
+    if (lost_scans) std::longjmp(jump_, 1);
+  }
+
+  bool EndsWithMarker() const {
+    return encoded_[encoded_.size() - 2] == 0xFF && encoded_.back() == JPEG_EOI;
+  }
+
+  absl::Status Failure() {
+    if (ran_out_) return BadData("bad JPEG: the file is truncated after ", encoded_.size(), " bytes");
+    if (info_.input_scan_number > kMaxScans) return BadData("bad JPEG: over ", kMaxScans, " scans");
+    char message[JMSG_LENGTH_MAX];
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message);
+    if (errors_.msg_code == JERR_OUT_OF_MEMORY) return absl::ResourceExhaustedError(message);
+    return BadData("bad JPEG: ", message);
+  }
+
+  static JpegReader& Of(j_common_ptr info) { return *static_cast<JpegReader*>(info->client_data); }
+
+  [[noreturn]] static void OnError(j_common_ptr info) { std::longjmp(Of(info).jump_, 1); }
+
+  // Of libjpeg's warnings, those that mean made-up pixels are errors here.
+  static void OnMessage(j_common_ptr info, int /*level*/) {
+    switch (info->err->msg_code) {
+      case JWRN_JPEG_EOF:
+        Of(info).ran_out_ = true;
+        break;
+      case JWRN_HIT_MARKER:
+      case JWRN_HUFF_BAD_CODE:
+      case JWRN_ARITH_BAD_CODE:
+      case JWRN_MUST_RESYNC:
+        OnError(info);
+      default:
+        break;
+    }
+  }
+
+  static void OnProgress(j_common_ptr info) {
+    if (Of(info).info_.input_scan_number > kMaxScans) OnError(info);
+  }
+
+  static constexpr int kRowsPerCall = 16;
+
+  const std::span<const uint8_t> encoded_;
+  jpeg_decompress_struct info_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  std::jmp_buf jump_{};
+  JSAMPARRAY rows_ = nullptr;  // Owned by `info_`.
+  bool ran_out_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageReader> NewJpegReader(std::span<const uint8_t> encoded) {
+  return std::make_unique<JpegReader>(encoded);
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,136 @@
+#include "ops/image/crop_window.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/order/random.h"
+#include "ops/image/layout.h"
+
+namespace feedline::engine {
+namespace {
+
+int64_t ExtentOr(double asked, int64_t whole) {
+  return asked >= 1 ? static_cast<int64_t>(asked) : whole;
+}
+
+}  // namespace
+
+std::vector<Arg> CropWindow::Args() {
+  const auto extent = [](const char* name, const char* doc) {
+    return Arg::Float(name, doc).Default(0).Range(0, kMaxImageExtent).PerSample();
+  };
+  const auto position = [](const char* name, const char* doc) {
+    return Arg::Float(name, doc).Default(0.5).Range(0, 1).PerSample();
+  };
+  return {
+      Arg::Float("crop", "Height and width of the window.")
+          .List(1, 2)
+          .Range(0, kMaxImageExtent)
+          .PerSample(),
+      extent("crop_h", "Height of the window, in place of `crop`. 0 keeps the whole height."),
+      extent("crop_w", "Width of the window, in place of `crop`. 0 keeps the whole width."),
+      position("crop_pos_x", "Where the window lies, from 0 (left) to 1 (right)."),
+      position("crop_pos_y", "Where the window lies, from 0 (top) to 1 (bottom)."),
+      Arg::Word("rounding", {"round", "truncate"}, "How the window's corner becomes whole pixels."),
+      Arg::Float("crop_d").Default(0).OnlyDefault("volumes are not supported"),
+      Arg::Float("crop_pos_z").Default(0.5).OnlyDefault("volumes are not supported"),
+  };
+}
+
+absl::StatusOr<CropWindow> CropWindow::Create(const Arguments& args) {
+  FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"crop"}, {"crop_h", "crop_w"}));
+  return CropWindow(args);
+}
+
+CropWindow::CropWindow(const Arguments& args)
+    : axes_{Axis{args.PerSample(args.Has("crop") ? "crop" : "crop_h"), args.PerSample("crop_pos_y")},
+            Axis{args.PerSample(args.Has("crop") ? "crop" : "crop_w"), args.PerSample("crop_pos_x")}},
+      truncate_(args.Bool("rounding")) {}
+
+int64_t CropWindow::Known(int axis, int64_t whole) const {
+  const NumberArg& extent = axes_[axis].extent;
+  return extent.is_constant() ? ExtentOr(extent.constant()[axis], whole) : kVaries;
+}
+
+absl::StatusOr<Window> CropWindow::Choose(const Sample& sample, int64_t height,
+                                          int64_t width) const {
+  const std::array<int64_t, 2> whole = {height, width};
+  std::array<int64_t, 2> start{};
+  std::array<int64_t, 2> size{};
+  for (int axis = 0; axis < 2; ++axis) {
+    FEEDLINE_ASSIGN(const Numbers extent, axes_[axis].extent.Get(sample));
+    FEEDLINE_ASSIGN(const double position, axes_[axis].position.GetScalar(sample));
+    size[axis] = ExtentOr(extent[axis], whole[axis]);
+    const double corner = position * static_cast<double>(whole[axis] - size[axis]);
+    start[axis] = static_cast<int64_t>(truncate_ ? corner : std::round(corner));
+  }
+  return Window{start[1], start[0], size[1], size[0]};
+}
+
+absl::Status CheckInside(const Window& window, int64_t height, int64_t width) {
+  if (ImageGeometry{height, width}.Contains(window)) return absl::OkStatus();
+  return absl::OutOfRangeError(
+      absl::StrCat("a crop of height ", window.height, " and width ", window.width,
+                   " does not fit in an image of height ", height, " and width ", width));
+}
+
+std::vector<Arg> RandomWindow::Args() {
+  return {
+      Arg::Float("random_area", "Range of the window's area, as a share of the image's.")
+          .List(2, 2)
+          .Default(Floats{0.08, 1})
+          .Range(0, 1),
+      Arg::Float("random_aspect_ratio", "Range of its width over its height; drawn log-uniformly.")
+          .List(2, 2)
+          .Default(Floats{3.0 / 4, 4.0 / 3})
+          .Range(1e-6, 1e6),
+      Arg::Int("num_attempts",
+               "Draws to try for a window that fits, before taking the largest one allowed.")
+          .Default(10)
+          .Range(1, 10'000),
+      SeedArg(),
+  };
+}
+
+absl::StatusOr<RandomWindow> RandomWindow::Create(const OpContext& context) {
+  for (const char* name : {"random_area", "random_aspect_ratio"}) {
+    if (const Floats& range = context.args.FloatList(name); range[0] > range[1]) {
+      return InArgument(Invalid("the lower bound ", range[0], " exceeds the upper, ", range[1]),
+                        name);
+    }
+  }
+  return RandomWindow(context);
+}
+
+RandomWindow::RandomWindow(const OpContext& context)
+    : key_(context.random_key),
+      area_(context.args.FloatList("random_area")),
+      aspect_ratio_(context.args.FloatList("random_aspect_ratio")),
+      attempts_(context.args.Int("num_attempts")) {}
+
+Window RandomWindow::Choose(const SampleId& id, int64_t height, int64_t width) const {
+  RandomStream random(key_, id.epoch, id.position);
+  const auto h = static_cast<double>(height);
+  const auto w = static_cast<double>(width);
+  const auto sized = [](double area, double ratio) {
+    return Window{.width = std::max<int64_t>(1, std::llround(std::sqrt(area * ratio))),
+                  .height = std::max<int64_t>(1, std::llround(std::sqrt(area / ratio)))};
+  };
+  const auto placed = [&](Window window) {
+    window.x = random.Below(width - window.width + 1);
+    window.y = random.Below(height - window.height + 1);
+    return window;
+  };
+
+  for (int64_t attempt = 0; attempt < attempts_; ++attempt) {
+    const double area = random.Uniform(area_[0], area_[1]) * h * w;
+    const double ratio =
+        std::exp(random.Uniform(std::log(aspect_ratio_[0]), std::log(aspect_ratio_[1])));
+    const Window window = sized(area, ratio);
+    if (window.width <= width && window.height <= height) return placed(window);
+  }
+  const double ratio = std::clamp(w / h, aspect_ratio_[0], aspect_ratio_[1]);
+  return placed(sized(std::min({area_[1] * h * w, w * w / ratio, h * h * ratio}), ratio));
+}
+
+}  // namespace feedline::engine

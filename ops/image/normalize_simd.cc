@@ -1,0 +1,115 @@
+#include <algorithm>
+
+#include "ops/image/window_job.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/image/normalize_simd.cc"
+#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace feedline::engine::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::ScalableTag<float>;
+using FloatVec = hn::Vec<FloatTag>;
+
+struct Channel {
+  FloatVec mean;
+  FloatVec scale;
+};
+
+// `Out` is float, or uint16_t for the bits of float16.
+template <typename Out, bool kMirror>
+HWY_INLINE auto Normalize(hn::Vec<hn::Rebind<uint8_t, FloatTag>> bytes, const Channel& channel,
+                          FloatVec shift) {
+  const FloatTag df;
+  FloatVec v = hn::ConvertTo(df, hn::PromoteTo(hn::Rebind<int32_t, FloatTag>(), bytes));
+  // Not MulAdd: fused and unfused results differ, and not every target fuses.
+  v = hn::Add(hn::Mul(hn::Sub(v, channel.mean), channel.scale), shift);
+  if constexpr (kMirror) v = hn::Reverse(df, v);
+  if constexpr (std::is_same_v<Out, float>) {
+    return v;
+  } else {
+    return hn::BitCast(hn::Rebind<uint16_t, FloatTag>(),
+                       hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>(), v));
+  }
+}
+
+template <typename Out, bool kMirror, bool kPlanar>
+void NormalizeRows(const WindowJob& job) {
+  const FloatTag df;
+  const hn::Rebind<uint8_t, FloatTag> d8;
+  const hn::Rebind<Out, FloatTag> d_out;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(df));
+  const int64_t width = job.out.width;
+  const int64_t plane = job.out.Pixels();
+  const FloatVec shift = hn::Set(df, job.shift);
+  Channel channels[3];
+  for (int c = 0; c < 3; ++c) channels[c] = {hn::Set(df, job.mean[c]), hn::Set(df, job.scale[c])};
+
+  for (int64_t y = 0; y < job.out.height; ++y) {
+    const uint8_t* from =
+        static_cast<const uint8_t*>(job.input) + job.in.Index(job.SourceRow(y), job.x, 0);
+    Out* to = static_cast<Out*>(job.output) + job.out.Index(y, 0, 0);
+    for (int64_t next = 0; next < width; next += lanes) {
+      const int64_t x = std::min(next, width - lanes);  // The last vector overlaps the one before.
+      hn::Vec<decltype(d8)> r8, g8, b8;
+      hn::LoadInterleaved3(d8, from + 3 * (kMirror ? width - lanes - x : x), r8, g8, b8);
+      const auto r = Normalize<Out, kMirror>(r8, channels[0], shift);
+      const auto g = Normalize<Out, kMirror>(g8, channels[1], shift);
+      const auto b = Normalize<Out, kMirror>(b8, channels[2], shift);
+      if constexpr (kPlanar) {
+        hn::StoreU(r, d_out, to + x);
+        hn::StoreU(g, d_out, to + plane + x);
+        hn::StoreU(b, d_out, to + 2 * plane + x);
+      } else {
+        hn::StoreInterleaved3(r, g, b, d_out, to + 3 * x);
+      }
+    }
+  }
+}
+
+template <typename Out>
+void NormalizeAs(const WindowJob& job) {
+  if (job.out.planar) {
+    job.flip_x ? NormalizeRows<Out, true, true>(job) : NormalizeRows<Out, false, true>(job);
+  } else {
+    job.flip_x ? NormalizeRows<Out, true, false>(job) : NormalizeRows<Out, false, false>(job);
+  }
+}
+
+}  // namespace
+
+bool NormalizeOnTarget(const WindowJob& job) {
+  if (job.out.width < static_cast<int64_t>(hn::Lanes(FloatTag()))) return false;
+  if (job.out_type == DType::kFloat32) {
+    NormalizeAs<float>(job);
+    return true;
+  }
+  // Without F16C, Highway's conversion to float16 rounds differently.
+  if (job.out_type == DType::kFloat16 && HWY_TARGET != HWY_SSSE3) {
+    NormalizeAs<uint16_t>(job);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace feedline::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace feedline::engine {
+
+HWY_EXPORT(NormalizeOnTarget);
+
+bool NormalizeRgb(const WindowJob& job) {
+  return job.normalize && job.in_type == DType::kUint8 && !job.in.planar && job.in.channels == 3 &&
+         job.out.channels == 3 && job.in.Contains({job.x, job.y, job.out.width, job.out.height}) &&
+         HWY_DYNAMIC_DISPATCH(NormalizeOnTarget)(job);
+}
+
+}  // namespace feedline::engine
+#endif

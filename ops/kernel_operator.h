@@ -1,0 +1,93 @@
+// The base of operators that map one input to one output on the CPU or the GPU.
+//
+// Such an operator describes each sample's work as a Job, a plain struct with:
+//   const void* input;  void* output;            set by this class
+//   int64_t Items() const;                       host and device
+//   void Compute(int64_t item) const;            host and device; items are independent
+//   void RunOnCpu() const;                       all items, by whatever way is fastest
+// Its GPU form is then one launch per batch, instantiated in a .cu file (core/cuda/kernel.h).
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <type_traits>
+#include <vector>
+
+#include "core/cuda/kernel.h"
+#include "core/schema/operator.h"
+
+namespace feedline::engine {
+
+template <typename Job>
+class KernelOperator : public Operator {
+  static_assert(std::is_trivially_copyable_v<Job>, "jobs are copied to the GPU");
+
+ public:
+  explicit KernelOperator(TensorSpec output) : output_(std::move(output)) {}
+
+  std::vector<TensorSpec> Outputs() const final { return {output_}; }
+
+  absl::Status Run(CpuSample& sample) const final {
+    Job job{};
+    FEEDLINE_ASSIGN(const Shape shape, Describe(sample, job));
+    FEEDLINE_ASSIGN(job.output, sample.Allocate(0, shape));
+    job.input = sample.input(0).data;
+    job.RunOnCpu();
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(
+      const LauncherEnvironment& environment) const final {
+    if constexpr (cuda::kCompiledIn) {
+      return std::make_unique<JobLauncher>(*this, environment);
+    } else {
+      return cuda::NotCompiledIn();
+    }
+  }
+
+ protected:
+  // The shape step: fills in `job` and returns the output's shape, without reading input 0's data.
+  virtual absl::StatusOr<Shape> Describe(const Sample& sample, Job& job) const = 0;
+
+  const TensorSpec& output() const { return output_; }
+
+ private:
+  class JobLauncher final : public Launcher {
+   public:
+    JobLauncher(const KernelOperator& op, const LauncherEnvironment& environment)
+        : op_(op),
+          jobs_(environment.max_batch_size),
+          pinned_(environment.device, cuda::MemoryKind::kPinned),
+          device_(environment.device, cuda::MemoryKind::kDevice) {}
+
+    absl::StatusOr<Shape> Prepare(const Sample& sample, int row) override {
+      return op_.Describe(sample, jobs_[row] = Job{});
+    }
+
+    absl::Status Launch(GpuBatch& batch) override {
+      const size_t bytes = batch.size() * sizeof(Job);
+      FEEDLINE_ASSIGN(std::byte* const pinned, pinned_.Reserve(bytes));
+      FEEDLINE_ASSIGN(std::byte* const device, device_.Reserve(bytes));
+      int64_t most_items = 0;
+      for (int row = 0; row < batch.size(); ++row) {
+        jobs_[row].input = batch.input(0, row).data;
+        jobs_[row].output = batch.output(row).data;
+        most_items = std::max(most_items, jobs_[row].Items());
+      }
+      std::copy_n(jobs_.begin(), batch.size(), reinterpret_cast<Job*>(pinned));
+      FEEDLINE_RETURN_IF_ERROR(batch.stream().Copy(device, pinned, bytes));
+      return cuda::CheckLaunch(cuda::LaunchJobs(reinterpret_cast<const Job*>(device), batch.size(),
+                                                most_items, batch.stream().handle()));
+    }
+
+   private:
+    const KernelOperator& op_;
+    std::vector<Job> jobs_;
+    cuda::GrowingMemory pinned_;
+    cuda::GrowingMemory device_;
+  };
+
+  const TensorSpec output_;
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,193 @@
+// random.coin_flip, random.uniform and random.normal.
+#include <cmath>
+
+#include "core/order/random.h"
+#include "core/schema/schema.h"
+
+namespace feedline::engine {
+namespace {
+
+// Fills a tensor with draws. `Distribution::For(sample)` reads that sample's arguments, and
+// returns a function from a RandomStream to a number.
+template <typename Distribution>
+class RandomOperator final : public Operator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    const Arguments& args = context.args;
+    TensorSpec spec{args.DTypeOr("dtype", Distribution::kDefaultType)};
+    const NumberArg shape = args.PerSample("shape");
+    if (context.regular_inputs == 1) {
+      if (args.Has("shape")) return InArgument(Invalid("cannot be combined with an input"), "shape");
+      spec.shape = context.inputs[0].shape;
+      spec.layout = context.inputs[0].layout;
+    } else if (shape.is_constant()) {
+      spec.shape = ToShape(shape.constant());
+    } else {
+      const TensorSpec& extents = context.inputs[shape.input()];
+      if (!extents.HasFixedShape() || Volume(extents.shape) > int64_t{kMaxRank}) {
+        return InArgument(Invalid("must have the same length, at most ", kMaxRank,
+                                  ", for every sample; got shape ", ToString(extents.shape)),
+                          "shape");
+      }
+      spec.shape.assign(Volume(extents.shape), kVaries);
+    }
+    FEEDLINE_ASSIGN(Distribution distribution, Distribution::Create(args, spec.dtype));
+    return std::make_unique<RandomOperator>(context, std::move(spec), std::move(distribution));
+  }
+
+  RandomOperator(const OpContext& context, TensorSpec spec, Distribution distribution)
+      : spec_(std::move(spec)),
+        distribution_(std::move(distribution)),
+        shape_(context.args.PerSample("shape")),
+        like_input_(context.regular_inputs == 1),
+        key_(context.random_key) {}
+
+  std::vector<TensorSpec> Outputs() const override { return {spec_}; }
+
+  absl::Status Run(CpuSample& sample) const override {
+    FEEDLINE_ASSIGN(const Numbers extents, shape_.Get(sample));
+    const Shape shape = like_input_ ? sample.input(0).shape : ToShape(extents);
+    FEEDLINE_ASSIGN(const auto draw, distribution_.For(sample));
+    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, shape));
+    RandomStream random(key_, sample.id().epoch, sample.id().position);
+    for (int64_t i = 0, n = Volume(shape); i < n; ++i) StoreFrom(draw(random), out, spec_.dtype, i);
+    return absl::OkStatus();
+  }
+
+ private:
+  static Shape ToShape(const Numbers& extents) {
+    Shape shape;
+    for (size_t i = 0; i < extents.size(); ++i) shape.push_back(static_cast<int64_t>(extents[i]));
+    return shape;
+  }
+
+  const TensorSpec spec_;
+  const Distribution distribution_;
+  const NumberArg shape_;
+  const bool like_input_;
+  const uint64_t key_;
+};
+
+struct CoinFlip {
+  static constexpr DType kDefaultType = DType::kInt32;
+
+  struct Draw {
+    double operator()(RandomStream& random) const { return random.Uniform() < chance ? 1 : 0; }
+    double chance;
+  };
+
+  static absl::StatusOr<CoinFlip> Create(const Arguments& args, DType /*dtype*/) {
+    return CoinFlip{args.PerSample("probability")};
+  }
+
+  absl::StatusOr<Draw> For(const Sample& sample) const {
+    FEEDLINE_ASSIGN(const double chance, probability.GetScalar(sample));
+    return Draw{chance};
+  }
+
+  NumberArg probability;
+};
+
+struct Uniform {
+  static constexpr DType kDefaultType = DType::kFloat32;
+
+  struct Draw {
+    double operator()(RandomStream& random) const {
+      if (discrete) return numbers[random.Below(static_cast<int64_t>(numbers.size()))];
+      const double x = random.Uniform(numbers[0], numbers[1]);
+      // Rounding to float32 must not reach the end of the range.
+      const bool at_end = is_float32 && static_cast<float>(x) >= static_cast<float>(numbers[1]);
+      return at_end ? numbers[0] : x;
+    }
+    Numbers numbers;
+    bool discrete;
+    bool is_float32;
+  };
+
+  static absl::Status CheckRange(const Numbers& range) {
+    if (range[0] <= range[1]) return absl::OkStatus();
+    return InArgument(Invalid("the lower bound ", range[0], " exceeds the upper, ", range[1]),
+                      "range");
+  }
+
+  static absl::StatusOr<Uniform> Create(const Arguments& args, DType dtype) {
+    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"range"}, {"values"}));
+    const bool discrete = args.Has("values");
+    Uniform uniform{args.PerSample(discrete ? "values" : "range"), discrete, dtype};
+    if (!discrete && uniform.source.is_constant()) {
+      FEEDLINE_RETURN_IF_ERROR(CheckRange(uniform.source.constant()));
+    }
+    return uniform;
+  }
+
+  absl::StatusOr<Draw> For(const Sample& sample) const {
+    FEEDLINE_ASSIGN(const Numbers numbers, source.Get(sample));
+    if (!discrete) FEEDLINE_RETURN_IF_ERROR(CheckRange(numbers));
+    return Draw{numbers, discrete, dtype == DType::kFloat32};
+  }
+
+  NumberArg source;
+  bool discrete;
+  DType dtype;
+};
+
+struct Normal {
+  static constexpr DType kDefaultType = DType::kFloat32;
+
+  struct Draw {
+    double operator()(RandomStream& random) const { return centre + spread * random.Normal(); }
+    double centre;
+    double spread;
+  };
+
+  static absl::StatusOr<Normal> Create(const Arguments& args, DType /*dtype*/) {
+    return Normal{args.PerSample("mean"), args.PerSample("stddev")};
+  }
+
+  absl::StatusOr<Draw> For(const Sample& sample) const {
+    FEEDLINE_ASSIGN(const double centre, mean.GetScalar(sample));
+    FEEDLINE_ASSIGN(const double spread, stddev.GetScalar(sample));
+    return Draw{centre, spread};
+  }
+
+  NumberArg mean;
+  NumberArg stddev;
+};
+
+template <typename Distribution>
+bool RegisterRandom(const char* name, const char* doc, const std::vector<Arg>& args) {
+  return Register({
+      .name = name,
+      .doc = absl::StrCat(doc, " An input, if given, lends the output its shape."),
+      .min_inputs = 0,
+      .args = Args({args,
+                    {Arg::Int("shape", "Of each sample; by default a scalar.")
+                         .List(0, kMaxRank)
+                         .Range(0, 0x1p40)
+                         .PerSample(),
+                     Arg::DataType("dtype", "Draws are converted as by `cast`.")
+                         .Default(static_cast<int>(Distribution::kDefaultType)),
+                     SeedArg()}}),
+      .create = RandomOperator<Distribution>::Create,
+  });
+}
+
+const bool kCoinFlipRegistered = RegisterRandom<CoinFlip>(
+    "random.coin_flip", "Draws 1 or 0.",
+    {Arg::Float("probability", "The chance of 1.").Default(0.5).Range(0, 1).PerSample()});
+
+const bool kUniformRegistered = RegisterRandom<Uniform>(
+    "random.uniform", "Draws uniformly from a range, or from a list of values.",
+    {Arg::Float("range", "From the first number up to, but not including, the second.")
+         .List(2, 2)
+         .Default(Floats{-1, 1})
+         .PerSample(),
+     Arg::Float("values", "The values to choose from, in place of `range`.").List(1).PerSample()});
+
+const bool kNormalRegistered = RegisterRandom<Normal>(
+    "random.normal", "Draws from a normal distribution.",
+    {Arg::Float("mean", "Its mean.").Default(0).PerSample(),
+     Arg::Float("stddev", "Its standard deviation.").Default(1).Range(0, 1e300).PerSample()});
+
+}  // namespace
+}  // namespace feedline::engine

@@ -1,0 +1,17 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(feedline_server OBJECT ${sources})
+target_link_libraries(feedline_server PUBLIC
+  feedline_core feedline_proto ${GRPC_REFLECTION_LIBRARY} CLI11::CLI11)
+
+# With CUDA but no nvcc, only the tests' emulated daemon can be linked.
+if(FEEDLINE_WITH_CUDA AND NOT TARGET feedline_kernels)
+  return()
+endif()
+add_executable(feedlined)
+target_link_libraries(feedlined PRIVATE feedline_server feedline_ops)
+set_target_properties(feedlined PROPERTIES LINKER_LANGUAGE CXX)
+if(FEEDLINE_WITH_CUDA)
+  target_link_libraries(feedlined PRIVATE feedline_core feedline_kernels)
+  cmake_path(GET NVJPEG_LIBRARY PARENT_PATH nvjpeg_folder)
+  set_target_properties(feedlined PROPERTIES BUILD_RPATH ${nvjpeg_folder})
+endif()

@@ -1,0 +1,68 @@
+#include "server/background.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+
+namespace feedline::engine {
+namespace {
+
+constexpr std::string_view kReady = "ready";
+
+[[noreturn]] void ExitWithReport(int from_child, const std::string& log_path) {
+  std::array<char, PIPE_BUF> buffer{};
+  const ssize_t size = read(from_child, buffer.data(), buffer.size());
+  const std::string_view report(buffer.data(), size > 0 ? size : 0);
+  if (report != kReady) {
+    std::cerr << "feedlined: "
+              << (report.empty() ? "died while starting; see " + log_path : std::string(report))
+              << '\n';
+  }
+  // No destructors: what this process holds is now the child's.
+  std::_Exit(report == kReady ? 0 : 1);
+}
+
+}  // namespace
+
+void Background::DropInheritance() {
+  closefrom(STDERR_FILENO + 1);
+  // A MIG instance can be reached only by naming it here.
+  const char* gpus = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (gpus != nullptr && std::strstr(gpus, "MIG") == nullptr) unsetenv("CUDA_VISIBLE_DEVICES");
+}
+
+absl::StatusOr<Background> Background::Enter(const std::string& log_path) {
+  const UniqueFd log(open(log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  if (!log) return SystemError(errno, "cannot create " + Quote(log_path));
+  const UniqueFd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError(errno, "cannot create a pipe");
+  const UniqueFd from_child(ends[0]);
+  UniqueFd to_parent(ends[1]);
+
+  const pid_t child = fork();
+  if (child < 0) return SystemError(errno, "cannot fork");
+  if (child > 0) {
+    to_parent = UniqueFd();
+    ExitWithReport(from_child.get(), log_path);
+  }
+  setsid();  // So that Ctrl-C in the starter's terminal does not reach us.
+  dup2(nothing.get(), STDIN_FILENO);
+  dup2(log.get(), STDOUT_FILENO);
+  dup2(log.get(), STDERR_FILENO);
+  if (chdir("/") != 0) return SystemError(errno, "cannot leave the working directory");
+  return Background(std::move(to_parent));
+}
+
+void Background::Report(const absl::Status& startup) {
+  const std::string report = startup.ok() ? std::string(kReady) : std::string(startup.message());
+  // If the parent is gone, nobody needs to know.
+  std::ignore = write(to_parent_.get(), report.data(), report.size());
+  to_parent_ = UniqueFd();
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,30 @@
+// Leaving the process that started us, as the user's own daemon does.
+#pragma once
+
+#include <string>
+
+#include "common/unique_fd.h"
+#include "core/base/status.h"
+
+namespace feedline::engine {
+
+class Background {
+ public:
+  // Closes the descriptors that the starter left open, and forgets its choice of GPUs: one daemon
+  // serves all of a user's trainers. Call it first.
+  static void DropInheritance();
+
+  // Forks, and returns only in the child, whose output now goes to the log. The parent waits for
+  // Report and exits with the outcome. Call it before any thread exists.
+  static absl::StatusOr<Background> Enter(const std::string& log_path);
+
+  // Once only.
+  void Report(const absl::Status& startup);
+
+ private:
+  explicit Background(UniqueFd to_parent) : to_parent_(std::move(to_parent)) {}
+
+  UniqueFd to_parent_;
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,73 @@
+#include "server/compile.h"
+
+#include "server/convert.h"
+
+namespace feedline::engine {
+namespace {
+
+constexpr int kMaxBatchSize = 65535;  // The rows of a CUDA grid.
+constexpr int kMaxPrefetch = 16;
+constexpr int kDefaultPrefetch = 2;
+
+static_assert(static_cast<int>(LastBatch::kFill) == v1::LAST_BATCH_FILL &&
+              static_cast<int>(LastBatch::kDrop) == v1::LAST_BATCH_DROP);
+static_assert(static_cast<int>(OnError::kSkip) == v1::ON_ERROR_SKIP &&
+              static_cast<int>(OnError::kReplace) == v1::ON_ERROR_REPLACE);
+
+absl::Status CheckRange(const char* setting, int64_t value, int64_t least, int64_t most) {
+  if (value >= least && value <= most) return absl::OkStatus();
+  return InArgument(Invalid("must be from ", least, " to ", most, ", got ", value), setting);
+}
+
+}  // namespace
+
+absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const FileAccess& files,
+                                         const std::string& working_directory) {
+  FEEDLINE_ASSIGN(const OpGraph graph, GraphFromProto(pipeline));
+  const int prefetch =
+      pipeline.prefetch_queue_depth() == 0 ? kDefaultPrefetch : pipeline.prefetch_queue_depth();
+  FEEDLINE_RETURN_IF_ERROR(CheckRange("batch_size", pipeline.batch_size(), 1, kMaxBatchSize));
+  FEEDLINE_RETURN_IF_ERROR(CheckRange("prefetch_queue_depth", prefetch, 1, kMaxPrefetch));
+  FEEDLINE_RETURN_IF_ERROR(CheckRange("last_batch", pipeline.last_batch(), 0, v1::LastBatch_MAX));
+  FEEDLINE_RETURN_IF_ERROR(CheckRange("on_error", pipeline.on_error(), 0, v1::OnError_MAX));
+  if (!working_directory.starts_with('/')) {
+    return Invalid("the working directory must be absolute, got ", Quote(working_directory));
+  }
+
+  // DALI spells "no seed" as -1.
+  std::optional<int64_t> seed;
+  if (pipeline.has_seed() && pipeline.seed() != -1) seed = pipeline.seed();
+  FEEDLINE_ASSIGN(VerifiedGraph verified,
+                  Verify(graph, {seed.value_or(0), files, working_directory}));
+  Plan plan = Lower(std::move(verified));
+  FEEDLINE_ASSIGN(Schedule schedule,
+                  Schedule::Create(plan.readers, pipeline.batch_size(),
+                                   static_cast<LastBatch>(pipeline.last_batch()), seed));
+  return CompiledPipeline{std::move(plan), std::move(schedule),
+                          static_cast<int>(pipeline.batch_size()), prefetch,
+                          static_cast<OnError>(pipeline.on_error())};
+}
+
+v1::PipelineInfo CompiledPipeline::Describe() const {
+  v1::PipelineInfo info;
+  for (const int output : plan.graph.outputs) {
+    const auto& [spec, on_gpu] = plan.graph.data[output];
+    v1::OutputInfo& out = *info.add_outputs();
+    out.set_dtype(Name(spec.dtype));
+    out.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
+    out.set_layout(spec.layout);
+    out.set_on_gpu(on_gpu);
+  }
+  for (const auto& [name, dataset] : plan.readers) {
+    v1::ReaderInfo& out = *info.add_readers();
+    out.set_name(name);
+    out.set_size(dataset->size());
+    out.set_shard_id(dataset->order().shard_id);
+    out.set_num_shards(dataset->order().num_shards);
+  }
+  if (const auto batches = schedule.BatchesPerEpoch()) info.set_batches_per_epoch(*batches);
+  for (const std::string& warning : schedule.warnings()) info.add_warnings(warning);
+  return info;
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,26 @@
+// From a client's pipeline message to something that can run.
+#pragma once
+
+#include <string>
+
+#include "core/exec/error_policy.h"
+#include "core/exec/plan.h"
+#include "feedline/v1/service.pb.h"
+
+namespace feedline::engine {
+
+struct CompiledPipeline {
+  Plan plan;
+  Schedule schedule;
+  int batch_size;
+  int prefetch;
+  OnError on_error;
+
+  v1::PipelineInfo Describe() const;
+};
+
+// Lists the pipeline's datasets, but touches no GPU. `files` must outlive the result.
+absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const FileAccess& files,
+                                         const std::string& working_directory);
+
+}  // namespace feedline::engine

@@ -1,0 +1,192 @@
+#include "server/daemon.h"
+
+#include <absl/cleanup/cleanup.h>
+#include <google/protobuf/util/json_util.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server_builder.h>
+#include <spdlog/spdlog.h>
+
+#include <list>
+
+#include "common/protocol.h"
+#include "core/graph/dot.h"
+#include "feedline/v1/service.grpc.pb.h"
+#include "ops/simd.h"
+#include "server/convert.h"
+#include "server/subscription.h"
+
+namespace feedline::engine {
+namespace {
+
+using BatchStream = grpc::ServerReaderWriter<v1::StreamResponse, v1::StreamRequest>;
+
+void DescribeGpu(const cuda::Device& device, v1::GpuStatus& gpu) {
+  gpu.set_name(device.name());
+  gpu.set_uuid(device.uuid_text());
+  for (const cuda::DecoderReport* report : device.decoders()) {
+    v1::GpuStatus::Decoder& decoder = *gpu.add_decoders();
+    decoder.set_name(report->name);
+    decoder.set_usable(report->problem.empty());
+    decoder.set_detail(report->problem);
+    decoder.set_images(report->images);
+  }
+}
+
+// Runs a call whose failures go into its response.
+template <typename Response, typename Function>
+grpc::Status Answer(Response* response, Function function) {
+  if (const absl::Status status = Guarded(function); !status.ok()) {
+    *response->mutable_error() = ToProto(status);
+  }
+  return grpc::Status::OK;
+}
+
+// gRPC gives each call a thread, so a stream that blocks holds up no other.
+class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
+ public:
+  GrpcDaemon(const DaemonOptions& options, FileAccess files)
+      : files_(std::move(files)), runtime_(options.threads, options.memory_limit) {}
+
+  ~GrpcDaemon() override {
+    side_.StopAccepting();
+    if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now());
+  }
+
+  absl::Status Listen(const std::string& path) {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    server_ = grpc::ServerBuilder()
+                  .AddListeningPort(GrpcTarget(path), grpc::InsecureServerCredentials())
+                  .SetMaxReceiveMessageSize(kMaxRequestBytes)
+                  .RegisterService(this)
+                  .BuildAndStart();
+    if (server_ == nullptr) return absl::UnavailableError("cannot listen on " + Quote(path));
+    server_->GetHealthCheckService()->SetServingStatus(v1::Feedline::service_full_name(), true);
+    // Last, because clients take it as the sign that the daemon is ready.
+    return side_.Listen(SideSocketPath(path));
+  }
+
+  bool RetireIfIdle(absl::Duration duration) override { return side_.StopAcceptingIfIdle(duration); }
+
+ private:
+  grpc::Status Stream(grpc::ServerContext* context, BatchStream* stream) override {
+    if (const absl::Status status = Guarded([&] { return Serve(*context, *stream); }); !status.ok()) {
+      spdlog::warn("refused a stream: {}", std::string(status.message()));
+      v1::StreamResponse response;
+      *response.mutable_error() = ToProto(status);
+      stream->Write(response);
+    }
+    return grpc::Status::OK;
+  }
+
+  absl::Status Serve(grpc::ServerContext& context, BatchStream& stream) {
+    v1::StreamRequest request;
+    if (!stream.Read(&request) || !request.has_open()) {
+      return Invalid("a stream must start with a well-formed open request");
+    }
+    if (const uint32_t version = request.open().protocol_version(); version != kProtocolVersion) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("the client speaks protocol ", version, " and the daemon ", kProtocolVersion,
+                       "; upgrade the ", version > kProtocolVersion ? "daemon" : "client"));
+    }
+    FEEDLINE_ASSIGN(const std::shared_ptr<Session> session, side_.Claim(request.open().token()));
+    const auto drop = [&context] { context.TryCancel(); };
+    session->OnClose(drop);
+    const absl::Cleanup forget_context = [&] { session->OnClose(nullptr); };
+
+    const auto send = [&stream](const v1::StreamResponse& response) { stream.Write(response); };
+    FEEDLINE_ASSIGN(const std::unique_ptr<Subscription> subscription,
+                    Subscription::Open(request.open(), files_, runtime_, {session, send, drop}));
+    Enrol(*subscription);
+    const absl::Cleanup strike_off = [&] { StrikeOff(*subscription); };
+    while (stream.Read(&request)) FEEDLINE_RETURN_IF_ERROR(subscription->Handle(request));
+    return absl::OkStatus();
+  }
+
+  void Enrol(const Subscription& subscription) {
+    const v1::StreamStatus status = subscription.Describe();
+    spdlog::info("stream {} opened by process {}: {} samples, batch size {}", status.id(),
+                 status.client_pid(), status.cursor().dataset_size(), status.batch_size());
+    const absl::MutexLock lock(&mutex_);
+    subscriptions_.push_back(&subscription);
+  }
+
+  void StrikeOff(const Subscription& subscription) {
+    const v1::StreamStatus status = subscription.Describe();
+    spdlog::info("stream {} closed after {} batches", status.id(), status.batches());
+    const absl::MutexLock lock(&mutex_);
+    subscriptions_.remove(&subscription);
+  }
+
+  grpc::Status Validate(grpc::ServerContext* /*context*/, const v1::ValidateRequest* request,
+                        v1::ValidateResponse* response) override {
+    return Answer(response, [&]() -> absl::Status {
+      FEEDLINE_ASSIGN(const CompiledPipeline pipeline,
+                      Compile(request->pipeline(), files_, request->working_directory()));
+      *response->mutable_info() = pipeline.Describe();
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ExportDot(grpc::ServerContext* /*context*/, const v1::ExportDotRequest* request,
+                         v1::ExportDotResponse* response) override {
+    return Answer(response, [&]() -> absl::Status {
+      FEEDLINE_ASSIGN(const OpGraph graph, GraphFromProto(request->pipeline()));
+      response->set_dot(ToDot(graph));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ListOperators(grpc::ServerContext* /*context*/,
+                             const v1::ListOperatorsRequest* /*request*/,
+                             v1::ListOperatorsResponse* response) override {
+    *response = DescribeOperators();
+    return grpc::Status::OK;
+  }
+
+  grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::GetStatusRequest* /*request*/,
+                         v1::GetStatusResponse* response) override {
+    response->set_version(FEEDLINE_VERSION);
+    response->set_pid(getpid());
+    response->set_threads(runtime_.pool.size());
+    response->set_simd(SimdTargetName());
+    response->set_memory_limit(runtime_.budget.limit());
+    response->set_memory_used(runtime_.budget.used());
+    for (const cuda::Device* gpu : cuda::Device::Opened()) DescribeGpu(*gpu, *response->add_gpus());
+    const absl::MutexLock lock(&mutex_);
+    for (const Subscription* stream : subscriptions_) *response->add_streams() = stream->Describe();
+    return grpc::Status::OK;
+  }
+
+  const FileAccess files_;
+  Runtime runtime_;
+  SideServer side_;
+  absl::Mutex mutex_;
+  std::list<const Subscription*> subscriptions_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& options) {
+  FEEDLINE_ASSIGN(FileAccess files, FileAccess::Beneath(options.data_roots));
+  auto daemon = std::make_unique<GrpcDaemon>(options, std::move(files));
+  FEEDLINE_RETURN_IF_ERROR(daemon->Listen(options.socket_path));
+  spdlog::info("feedlined {} listens on unix:{} with {} threads ({}) and {}", FEEDLINE_VERSION,
+               options.socket_path, options.threads, SimdTargetName(),
+               FormatBytes(options.memory_limit));
+  return daemon;
+}
+
+std::string SchemasAsJson() {
+  google::protobuf::util::JsonPrintOptions options;
+  options.always_print_primitive_fields = true;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  std::ignore = google::protobuf::util::MessageToJsonString(DescribeOperators(), &json, options);
+  return json;
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,146 @@
+#include "server/side_socket.h"
+
+#include <absl/time/clock.h>
+#include <poll.h>
+#include <spdlog/spdlog.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+
+#include "common/protocol.h"
+
+namespace feedline::engine {
+
+absl::Status Session::SendDescriptors(std::span<const UniqueFd> fds) const {
+  if (fds.empty()) return absl::OkStatus();
+  char byte = 0;
+  iovec content{&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int) * kMaxOutputs)] = {};
+  msghdr message{.msg_iov = &content,
+                 .msg_iovlen = 1,
+                 .msg_control = control,
+                 .msg_controllen = CMSG_SPACE(sizeof(int) * fds.size())};
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  *header = {CMSG_LEN(sizeof(int) * fds.size()), SOL_SOCKET, SCM_RIGHTS};
+  auto* next = reinterpret_cast<int*>(CMSG_DATA(header));
+  for (const UniqueFd& fd : fds) *next++ = fd.get();
+  if (sendmsg(socket_.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1) return absl::OkStatus();
+  return SystemError(errno, "cannot pass shared memory to the client");
+}
+
+void Session::OnClose(std::function<void()> callback) {
+  const absl::MutexLock lock(&mutex_);
+  on_close_ = std::move(callback);
+  if (closed_ && on_close_) on_close_();
+}
+
+void Session::KeepUntilClosed(std::shared_ptr<void> resource) {
+  const absl::MutexLock lock(&mutex_);
+  if (!closed_) kept_ = std::move(resource);
+}
+
+void Session::Close() {
+  const absl::MutexLock lock(&mutex_);
+  closed_ = true;
+  if (on_close_) on_close_();
+  kept_.reset();
+}
+
+SideServer::~SideServer() {
+  if (!thread_.joinable()) return;
+  eventfd_write(stop_event_.get(), 1);
+  thread_.join();
+  // These clients may still map GPU memory, which must not be freed under them. The process is
+  // about to end, and that takes it away.
+  static auto* const abandoned = new std::vector<std::shared_ptr<Session>>();
+  for (auto& [token, session] : sessions_) abandoned->push_back(std::move(session));
+}
+
+absl::Status SideServer::Listen(const std::string& path) {
+  listener_ = UniqueFd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  stop_event_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
+  const sockaddr_un address = UnixAddress(path);
+  if (!listener_ || !stop_event_ ||
+      bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0 ||
+      listen(listener_.get(), SOMAXCONN) != 0) {
+    return SystemError(errno, "cannot listen on " + Quote(path));
+  }
+  thread_ = std::thread(&SideServer::Watch, this);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Session>> SideServer::Claim(const std::string& token) {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = sessions_.find(token);
+  if (found == sessions_.end() || std::exchange(found->second->claimed_, true)) {
+    return absl::UnauthenticatedError(
+        "unknown or used token; connect to the side socket for a new one, and keep it open");
+  }
+  return found->second;
+}
+
+void SideServer::StopAccepting() {
+  const absl::MutexLock lock(&mutex_);
+  accepting_ = false;
+}
+
+bool SideServer::StopAcceptingIfIdle(absl::Duration duration) {
+  const absl::MutexLock lock(&mutex_);
+  if (sessions_.empty() &&
+      absl::FromChrono(std::chrono::steady_clock::now() - last_busy_) >= duration) {
+    accepting_ = false;
+  }
+  return !accepting_;
+}
+
+void SideServer::Watch() {
+  pthread_setname_np(pthread_self(), "feedline-side");
+  constexpr size_t kFirstSession = 2;
+  while (true) {
+    std::vector<pollfd> watched = {{stop_event_.get(), POLLIN}, {listener_.get(), POLLIN}};
+    std::vector<std::pair<std::string, std::shared_ptr<Session>>> sessions;
+    {
+      const absl::MutexLock lock(&mutex_);
+      sessions.assign(sessions_.begin(), sessions_.end());
+    }
+    for (const auto& [token, session] : sessions) watched.push_back({session->socket_.get(), POLLIN});
+    if (poll(watched.data(), watched.size(), -1) < 0) continue;
+    if (watched[0].revents != 0) return;
+
+    // Clients never write here, so anything at all ends the session.
+    for (size_t i = 0; i < sessions.size(); ++i) {
+      if (watched[kFirstSession + i].revents == 0) continue;
+      sessions[i].second->Close();
+      const absl::MutexLock lock(&mutex_);
+      sessions_.erase(sessions[i].first);
+      last_busy_ = std::chrono::steady_clock::now();
+    }
+    if (watched[1].revents != 0) Accept();
+  }
+}
+
+void SideServer::Accept() {
+  UniqueFd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!socket) {
+    if (errno == EAGAIN || errno == ECONNABORTED) return;
+    spdlog::error("{}", SystemError(errno, "cannot accept a client").ToString());
+    absl::SleepFor(absl::Milliseconds(200));  // It is still waiting, so poll would spin.
+    return;
+  }
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
+  if (peer.uid != geteuid() && peer.uid != 0) {
+    spdlog::warn("refused process {} of user {}: this daemon serves its own user", peer.pid,
+                 peer.uid);
+    return;
+  }
+  std::string token(kTokenBytes, 0);
+  if (getrandom(token.data(), token.size(), 0) != std::ssize(token)) return;
+
+  const absl::MutexLock lock(&mutex_);
+  if (accepting_ && send(socket.get(), token.data(), token.size(), MSG_NOSIGNAL) > 0) {
+    sessions_[token] = std::make_shared<Session>(std::move(socket), peer.pid);
+  }
+}
+
+}  // namespace feedline::engine

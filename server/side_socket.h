@@ -1,0 +1,83 @@
+// The Unix socket beside the gRPC one. It does what gRPC cannot: tell who a client is, pass it
+// descriptors, and show its death even if a forked child still holds the gRPC connection.
+#pragma once
+
+#include <absl/synchronization/mutex.h>
+#include <absl/time/time.h>
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "common/unique_fd.h"
+#include "core/base/status.h"
+
+namespace feedline::engine {
+
+// One client's connection. Thread-safe.
+class Session {
+ public:
+  Session(UniqueFd socket, pid_t pid) : socket_(std::move(socket)), pid_(pid) {}
+
+  pid_t pid() const { return pid_; }
+  // As one message. Never waits: a client that leaves them unread has broken the protocol.
+  absl::Status SendDescriptors(std::span<const UniqueFd> fds) const;
+
+  // Calls `callback` when the client's end closes, or now if it has. Once this returns, the
+  // callback that it replaced is not running and never will.
+  void OnClose(std::function<void()> callback);
+  // Keeps `resource` alive until the client's end closes.
+  void KeepUntilClosed(std::shared_ptr<void> resource);
+
+ private:
+  friend class SideServer;
+
+  void Close();
+
+  const UniqueFd socket_;
+  const pid_t pid_;
+  bool claimed_ = false;  // Guarded by the server's mutex.
+
+  absl::Mutex mutex_;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  std::function<void()> on_close_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<void> kept_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Accepts clients of the daemon's own user, and sends each a token to open a stream with.
+// Thread-safe.
+class SideServer {
+ public:
+  SideServer() = default;
+  ~SideServer();
+
+  absl::Status Listen(const std::string& path);
+  // A token opens one stream.
+  absl::StatusOr<std::shared_ptr<Session>> Claim(const std::string& token);
+
+  // From now on, new clients are turned away before they get a token.
+  void StopAccepting();
+  // Does so, and returns true, if there has been no client for `duration`.
+  bool StopAcceptingIfIdle(absl::Duration duration);
+
+ private:
+  void Watch();
+  void Accept();
+
+  UniqueFd listener_;
+  UniqueFd stop_event_;
+  std::thread thread_;
+
+  absl::Mutex mutex_;
+  std::map<std::string, std::shared_ptr<Session>> sessions_ ABSL_GUARDED_BY(mutex_);  // By token.
+  std::chrono::steady_clock::time_point last_busy_ ABSL_GUARDED_BY(mutex_) =
+      std::chrono::steady_clock::now();
+  bool accepting_ ABSL_GUARDED_BY(mutex_) = true;
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,32 @@
+# The C++ tests. scripts/test also runs pytest on e2e/.
+find_package(GTest REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+if(NOT FEEDLINE_SANITIZE)
+  add_compile_options(-O1)  # Tests compile much faster so.
+endif()
+add_compile_options(-Wno-sign-compare)
+
+set(daemon feedlined)
+if(FEEDLINE_WITH_CUDA)
+  add_subdirectory(emulator)
+  set(daemon feedlined-emulated)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.cc ops/*.cc)
+add_executable(engine_test ${sources})
+target_link_libraries(engine_test PRIVATE
+  feedline_ops feedline_core $<TARGET_NAME_IF_EXISTS:emulated_kernels> GTest::gmock_main)
+add_test(NAME engine COMMAND engine_test --gtest_brief=1)
+
+add_executable(client_test client/client_test.cc)
+target_link_libraries(client_test PRIVATE feedline::client JPEG::JPEG GTest::gmock_main)
+target_compile_definitions(client_test PRIVATE TEST_DAEMON="$<TARGET_FILE:${daemon}>")
+if(FEEDLINE_WITH_CUDA)
+  target_compile_definitions(client_test PRIVATE TEST_EMULATOR="$<TARGET_FILE:cuda_emulator>")
+endif()
+add_dependencies(client_test ${daemon})
+add_test(NAME client COMMAND client_test --gtest_brief=1)
+set_tests_properties(engine client PROPERTIES TIMEOUT 600)
+
+add_executable(puppet client/puppet.cc)
+target_link_libraries(puppet PRIVATE feedline::client absl::strings nlohmann_json::nlohmann_json)

@@ -1,0 +1,47 @@
+#include "core/tensor/tensor.h"
+
+#include <gtest/gtest.h>
+
+#include "core/tensor/buffer.h"
+#include "tests/support/status_matchers.h"
+
+namespace feedline::engine {
+namespace {
+
+using feedline::testing::FailsWith;
+
+TEST(Convert, SaturatesAndRoundsHalvesAwayFromZero) {
+  EXPECT_EQ(Convert<uint8_t>(2.5F), 3);
+  EXPECT_EQ(Convert<int8_t>(-2.5), -3);
+  EXPECT_EQ(Convert<uint8_t>(0.49999997F), 0);
+  EXPECT_EQ(Convert<uint8_t>(-1), 0);
+  EXPECT_EQ(Convert<int8_t>(UINT64_MAX), 127);
+  EXPECT_EQ(Convert<int32_t>(3e9F), INT32_MAX);
+  EXPECT_EQ(Convert<int64_t>(-INFINITY), INT64_MIN);
+  EXPECT_EQ(Convert<uint64_t>(0x1p64), UINT64_MAX);
+  EXPECT_EQ(Convert<int32_t>(NAN), 0);
+  EXPECT_EQ(Convert<Half>(2049).bits, 0x6800);  // Ties go to the even 2048.
+  EXPECT_TRUE(Convert<bool>(0.25));
+}
+
+TEST(CheckedByteSize, RefusesShapesThatOverflow) {
+  EXPECT_EQ(*CheckedByteSize({2, 3}, DType::kFloat32), 24);
+  EXPECT_EQ(*CheckedByteSize({}, DType::kInt64), 8);
+  EXPECT_THAT(CheckedByteSize({1LL << 32, 1LL << 32}, DType::kUint8), FailsWith("too large"));
+  EXPECT_THAT(CheckedByteSize({1LL << 40, 1LL << 40, 0}, DType::kUint8), FailsWith("too large"));
+}
+
+TEST(Buffer, ChargesItsBudgetAndGivesItBack) {
+  MemoryBudget budget(1 << 20);
+  {
+    Buffer buffer;
+    std::byte* const first = *buffer.Reserve(1000, budget);
+    EXPECT_GE(budget.used(), 1000);
+    EXPECT_EQ(*buffer.Reserve(10, budget), first);
+    EXPECT_THAT(Buffer().Reserve(2 << 20, budget), FailsWith("--memory-limit"));
+  }
+  EXPECT_EQ(budget.used(), 0);
+}
+
+}  // namespace
+}  // namespace feedline::engine

@@ -1,0 +1,99 @@
+import contextlib
+import ctypes
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from clients import CppClient, PythonClient
+from harness import EMULATOR, GPU_DAEMON, REAL_GPU, Daemon, picture
+
+
+def short_folder():
+    """pytest's own folders can be too long for a socket."""
+    return tempfile.TemporaryDirectory(prefix="feedline-", dir="/tmp")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def daemon():
+    """The one that pipelines use unless they are given an address."""
+    with short_folder() as folder:
+        started = Daemon(folder)
+        os.environ["FEEDLINE_ADDRESS"] = started.address
+        yield started
+        started.stop()
+
+
+@pytest.fixture
+def socket_folder():
+    with short_folder() as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def new_daemon():
+    with contextlib.ExitStack() as stack:
+
+        def start(*flags, **options):
+            started = Daemon(stack.enter_context(short_folder()), *flags, **options)
+            stack.callback(started.stop)
+            return started
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def gpu_daemon():
+    """A daemon with a GPU, which this process can use too."""
+    if not REAL_GPU:
+        if not EMULATOR.exists():
+            pytest.skip("built without the CUDA toolkit")
+        ctypes.CDLL(str(EMULATOR))  # From now on it is this process's libcuda.so.1.
+    with short_folder() as folder:
+        started = Daemon(folder, program=GPU_DAEMON)
+        yield started
+        started.stop()
+
+
+@pytest.fixture(params=[PythonClient, CppClient], ids=["python", "cpp"])
+def connect(request, tmp_path, daemon):
+    """Opens a pipeline in each of the two clients."""
+    with contextlib.ExitStack() as stack:
+
+        def open_pipeline(pipe, to=daemon):
+            handle, file = tempfile.mkstemp(dir=tmp_path)
+            os.close(handle)
+            pipe.serialize(filename=file)
+            client = request.param(file, to.address)
+            stack.callback(client.close)
+            return client
+
+        yield open_pipeline
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """22 JPEGs of many sizes and kinds, in 3 classes. Do not change it."""
+    root = tmp_path_factory.mktemp("dataset")
+    for index in range(22):
+        path = root / f"class{index // 8}" / f"{index:02}.jpg"
+        path.parent.mkdir(exist_ok=True)
+        image = picture(70 + 7 * index, 210 - 5 * index, index)
+        image.save(path, quality=90, subsampling=index % 3, progressive=index % 7 == 6)
+    return root
+
+
+@pytest.fixture(scope="session")
+def files(dataset):
+    return sorted(dataset.glob("*/*.jpg"))
+
+
+@pytest.fixture
+def damaged_dataset(dataset, tmp_path):
+    """A copy in which sample 5, class0/05.jpg, is cut short."""
+    root = Path(shutil.copytree(dataset, tmp_path / "damaged"))
+    victim = root / "class0/05.jpg"
+    victim.write_bytes(victim.read_bytes()[:3000])
+    return root

@@ -1,0 +1,167 @@
+// Device memory is a memfd, mapped with no access. Its IPC handle names the exporter's descriptor,
+// so it really crosses processes. Importers hold a shared lock on it, which their death drops.
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <cstring>
+#include <map>
+
+#include "common/unique_fd.h"
+#include "tests/emulator/machine.h"
+
+namespace emulator {
+namespace {
+
+constexpr size_t kPage = 4096;
+constexpr size_t kCapacity = size_t{4} << 30;  // Of one allocation.
+constexpr int kPoison = 0xCD;
+
+struct Handle {
+  pid_t pid;
+  int fd;
+  ino_t inode;
+  size_t size;
+  int gpu;
+};
+
+struct Allocation {
+  size_t size;
+  feedline::UniqueFd fd;
+  Handle handle;
+  int imports = 0;  // 0 if it is this process's own.
+};
+
+auto& device = *new std::map<const void*, Allocation>();
+auto& pinned = *new std::map<const void*, Allocation>();
+
+size_t Pages(size_t size) { return (size + kPage - 1) / kPage * kPage; }
+
+// Leaves an inaccessible page after the memory.
+void* Map(int fd, size_t size, int protection) {
+  void* address = mmap(nullptr, Pages(size) + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const int kind = fd >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
+  Require(mmap(address, Pages(size), protection, kind | MAP_FIXED, fd, 0) == address,
+          "the emulator needs memory");
+  return address;
+}
+
+void Unmap(std::map<const void*, Allocation>& from, void* address) {
+  munmap(address, Pages(from.at(address).size) + kPage);
+  from.erase(address);
+}
+
+bool Holds(const std::map<const void*, Allocation>& all, const void* address, size_t size) {
+  auto found = all.upper_bound(address);
+  if (found == all.begin()) return false;
+  --found;
+  return static_cast<const char*>(address) + size <=
+         static_cast<const char*>(found->first) + found->second.size;
+}
+
+std::string PathOf(const Handle& handle) {
+  return "/proc/" + std::to_string(handle.pid) + "/fd/" + std::to_string(handle.fd);
+}
+
+bool ExporterHolds(const Handle& handle) {
+  struct stat info {};
+  return stat(PathOf(handle).c_str(), &info) == 0 && info.st_ino == handle.inode;
+}
+
+void Protect(int protection) {
+  for (const auto& [address, allocation] : device) {
+    mprotect(const_cast<void*>(address), Pages(allocation.size), protection);
+  }
+}
+
+}  // namespace
+
+int Allocate(void** address, size_t size) {
+  Require(size > 0, "allocations are not empty");
+  if (size > kCapacity) return CUDA_ERROR_OUT_OF_MEMORY;
+  feedline::UniqueFd fd(memfd_create("emulated-gpu", MFD_CLOEXEC));
+  struct stat info {};
+  Require(ftruncate(fd.get(), static_cast<off_t>(Pages(size))) == 0 && fstat(fd.get(), &info) == 0,
+          "the emulator needs memory");
+  *address = Map(fd.get(), size, PROT_READ | PROT_WRITE);
+  std::memset(*address, kPoison, size);
+  mprotect(*address, Pages(size), PROT_NONE);
+  const Handle handle{getpid(), fd.get(), info.st_ino, size, CurrentGpu()};
+  device[*address] = {size, std::move(fd), handle};
+  return CUDA_SUCCESS;
+}
+
+void Free(void* address) {
+  Require(device.contains(address) && device[address].imports == 0,
+          "only the start of one's own allocation is freed");
+  Require(device[address].handle.gpu == CurrentGpu(), "memory is freed with its own GPU current");
+  Require(flock(device[address].fd.get(), LOCK_EX | LOCK_NB) == 0,
+          "memory is freed only after every importer has closed it");
+  Unmap(device, address);
+}
+
+void* AllocatePinned(size_t size) {
+  CurrentGpu();
+  void* address = Map(-1, size, PROT_READ | PROT_WRITE);
+  std::memset(address, kPoison, size);
+  pinned[address] = {size};
+  return address;
+}
+
+void FreePinned(void* address) {
+  Require(pinned.contains(address), "only pinned memory is freed as such");
+  Unmap(pinned, address);
+}
+
+void Export(void* address, char (&handle)[64]) {
+  Require(device.contains(address) && device[address].imports == 0,
+          "only the start of one's own device allocation is exported");
+  Require(device[address].size % (2 << 20) == 0, "exported allocations are multiples of 2 MiB");
+  std::memset(handle, 0, sizeof(handle));
+  std::memcpy(handle, &device[address].handle, sizeof(Handle));
+}
+
+int Import(void** address, const char (&handle)[64]) {
+  Handle source{};
+  std::memcpy(&source, handle, sizeof(source));
+  if (source.pid == getpid()) return CUDA_ERROR_INVALID_CONTEXT;
+  Require(source.gpu == CurrentGpu(), "memory is imported on the GPU that holds it");
+  for (auto& [known, allocation] : device) {
+    if (allocation.imports == 0 || allocation.handle.inode != source.inode) continue;
+    ++allocation.imports;
+    *address = const_cast<void*>(known);
+    return CUDA_SUCCESS;
+  }
+  feedline::UniqueFd fd(open(PathOf(source).c_str(), O_RDWR | O_CLOEXEC));
+  if (!fd || !ExporterHolds(source)) return CUDA_ERROR_INVALID_HANDLE;
+  flock(fd.get(), LOCK_SH);
+  *address = Map(fd.get(), source.size, PROT_NONE);
+  device[*address] = {source.size, std::move(fd), source, 1};
+  return CUDA_SUCCESS;
+}
+
+void CloseImport(void* address) {
+  Require(device.contains(address) && device[address].imports > 0, "only an import is closed");
+  if (--device[address].imports == 0) Unmap(device, address);
+}
+
+bool IsOnDevice(const void* address, size_t size) { return Holds(device, address, size); }
+
+bool IsPinned(const void* address, size_t size) { return Holds(pinned, address, size); }
+
+void OnDevice(const std::function<void()>& work) {
+  static int depth = 0;
+  if (depth++ == 0) {
+    Protect(PROT_READ | PROT_WRITE);
+    // Nothing says that an import survives its exporter.
+    for (const auto& [address, allocation] : device) {
+      if (allocation.imports == 0 || ExporterHolds(allocation.handle)) continue;
+      std::memset(const_cast<void*>(address), kPoison, allocation.size);
+    }
+  }
+  work();
+  if (--depth == 0) Protect(PROT_NONE);
+}
+
+}  // namespace emulator

@@ -1,0 +1,129 @@
+// The calls of the CUDA runtime that the daemon makes. Each is the driver's, with other types.
+#include <cstring>
+
+#include "tests/emulator/machine.h"
+#include "tests/emulator/prelude.h"
+
+using emulator::Enter;
+using emulator::Require;
+using emulator::Stream;
+
+namespace {
+
+cudaError_t Result(int code) { return static_cast<cudaError_t>(code); }
+
+bool Exists(int ordinal) { return ordinal >= 0 && ordinal < std::ssize(emulator::VisibleGpus()); }
+
+}  // namespace
+
+cudaError_t emulator::Launch(const cudaLaunchConfig_t& config, std::function<void(bool)> run) {
+  const auto lock = Enter();
+  const dim3 grid = config.gridDim;
+  const unsigned threads = config.blockDim.x * config.blockDim.y * config.blockDim.z;
+  if (threads == 0 || threads > 1024 || grid.x == 0 || grid.y == 0 || grid.z == 0 ||
+      grid.y > 65535 || grid.z > 65535) {
+    return cudaErrorInvalidConfiguration;
+  }
+  static bool reverse = false;  // Either order could hide a race that the other shows.
+  reverse = !reverse;
+  Stream::From(config.stream).Push([run = std::move(run), order = reverse] { run(order); });
+  return cudaSuccess;
+}
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+const char* cudaGetErrorString(cudaError_t error) {
+  const char* text = nullptr;
+  cuGetErrorString(static_cast<CUresult>(error), &text);
+  return text;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  if (!Exists(0)) return cudaErrorNoDevice;
+  *count = static_cast<int>(emulator::VisibleGpus().size());
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
+  if (!Exists(ordinal)) return cudaErrorInvalidDevice;
+  std::strcpy(properties->name, "Emulated GPU");
+  properties->uuid = emulator::UuidOf(emulator::VisibleGpus()[ordinal]);
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int ordinal) {
+  const auto lock = Enter();
+  if (!Exists(ordinal)) return cudaErrorInvalidDevice;
+  emulator::Contexts() = {emulator::VisibleGpus()[ordinal]};
+  return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void** address, size_t size) {
+  const auto lock = Enter();
+  return Result(emulator::Allocate(address, size));
+}
+
+cudaError_t cudaFree(void* address) {
+  return Result(cuMemFree(reinterpret_cast<CUdeviceptr>(address)));
+}
+
+cudaError_t cudaMallocHost(void** address, size_t size) {
+  const auto lock = Enter();
+  *address = emulator::AllocatePinned(size);
+  return cudaSuccess;
+}
+
+cudaError_t cudaFreeHost(void* address) {
+  const auto lock = Enter();
+  emulator::FreePinned(address);
+  return cudaSuccess;
+}
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* address) {
+  const auto lock = Enter();
+  emulator::Export(address, handle->reserved);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return Result(cuStreamCreate(stream, flags));
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) { return Result(cuStreamDestroy(stream)); }
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  const auto lock = Enter();
+  Stream::From(stream).Push(nullptr, *reinterpret_cast<emulator::Mark*>(event));
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  Require((flags & cudaEventBlockingSync) != 0, "the daemon's waits must not spin a core");
+  return Result(cuEventCreate(event, flags));
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) { return Result(cuEventDestroy(event)); }
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return Result(cuEventRecord(event, stream));
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return Result(cuEventSynchronize(event)); }
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  return cudaMemcpy2DAsync(to, size, from, size, size, 1, kind, stream);
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t height, cudaMemcpyKind kind,
+                              cudaStream_t stream) {
+  const auto lock = Enter();
+  Require(kind == cudaMemcpyDefault, "only cudaMemcpyDefault is emulated");
+  if (width > to_pitch || width > from_pitch) return cudaErrorInvalidPitchValue;
+  for (size_t row = 0; row < height; ++row) {
+    Stream::From(stream).PushCopy(static_cast<char*>(to) + row * to_pitch,
+                                  static_cast<const char*>(from) + row * from_pitch, width);
+  }
+  return cudaSuccess;
+}
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,176 @@
+// The CPU kernels against plain per-pixel code, on every instruction set that this machine has.
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <random>
+#include <set>
+
+#include "ops/image/resize_table.h"
+#include "ops/image/window_job.h"
+#include "ops/simd.h"
+
+namespace feedline::engine {
+namespace {
+
+using Bytes = std::vector<uint8_t>;
+
+void OnEachTarget(const std::function<void()>& test) {
+#if HWY_ARCH_X86
+  const int64_t supported = hwy::SupportedTargets();
+  for (const int64_t target : {HWY_SSSE3, HWY_AVX2, HWY_AVX3}) {
+    if ((supported & target) == 0) continue;
+    hwy::SetSupportedTargetsForTest(target);
+    ASSERT_EQ(SimdTargetName(), hwy::TargetName(target));
+    SCOPED_TRACE(SimdTargetName());
+    test();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+#else
+  test();
+#endif
+}
+
+class Random {
+ public:
+  int64_t Between(int64_t low, int64_t high) { return low + engine_() % (high - low + 1); }
+  bool Coin() { return Between(0, 1) == 1; }
+  // Exactly sized, so that ASan sees any read past the end.
+  Bytes Noise(size_t size) {
+    Bytes bytes(size);
+    for (uint8_t& byte : bytes) byte = engine_();
+    return bytes;
+  }
+
+ private:
+  std::mt19937 engine_{7};
+};
+
+template <typename Job>
+Bytes Result(Job job, bool per_pixel) {
+  Bytes out(job.out.Pixels() * job.out.channels * SizeOf(job.out_type), 0xAB);
+  job.output = out.data();
+  if (!per_pixel) job.RunOnCpu();
+  for (int64_t item = 0; per_pixel && item < job.Items(); ++item) job.Compute(item);
+  return out;
+}
+
+ResizeJob RandomResize(Random& random, Filter filter) {
+  ResizeJob job{.in_type = DType::kUint8, .out_type = DType::kUint8};
+  const int64_t channels = random.Between(1, 5);
+  job.in = {random.Between(1, 90), random.Between(1, 90), channels};
+  job.out = {random.Between(1, 90), random.Between(1, 90), channels};
+  const auto axis = [&](int64_t in, int64_t out) {
+    double start = static_cast<double>(random.Between(0, in - 1)) - 0.3;
+    auto end = static_cast<double>(in);
+    if (random.Coin()) std::swap(start, end);
+    return ResizeAxis::Map(start, end, out, filter, random.Between(0, 3) > 0);
+  };
+  job.y = axis(job.in.height, job.out.height);
+  job.x = axis(job.in.width, job.out.width);
+  return job;
+}
+
+// One output value of one pass of the fixed-point resize.
+uint8_t Filtered(const ResizeTable& table, int64_t index, const uint8_t* line, int64_t stride) {
+  int sum = 1 << (ResizeTable::kFractionBits - 1);
+  for (int tap = 0; tap < table.taps; ++tap) {
+    sum += table.fixed[index * table.pairs * 2 + tap] * line[(table.first[index] + tap) * stride];
+  }
+  return std::clamp(sum >> ResizeTable::kFractionBits, 0, 255);
+}
+
+Bytes ResizeInIntegers(const ResizeJob& job) {
+  ResizeTable rows;
+  ResizeTable columns;
+  rows.Build(job.y, job.in.height, job.out.height);
+  columns.Build(job.x, job.in.width, job.out.width);
+  const int64_t channels = job.in.channels;
+  Bytes line(job.in.width * channels);
+  Bytes out;
+  for (int64_t y = 0; y < job.out.height; ++y) {
+    for (int64_t i = 0; i < std::ssize(line); ++i) {
+      line[i] = Filtered(rows, y, static_cast<const uint8_t*>(job.input) + i, std::ssize(line));
+    }
+    for (int64_t i = 0; i < job.out.width * channels; ++i) {
+      out.push_back(Filtered(columns, i / channels, &line[i % channels], channels));
+    }
+  }
+  return out;
+}
+
+TEST(Resize, GivesTheSameBytesOnEveryTarget) {
+  OnEachTarget([] {
+    Random random;
+    for (int trial = 0; trial < 300; ++trial) {
+      ResizeJob job = RandomResize(random, static_cast<Filter>(trial % 6));
+      const Bytes input = random.Noise(job.in.Pixels() * job.in.channels);
+      job.input = input.data();
+      ASSERT_EQ(Result(job, false), ResizeInIntegers(job)) << "trial " << trial;
+    }
+  });
+}
+
+TEST(Resize, IsWithinOneLevelOfTheGpusArithmetic) {
+  Random random;
+  for (int trial = 0; trial < 150; ++trial) {
+    ResizeJob job = RandomResize(random, static_cast<Filter>(trial % 2));
+    job.in.planar = job.out.planar = random.Coin();
+    const Bytes input = random.Noise(job.in.Pixels() * job.in.channels);
+    job.input = input.data();
+    const Bytes fast = Result(job, false);
+    const Bytes direct = Result(job, true);
+    for (size_t i = 0; i < fast.size(); ++i) ASSERT_NEAR(fast[i], direct[i], 1) << "trial " << trial;
+  }
+}
+
+TEST(Resize, KeepsAFlatImageFlatAtAnyScale) {
+  for (const int64_t width : {1, 3, 1000, 20000}) {
+    for (int filter = 0; filter < 6; ++filter) {
+      const Bytes input(2 * width, 255);
+      const ResizeJob job{
+          input.data(), nullptr, DType::kUint8, DType::kUint8, {2, width, 1}, {5, 7, 1},
+          ResizeAxis::Map(0, 2, 5, static_cast<Filter>(filter), true),
+          ResizeAxis::Map(0, static_cast<double>(width), 7, static_cast<Filter>(filter), true)};
+      EXPECT_EQ(Result(job, false), Bytes(35, 255)) << width << " " << filter;
+    }
+  }
+}
+
+TEST(Window, EveryFastPathGivesThePlainCodesBytes) {
+  OnEachTarget([] {
+    Random random;
+    std::set<DType> vectorised;
+    for (int trial = 0; trial < 1500; ++trial) {
+      constexpr DType kOutputs[] = {DType::kFloat32, DType::kFloat16, DType::kUint8, DType::kInt16};
+      WindowJob job{.in_type = trial % 7 == 0 ? DType::kInt16 : DType::kUint8,
+                    .out_type = kOutputs[trial % 4]};
+      const int64_t channels = trial % 3 > 0 ? 3 : random.Between(1, 4);
+      job.in = {random.Between(1, 20), random.Between(1, 70), channels, trial % 5 == 0};
+      job.out = {random.Between(1, job.in.height), random.Between(1, job.in.width), channels,
+                 job.in.planar};
+      job.x = random.Between(0, job.in.width - job.out.width);
+      job.y = random.Between(0, job.in.height - job.out.height);
+      job.flip_x = random.Coin();
+      job.flip_y = random.Coin();
+      job.normalize = random.Between(0, 3) > 0;
+      if (job.normalize) {
+        job.out.planar = random.Coin();
+        job.out.channels += trial % 11 == 0 ? 1 : 0;
+        job.mean = {4, {123.675F, 116.28F, 103.53F, 7}};
+        job.scale = {4, {1 / 58.395F, 1 / 57.12F, 1 / 57.375F, 3}};
+        job.shift = 0.3F;
+        job.fill = {1, {9}};
+      }
+      const Bytes input = random.Noise(job.in.Pixels() * channels * SizeOf(job.in_type));
+      job.input = input.data();
+      Bytes expected = Result(job, true);
+      ASSERT_EQ(Result(job, false), expected) << "trial " << trial;
+      job.output = expected.data();
+      if (NormalizeRgb(job)) vectorised.insert(job.out_type);
+    }
+    EXPECT_EQ(vectorised.size(), SimdTargetName() == "SSSE3" ? 1 : 2);
+  });
+}
+
+}  // namespace
+}  // namespace feedline::engine

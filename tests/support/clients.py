@@ -1,0 +1,82 @@
+"""The Python and C++ clients behind one interface, so that one set of tests covers both."""
+
+import base64
+import itertools
+import json
+import os
+import subprocess
+import warnings
+
+import feedline
+from harness import BUILD, EMULATOR, REAL_GPU
+
+
+class PythonClient:
+    def __init__(self, file, address):
+        self._pipe = feedline.Pipeline.deserialize(filename=file, address=address)
+        self._kept = []
+        self.state = self._pipe.state_dict
+        self.load = self._pipe.load_state_dict
+        self.set_epoch = self._pipe.set_epoch
+        self.close = self._pipe.close
+
+    @staticmethod
+    def _describe(batch, tolerated=0):
+        return {
+            "epoch": batch.epoch,
+            "indices": batch.indices.tolist(),
+            "is_padding": batch.is_padding.tolist(),
+            "paths": batch.paths,
+            "tolerated": tolerated,
+            "outputs": [b"".join(a.tobytes() for a in output.as_cpu()) for output in batch],
+        }
+
+    def run(self):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", feedline.SampleWarning)
+            return self._describe(self._pipe.run(), len(caught))
+
+    def keep(self):
+        self._kept.append(self._pipe.run())
+        return self._describe(self._kept[-1])
+
+    def kept(self):
+        return [self._describe(batch) for batch in self._kept]
+
+    def loop(self, limit=None):
+        return [self._describe(batch) for batch in itertools.islice(self._pipe, limit)]
+
+    def length(self):
+        return len(self._pipe)
+
+
+class CppClient:
+    def __init__(self, file, address):
+        env = os.environ if REAL_GPU else os.environ | {"LD_LIBRARY_PATH": str(EMULATOR.parent)}
+        self.process = subprocess.Popen(
+            [BUILD / "tests/puppet", address, file],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=env,
+        )
+
+    def __getattr__(self, command):
+        def decode(fields):
+            if "outputs" in fields:
+                fields["outputs"] = [base64.b64decode(data) for data in fields["outputs"]]
+            return fields
+
+        def call(argument=None):
+            print(json.dumps([command, argument]), file=self.process.stdin, flush=True)
+            answer = json.loads(self.process.stdout.readline(), object_hook=decode)
+            if "error" in answer:
+                raise getattr(feedline, answer["error"])(answer["message"])
+            return answer["result"]
+
+        return call
+
+    def close(self):
+        if self.process.returncode is None:
+            self.process.communicate(timeout=30)
+            assert self.process.returncode == 0

@@ -1,0 +1,120 @@
+"""Daemons, pictures and one-line pipelines for the end-to-end tests.
+
+FEEDLINE_TEST_BUILD   the build folder; by default build/
+FEEDLINE_TEST_DAEMON  the daemon to test instead of that build's, such as a sanitized one
+FEEDLINE_TEST_DATA    public test images (docs/development.md); tests that need them skip without
+FEEDLINE_TEST_GPU     "real" to use this machine's GPU instead of the emulator
+"""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from feedline import Pipeline
+
+ROOT = Path(__file__).parents[2]
+BUILD = Path(os.environ.get("FEEDLINE_TEST_BUILD", ROOT / "build")).absolute()
+REAL_GPU = os.environ.get("FEEDLINE_TEST_GPU") == "real"
+CLI = BUILD / "bin/feedline"
+EMULATOR = BUILD / "emulator/libcuda.so.1"
+DAEMON = os.environ.get("FEEDLINE_TEST_DAEMON", BUILD / "bin/feedlined")
+GPU_DAEMON = (
+    DAEMON
+    if REAL_GPU or "FEEDLINE_TEST_DAEMON" in os.environ
+    else BUILD / "emulator/feedlined-emulated"
+)
+
+
+def public_data(name):
+    folder = os.environ.get("FEEDLINE_TEST_DATA")
+    if not folder:
+        pytest.skip("FEEDLINE_TEST_DATA does not name the public test images")
+    return Path(folder).absolute() / name
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+
+
+def cli(*args, **options):
+    return subprocess.run([CLI, *map(str, args)], capture_output=True, text=True, **options)
+
+
+class Daemon:
+    def __init__(self, folder, *flags, program=DAEMON, env=None):
+        self.path = Path(folder) / "socket"
+        self.address = f"unix:{self.path}"
+        self.log = Path(folder) / "log"
+        self._command = [program, "--listen", self.address, *map(str, flags)]
+        self._env = os.environ | (env or {})
+        self.start()
+
+    def start(self):
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(self._command, stderr=log, env=self._env)
+        wait_until(self._is_ready)
+
+    def _is_ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as side:
+            return side.connect_ex(f"{self.path}.fd") == 0
+
+    def status(self):
+        return json.loads(cli("status", "--json", "--address", self.address, check=True).stdout)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """Fails if the daemon crashed, or a sanitizer or the emulator found something."""
+        if self.process.returncode is None:
+            self.process.terminate()
+            assert self.process.wait(30) == 0, self.log.read_text(errors="replace")[-6000:]
+
+
+def picture(height, width, seed=0):
+    """Blobs of colour with some grain."""
+    random = np.random.default_rng(seed)
+    blobs = Image.fromarray(random.integers(0, 256, (5, 7, 3), np.uint8))
+    smooth = np.asarray(blobs.resize((width, height), Image.Resampling.BICUBIC))
+    grain = random.integers(-20, 21, (height, width, 1))
+    return Image.fromarray((smooth + grain).clip(0, 255).astype(np.uint8))
+
+
+def pillow(path, mode="RGB"):
+    with Image.open(path) as image:
+        return np.asarray(image.convert(mode))
+
+
+def build(define, batch_size=1, **settings):
+    pipe = Pipeline(batch_size, **settings)
+    with pipe:
+        outputs = define()
+        pipe.set_outputs(*(outputs if isinstance(outputs, tuple) else [outputs]))
+    return pipe
+
+
+def sample(define, **settings):
+    """The first sample of the first output."""
+    return build(define, **settings).run()[0].as_cpu().at(0)
+
+
+def epoch(pipe, output=0):
+    """One epoch's samples of an output."""
+    return [array for batch in pipe for array in batch[output].as_cpu()]
+
+
+def difference(a, b):
+    assert a.shape == b.shape
+    return np.abs(a.astype(np.float64) - b)

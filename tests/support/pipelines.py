@@ -1,0 +1,18 @@
+"""Small forms of the main job."""
+
+from feedline import fn, pipeline_def
+
+
+@pipeline_def(batch_size=4, seed=1)
+def train(root, device="cpu", size=48, decoder=None, **reader):
+    jpegs, labels = fn.readers.file(file_root=root, random_shuffle=True, name="Reader", **reader)
+    images = fn.decoders.image_random_crop(jpegs, device=device, name="Decoder", **decoder or {})
+    images = fn.resize(images, size=[size, size])
+    images = fn.crop_mirror_normalize(images, mirror=fn.random.coin_flip(), mean=128, std=64)
+    return images, labels
+
+
+@pipeline_def(batch_size=4)
+def decode(files, device="cpu", **arguments):
+    encoded, _ = fn.readers.file(files=files)
+    return fn.decoders.image(encoded, device=device, **arguments)
