@@ -68,11 +68,14 @@ class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
     return side_.Listen(SideSocketPath(path));
   }
 
-  bool RetireIfIdle(absl::Duration duration) override { return side_.StopAcceptingIfIdle(duration); }
+  bool RetireIfIdle(absl::Duration duration) override {
+    return side_.StopAcceptingIfIdle(duration);
+  }
 
  private:
   grpc::Status Stream(grpc::ServerContext* context, BatchStream* stream) override {
-    if (const absl::Status status = Guarded([&] { return Serve(*context, *stream); }); !status.ok()) {
+    if (const absl::Status status = Guarded([&] { return Serve(*context, *stream); });
+        !status.ok()) {
       spdlog::warn("refused a stream: {}", std::string(status.message()));
       v1::StreamResponse response;
       *response.mutable_error() = ToProto(status);

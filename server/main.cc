@@ -64,7 +64,8 @@ void Declare(CLI::App& app, Flags& flags) {
 absl::StatusOr<std::unique_ptr<SocketClaim>> ClaimUnlessServed(const std::string& path) {
   for (int attempt = 0;; ++attempt) {
     absl::StatusOr<std::unique_ptr<SocketClaim>> claim = SocketClaim::Take(path);
-    if (!absl::IsAlreadyExists(claim.status()) || attempt == 100 * 2 * kShutdownSeconds) return claim;
+    if (!absl::IsAlreadyExists(claim.status()) || attempt == 100 * 2 * kShutdownSeconds)
+      return claim;
     if (ConnectUnix(SideSocketPath(path), SOCK_SEQPACKET | SOCK_NONBLOCK)) return nullptr;
     absl::SleepFor(absl::Milliseconds(10));
   }

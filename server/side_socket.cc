@@ -102,7 +102,8 @@ void SideServer::Watch() {
       const absl::MutexLock lock(&mutex_);
       sessions.assign(sessions_.begin(), sessions_.end());
     }
-    for (const auto& [token, session] : sessions) watched.push_back({session->socket_.get(), POLLIN});
+    for (const auto& [token, session] : sessions)
+      watched.push_back({session->socket_.get(), POLLIN});
     if (poll(watched.data(), watched.size(), -1) < 0) continue;
     if (watched[0].revents != 0) return;
 

@@ -49,7 +49,8 @@ absl::Status EnsurePrivateFolder(const std::string& path) {
   }
   if (!S_ISDIR(info.st_mode) || info.st_uid != geteuid() || (info.st_mode & 0022) != 0) {
     return absl::PermissionDeniedError(
-        Quote(path) + " must be a folder that only you can write to; set FEEDLINE_RUNTIME_DIR to one");
+        Quote(path) +
+        " must be a folder that only you can write to; set FEEDLINE_RUNTIME_DIR to one");
   }
   return absl::OkStatus();
 }

@@ -50,7 +50,9 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Open(const v1::Open&
 }
 
 Subscription::Subscription(CompiledPipeline pipeline, Client client)
-    : pipeline_(std::move(pipeline)), client_(std::move(client)), next_(pipeline_.schedule.start()) {
+    : pipeline_(std::move(pipeline)),
+      client_(std::move(client)),
+      next_(pipeline_.schedule.start()) {
   status_.set_id(next_stream_id++);
   status_.set_client_pid(client_.session->pid());
   status_.set_batch_size(pipeline_.batch_size);

@@ -103,8 +103,9 @@ void ShowOperators(const std::string& address, const std::string& name) {
   for (const v1::OperatorSchema& op : response.operators()) {
     if (op.name() == name) return ShowOperator(op);
     if (!name.empty()) continue;
-    std::cout << absl::StrFormat("%-27s %-11s %s\n", op.name(), Devices(op),
-                                 op.doc().substr(0, std::min(op.doc().find(". "), op.doc().size() - 1) + 1));
+    std::cout << absl::StrFormat(
+        "%-27s %-11s %s\n", op.name(), Devices(op),
+        op.doc().substr(0, std::min(op.doc().find(". "), op.doc().size() - 1) + 1));
   }
   if (!name.empty()) throw Error("no operator \"" + name + "\"; `feedline ops` lists them");
 }
@@ -113,8 +114,9 @@ void ShowStatus(const std::string& address, bool as_json) {
   const internal::Connection connection(address);
   const auto status = connection.Call(&v1::Feedline::Stub::GetStatus);
   if (!as_json) return Print(connection.address(), status);
-  std::cout << ToJson(connection.address(), status).dump(2, ' ', false, Json::error_handler_t::replace)
-            << '\n';
+  std::cout
+      << ToJson(connection.address(), status).dump(2, ' ', false, Json::error_handler_t::replace)
+      << '\n';
 }
 
 }  // namespace feedline::cli

@@ -107,7 +107,8 @@ void WritePreview(const Batch& batch, const std::string& path) {
   std::vector<uint8_t> grid(height * width * 3, 255);
   for (int64_t i = 0; i < count; ++i) {
     const Thumbnail& thumbnail = thumbnails[i];
-    const int64_t corner = (i / columns * cell_height + kGap) * width + i % columns * cell_width + kGap;
+    const int64_t corner =
+        (i / columns * cell_height + kGap) * width + i % columns * cell_width + kGap;
     for (int64_t y = 0; y < thumbnail.height; ++y) {
       const float* row = &thumbnail.values[y * thumbnail.width * 3];
       std::transform(row, row + thumbnail.width * 3, &grid[(corner + y * width) * 3],

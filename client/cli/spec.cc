@@ -86,7 +86,8 @@ class SpecReader {
     for (const auto& entry : map) {
       const std::string& key = entry.first.Scalar();
       if (!seen.insert(key).second) Fail(entry.first, Quote(key) + " is given twice");
-      if (entry.second.IsNull() && key != "parameters") Fail(entry.first, Quote(key) + " has no value");
+      if (entry.second.IsNull() && key != "parameters")
+        Fail(entry.first, Quote(key) + " has no value");
       if (!allowed.empty() && std::count(allowed.begin(), allowed.end(), key) == 0) {
         Fail(entry.first, absl::StrCat("unknown key ", Quote(key), "; the keys are ",
                                        absl::StrJoin(allowed, ", ")));
@@ -149,7 +150,8 @@ class SpecReader {
     const std::string text = Text(node);
     const auto found = std::find(words.begin(), words.end(), text);
     if (found == words.end()) {
-      Fail(node, absl::StrCat("expected one of ", absl::StrJoin(words, ", "), ", got ", Quote(text)));
+      Fail(node,
+           absl::StrCat("expected one of ", absl::StrJoin(words, ", "), ", got ", Quote(text)));
     }
     return static_cast<Enum>(found - words.begin());
   }
@@ -159,12 +161,14 @@ class SpecReader {
       CheckKeys(map);
       for (const auto& entry : map) {
         const std::string& name = entry.first.Scalar();
-        const std::string value = overrides.contains(name) ? overrides.at(name) : Text(entry.second);
+        const std::string value =
+            overrides.contains(name) ? overrides.at(name) : Text(entry.second);
         parameters_[name] = value;
       }
     }
     for (const auto& [name, value] : overrides) {
-      if (!parameters_.contains(name)) throw Error(spec_.path_ + " has no parameter " + Quote(name));
+      if (!parameters_.contains(name))
+        throw Error(spec_.path_ + " has no parameter " + Quote(name));
     }
   }
 
@@ -189,7 +193,8 @@ class SpecReader {
     std::vector<Node> nodes;
     for (const std::string& name : Texts(names)) {
       const auto found = variables_.find(name);
-      if (found == variables_.end()) Fail(names, "no earlier operator has an output " + Quote(name));
+      if (found == variables_.end())
+        Fail(names, "no earlier operator has an output " + Quote(name));
       nodes.push_back(found->second);
     }
     return nodes;

@@ -75,7 +75,9 @@ def function(op: Schema) -> str:
     returns = "DataNode" if count == 1 else f"tuple[{', '.join(['DataNode'] * count)}]"
     body = [
         '"""' + "\n".join(doc) + '\n"""',
-        "arguments: dict[str, Any] = {" + ", ".join(f"{a['name']!r}: {a['name']}" for a in args) + "}",
+        "arguments: dict[str, Any] = {"
+        + ", ".join(f"{a['name']!r}: {a['name']}" for a in args)
+        + "}",
         f"op = _graph.Operator({op['name']!r}, inputs, arguments | unknown, device, name)",
         "return " + ", ".join(f"DataNode(op, {index})" for index in range(count)),
     ]
@@ -94,7 +96,9 @@ def write_functions(operators: list[Schema], folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for module, functions in modules.items():
-        imports = "".join(f"from feedline.fn import {m} as {m}\n" for m in modules if m and not module)
+        imports = "".join(
+            f"from feedline.fn import {m} as {m}\n" for m in modules if m and not module
+        )
         text = MODULE_HEADER + imports + "".join(f"\n\n{source}\n" for source in functions)
         (folder / f"{module or '__init__'}.py").write_text(text)
 

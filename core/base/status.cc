@@ -28,7 +28,8 @@ absl::Status SystemError(int error, const std::string& what) {
 std::string Quote(std::string_view text) {
   constexpr size_t kLongest = 4096;
   const std::string shown(text.substr(0, kLongest));
-  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(shown), text.size() > kLongest ? "...\"" : "\"");
+  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(shown),
+                      text.size() > kLongest ? "...\"" : "\"");
 }
 
 std::string FormatBytes(size_t bytes) {

@@ -9,11 +9,11 @@
 #include <string>
 #include <string_view>
 
-#define FEEDLINE_RETURN_IF_ERROR(expression)                      \
-  do {                                                            \
-    if (absl::Status result_ = (expression); !result_.ok()) {     \
-      return result_;                                             \
-    }                                                             \
+#define FEEDLINE_RETURN_IF_ERROR(expression)                  \
+  do {                                                        \
+    if (absl::Status result_ = (expression); !result_.ok()) { \
+      return result_;                                         \
+    }                                                         \
   } while (false)
 
 #define FEEDLINE_CONCAT_INNER(a, b) a##b

@@ -104,8 +104,8 @@ class RuntimeDevice final : public Device {
     FEEDLINE_RETURN_IF_ERROR(MakeCurrent());
     void* data = nullptr;
     const bool on_device = kind == MemoryKind::kDevice;
-    const std::string action =
-        absl::StrCat("allocate ", FormatBytes(bytes), on_device ? " on the GPU" : " of pinned memory");
+    const std::string action = absl::StrCat("allocate ", FormatBytes(bytes),
+                                            on_device ? " on the GPU" : " of pinned memory");
     FEEDLINE_RETURN_IF_ERROR(
         Check(on_device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes), action.c_str()));
     return std::make_unique<RuntimeMemory>(ordinal_, kind, data);

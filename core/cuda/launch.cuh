@@ -27,8 +27,8 @@ int LaunchJobs(const Job* jobs, int count, int64_t most_items, void* stream) {
   constexpr int64_t kMostBlocks = 1024;
   cudaLaunchConfig_t config{};
   config.blockDim = dim3(kThreads);
-  config.gridDim = dim3(std::clamp<int64_t>((most_items + kThreads - 1) / kThreads, 1, kMostBlocks),
-                        count);
+  config.gridDim =
+      dim3(std::clamp<int64_t>((most_items + kThreads - 1) / kThreads, 1, kMostBlocks), count);
   config.stream = static_cast<cudaStream_t>(stream);
   return cudaLaunchKernelEx(&config, ForEachItem<Job>, jobs);
 }

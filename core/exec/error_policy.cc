@@ -54,9 +54,9 @@ BatchResult RunWithPolicy(
                                 absl::StrCat(kMaxSubstitutes, " substitutes in a row failed")));
       }
       SampleId& sample = samples[row];
-      sample.index = RandomStream(MakeKey("substitute", {substitutes[row]++}), sample.epoch,
-                                  sample.position)
-                         .Below(dataset_size);
+      sample.index =
+          RandomStream(MakeKey("substitute", {substitutes[row]++}), sample.epoch, sample.position)
+              .Below(dataset_size);
       sample.is_padding |= policy == OnError::kSkip;
     }
   }

@@ -9,9 +9,12 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Plan& plan, Run
   const int64_t dataset_size = plan.readers.empty() ? 0 : plan.readers.front().dataset->size();
   std::unique_ptr<Executor> executor(
       new Executor(options.on_error, dataset_size, std::move(deliver)));
-  const LaneContext context{plan,           runtime,
-                            executor->share_, slots,
-                            options.device, options.max_batch_size,
+  const LaneContext context{plan,
+                            runtime,
+                            executor->share_,
+                            slots,
+                            options.device,
+                            options.max_batch_size,
                             executor->cancelled_};
   for (int i = 0; i < options.lanes; ++i) {
     FEEDLINE_ASSIGN(executor->lanes_.emplace_back(), Lane::Create(context));

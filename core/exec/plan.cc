@@ -52,8 +52,8 @@ void AssignColumns(Plan& plan) {
     const int data = graph.outputs[output];
     Plan::Column& column = keep(data);
     column.output = output;
-    column.in_slot = made_in[data]->on_host ? graph.data[data].spec.HasFixedShape()
-                                            : graph.data[data].on_gpu;
+    column.in_slot =
+        made_in[data]->on_host ? graph.data[data].spec.HasFixedShape() : graph.data[data].on_gpu;
   }
 }
 

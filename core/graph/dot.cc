@@ -8,8 +8,9 @@ namespace {
 
 // Graphviz reads backslashes and HTML entities inside quoted strings.
 std::string Escape(const std::string& text) {
-  return absl::StrReplaceAll(absl::Utf8SafeCHexEscape(text),
-                             {{"\\\"", "\\\""}, {"\\'", "'"}, {"\\\\", "\\\\"}, {"\\", "\\\\"}, {"&", "&amp;"}});
+  return absl::StrReplaceAll(
+      absl::Utf8SafeCHexEscape(text),
+      {{"\\\"", "\\\""}, {"\\'", "'"}, {"\\\\", "\\\\"}, {"\\", "\\\\"}, {"&", "&amp;"}});
 }
 
 void AppendEdge(const OpGraph& graph, int data, const std::string& target,

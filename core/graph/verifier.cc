@@ -34,9 +34,10 @@ struct Signature {
 absl::Status CheckArity(const OpGraph& graph, const OpGraph::OpNode& node, const Schema& schema) {
   const auto inputs = static_cast<int>(node.def.inputs.size());
   if (inputs < schema.min_inputs || inputs > schema.max_inputs) {
-    return Invalid("takes ", schema.min_inputs,
-                   schema.max_inputs > schema.min_inputs ? absl::StrCat(" to ", schema.max_inputs) : "",
-                   schema.max_inputs == 1 ? " input" : " inputs", ", got ", inputs);
+    return Invalid(
+        "takes ", schema.min_inputs,
+        schema.max_inputs > schema.min_inputs ? absl::StrCat(" to ", schema.max_inputs) : "",
+        schema.max_inputs == 1 ? " input" : " inputs", ", got ", inputs);
   }
   for (const int data : node.outputs) {
     if (const int64_t index = graph.data()[data].output; index >= schema.outputs) {

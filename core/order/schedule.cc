@@ -25,8 +25,8 @@ absl::StatusOr<OrderOptions> MergeOrders(const std::vector<NamedDataset>& reader
   for (const NamedDataset& reader : readers) {
     const OrderOptions& order = reader.dataset->order();
     const auto conflict = [&](const std::string& what) {
-      return Invalid("readers ", Quote(first.name), " and ", Quote(reader.name), " differ in ", what,
-                     "; a pipeline's readers advance together");
+      return Invalid("readers ", Quote(first.name), " and ", Quote(reader.name), " differ in ",
+                     what, "; a pipeline's readers advance together");
     };
     if (reader.dataset->size() != first.dataset->size()) {
       return conflict(
@@ -95,8 +95,9 @@ absl::StatusOr<Cursor> Schedule::Adopt(const Cursor& cursor) const {
                    " samples, but this one has ", start_.dataset_size);
   }
   if (cursor.dataset_fingerprint != start_.dataset_fingerprint) {
-    return Invalid("the checkpoint is for another dataset: the number of samples is the same, but "
-                   "their names, labels or order differ");
+    return Invalid(
+        "the checkpoint is for another dataset: the number of samples is the same, but "
+        "their names, labels or order differ");
   }
   if (cursor.epoch < 0 || cursor.epoch > kMaxEpoch) {
     return Invalid("the epoch must be from 0 to ", kMaxEpoch, ", got ", cursor.epoch);

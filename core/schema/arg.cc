@@ -198,10 +198,11 @@ absl::Status Arg::CheckCount(size_t count) const {
 
 absl::Status Arg::CheckNumber(double number) const {
   const auto is_chosen = [&](const Choice& choice) { return choice.number == number; };
-  const bool fits = type == ArgType::kFloat  ? any_float || std::isfinite(number)
-                    : type == ArgType::kInt  ? std::isfinite(number) && number == std::trunc(number)
-                    : type == ArgType::kBool ? number == 0 || number == 1
-                                             : std::any_of(choices.begin(), choices.end(), is_chosen);
+  const bool fits = type == ArgType::kFloat ? any_float || std::isfinite(number)
+                    : type == ArgType::kInt ? std::isfinite(number) && number == std::trunc(number)
+                    : type == ArgType::kBool
+                        ? number == 0 || number == 1
+                        : std::any_of(choices.begin(), choices.end(), is_chosen);
   if (!fits) return Mismatch(*this, number);
   if (range && (number < range->first || number > range->second)) {
     return Invalid("must be from ", range->first, " to ", range->second, ", got ", number);

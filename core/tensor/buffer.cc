@@ -8,10 +8,10 @@ absl::StatusOr<MemoryBudget::Charge> MemoryBudget::Take(size_t bytes) {
   size_t used = used_;
   do {
     if (bytes > limit_ - used) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          "needs ", FormatBytes(bytes), " of memory, but ", FormatBytes(limit_ - used),
-          " of the daemon's ", FormatBytes(limit_),
-          " are available; use smaller batches or raise --memory-limit"));
+      return absl::ResourceExhaustedError(
+          absl::StrCat("needs ", FormatBytes(bytes), " of memory, but ", FormatBytes(limit_ - used),
+                       " of the daemon's ", FormatBytes(limit_),
+                       " are available; use smaller batches or raise --memory-limit"));
     }
   } while (!used_.compare_exchange_weak(used, used + bytes));
   return Charge(this, Refund{bytes});

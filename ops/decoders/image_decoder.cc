@@ -116,10 +116,10 @@ bool RegisterDecoder(const char* name, const char* doc, std::vector<Arg> args,
                            "cache_batch_copy", "cache_debug"}) {
     args.push_back(Arg::Bool(flag).Ignored());
   }
-  for (const char* hint : {"device_memory_padding", "device_memory_padding_jpeg2k",
-                           "host_memory_padding", "host_memory_padding_jpeg2k",
-                           "preallocate_height_hint", "preallocate_width_hint", "cache_size",
-                           "cache_threshold"}) {
+  for (const char* hint :
+       {"device_memory_padding", "device_memory_padding_jpeg2k", "host_memory_padding",
+        "host_memory_padding_jpeg2k", "preallocate_height_hint", "preallocate_width_hint",
+        "cache_size", "cache_threshold"}) {
     args.push_back(Arg::Int(hint).Ignored());
   }
   return Register({.name = name,

@@ -110,7 +110,8 @@ class JpegReader final : public ImageReader {
   }
 
   absl::Status Failure() {
-    if (ran_out_) return BadData("bad JPEG: the file is truncated after ", encoded_.size(), " bytes");
+    if (ran_out_)
+      return BadData("bad JPEG: the file is truncated after ", encoded_.size(), " bytes");
     if (info_.input_scan_number > kMaxScans) return BadData("bad JPEG: over ", kMaxScans, " scans");
     char message[JMSG_LENGTH_MAX];
     errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message);

@@ -50,7 +50,8 @@ int Channels(PixelFormat format) {
 }
 
 int Channels(ColorSpace space, PixelFormat source) {
-  if (space == ColorSpace::kAnyData && source != PixelFormat::kInvertedCmyk) return Channels(source);
+  if (space == ColorSpace::kAnyData && source != PixelFormat::kInvertedCmyk)
+    return Channels(source);
   return space == ColorSpace::kGray ? 1 : 3;
 }
 
@@ -60,7 +61,9 @@ void ConvertRow(const uint8_t* from, PixelFormat format, uint8_t* to, ColorSpace
   if (format == PixelFormat::kInvertedCmyk) {
     const auto read = [=](int64_t i) {
       const int white = from[4 * i + 3];
-      const auto channel = [&](int c) { return white - ((255 - from[4 * i + c]) * white + 127) / 255; };
+      const auto channel = [&](int c) {
+        return white - ((255 - from[4 * i + c]) * white + 127) / 255;
+      };
       return Rgb{channel(0), channel(1), channel(2)};
     };
     WriteRow(read, to, space, pixels);
@@ -68,11 +71,17 @@ void ConvertRow(const uint8_t* from, PixelFormat format, uint8_t* to, ColorSpace
              (space == ColorSpace::kRgb && format == PixelFormat::kRgb)) {
     std::memcpy(to, from, pixels * step);
   } else if (step <= 2) {
-    WriteRow([=](int64_t i) { return Rgb{from[i * step], from[i * step], from[i * step]}; }, to,
-             space, pixels);
+    WriteRow(
+        [=](int64_t i) {
+          return Rgb{from[i * step], from[i * step], from[i * step]};
+        },
+        to, space, pixels);
   } else {
-    WriteRow([=](int64_t i) { return Rgb{from[i * step], from[i * step + 1], from[i * step + 2]}; },
-             to, space, pixels);
+    WriteRow(
+        [=](int64_t i) {
+          return Rgb{from[i * step], from[i * step + 1], from[i * step + 2]};
+        },
+        to, space, pixels);
   }
 }
 

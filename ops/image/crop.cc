@@ -76,7 +76,8 @@ class Crop final : public KernelOperator<WindowJob> {
     job.out = options_.out_layout.Geometry(shape);
     job.x = window.x;
     job.y = window.y;
-    FEEDLINE_ASSIGN(job.fill, ReadPerChannel(options_.fill, sample, job.out.channels, "fill_values"));
+    FEEDLINE_ASSIGN(job.fill,
+                    ReadPerChannel(options_.fill, sample, job.out.channels, "fill_values"));
     if (options_.normalization) {
       FEEDLINE_RETURN_IF_ERROR(DescribeNormalization(*options_.normalization, sample, job));
     }
@@ -121,7 +122,8 @@ OperatorOr MakeCrop(const OpContext& context, CropOptions options) {
   };
   static_assert(kVaries < 0, "std::min above must keep it");
   const int64_t channels = options.OutputChannels(in.channels);
-  FEEDLINE_RETURN_IF_ERROR(CheckPerChannel(options.fill.constant().size(), channels, "fill_values"));
+  FEEDLINE_RETURN_IF_ERROR(
+      CheckPerChannel(options.fill.constant().size(), channels, "fill_values"));
   TensorSpec output{
       options.dtype,
       options.out_layout.ShapeOf(extent(options.window.KnownHeight(in.height), in.height),
@@ -178,8 +180,8 @@ const bool kCropRegistered = Register({
     .name = "crop",
     .doc = "Cuts a window out of an image.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = Args({{Arg::DataType("dtype", "Type of the output; by default the input's.")},
-                  CommonArgs()}),
+    .args = Args(
+        {{Arg::DataType("dtype", "Type of the output; by default the input's.")}, CommonArgs()}),
     .create = CreateCrop,
 });
 
@@ -188,22 +190,23 @@ const bool kNormalizeRegistered = Register({
     .doc = "Crops, mirrors and transposes an image, and computes "
            "`(input - mean) * (scale / std) + shift` in float32.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = Args(
-        {{Arg::Float("mean", "One value, or one for each channel, in the input's units.")
-              .List(1, PerChannel::kMax)
-              .Default(0)
-              .PerSample(),
-          Arg::Float("std", "One value, or one for each channel, in the input's units.")
-              .List(1, PerChannel::kMax)
-              .Default(1)
-              .PerSample(),
-          Arg::Int("mirror", "Flips left to right unless 0.").Default(0).PerSample(),
-          Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"}),
-          Arg::String("output_layout", "CHW or HWC; empty keeps the input's.").Default(Strings{"CHW"}),
-          Arg::Float("scale", "Multiplies the result.").Default(1),
-          Arg::Float("shift", "Is added to the result.").Default(0),
-          Arg::Bool("pad_output", "Adds channels of `fill_values` up to a power of two.").Default(0)},
-         CommonArgs()}),
+    .args = Args({{Arg::Float("mean", "One value, or one for each channel, in the input's units.")
+                       .List(1, PerChannel::kMax)
+                       .Default(0)
+                       .PerSample(),
+                   Arg::Float("std", "One value, or one for each channel, in the input's units.")
+                       .List(1, PerChannel::kMax)
+                       .Default(1)
+                       .PerSample(),
+                   Arg::Int("mirror", "Flips left to right unless 0.").Default(0).PerSample(),
+                   Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"}),
+                   Arg::String("output_layout", "CHW or HWC; empty keeps the input's.")
+                       .Default(Strings{"CHW"}),
+                   Arg::Float("scale", "Multiplies the result.").Default(1),
+                   Arg::Float("shift", "Is added to the result.").Default(0),
+                   Arg::Bool("pad_output", "Adds channels of `fill_values` up to a power of two.")
+                       .Default(0)},
+                  CommonArgs()}),
     .create = CreateCropMirrorNormalize,
 });
 

@@ -43,8 +43,10 @@ absl::StatusOr<CropWindow> CropWindow::Create(const Arguments& args) {
 }
 
 CropWindow::CropWindow(const Arguments& args)
-    : axes_{Axis{args.PerSample(args.Has("crop") ? "crop" : "crop_h"), args.PerSample("crop_pos_y")},
-            Axis{args.PerSample(args.Has("crop") ? "crop" : "crop_w"), args.PerSample("crop_pos_x")}},
+    : axes_{Axis{args.PerSample(args.Has("crop") ? "crop" : "crop_h"),
+                 args.PerSample("crop_pos_y")},
+            Axis{args.PerSample(args.Has("crop") ? "crop" : "crop_w"),
+                 args.PerSample("crop_pos_x")}},
       truncate_(args.Bool("rounding")) {}
 
 int64_t CropWindow::Known(int axis, int64_t whole) const {
@@ -69,9 +71,9 @@ absl::StatusOr<Window> CropWindow::Choose(const Sample& sample, int64_t height,
 
 absl::Status CheckInside(const Window& window, int64_t height, int64_t width) {
   if (ImageGeometry{height, width}.Contains(window)) return absl::OkStatus();
-  return absl::OutOfRangeError(
-      absl::StrCat("a crop of height ", window.height, " and width ", window.width,
-                   " does not fit in an image of height ", height, " and width ", width));
+  return absl::OutOfRangeError(absl::StrCat("a crop of height ", window.height, " and width ",
+                                            window.width, " does not fit in an image of height ",
+                                            height, " and width ", width));
 }
 
 std::vector<Arg> RandomWindow::Args() {

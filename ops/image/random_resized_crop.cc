@@ -30,7 +30,8 @@ class RandomResizedCrop final : public KernelOperator<ResizeJob> {
       return Span{static_cast<double>(start), static_cast<double>(start + size), extent};
     };
     return resampler_.Describe(
-        sample, {span(window.y, window.height, height_), span(window.x, window.width, width_)}, job);
+        sample, {span(window.y, window.height, height_), span(window.x, window.width, width_)},
+        job);
   }
 
   const Resampler resampler_;
@@ -48,7 +49,8 @@ const bool kRegistered = Register({
                        .List(1, 2)
                        .Range(1, kMaxImageExtent)
                        .Required()},
-                  RandomWindow::Args(), Resampler::Args()}),
+                  RandomWindow::Args(),
+                  Resampler::Args()}),
     .create = RandomResizedCrop::Create,
 });
 

@@ -163,8 +163,10 @@ const bool kRegistered = Register({
         {{Extent("size", "Height and width, or one number for both.").List(1, 2),
           Extent("resize_x", "Width, in place of `size`.").Default(0),
           Extent("resize_y", "Height, in place of `size`.").Default(0),
-          Extent("resize_shorter", "Length of the shorter side, keeping the aspect ratio.").Default(0),
-          Extent("resize_longer", "Length of the longer side, keeping the aspect ratio.").Default(0),
+          Extent("resize_shorter", "Length of the shorter side, keeping the aspect ratio.")
+              .Default(0),
+          Extent("resize_longer", "Length of the longer side, keeping the aspect ratio.")
+              .Default(0),
           Arg::Word("mode", {"default", "stretch", "not_larger", "not_smaller"},
                     "`default` scales a side that is not given like the other, and `stretch` "
                     "leaves it alone. The other two keep the aspect ratio, and fit inside or "
@@ -176,7 +178,9 @@ const bool kRegistered = Register({
                     "Keeps the exact scale of a fractional size by adjusting the input region. "
                     "Pillow does not.")
               .Default(1),
-          Arg::Float("roi_start", "The (y, x) corner of the region to resize.").List(2, 2).PerSample(),
+          Arg::Float("roi_start", "The (y, x) corner of the region to resize.")
+              .List(2, 2)
+              .PerSample(),
           Arg::Float("roi_end", "The opposite corner.").List(2, 2).PerSample(),
           Arg::Bool("roi_relative", "The region is in shares of the image, not pixels.").Default(0),
           Arg::Float("resize_z").Default(0).OnlyDefault("volumes are not supported"),

@@ -28,7 +28,11 @@ struct ResizeAxis {
                           : filter == Filter::kCubic    ? 2 * stretch
                           : filter == Filter::kLanczos3 ? 3 * stretch
                                                         : stretch;
-    return {filter, start, step, radius, static_cast<float>(1 / stretch),
+    return {filter,
+            start,
+            step,
+            radius,
+            static_cast<float>(1 / stretch),
             static_cast<int>(std::ceil(2 * radius))};
   }
 

@@ -101,7 +101,7 @@ void Transpose(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t c
       hn::Vec<decltype(d)> v[16];
       hn::Vec<decltype(d)> next[16];
       for (int i = 0; i < 16; ++i) v[i] = hn::LoadU(d, from + (row + i) * from_stride + column);
-      // Each round rotates the bits of a byte's index by one; four swap row and column.
+        // Each round rotates the bits of a byte's index by one; four swap row and column.
 #pragma GCC unroll 4
       for (int round = 0; round < 4; ++round) {
         for (int i = 0; i < 8; ++i) {

@@ -16,7 +16,7 @@ struct ResizeTable {
   void Build(const ResizeAxis& axis, int64_t in_extent, int64_t out_extent);
 
   int taps = 0;
-  int pairs = 0;  // Half the taps, rounded up.
+  int pairs = 0;      // Half the taps, rounded up.
   int64_t begin = 0;  // The input pixels that are used.
   int64_t end = 0;
   std::vector<int32_t> first;

@@ -17,7 +17,8 @@ class RandomOperator final : public Operator {
     TensorSpec spec{args.DTypeOr("dtype", Distribution::kDefaultType)};
     const NumberArg shape = args.PerSample("shape");
     if (context.regular_inputs == 1) {
-      if (args.Has("shape")) return InArgument(Invalid("cannot be combined with an input"), "shape");
+      if (args.Has("shape"))
+        return InArgument(Invalid("cannot be combined with an input"), "shape");
       spec.shape = context.inputs[0].shape;
       spec.layout = context.inputs[0].layout;
     } else if (shape.is_constant()) {

@@ -20,7 +20,8 @@ class FileReader final : public Operator, public Dataset {
   absl::Status Run(CpuSample& sample) const override {
     const int64_t index = sample.id().index;
     FEEDLINE_ASSIGN(const InputFile file, files_.Open(Source(index)));
-    FEEDLINE_ASSIGN(std::byte* const content, sample.Allocate(0, {static_cast<int64_t>(file.size())}));
+    FEEDLINE_ASSIGN(std::byte* const content,
+                    sample.Allocate(0, {static_cast<int64_t>(file.size())}));
     FEEDLINE_ASSIGN(std::byte* const label, sample.Allocate(1, {1}));
     StoreFrom(listing_.label(index), label, DType::kInt32, 0);
     return file.Read(0, {content, file.size()});

@@ -47,9 +47,10 @@ absl::StatusOr<Folder> ReadFolder(const FileAccess& files, const std::string& pa
     if (entry == nullptr) break;
     if (entry->d_name[0] == '.') continue;
     // A broken link counts as a file, so that reading it reports it.
-    const bool is_folder = entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN
-                               ? fstatat(fd->get(), entry->d_name, &info, 0) == 0 && S_ISDIR(info.st_mode)
-                               : entry->d_type == DT_DIR;
+    const bool is_folder =
+        entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN
+            ? fstatat(fd->get(), entry->d_name, &info, 0) == 0 && S_ISDIR(info.st_mode)
+            : entry->d_type == DT_DIR;
     if (is_folder) {
       folder.folders.emplace_back(entry->d_name);
     } else if (Matches(filters.files, entry->d_name, filters.case_sensitive)) {
@@ -120,7 +121,8 @@ absl::StatusOr<FileListing> ListFolder(const FileAccess& files, const std::strin
   FileListing listing;
   int32_t label = 0;
   for (const std::string& name : top.folders) {
-    if (!filters.folders.empty() && !Matches(filters.folders, name, filters.case_sensitive)) continue;
+    if (!filters.folders.empty() && !Matches(filters.folders, name, filters.case_sensitive))
+      continue;
     std::set<FolderId> seen = {top.id};
     for (std::set<std::string> pending = {name}; !pending.empty();) {
       const std::string relative = pending.extract(pending.begin()).value();

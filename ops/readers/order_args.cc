@@ -31,11 +31,12 @@ std::vector<Arg> OrderArgs() {
 }
 
 absl::StatusOr<OrderOptions> ReadOrderOptions(const Arguments& args) {
-  const OrderOptions order{.shuffle = args.Bool("random_shuffle") || args.Bool("shuffle_after_epoch"),
-                           .shard_id = args.Int("shard_id"),
-                           .num_shards = args.Int("num_shards"),
-                           .shuffle_seed = args.Seed("shuffle_seed"),
-                           .seed = args.Seed("seed")};
+  const OrderOptions order{
+      .shuffle = args.Bool("random_shuffle") || args.Bool("shuffle_after_epoch"),
+      .shard_id = args.Int("shard_id"),
+      .num_shards = args.Int("num_shards"),
+      .shuffle_seed = args.Seed("shuffle_seed"),
+      .seed = args.Seed("seed")};
   if (order.shard_id >= order.num_shards) {
     return InArgument(
         Invalid("must be less than num_shards=", order.num_shards, ", got ", order.shard_id),

@@ -31,8 +31,10 @@ class Client : public ::testing::Test {
           .write(reinterpret_cast<const char*>(jpeg.data()), std::ssize(jpeg));
     }
     address_ = "unix:" + (folder_ / "socket").string();
-    const char* argv[] = {TEST_DAEMON, "--listen", address_.c_str(), "--log-level", "error", nullptr};
-    ASSERT_EQ(posix_spawn(&daemon_, argv[0], nullptr, nullptr, const_cast<char**>(argv), environ), 0);
+    const char* argv[] = {TEST_DAEMON,   "--listen", address_.c_str(),
+                          "--log-level", "error",    nullptr};
+    ASSERT_EQ(posix_spawn(&daemon_, argv[0], nullptr, nullptr, const_cast<char**>(argv), environ),
+              0);
     while (!ConnectUnix(SideSocketPath(folder_ / "socket"), SOCK_SEQPACKET)) {
       ASSERT_EQ(waitpid(daemon_, nullptr, WNOHANG), 0);
       std::this_thread::sleep_for(std::chrono::milliseconds(5));

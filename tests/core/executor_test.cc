@@ -62,10 +62,11 @@ class Harness final : SlotSource {
         {"count", "toy", Stage::kCpu, std::make_unique<Counter>(ragged, hook), {}, {0}});
     graph.data.push_back({graph.operators[0].op->Outputs()[0]});
     plan_ = Lower(std::move(graph));
-    executor_ = *Executor::Create(plan_, runtime_, *this, {4, 2, policy}, [this](BatchResult result) {
-      const absl::MutexLock lock(&mutex_);
-      results_.push_back(std::move(result));
-    });
+    executor_ =
+        *Executor::Create(plan_, runtime_, *this, {4, 2, policy}, [this](BatchResult result) {
+          const absl::MutexLock lock(&mutex_);
+          results_.push_back(std::move(result));
+        });
   }
 
   void Submit(int batches) {

@@ -71,7 +71,8 @@ TEST(Verifier, InfersTypeShapeAndLayout) {
 }
 
 TEST(Verifier, NamesTheOperatorAndArgumentAtFault) {
-  const absl::Status status = Check({Image(), After("image", "r", "resize", {{"sise", Ints{4}}})}).status();
+  const absl::Status status =
+      Check({Image(), After("image", "r", "resize", {{"sise", Ints{4}}})}).status();
   EXPECT_THAT(status, FailsWith("operator \"r\" (resize): argument \"sise\": no such argument; "
                                 "did you mean \"size\"?"));
   EXPECT_EQ(OperatorOf(status), "r");
@@ -124,7 +125,8 @@ TEST(Arg, ConvertsOnlyWithoutLoss) {
 
 TEST(Lowering, RunsALongChainInTwoRegisters) {
   std::vector<OpDef> defs = {Image()};
-  for (int i = 0; i < 10'000; ++i) defs.push_back(After(defs.back().name, std::to_string(i), "flip"));
+  for (int i = 0; i < 10'000; ++i)
+    defs.push_back(After(defs.back().name, std::to_string(i), "flip"));
   const Plan plan = Lower(*Check(defs));
   EXPECT_EQ(plan.passes.size(), 1);
   EXPECT_EQ(plan.registers, 2);

@@ -18,7 +18,10 @@ def test_run_prints_the_rate_of_each_epoch(dataset):
     result = cli("run", TRAIN, "--set", f"root={dataset}", "--epochs", 2, "--batch-size", 8)
     assert (result.returncode, result.stderr) == (0, "")
     assert "output 0: float32 [3, 224, 224] CHW" in result.stdout
-    assert re.findall(r"epoch (\d): 22 images in 3 batches, .* images/s", result.stdout) == ["0", "1"]
+    assert re.findall(r"epoch (\d): 22 images in 3 batches, .* images/s", result.stdout) == [
+        "0",
+        "1",
+    ]
 
 
 def test_run_draws_a_bar_on_a_terminal(dataset):

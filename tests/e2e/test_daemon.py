@@ -262,7 +262,10 @@ def test_mutated_pipelines_run_or_are_refused(message, dataset, new_daemon):
 def test_garbage_on_either_socket_disturbs_nobody(daemon, dataset):
     pipe = train(dataset)
     pipe.run()
-    for path, kind in [(daemon.path, socket.SOCK_STREAM), (f"{daemon.path}.fd", socket.SOCK_SEQPACKET)]:
+    for path, kind in [
+        (daemon.path, socket.SOCK_STREAM),
+        (f"{daemon.path}.fd", socket.SOCK_SEQPACKET),
+    ]:
         with socket.socket(socket.AF_UNIX, kind) as stranger:
             stranger.connect(str(path))
             stranger.send(b"GET / HTTP/1.1\r\n\r\n")

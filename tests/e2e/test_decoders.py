@@ -81,7 +81,9 @@ def assert_cropping_decoders_equal_decode_then_crop(paths):
         return (
             fn.decoders.image_crop(encoded, **where),
             fn.crop(whole, **where),
-            fn.resize(fn.decoders.image_random_crop(encoded, seed=3), size=64, interp_type="nearest"),
+            fn.resize(
+                fn.decoders.image_random_crop(encoded, seed=3), size=64, interp_type="nearest"
+            ),
             fn.random_resized_crop(whole, size=64, seed=3, interp_type="nearest"),
         )
 

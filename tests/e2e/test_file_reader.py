@@ -21,7 +21,9 @@ def reader(batch_size=100, address=None, **arguments):
 
 def read(**arguments):
     contents, labels = reader(**arguments).run()
-    return [(os.fsdecode(bytes(c)), int(label[0])) for c, label in zip(contents, labels, strict=True)]
+    return [
+        (os.fsdecode(bytes(c)), int(label[0])) for c, label in zip(contents, labels, strict=True)
+    ]
 
 
 def test_classes_are_numbered_as_torchvision_does(tmp_path):

@@ -66,7 +66,10 @@ def coin():
         (lambda x: fn.random_resized_crop(x, size=48, seed=1), 1),
         (lambda x: fn.crop(x, crop=[99, 50], out_of_bounds_policy="pad", fill_values=9), 0),
         (lambda x: fn.flip(x, horizontal=coin(), vertical=1), 0),
-        (lambda x: fn.crop_mirror_normalize(x, crop=60, mirror=coin(), mean=[9, 8, 7], std=58.4), 0),
+        (
+            lambda x: fn.crop_mirror_normalize(x, crop=60, mirror=coin(), mean=[9, 8, 7], std=58.4),
+            0,
+        ),
         (lambda x: fn.crop_mirror_normalize(x, std=7, dtype=types.FLOAT16, output_layout="HWC"), 0),
         (lambda x: fn.crop_mirror_normalize(x, mean=128, dtype=types.INT8, pad_output=True), 0),
         (lambda x: fn.cast(fn.crop_mirror_normalize(x, mean=99, std=0.4), dtype=types.INT8), 0),

@@ -50,7 +50,9 @@ def test_draws_depend_on_seeds_and_type_but_not_on_names_or_other_operators():
 
 
 def test_two_operators_draw_alike_only_with_equal_seeds():
-    a, b, c, d = build(lambda: tuple(fn.random.uniform(seed=s) for s in (None, None, 4, 4)), 8).run()
+    a, b, c, d = build(
+        lambda: tuple(fn.random.uniform(seed=s) for s in (None, None, 4, 4)), 8
+    ).run()
     assert not np.any(a.as_array() == b.as_array())
     np.testing.assert_array_equal(c, d)
 

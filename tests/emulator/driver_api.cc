@@ -136,7 +136,8 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) {
 CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned flags) {
   const auto lock = Enter();
   if (flags != CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS) return CUDA_ERROR_INVALID_VALUE;
-  return static_cast<CUresult>(emulator::Import(reinterpret_cast<void**>(address), handle.reserved));
+  return static_cast<CUresult>(
+      emulator::Import(reinterpret_cast<void**>(address), handle.reserved));
 }
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
@@ -153,7 +154,8 @@ CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cu
   const auto found = functions.find(name);
   *function = found != functions.end() ? found->second : nullptr;
   if (status != nullptr) {
-    *status = *function != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+    *status =
+        *function != nullptr ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   }
   return CUDA_SUCCESS;
 }

@@ -59,7 +59,8 @@ std::vector<int>& Contexts() {
 }
 
 int CurrentGpu() {
-  Require(!Contexts().empty(), "a thread must choose its GPU, or it would start a context on GPU 0");
+  Require(!Contexts().empty(),
+          "a thread must choose its GPU, or it would start a context on GPU 0");
   return Contexts().back();
 }
 

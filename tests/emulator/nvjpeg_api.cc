@@ -72,8 +72,9 @@ struct Picture {
             "a region of interest stays inside the image");
 
     const int marked = NVJPEG_BACKEND_HARDWARE - backend;
-    const bool swap = (params.format == NVJPEG_OUTPUT_BGRI) !=
-                      HasQuirk(backend == NVJPEG_BACKEND_HARDWARE ? "wrong-hardware" : "wrong-hybrid");
+    const bool swap =
+        (params.format == NVJPEG_OUTPUT_BGRI) !=
+        HasQuirk(backend == NVJPEG_BACKEND_HARDWARE ? "wrong-hardware" : "wrong-hybrid");
     pixels.clear();
     for (int y = 0; y < height; ++y) {
       const uint8_t* row = &rgb[(size_t{1} * (params.y + y) * jpeg.width + params.x) * 3];
@@ -94,7 +95,8 @@ struct Picture {
             "encoded bytes stay as they are until decoding has finished");
     for (int y = 0; y < height; ++y) {
       unsigned char* row = to.channel[0] + y * to.pitch[0];
-      as_garbage ? std::memset(row, 0xEE, row_bytes) : std::memcpy(row, &pixels[y * row_bytes], row_bytes);
+      as_garbage ? std::memset(row, 0xEE, row_bytes)
+                 : std::memcpy(row, &pixels[y * row_bytes], row_bytes);
     }
   }
 
@@ -154,7 +156,8 @@ nvjpegStatus_t nvjpegCreateEx(nvjpegBackend_t backend, nvjpegDevAllocator_t* /*d
                               nvjpegPinnedAllocator_t* /*pinned*/, unsigned /*flags*/,
                               nvjpegHandle_t* handle) {
   if (HasQuirk("no-nvjpeg")) return NVJPEG_STATUS_EXECUTION_FAILED;
-  if (backend == NVJPEG_BACKEND_HARDWARE && HasQuirk("no-engines")) return NVJPEG_STATUS_ARCH_MISMATCH;
+  if (backend == NVJPEG_BACKEND_HARDWARE && HasQuirk("no-engines"))
+    return NVJPEG_STATUS_ARCH_MISMATCH;
   Create(handle);
   (*handle)->backend = backend;
   return NVJPEG_STATUS_SUCCESS;
@@ -206,7 +209,8 @@ nvjpegStatus_t nvjpegJpegStreamParse(nvjpegHandle_t /*handle*/, const unsigned c
   stream->Use();
   Require(stream->busy.IsComplete(), "a bitstream handle is reused only after its transfer");
   stream->bytes = {data, length};
-  return stream->header.Read(stream->bytes, nullptr) ? NVJPEG_STATUS_SUCCESS : NVJPEG_STATUS_BAD_JPEG;
+  return stream->header.Read(stream->bytes, nullptr) ? NVJPEG_STATUS_SUCCESS
+                                                     : NVJPEG_STATUS_BAD_JPEG;
 }
 
 nvjpegStatus_t nvjpegDecodeParamsSetOutputFormat(nvjpegDecodeParams_t params,

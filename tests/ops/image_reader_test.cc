@@ -39,7 +39,8 @@ JpegRecipe RandomRecipe(std::mt19937& random) {
 }
 
 Bytes NoisePng(std::mt19937& random) {
-  png_image image{.version = PNG_IMAGE_VERSION, .width = 20, .height = 20, .format = PNG_FORMAT_RGB};
+  png_image image{
+      .version = PNG_IMAGE_VERSION, .width = 20, .height = 20, .format = PNG_FORMAT_RGB};
   Bytes pixels(1200);
   for (uint8_t& value : pixels) value = random();
   Bytes encoded(4096);
@@ -83,7 +84,8 @@ TEST(ImageReader, ACutFileFailsWhereverTheWindowLies) {
     // The last 20 bytes may hold no pixel.
     for (size_t size = 4; size < encoded.size() - 20; size += 3) {
       const Bytes cut(encoded.data(), encoded.data() + size);
-      ASSERT_THAT(Decode(cut, {0, 0, 2, 2}), FailsWith("truncated")) << size << " of " << encoded.size();
+      ASSERT_THAT(Decode(cut, {0, 0, 2, 2}), FailsWith("truncated"))
+          << size << " of " << encoded.size();
     }
   }
 }

@@ -119,7 +119,8 @@ TEST(Resize, IsWithinOneLevelOfTheGpusArithmetic) {
     job.input = input.data();
     const Bytes fast = Result(job, false);
     const Bytes direct = Result(job, true);
-    for (size_t i = 0; i < fast.size(); ++i) ASSERT_NEAR(fast[i], direct[i], 1) << "trial " << trial;
+    for (size_t i = 0; i < fast.size(); ++i)
+      ASSERT_NEAR(fast[i], direct[i], 1) << "trial " << trial;
   }
 }
 
@@ -128,7 +129,12 @@ TEST(Resize, KeepsAFlatImageFlatAtAnyScale) {
     for (int filter = 0; filter < 6; ++filter) {
       const Bytes input(2 * width, 255);
       const ResizeJob job{
-          input.data(), nullptr, DType::kUint8, DType::kUint8, {2, width, 1}, {5, 7, 1},
+          input.data(),
+          nullptr,
+          DType::kUint8,
+          DType::kUint8,
+          {2, width, 1},
+          {5, 7, 1},
           ResizeAxis::Map(0, 2, 5, static_cast<Filter>(filter), true),
           ResizeAxis::Map(0, static_cast<double>(width), 7, static_cast<Filter>(filter), true)};
       EXPECT_EQ(Result(job, false), Bytes(35, 255)) << width << " " << filter;

@@ -3,11 +3,13 @@
 FEEDLINE_TEST_BUILD   the build folder; by default build/
 FEEDLINE_TEST_DAEMON  the daemon to test instead of that build's, such as a sanitized one
 FEEDLINE_TEST_DATA    public test images (docs/development.md); tests that need them skip without
+FEEDLINE_TEST_WRAPPER a command to run each daemon under, such as compute-sanitizer
 FEEDLINE_TEST_GPU     "real" to use this machine's GPU instead of the emulator
 """
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -22,6 +24,7 @@ from feedline import Pipeline
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("FEEDLINE_TEST_BUILD", ROOT / "build")).absolute()
 REAL_GPU = os.environ.get("FEEDLINE_TEST_GPU") == "real"
+WRAPPER = os.environ.get("FEEDLINE_TEST_WRAPPER", "").split()
 CLI = BUILD / "bin/feedline"
 EMULATOR = BUILD / "emulator/libcuda.so.1"
 DAEMON = os.environ.get("FEEDLINE_TEST_DAEMON", BUILD / "bin/feedlined")
@@ -55,13 +58,13 @@ class Daemon:
         self.path = Path(folder) / "socket"
         self.address = f"unix:{self.path}"
         self.log = Path(folder) / "log"
-        self._command = [program, "--listen", self.address, *map(str, flags)]
+        self._command = [*WRAPPER, program, "--listen", self.address, *map(str, flags)]
         self._env = os.environ | (env or {})
         self.start()
 
     def start(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self._command, stderr=log, env=self._env)
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log, env=self._env)
         wait_until(self._is_ready)
 
     def _is_ready(self):
@@ -79,7 +82,8 @@ class Daemon:
     def stop(self):
         """Fails if the daemon crashed, or a sanitizer or the emulator found something."""
         if self.process.returncode is None:
-            self.process.terminate()
+            wrapped = WRAPPER and self.process.poll() is None
+            os.kill(self.status()["pid"], signal.SIGTERM) if wrapped else self.process.terminate()
             assert self.process.wait(30) == 0, self.log.read_text(errors="replace")[-6000:]
 
 

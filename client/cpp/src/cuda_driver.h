@@ -50,7 +50,8 @@ struct CudaDriver {
     void* const library = require(dlopen("libcuda.so.1", RTLD_NOW));
     CudaDriver driver;
 #define FEEDLINE_RESOLVE(name) \
-  driver.name = reinterpret_cast<decltype(driver.name)>(require(dlsym(library, FEEDLINE_QUOTE(name))));
+  driver.name =                \
+      reinterpret_cast<decltype(driver.name)>(require(dlsym(library, FEEDLINE_QUOTE(name))));
     FEEDLINE_DRIVER_FUNCTIONS(FEEDLINE_RESOLVE)
 #undef FEEDLINE_RESOLVE
     driver.Check(driver.cuInit(0), "the pipeline needs a GPU, but CUDA does not start");

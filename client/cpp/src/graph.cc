@@ -73,8 +73,8 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
 
   static std::string Word(const v1::Operator& op, const std::string& name, const Value& value) {
     const auto* untyped = std::get_if<Untyped>(&value.content);
-    const auto* words =
-        untyped != nullptr ? &untyped->items : std::get_if<std::vector<std::string>>(&value.content);
+    const auto* words = untyped != nullptr ? &untyped->items
+                                           : std::get_if<std::vector<std::string>>(&value.content);
     if (words == nullptr || words->size() != 1) {
       throw Error(op.type() + ": " + name + " must be a string", op.name(), name);
     }
@@ -96,9 +96,13 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
 
 }  // namespace internal
 
-Node Node::gpu() const { return graph_->IsOnGpu(*this) ? *this : graph_->Add("to_gpu", {*this}, {}); }
+Node Node::gpu() const {
+  return graph_->IsOnGpu(*this) ? *this : graph_->Add("to_gpu", {*this}, {});
+}
 
-Node Node::cpu() const { return graph_->IsOnGpu(*this) ? graph_->Add("to_cpu", {*this}, {}) : *this; }
+Node Node::cpu() const {
+  return graph_->IsOnGpu(*this) ? graph_->Add("to_cpu", {*this}, {}) : *this;
+}
 
 std::string Node::name() const { return graph_->entries[operator_].message.name(); }
 

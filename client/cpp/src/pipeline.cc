@@ -23,7 +23,8 @@ struct Pipeline::State {
         owner = getpid();
         info = stream->info();
       }
-      if (target && !google::protobuf::util::MessageDifferencer::Equals(*target, stream->cursor())) {
+      if (target &&
+          !google::protobuf::util::MessageDifferencer::Equals(*target, stream->cursor())) {
         refusal = stream->Seek(*target);
       }
       if (!refusal) return action(*stream);
@@ -110,7 +111,8 @@ std::string Pipeline::ToDot() const {
 
 Batch Pipeline::Run() {
   State& state = *state_;
-  auto outcome = state.WithStream(state.cursor, [](internal::Stream& stream) { return stream.Next(); });
+  auto outcome =
+      state.WithStream(state.cursor, [](internal::Stream& stream) { return stream.Next(); });
   state.cursor = state.stream->cursor();
   state.loaded_epoch.reset();
   if (state.cursor->position() == 0) state.in_loop = false;

@@ -46,7 +46,8 @@ class Stream::Mapping {
  public:
   Mapping(const UniqueFd& fd, size_t size)
       : data_(mmap(nullptr, size, PROT_READ, MAP_SHARED, fd.get(), 0)), size_(size) {
-    if (data_ == MAP_FAILED) throw Error(std::string("cannot map a batch: ") + std::strerror(errno));
+    if (data_ == MAP_FAILED)
+      throw Error(std::string("cannot map a batch: ") + std::strerror(errno));
   }
   Mapping(const Mapping&) = delete;
   ~Mapping() { munmap(data_, size_); }

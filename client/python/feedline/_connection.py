@@ -35,7 +35,9 @@ _Error = TypeVar("_Error", bound=Error)
 
 
 def to_exception(error: service_pb2.Error, kind: type[_Error]) -> _Error:
-    return kind(error.message.decode(errors="backslashreplace"), error.operator_name, error.argument)
+    return kind(
+        error.message.decode(errors="backslashreplace"), error.operator_name, error.argument
+    )
 
 
 def _own_address() -> str:
@@ -149,7 +151,9 @@ class Connection:
                 _start_own_daemon()
         else:
             side, token = self._greet(path)
-        _, user, _ = struct.unpack("iII", side.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        _, user, _ = struct.unpack(
+            "iII", side.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        )
         if user != os.geteuid():
             side.close()
             raise DaemonUnavailable(

@@ -56,7 +56,9 @@ class Stream:
             working_directory=os.fsencode(folder),
         )
         self._gpu: _cuda.Gpu | None = None
-        if any(o.device == graph_pb2.DEVICE_MIXED or o.type == "to_gpu" for o in pipeline.operators):
+        if any(
+            o.device == graph_pb2.DEVICE_MIXED or o.type == "to_gpu" for o in pipeline.operators
+        ):
             self._gpu = _cuda.Gpu(pipeline.device_id)
             # Before the side socket closes, which tells the daemon that it may free the slots.
             self._connection.resources.callback(self._gpu.close)
@@ -149,7 +151,9 @@ class Stream:
             flat: npt.NDArray[Any]
             if may_lease and size > _ALWAYS_COPY_BYTES:
                 owners = (mapping, lease)
-                flat = tensors.array_at(mapping.ctypes.data, (count,), dtype, owners, writable=False)
+                flat = tensors.array_at(
+                    mapping.ctypes.data, (count,), dtype, owners, writable=False
+                )
             else:
                 flat = mapping[:size].copy().view(dtype)
             outputs.append(tensors.TensorListCPU(flat, shapes, info.layout))

@@ -86,7 +86,9 @@ class Pipeline:
             return
         choices = _CHOICES.get(setting)
         try:
-            setattr(self._message, setting, choices.index(value) if choices else operator.index(value))
+            setattr(
+                self._message, setting, choices.index(value) if choices else operator.index(value)
+            )
         except (TypeError, ValueError):
             expected = f"one of {choices}" if choices else "an integer in range"
             raise GraphError(f"{setting} must be {expected}, got {value!r}", "", setting) from None

@@ -28,7 +28,12 @@ def array_at(
     address: int, shape: Shape, dtype: np.dtype[Any], owner: object, *, writable: bool
 ) -> npt.NDArray[Any]:
     """An array over memory that `owner` keeps alive. Every view of it keeps `owner` alive."""
-    interface = {"version": 3, "data": (address, not writable), "shape": shape, "typestr": dtype.str}
+    interface = {
+        "version": 3,
+        "data": (address, not writable),
+        "shape": shape,
+        "typestr": dtype.str,
+    }
     return np.asarray(_ForeignMemory(interface, owner))
 
 

@@ -13,9 +13,9 @@ absl::Status WorkerDecoder::DecodeHybrid(const NvjpegHandle& nvjpeg, Backend bac
   const bool on_gpu = backend == Backend::kGpuHybrid;
   std::unique_ptr<HybridDecoder>& decoder = on_gpu ? gpu_hybrid_ : hybrid_;
   if (decoder == nullptr) {
-    FEEDLINE_ASSIGN(decoder,
-                    HybridDecoder::Create(
-                        nvjpeg, on_gpu ? NVJPEG_BACKEND_GPU_HYBRID : NVJPEG_BACKEND_HYBRID, *stream_));
+    FEEDLINE_ASSIGN(
+        decoder, HybridDecoder::Create(
+                     nvjpeg, on_gpu ? NVJPEG_BACKEND_GPU_HYBRID : NVJPEG_BACKEND_HYBRID, *stream_));
   }
   return decoder->Decode(image);
 }

@@ -56,7 +56,9 @@ class GpuBackends {
 
   absl::Status Check(Backend backend);
   void AddReport(Backend backend, const absl::Status& status);
-  cuda::DecoderReport& Report(Backend backend) const { return *reports_[static_cast<int>(backend)]; }
+  cuda::DecoderReport& Report(Backend backend) const {
+    return *reports_[static_cast<int>(backend)];
+  }
 
   cuda::Device& device_;
   absl::once_flag checked_;

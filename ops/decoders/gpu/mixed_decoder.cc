@@ -70,7 +70,8 @@ class MixedDecoder final : public Launcher {
   Backend ThreadBackend(const GpuImage& image) const {
     if (!SuitsNvjpeg(image)) return Backend::kHost;
     const Window& window = image.options.window;
-    if (!image.header.is_progressive && window.height * window.width > options_.gpu_huffman_pixels &&
+    if (!image.header.is_progressive &&
+        window.height * window.width > options_.gpu_huffman_pixels &&
         backends_.IsUsable(Backend::kGpuHybrid)) {
       return Backend::kGpuHybrid;
     }

@@ -22,7 +22,8 @@ absl::StatusOr<NvjpegHandle> NvjpegHandle::Create(nvjpegBackend_t backend) {
   // Strict, so that damaged files go to libjpeg-turbo and get its verdict.
   constexpr unsigned kFlags =
       (NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION) | (NVJPEG_FLAGS_BITSTREAM_STRICT);
-  FEEDLINE_ASSIGN(auto handle, NewNvjpeg(api->Destroy, api->CreateEx, backend, nullptr, nullptr, kFlags));
+  FEEDLINE_ASSIGN(auto handle,
+                  NewNvjpeg(api->Destroy, api->CreateEx, backend, nullptr, nullptr, kFlags));
   if (backend == NVJPEG_BACKEND_HARDWARE) {
     unsigned engines = 0;
     unsigned cores = 0;
@@ -93,9 +94,10 @@ absl::Status HybridDecoder::Decode(const GpuImage& image) {
 
   FEEDLINE_RETURN_IF_ERROR(page.parsed.Parse(image));
   int unsupported = 1;
-  FEEDLINE_RETURN_IF_ERROR(CheckNvjpeg(api.DecoderJpegSupported(decoder_.get(), page.parsed.stream(),
-                                                                page.parsed.params(), &unsupported),
-                                       "examine the image"));
+  FEEDLINE_RETURN_IF_ERROR(
+      CheckNvjpeg(api.DecoderJpegSupported(decoder_.get(), page.parsed.stream(),
+                                           page.parsed.params(), &unsupported),
+                  "examine the image"));
   if (unsupported != 0) return CheckNvjpeg(NVJPEG_STATUS_JPEG_NOT_SUPPORTED, "decode");
   FEEDLINE_RETURN_IF_ERROR(
       CheckNvjpeg(api.StateAttachPinnedBuffer(state, page.pinned.get()), "attach a buffer"));
@@ -189,10 +191,10 @@ absl::Status HardwareDecoder::Submit(std::span<const Item> items, std::byte* scr
     api.DecodeBatchedPreAllocate(handle, state_.get(), count, 640, 640, NVJPEG_CSS_444, format);
     preallocated_ = items.size();
   }
-  const absl::Status status = CheckNvjpeg(
-      api.DecodeBatchedEx(handle, state_.get(), data.data(), lengths.data(), destinations.data(),
-                          params.data(), cuda::Native(*stream_)),
-      "decode a batch");
+  const absl::Status status =
+      CheckNvjpeg(api.DecodeBatchedEx(handle, state_.get(), data.data(), lengths.data(),
+                                      destinations.data(), params.data(), cuda::Native(*stream_)),
+                  "decode a batch");
 
   absl::Status cuda_status;
   for (const auto& [index, image, offset] : items) {

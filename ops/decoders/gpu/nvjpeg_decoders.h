@@ -2,8 +2,8 @@
 // made. None is thread-safe, except that threads may share an NvjpegHandle.
 #pragma once
 
-#include <optional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -73,7 +73,10 @@ class HybridDecoder {
 
   HybridDecoder(const NvjpegHandle& nvjpeg, cuda::Stream& stream,
                 NvjpegOwner<nvjpegJpegDecoder_t> decoder, NvjpegOwner<nvjpegBufferDevice_t> buffer)
-      : nvjpeg_(nvjpeg), stream_(stream), decoder_(std::move(decoder)), buffer_(std::move(buffer)) {}
+      : nvjpeg_(nvjpeg),
+        stream_(stream),
+        decoder_(std::move(decoder)),
+        buffer_(std::move(buffer)) {}
 
   const NvjpegHandle& nvjpeg_;
   cuda::Stream& stream_;

@@ -11,8 +11,8 @@ absl::StatusOr<const NvjpegLibrary*> LoadOnce() {
   static NvjpegLibrary library;
   void* const handle = dlopen("libnvjpeg.so.13", RTLD_NOW);
   if (handle == nullptr) return absl::UnavailableError(dlerror());
-#define FEEDLINE_RESOLVE(name)                                                               \
-  library.name = reinterpret_cast<decltype(library.name)>(dlsym(handle, "nvjpeg" #name));    \
+#define FEEDLINE_RESOLVE(name)                                                            \
+  library.name = reinterpret_cast<decltype(library.name)>(dlsym(handle, "nvjpeg" #name)); \
   if (library.name == nullptr) return absl::UnavailableError(dlerror());
   FEEDLINE_NVJPEG_FUNCTIONS(FEEDLINE_RESOLVE)
 #undef FEEDLINE_RESOLVE
@@ -28,10 +28,17 @@ absl::StatusOr<const NvjpegLibrary*> NvjpegLibrary::Load() {
 
 absl::Status CheckNvjpeg(nvjpegStatus_t status, const char* action) {
   if (status == NVJPEG_STATUS_SUCCESS) return absl::OkStatus();
-  constexpr std::array<const char*, 11> kReasons = {
-      "",          "not initialised",  "invalid parameter",      "bad JPEG",       "JPEG not supported",
-      "no memory", "execution failed", "not on this GPU", "internal error", "not implemented",
-      "incomplete bitstream"};
+  constexpr std::array<const char*, 11> kReasons = {"",
+                                                    "not initialised",
+                                                    "invalid parameter",
+                                                    "bad JPEG",
+                                                    "JPEG not supported",
+                                                    "no memory",
+                                                    "execution failed",
+                                                    "not on this GPU",
+                                                    "internal error",
+                                                    "not implemented",
+                                                    "incomplete bitstream"};
   const auto number = static_cast<size_t>(status);
   return {status == NVJPEG_STATUS_ALLOCATOR_FAILURE ? absl::StatusCode::kResourceExhausted
                                                     : absl::StatusCode::kAborted,

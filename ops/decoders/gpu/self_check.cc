@@ -65,8 +65,8 @@ absl::Status Compare(std::span<const uint8_t> expected, const std::byte* actual)
   const double mean = total / static_cast<double>(expected.size());
   if (mean <= kMostMeanError && most <= kMostError) return absl::OkStatus();
   return absl::InternalError(absl::StrFormat(
-      "its test picture differs from libjpeg-turbo's by %.1f levels on average and %d at most", mean,
-      most));
+      "its test picture differs from libjpeg-turbo's by %.1f levels on average and %d at most",
+      mean, most));
 }
 
 }  // namespace

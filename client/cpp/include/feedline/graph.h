@@ -63,11 +63,9 @@ struct Untyped {
 struct Value {
   // NOLINTBEGIN(google-explicit-constructor): arguments are written as literals.
   template <typename T>
-  requires std::is_arithmetic_v<T>
-  Value(T number) : Value(std::vector<T>{number}) {}
+  requires std::is_arithmetic_v<T> Value(T number) : Value(std::vector<T>{number}) {}
   template <typename T>
-  requires std::is_arithmetic_v<T>
-  Value(const std::vector<T>& numbers)
+  requires std::is_arithmetic_v<T> Value(const std::vector<T>& numbers)
       : content(std::vector<std::conditional_t<std::is_integral_v<T>, int64_t, double>>(
             numbers.begin(), numbers.end())) {}
   Value(std::initializer_list<double> numbers) : content(std::vector<double>(numbers)) {}

@@ -1,0 +1,140 @@
+"""Runs Feedline and its peers in turn on the same files and cores. See docs/performance.md."""
+
+import argparse
+import itertools
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "support"))
+from harness import Daemon
+
+CPU_TARGET = 1.6  # Times DALI, on the training pipeline.
+GPU_TARGET = 2.0  # Times the better peer.
+MEMORY_TARGET_MIB = 512  # Of the daemon, with one client at batch 64.
+
+
+def contenders(options):
+    """Each loader's interpreter, and the settings to try it at."""
+    cores = len(os.sched_getaffinity(0))
+    found = {"feedline": (sys.executable, [{"prefetch": 4 if options.gpu else 2}])}
+    if options.dali and not options.gpu:
+        choices = itertools.product((cores, 2 * cores), (True, False))
+        found["dali"] = (options.dali, [{"threads": t, "dynamic": d} for t, d in choices])
+    if options.torch:
+        choices = [{"workers": cores, "pillow": pillow} for pillow in (True, False)]
+        found["dataloader"] = (options.torch, choices)
+    if options.torch and options.gpu:
+        found["torchvision_cuda"] = (options.torch, [{"workers": min(4, cores)}])
+    return found
+
+
+def copy_files(source, target, count):
+    """Distinct files, so that every loader meets each of them for the first time."""
+    originals = sorted(p for p in source.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
+    if not originals:
+        sys.exit(f"no JPEGs in {source}")
+    for index, original in zip(range(count), itertools.cycle(originals)):
+        folder = target / f"{index % 100:02}"
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(original, folder / f"{index:07}.jpg")
+    os.sync()  # Or writing them back would take CPU time from the first loader.
+    return len(originals)
+
+
+def measure(name, python, arguments, scratch):
+    daemon = Daemon(scratch) if name == "feedline" else None
+    try:
+        request = json.dumps([name, arguments, [daemon.process.pid] if daemon else []])
+        env = os.environ | ({"FEEDLINE_ADDRESS": daemon.address} if daemon else {})
+        command = [python, Path(__file__).with_name("measure.py"), request]
+        result = json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
+        if daemon:
+            status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+            result["peak_mib"] = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+            result["status"] = daemon.status()
+        return result
+    finally:
+        if daemon:
+            daemon.stop()
+
+
+def compare(options, work, root, scratch):
+    """Returns each loader's median results at its best settings."""
+    common = {"root": str(root), "work": work, "batch_size": options.batch_size, "gpu": options.gpu}
+    runs = {}
+    for _ in range(options.rounds):
+        for name, (python, choices) in contenders(options).items():
+            for settings in choices:
+                label = " ".join(f"{key}={value}" for key, value in settings.items())
+                result = measure(name, python, common | settings, scratch)
+                runs.setdefault((name, label), []).append(result)
+                print(f"  {work} {name} {label}: {result['rate']:.0f}", file=sys.stderr)
+    best = {}
+    for (name, label), results in runs.items():
+        row = results[-1] | {"settings": label}
+        for key in row.keys() & {"rate", "cpu_us", "peak_mib"}:
+            row[key] = (max if key == "peak_mib" else statistics.median)(r[key] for r in results)
+        if row["rate"] > best.get(name, {"rate": 0})["rate"]:
+            best[name] = row
+    return best
+
+
+def report(options, work, best):
+    """Prints the table, and returns whether every target that applies was met."""
+    ours = best["feedline"]
+    print(f"\n{work:18} {'images/s':>9} {'CPU us':>7} {'Feedline is':>12}  best settings")
+    for name, row in best.items():
+        ratio = f"{ours['rate'] / row['rate']:.2f}x"
+        print(f"{name:18} {row['rate']:9.0f} {row['cpu_us']:7.0f} {ratio:>12}  {row['settings']}")
+    status = ours["status"]
+    print(f"daemon: {status['simd']}, peak {ours['peak_mib']:.0f} MiB resident, slots included")
+    for gpu in status["gpus"]:
+        print(gpu["name"], {d["name"]: d["detail"] or d["images"] for d in gpu["decoders"]})
+
+    targets = {}
+    peers = [row["rate"] for name, row in best.items() if name != "feedline"]
+    if work == "train" and options.gpu and peers:
+        targets[f"{GPU_TARGET} times the better peer"] = ours["rate"] >= GPU_TARGET * max(peers)
+    if work == "train" and "dali" in best:
+        targets[f"{CPU_TARGET} times DALI"] = ours["rate"] >= CPU_TARGET * best["dali"]["rate"]
+    if options.batch_size == 64 and not options.gpu:
+        targets[f"under {MEMORY_TARGET_MIB} MiB"] = ours["peak_mib"] < MEMORY_TARGET_MIB
+    for target, met in targets.items():
+        print(f"target {target}: {'met' if met else 'MISSED'}")
+    return all(targets.values())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", type=Path, help="a folder of JPEGs")
+    parser.add_argument("--dali", metavar="PYTHON", help="an interpreter that has DALI")
+    parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch and torchvision")
+    parser.add_argument("--gpu", action="store_true", help="deliver the batches on GPU 0")
+    parser.add_argument("--work", nargs="+", choices=["train", "validate"], default=["train"])
+    parser.add_argument("--files", type=int, default=3200)
+    parser.add_argument("--batch-size", type=int, default=64)
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    if options.files < 4 * options.batch_size:
+        parser.error("--files must be at least four batches")
+
+    with tempfile.TemporaryDirectory(prefix="feedline-") as scratch:
+        root = Path(scratch, "images")
+        originals = copy_files(options.images, root, options.files)
+        print(
+            f"{options.files} files copied from {originals}, batch {options.batch_size}, "
+            f"{len(os.sched_getaffinity(0))} cores, median of {options.rounds}"
+        )
+        met = [report(options, w, compare(options, w, root, scratch)) for w in options.work]
+    sys.exit(0 if all(met) else 1)
+
+
+if __name__ == "__main__":
+    main()

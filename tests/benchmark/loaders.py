@@ -1,0 +1,117 @@
+"""The main job in each loader. Each imports only its own library, since they live apart.
+
+A loader is a generator that makes itself ready, yields None, and then yields the size of each batch
+of one epoch once that batch can be used.
+"""
+
+MEAN = [123.675, 116.28, 103.53]
+STD = [58.395, 57.12, 57.375]
+
+
+def define(fn, root, work, device, **reader):
+    """The same code for Feedline and DALI."""
+    jpegs, labels = fn.readers.file(
+        file_root=root, random_shuffle=work == "train", name="Reader", **reader
+    )
+    if work == "train":
+        images = fn.decoders.image_random_crop(jpegs, device=device, random_area=[0.08, 1.0])
+        images = fn.resize(images, size=[224, 224])
+        last = {"mirror": fn.random.coin_flip()}
+    else:
+        images = fn.decoders.image(jpegs, device=device)
+        images = fn.resize(images, size=256, mode="not_smaller")
+        last = {"crop": [224, 224]}
+    return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, **last), labels
+
+
+def feedline(root, work, batch_size, gpu, prefetch=2):
+    from feedline import fn, pipeline_def
+
+    make = pipeline_def(define, batch_size=batch_size, seed=1, prefetch_queue_depth=prefetch)
+    pipe = make(fn, root, work, "mixed" if gpu else "cpu")
+    pipe.build()
+    yield None
+    for images, _ in pipe:
+        yield images.as_tensor().shape()[0] if gpu else len(images.as_array())
+
+
+def dali(root, work, batch_size, gpu, threads, dynamic):
+    from nvidia.dali import fn, pipeline_def
+
+    make = pipeline_def(define, batch_size=batch_size, seed=1, num_threads=threads)
+    pipe = make(fn, root, work, "cpu", device_id=None, exec_dynamic=dynamic)
+    pipe.build()
+    yield None
+    for _ in range(pipe.epoch_size("Reader") // batch_size):
+        images, _ = pipe.run()
+        yield len(images)  # Left where it is, so that DALI pays for no copy.
+
+
+def _geometry(work):
+    from torchvision.transforms import v2
+
+    if work == "train":
+        return [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()]
+    return [v2.Resize(256), v2.CenterCrop(224)]
+
+
+def _normalize(images):
+    import torch
+
+    mean, std = (torch.tensor(x, device=images.device).view(3, 1, 1) for x in (MEAN, STD))
+    return images.float().sub_(mean).div_(std)
+
+
+def dataloader(root, work, batch_size, gpu, workers, pillow):
+    """With a GPU, the workers send bytes, and the GPU normalises them."""
+    import torch
+    from torchvision import datasets, io
+    from torchvision.transforms import v2
+
+    steps = _geometry(work) + [v2.PILToTensor()] * pillow + [_normalize] * (not gpu)
+    read = datasets.folder.pil_loader if pillow else lambda path: io.decode_image(path, "RGB")
+    loader = torch.utils.data.DataLoader(
+        datasets.ImageFolder(root, v2.Compose(steps), loader=read),
+        batch_size,
+        shuffle=work == "train",
+        num_workers=workers,
+        pin_memory=gpu,
+        persistent_workers=True,
+    )
+    yield None
+    for images, _ in loader:
+        if gpu:
+            _normalize(images.cuda(non_blocking=True))
+            torch.cuda.synchronize()
+        yield len(images)
+
+
+def _encoded(batch):
+    """One tensor, so that a worker hands over one piece of shared memory."""
+    import torch
+
+    return torch.cat([data for data, _ in batch]), [len(data) for data, _ in batch]
+
+
+def torchvision_cuda(root, work, batch_size, gpu, workers):
+    import torch
+    from torchvision import datasets, io
+    from torchvision.transforms import v2
+
+    transform = v2.Compose(_geometry(work))
+    loader = torch.utils.data.DataLoader(
+        datasets.ImageFolder(root, loader=io.read_file),
+        batch_size,
+        shuffle=work == "train",
+        num_workers=workers,
+        collate_fn=_encoded,
+        persistent_workers=True,
+    )
+    device = "cuda" if gpu else "cpu"
+    yield None
+    for data, sizes in loader:
+        images = io.decode_jpeg(list(data.split(sizes)), io.ImageReadMode.RGB, device)
+        _normalize(torch.stack([transform(image) for image in images]))
+        if gpu:
+            torch.cuda.synchronize()
+        yield len(images)

@@ -1,0 +1,41 @@
+"""Times one loader in this process, and prints the result as JSON. benchmark.py calls it."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import loaders
+
+
+def family(pid):
+    children = "".join(p.read_text() for p in Path(f"/proc/{pid}/task").glob("*/children")).split()
+    return [pid, *(member for child in children for member in family(int(child)))]
+
+
+def cpu_seconds(pids):
+    """User and system time of all their threads, and of children that have ended."""
+    fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
+    return sum(int(ticks) for stat in fields for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
+
+
+def main():
+    name, arguments, daemon_pids = json.loads(sys.argv[1])
+    batches = getattr(loaders, name)(**arguments)
+    next(batches)
+    # Start-up is left out for all. Whatever a loader has prefetched by then counts in its favour.
+    for _ in range(2):
+        next(batches)
+    pids = family(os.getpid()) + daemon_pids
+    start, cpu_start = time.perf_counter(), cpu_seconds(pids)
+    images = 0
+    for size in batches:
+        images += size
+        end, cpu_end = time.perf_counter(), cpu_seconds(pids)
+    cpu = cpu_end - cpu_start
+    print(json.dumps({"rate": images / (end - start), "cpu_us": cpu * 1e6 / images}))
+
+
+if __name__ == "__main__":
+    main()
