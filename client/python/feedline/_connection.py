@@ -15,7 +15,7 @@ import time
 import urllib.parse
 import weakref
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import grpc
 from google.protobuf.message import Message
@@ -52,7 +52,8 @@ def _socket_path(address: str) -> str:
     path = address.removeprefix("unix://" if address.startswith("unix:///") else "unix:")
     if path == address or not 0 < len(os.fsencode(path)) <= _LONGEST_PATH:
         raise Error(
-            f"an address is unix:PATH, with a path of at most {_LONGEST_PATH} bytes; got {address!r}"
+            f"an address is unix:PATH, with a path of at most {_LONGEST_PATH} bytes; "
+            f"got {address!r}"
         )
     return path
 
@@ -82,8 +83,8 @@ class Connection:
     exit, but never in a forked child.
     """
 
-    _all: weakref.WeakSet[Connection] = weakref.WeakSet()
-    _grpc_started_in: int | None = None
+    _all: ClassVar[weakref.WeakSet[Connection]] = weakref.WeakSet()
+    _grpc_started_in: ClassVar[int | None] = None
 
     def __init__(self, address: str | None) -> None:
         self.check_not_forked()
@@ -104,7 +105,7 @@ class Connection:
             ("grpc.default_authority", "localhost"),
         ]
         target = "unix:" + urllib.parse.quote(os.fsencode(path))
-        self._channel = self.resources.enter_context(grpc.insecure_channel(target, options))
+        self._channel: Any = self.resources.enter_context(grpc.insecure_channel(target, options))
 
     @classmethod
     def check_not_forked(cls) -> None:
@@ -170,9 +171,9 @@ class Connection:
         return response.FromString(reply)
 
     def stream(self, requests: Iterator[bytes]) -> Iterator[bytes]:
-        call: Any = self._channel.stream_stream(_SERVICE + "Stream")(requests)
+        call = self._channel.stream_stream(_SERVICE + "Stream")(requests)
         self.resources.callback(call.cancel)
-        return iter(call)
+        return cast("Iterator[bytes]", call)
 
     def receive_descriptors(self) -> list[int]:
         """The next message of the side socket. The caller closes them."""

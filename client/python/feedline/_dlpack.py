@@ -38,5 +38,5 @@ def export(
         capsule = array.__dlpack__()
     name = _name_of(capsule)
     address = _pointer_of(capsule, name) + _TENSOR_OFFSETS[name] + ctypes.sizeof(ctypes.c_void_p)
-    (ctypes.c_int32 * 2).from_address(address)[:] = device
+    (ctypes.c_int32 * 2).from_address(address)[:] = list(device)
     return capsule

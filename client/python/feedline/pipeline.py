@@ -27,10 +27,23 @@ _FORMAT_VERSION = 1
 _CHOICES = {"last_batch": ("partial", "fill", "drop"), "on_error": ("raise", "skip", "replace")}
 # DALI's settings for its own threads, streams and workers. None of them changes a result.
 _WITHOUT_EFFECT = frozenset(
-    """bytes_per_sample concurrency default_cuda_stream_priority enable_checkpointing
-    enable_memory_stats exec_async exec_dynamic exec_pipelined experimental_exec_dynamic
-    max_streams py_callback_pickler py_num_workers py_start_method set_affinity
-    stream_policy""".split()
+    [
+        "bytes_per_sample",
+        "concurrency",
+        "default_cuda_stream_priority",
+        "enable_checkpointing",
+        "enable_memory_stats",
+        "exec_async",
+        "exec_dynamic",
+        "exec_pipelined",
+        "experimental_exec_dynamic",
+        "max_streams",
+        "py_callback_pickler",
+        "py_num_workers",
+        "py_start_method",
+        "set_affinity",
+        "stream_policy",
+    ]
 )
 
 
