@@ -4,6 +4,7 @@ project(feedline VERSION 0.1.0 LANGUAGES C CXX)
 option(FEEDLINE_CUDA "Build the GPU path if there is a CUDA toolkit" ON)
 option(FEEDLINE_TESTS "Build the tests and examples" ON)
 option(FEEDLINE_PYTHON "Generate the Python package's modules" ON)
+option(FEEDLINE_FUZZ "Build the fuzzers; see scripts/fuzz" OFF)
 set(FEEDLINE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 include(cmake/Options.cmake)

@@ -14,7 +14,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(FEEDLINE_VERSION="${PROJECT_VERSION}")
 # Without contraction, float results are the same on every instruction set.
 add_compile_options(
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off>")
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off;-fno-math-errno>")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 raises this inside std::string.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)

@@ -24,6 +24,11 @@ inline constexpr int kMaxRequestBytes = 256 << 20;
 inline constexpr int kMaxOutputs = 64;
 inline constexpr size_t kTokenBytes = 16;
 
+// DALI's have no marker, but start with their field 1 or 2, which no text and none of ours does.
+inline bool MayBeDaliPipeline(std::string_view serialized) {
+  return serialized.starts_with('\x08') || serialized.starts_with('\x10');
+}
+
 inline std::string SideSocketPath(const std::string& path) { return path + ".fd"; }
 
 inline constexpr std::string_view kAddressForm =

@@ -31,7 +31,7 @@ class KernelOperator : public Operator {
     Job job{};
     FEEDLINE_ASSIGN(const Shape shape, Describe(sample, job));
     FEEDLINE_ASSIGN(job.output, sample.Allocate(0, shape));
-    job.input = sample.input(0).data;
+    job.input = sample.input(SourceInput(sample)).data;
     job.RunOnCpu();
     return absl::OkStatus();
   }
@@ -49,6 +49,9 @@ class KernelOperator : public Operator {
   // The shape step: fills in `job` and returns the output's shape, without reading input 0's data.
   virtual absl::StatusOr<Shape> Describe(const Sample& sample, Job& job) const = 0;
 
+  // Which input the job reads.
+  virtual int SourceInput(const Sample& /*sample*/) const { return 0; }
+
   const TensorSpec& output() const { return output_; }
 
  private:
@@ -57,10 +60,12 @@ class KernelOperator : public Operator {
     JobLauncher(const KernelOperator& op, const LauncherEnvironment& environment)
         : op_(op),
           jobs_(environment.max_batch_size),
+          sources_(environment.max_batch_size),
           pinned_(environment.device, cuda::MemoryKind::kPinned),
           device_(environment.device, cuda::MemoryKind::kDevice) {}
 
     absl::StatusOr<Shape> Prepare(const Sample& sample, int row) override {
+      sources_[row] = op_.SourceInput(sample);
       return op_.Describe(sample, jobs_[row] = Job{});
     }
 
@@ -70,7 +75,7 @@ class KernelOperator : public Operator {
       FEEDLINE_ASSIGN(std::byte* const device, device_.Reserve(bytes));
       int64_t most_items = 0;
       for (int row = 0; row < batch.size(); ++row) {
-        jobs_[row].input = batch.input(0, row).data;
+        jobs_[row].input = batch.input(sources_[row], row).data;
         jobs_[row].output = batch.output(row).data;
         most_items = std::max(most_items, jobs_[row].Items());
       }
@@ -83,6 +88,7 @@ class KernelOperator : public Operator {
    private:
     const KernelOperator& op_;
     std::vector<Job> jobs_;
+    std::vector<int> sources_;
     cuda::GrowingMemory pinned_;
     cuda::GrowingMemory device_;
   };

@@ -14,6 +14,11 @@ add_custom_command(
           --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${FEEDLINE_PROTOS}
   DEPENDS ${FEEDLINE_PROTOS})
 
-add_library(feedline_proto STATIC ${messages} ${service})
+add_custom_command(
+  OUTPUT ${out}/dali/pipeline.pb.cc ${out}/dali/pipeline.pb.h
+  COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${out} dali/pipeline.proto
+  DEPENDS dali/pipeline.proto)
+
+add_library(feedline_proto STATIC ${messages} ${service} ${out}/dali/pipeline.pb.cc)
 target_include_directories(feedline_proto SYSTEM PUBLIC ${out})
 target_link_libraries(feedline_proto PUBLIC protobuf::libprotobuf PkgConfig::GRPC)

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(feedline_server OBJECT ${sources})
 target_link_libraries(feedline_server PUBLIC
   feedline_core feedline_proto ${GRPC_REFLECTION_LIBRARY} CLI11::CLI11)

@@ -67,6 +67,7 @@ v1::PipelineInfo CompiledPipeline::Describe() const {
   }
   if (const auto batches = schedule.BatchesPerEpoch()) info.set_batches_per_epoch(*batches);
   for (const std::string& warning : schedule.warnings()) info.add_warnings(warning);
+
   return info;
 }
 

@@ -15,6 +15,7 @@
 #include "feedline/v1/service.grpc.pb.h"
 #include "ops/simd.h"
 #include "server/convert.h"
+#include "server/dali/import.h"
 #include "server/subscription.h"
 
 namespace feedline::engine {
@@ -138,6 +139,14 @@ class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
     return Answer(response, [&]() -> absl::Status {
       FEEDLINE_ASSIGN(const OpGraph graph, GraphFromProto(request->pipeline()));
       response->set_dot(ToDot(graph));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ImportDali(grpc::ServerContext* /*context*/, const v1::ImportDaliRequest* request,
+                          v1::ImportDaliResponse* response) override {
+    return Answer(response, [&]() -> absl::Status {
+      FEEDLINE_ASSIGN(*response->mutable_pipeline(), engine::ImportDali(request->serialized()));
       return absl::OkStatus();
     });
   }

@@ -6,25 +6,24 @@
 #include <sys/eventfd.h>
 #include <sys/random.h>
 
-#include "common/protocol.h"
+#include "common/descriptors.h"
 
 namespace feedline::engine {
+namespace {
+
+auto& abandoned = *new std::map<std::string, std::shared_ptr<Session>>();  // Never destroyed.
+
+}  // namespace
 
 absl::Status Session::SendDescriptors(std::span<const UniqueFd> fds) const {
-  if (fds.empty()) return absl::OkStatus();
-  char byte = 0;
-  iovec content{&byte, 1};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int) * kMaxOutputs)] = {};
-  msghdr message{.msg_iov = &content,
-                 .msg_iovlen = 1,
-                 .msg_control = control,
-                 .msg_controllen = CMSG_SPACE(sizeof(int) * fds.size())};
-  cmsghdr* header = CMSG_FIRSTHDR(&message);
-  *header = {CMSG_LEN(sizeof(int) * fds.size()), SOL_SOCKET, SCM_RIGHTS};
-  auto* next = reinterpret_cast<int*>(CMSG_DATA(header));
-  for (const UniqueFd& fd : fds) *next++ = fd.get();
-  if (sendmsg(socket_.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1) return absl::OkStatus();
+  if (fds.empty() || feedline::SendDescriptors(socket_.get(), fds)) return absl::OkStatus();
   return SystemError(errno, "cannot pass shared memory to the client");
+}
+
+absl::StatusOr<UniqueFd> Session::ReceiveDescriptor() const {
+  std::vector<UniqueFd> fds = ReceiveDescriptors(socket_.get());
+  if (fds.empty()) return SystemError(errno, "cannot receive shared memory from the client");
+  return std::move(fds.front());
 }
 
 void Session::OnClose(std::function<void()> callback) {
@@ -51,8 +50,7 @@ SideServer::~SideServer() {
   thread_.join();
   // These clients may still map GPU memory, which must not be freed under them. The process is
   // about to end, and that takes it away.
-  static auto* const abandoned = new std::vector<std::shared_ptr<Session>>();
-  for (auto& [token, session] : sessions_) abandoned->push_back(std::move(session));
+  abandoned.merge(sessions_);
 }
 
 absl::Status SideServer::Listen(const std::string& path) {
@@ -103,11 +101,10 @@ void SideServer::Watch() {
       sessions.assign(sessions_.begin(), sessions_.end());
     }
     for (const auto& [token, session] : sessions)
-      watched.push_back({session->socket_.get(), POLLIN});
+      watched.push_back({session->socket_.get(), POLLRDHUP});
     if (poll(watched.data(), watched.size(), -1) < 0) continue;
     if (watched[0].revents != 0) return;
 
-    // Clients never write here, so anything at all ends the session.
     for (size_t i = 0; i < sessions.size(); ++i) {
       if (watched[kFirstSession + i].revents == 0) continue;
       sessions[i].second->Close();

@@ -28,6 +28,9 @@ class Session {
   // As one message. Never waits: a client that leaves them unread has broken the protocol.
   absl::Status SendDescriptors(std::span<const UniqueFd> fds) const;
 
+  // One that the client has already sent.
+  absl::StatusOr<UniqueFd> ReceiveDescriptor() const;
+
   // Calls `callback` when the client's end closes, or now if it has. Once this returns, the
   // callback that it replaced is not running and never will.
   void OnClose(std::function<void()> callback);

@@ -23,7 +23,7 @@ absl::StatusOr<int> SlotPool::Reserve(int wanted) {
   if (per_batch == 0) return wanted;
   // Asked for as a whole first, so that a refusal gives the whole need.
   FEEDLINE_RETURN_IF_ERROR(WithContext(budget_.Take(per_batch).status(), "one batch"));
-  const size_t share = (budget_.limit() - budget_.used()) / 2;
+  const size_t share = budget_.limit() / 2 - std::min(budget_.limit() / 2, budget_.used());
   const auto batches = static_cast<int>(std::clamp<size_t>(share / per_batch, 1, wanted));
   for (int index = 0; index < std::ssize(outputs_); ++index) {
     const Output& output = outputs_[index];

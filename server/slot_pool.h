@@ -18,8 +18,8 @@ class SlotPool final : public SlotSource {
   SlotPool(const Plan& plan, int batch_size, MemoryBudget& budget, cuda::Device* device);
 
   // Sets aside slots for the host outputs of fixed size, so that the stream cannot run out of
-  // them later. Returns for how many batches: `wanted`, or fewer if that would take more than half
-  // of the memory that is free. Fails if not even one fits.
+  // them later. Returns for how many batches: `wanted`, or fewer if that would fill the budget
+  // beyond half, which is kept for later clients' first batch. Fails if not even one fits.
   absl::StatusOr<int> Reserve(int wanted);
 
   // The result is a SharedSlot.

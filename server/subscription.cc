@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "server/convert.h"
+#include "server/feeds.h"
 
 namespace feedline::engine {
 namespace {
@@ -41,8 +42,9 @@ std::vector<UniqueFd> DescribeOutputs(const std::vector<OutputBatch>& outputs, v
 absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Open(const v1::Open& request,
                                                                  const FileAccess& files,
                                                                  Runtime& runtime, Client client) {
-  FEEDLINE_ASSIGN(CompiledPipeline pipeline,
-                  Compile(request.pipeline(), files, request.working_directory()));
+  v1::Pipeline message = request.pipeline();
+  DeclareSources(request.source_types(), message);
+  FEEDLINE_ASSIGN(CompiledPipeline pipeline, Compile(message, files, request.working_directory()));
   std::unique_ptr<Subscription> subscription(
       new Subscription(std::move(pipeline), std::move(client)));
   FEEDLINE_RETURN_IF_ERROR(subscription->Start(request.gpu_uuid(), runtime));
@@ -103,10 +105,20 @@ absl::Status Subscription::Handle(const v1::StreamRequest& request) {
     credits_ = std::min<int64_t>(credits_ + request.flow().credits(), INT32_MAX);
   } else if (request.has_seek()) {
     Seek(FromProto(request.seek()));
+  } else if (request.has_feed()) {
+    FEEDLINE_RETURN_IF_ERROR(Accept(request.feed()));
   } else {
-    return Invalid("after open, a stream takes only flow and seek");
+    return Invalid("after open, a stream takes only flow, seek and feed");
   }
   SubmitWhatIsAllowed();
+  return absl::OkStatus();
+}
+
+absl::Status Subscription::Accept(const v1::Feed& feed) {
+  if (std::ssize(feeds_) >= capacity_) return Invalid("more batches were fed than may wait");
+  FEEDLINE_ASSIGN(UniqueFd memory, client_.session->ReceiveDescriptor());
+  if (pipeline_.plan.sources.empty()) return absl::OkStatus();  // They were pruned.
+  FEEDLINE_ASSIGN(feeds_.emplace_back(), ReadFeed(feed, std::move(memory), pipeline_));
   return absl::OkStatus();
 }
 
@@ -123,6 +135,7 @@ absl::Status Subscription::Release(uint64_t batch) {
 
 void Subscription::Seek(const Cursor& cursor) {
   executor_->Cancel();
+  feeds_.clear();
   const absl::StatusOr<Cursor> adopted = pipeline_.schedule.Adopt(cursor);
   v1::StreamResponse response;
   if (!adopted.ok()) *response.mutable_moved()->mutable_error() = ToProto(adopted.status());
@@ -138,7 +151,15 @@ void Subscription::Seek(const Cursor& cursor) {
 void Subscription::SubmitWhatIsAllowed() {
   const absl::MutexLock lock(&mutex_);
   while (credits_ > 0 && in_progress_ + std::ssize(leases_) < capacity_) {
-    Step step = pipeline_.schedule.StepAt(next_);
+    Step step;
+    if (pipeline_.plan.sources.empty()) {
+      step = pipeline_.schedule.StepAt(next_);
+    } else if (feeds_.empty()) {
+      break;
+    } else {
+      step = FedStep(pipeline_, next_, std::move(feeds_.front()));
+      feeds_.pop_front();
+    }
     next_ = step.next;
     --credits_;
     ++in_progress_;

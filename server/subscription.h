@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/synchronization/mutex.h>
 
+#include <deque>
 #include <functional>
 #include <memory>
 
@@ -51,6 +52,7 @@ class Subscription {
   absl::Status Start(const std::string& gpu_uuid, Runtime& runtime);
   absl::Status Release(uint64_t batch);
   void Seek(const Cursor& cursor);
+  absl::Status Accept(const v1::Feed& feed);
   void SubmitWhatIsAllowed();
   void Deliver(BatchResult result);
   void DescribeSamples(const BatchResult& result, v1::Batch& batch) const;
@@ -59,7 +61,8 @@ class Subscription {
   const Client client_;
   std::shared_ptr<SlotPool> slots_;
   int capacity_ = 0;
-  Cursor next_;  // Of the next batch to submit.
+  Cursor next_;                              // Of the next batch to submit.
+  std::deque<std::shared_ptr<Feed>> feeds_;  // Not yet submitted.
 
   mutable absl::Mutex mutex_;
   int64_t credits_ ABSL_GUARDED_BY(mutex_) = 0;

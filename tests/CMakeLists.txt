@@ -30,3 +30,14 @@ set_tests_properties(engine client PROPERTIES TIMEOUT 600)
 
 add_executable(puppet client/puppet.cc)
 target_link_libraries(puppet PRIVATE feedline::client absl::strings nlohmann_json::nlohmann_json)
+
+# Always compiled, so that it cannot rot, but linked only with libFuzzer.
+add_library(fuzz_target OBJECT fuzz/loaders.cc)
+target_link_libraries(fuzz_target PUBLIC feedline_core feedline_proto feedline::client)
+if(FEEDLINE_FUZZ)
+  set(loaders server/compile.cc server/convert.cc server/dali/import.cc server/dali/names.cc
+    client/cli/spec.cc)
+  list(TRANSFORM loaders PREPEND ${PROJECT_SOURCE_DIR}/)
+  add_executable(fuzz_loaders ${loaders})
+  target_link_libraries(fuzz_loaders PRIVATE fuzz_target feedline_ops yaml-cpp -fsanitize=fuzzer)
+endif()

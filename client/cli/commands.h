@@ -21,6 +21,8 @@ struct RunFlags {
 
 void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flags);
 void Validate(const std::string& address, const SpecFlags& spec);
+// Prints DOT.
+void ShowGraph(const std::string& address, const SpecFlags& spec);
 // All operators in brief, or one in full.
 void ShowOperators(const std::string& address, const std::string& name);
 void ShowStatus(const std::string& address, bool as_json);

@@ -10,7 +10,10 @@ namespace {
 CLI::App* AddSpecCommand(CLI::App& app, const char* name, const char* description,
                          SpecFlags& flags) {
   CLI::App* command = app.add_subcommand(name, description);
-  command->add_option("SPEC", flags.path, "A pipeline in YAML")->required();
+  command
+      ->add_option("SPEC", flags.path,
+                   "A pipeline in YAML, or one that Feedline or DALI serialized")
+      ->required();
   command->add_option("--set", flags.parameters, "Set one of the spec's parameters")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
@@ -39,6 +42,10 @@ int Main(int argc, char** argv) {
 
   AddSpecCommand(app, "validate", "Check a pipeline without running it", spec)->callback([&] {
     Validate(address, spec);
+  });
+
+  AddSpecCommand(app, "graph", "Print a pipeline's graph for Graphviz", spec)->callback([&] {
+    ShowGraph(address, spec);
   });
 
   std::string name;

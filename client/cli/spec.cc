@@ -7,8 +7,6 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <cstring>
-#include <fstream>
 #include <set>
 
 namespace feedline::cli {
@@ -25,26 +23,14 @@ std::string Quote(const std::string& text) {
   return absl::StrCat("\"", absl::Utf8SafeCHexEscape(text), "\"");
 }
 
-std::string ReadFile(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kLargestSpec + 1, 0);
-  file.read(text.data(), std::ssize(text));
-  if (!file.is_open() || file.bad()) throw Error(path + ": " + std::strerror(errno));
-  text.resize(file.gcount());
-  if (text.size() > kLargestSpec) {
-    throw Error(path + ": a spec may hold 16 MiB; put long lists of files in a file_list");
-  }
-  return text;
-}
-
 }  // namespace
 
 class SpecReader {
  public:
   explicit SpecReader(Spec& spec) : spec_(spec) {}
 
-  void Read(const std::map<std::string, std::string>& overrides) {
-    const YAML::Node top = Parse();
+  void Read(const std::string& text, const std::map<std::string, std::string>& overrides) {
+    const YAML::Node top = Parse(text);
     CheckKeys(top, {"version", "parameters", "batch_size", "seed", "device_id", "last_batch",
                     "on_error", "prefetch_queue_depth", "operators", "outputs"});
     if (const YAML::Node version = top["version"]; version && Integer(version) != kSpecVersion) {
@@ -66,9 +52,9 @@ class SpecReader {
     Fail(node.Mark(), message);
   }
 
-  YAML::Node Parse() const {
+  YAML::Node Parse(const std::string& text) const {
     try {
-      const std::vector<YAML::Node> documents = YAML::LoadAll(ReadFile(spec_.path_));
+      const std::vector<YAML::Node> documents = YAML::LoadAll(text);
       if (documents.empty()) Fail(YAML::Mark(), "the spec is empty");
       if (documents.size() > 1 && !documents[1].IsNull()) {
         Fail(documents[1], "a spec holds one YAML document");
@@ -192,10 +178,15 @@ class SpecReader {
   std::vector<Node> Nodes(const YAML::Node& names) {
     std::vector<Node> nodes;
     for (const std::string& name : Texts(names)) {
-      const auto found = variables_.find(name);
-      if (found == variables_.end())
+      if (const auto found = variables_.find(name); found != variables_.end()) {
+        nodes.push_back(found->second);
+      } else if (int64_t whole = 0; absl::SimpleAtoi(name, &whole)) {
+        nodes.push_back(Operand(whole).In(spec_.graph_));
+      } else if (double number = 0; absl::SimpleAtod(name, &number)) {
+        nodes.push_back(Operand(number).In(spec_.graph_));
+      } else {
         Fail(names, "no earlier operator has an output " + Quote(name));
-      nodes.push_back(found->second);
+      }
     }
     return nodes;
   }
@@ -246,10 +237,14 @@ class SpecReader {
   size_t text_bytes_ = 0;
 };
 
-Spec Spec::Load(const std::string& path, const std::map<std::string, std::string>& overrides) {
+Spec Spec::Parse(const std::string& path, const std::string& text,
+                 const std::map<std::string, std::string>& overrides) {
   Spec spec;
   spec.path_ = path;
-  SpecReader(spec).Read(overrides);
+  if (text.size() > kLargestSpec) {
+    throw Error(path + ": a spec may hold 16 MiB; put long lists of files in a file_list");
+  }
+  SpecReader(spec).Read(text, overrides);
   return spec;
 }
 

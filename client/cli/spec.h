@@ -12,7 +12,8 @@ namespace feedline::cli {
 class Spec {
  public:
   // `overrides` replace the spec's parameters. Errors give the file and line.
-  static Spec Load(const std::string& path, const std::map<std::string, std::string>& overrides);
+  static Spec Parse(const std::string& path, const std::string& text,
+                    const std::map<std::string, std::string>& overrides);
 
   const Graph& graph() const { return graph_; }
   PipelineOptions& options() { return options_; }

@@ -1,15 +1,31 @@
 // feedline run and feedline validate.
 #include <absl/strings/str_join.h>
 
+#include <array>
+#include <cstring>
+#include <fstream>
 #include <iostream>
 
 #include "client/cli/commands.h"
 #include "client/cli/preview.h"
 #include "client/cli/progress.h"
 #include "client/cli/spec.h"
+#include "common/protocol.h"
 
 namespace feedline::cli {
 namespace {
+
+std::string ReadFile(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string content;
+  std::array<char, 1 << 16> block{};
+  while (file.read(block.data(), block.size()).gcount() > 0) {
+    content.append(block.data(), file.gcount());
+    if (content.size() > kMaxRequestBytes) throw Error(path + ": a pipeline may hold 256 MiB");
+  }
+  if (!file.is_open() || file.bad()) throw Error(path + ": " + std::strerror(errno));
+  return content;
+}
 
 // Calls `use` with the spec's pipeline, and adds the spec's line to the daemon's errors.
 template <typename Use>
@@ -20,7 +36,13 @@ void WithPipeline(const std::string& address, const SpecFlags& flags, Use use) {
     if (equals == std::string::npos) throw Error("--set takes NAME=VALUE, got \"" + setting + "\"");
     parameters[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
-  Spec spec = Spec::Load(flags.path, parameters);
+  const std::string content = ReadFile(flags.path);
+  if (MayBeDaliPipeline(content) || content.starts_with("\n\x08")) {
+    if (!parameters.empty()) throw Error("a serialized pipeline has no parameters to --set");
+    Pipeline pipeline = Pipeline::Deserialize(content, address, flags.batch_size);
+    return use(pipeline);
+  }
+  Spec spec = Spec::Parse(flags.path, content, parameters);
   if (flags.batch_size != 0) spec.options().batch_size = flags.batch_size;
   try {
     Pipeline pipeline(spec.graph(), spec.options(), address);
@@ -80,6 +102,10 @@ void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flag
                epoch == 0 ? flags.preview : "");
     }
   });
+}
+
+void ShowGraph(const std::string& address, const SpecFlags& spec) {
+  WithPipeline(address, spec, [](Pipeline& pipeline) { std::cout << pipeline.ToDot(); });
 }
 
 void Validate(const std::string& address, const SpecFlags& spec) {

@@ -20,8 +20,13 @@ from os import PathLike
 from typing import Any, Literal, NoReturn
 
 from feedline import _graph, types
-from feedline._graph import DataNode, Input
+from feedline._graph import Input
+from feedline.data_node import DataNode
 '''
+
+HAND_WRITTEN = {
+    "external_source": "from feedline._sources import external_source as external_source"
+}
 
 REFERENCE_HEADER = """# Operators
 
@@ -48,6 +53,13 @@ def annotation(arg: Schema) -> str:
     return kind + (" | DataNode" if arg["per_sample"] else "")
 
 
+def python_default(arg: Schema) -> str:
+    """None leaves the default to the daemon. Only the client can keep an operator, though."""
+    if arg["name"] == "preserve" and arg["default_text"] == "true":
+        return " = True"
+    return "" if arg["required"] else " | None = None"
+
+
 def argument_doc(arg: Schema) -> str:
     default = f" Default: {arg['default_text']}." if arg["default_text"] else ""
     return f"{arg['name']}: {arg['doc']}{default}"
@@ -57,10 +69,7 @@ def function(op: Schema) -> str:
     args = op["arguments"]
     parameters = [
         "*inputs: Input",
-        *(
-            f"{a['name']}: {annotation(a)}" + ("" if a["required"] else " | None = None")
-            for a in args
-        ),
+        *(f"{a['name']}: {annotation(a)}" + python_default(a) for a in args),
         f"device: Literal{devices(op)} | str | None = None",
         "name: str | None = None",
         # Type checkers refuse any other keyword. At run time the verifier suggests a spelling.
@@ -78,8 +87,10 @@ def function(op: Schema) -> str:
         "arguments: dict[str, Any] = {"
         + ", ".join(f"{a['name']!r}: {a['name']}" for a in args)
         + "}",
-        f"op = _graph.Operator({op['name']!r}, inputs, arguments | unknown, device, name)",
-        "return " + ", ".join(f"DataNode(op, {index})" for index in range(count)),
+        f"result: {returns} = _graph.call(",
+        f"    {op['name']!r}, inputs, arguments | unknown, device, name, outputs={count}",
+        ")",
+        "return result",
     ]
     return (
         f"def {op['name'].rpartition('.')[2]}(\n"
@@ -92,7 +103,7 @@ def function(op: Schema) -> str:
 def write_functions(operators: list[Schema], folder: Path) -> None:
     modules: dict[str, list[str]] = defaultdict(list)
     for op in operators:
-        modules[op["name"].rpartition(".")[0]].append(function(op))
+        modules[op["name"].rpartition(".")[0]].append(HAND_WRITTEN.get(op["name"]) or function(op))
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for module, functions in modules.items():
@@ -113,14 +124,20 @@ def reference_row(arg: Schema) -> str:
 
 def reference(operators: list[Schema]) -> str:
     lines = [REFERENCE_HEADER]
+    functions = [op for op in operators if op["name"].startswith("math.")]
     for op in operators:
+        if op in functions:
+            continue
         args = op["arguments"]
         lines += [f"## {op['name']}", "", f"{op['doc']} Devices: {', '.join(devices(op))}.", ""]
         lines += ["| Argument | Type | Default | Meaning |", "|---|---|---|---|"]
         lines += [reference_row(arg) for arg in args if not arg["ignored"]]
         ignored = ", ".join(f"`{arg['name']}`" for arg in args if arg["ignored"])
         lines += ["", f"Accepted without effect: {ignored}.", ""]
-    return "\n".join(lines)
+    lines += ["## math.*", "", "See [graphs.md](graphs.md#arithmetic). Devices: cpu, gpu.", ""]
+    lines += ["| Operator | Result for inputs `a`, `b`, `c` |", "|---|---|"]
+    lines += [f"| `{op['name']}` | {op['doc']} |" for op in functions]
+    return "\n".join(lines) + "\n"
 
 
 def main() -> None:

@@ -72,7 +72,7 @@ class Device {
   virtual std::vector<const DecoderReport*> decoders() const = 0;
 };
 
-// Like Buffer, for device or pinned memory. Grow it only while no queued work uses it.
+// Like Buffer, for device or pinned memory. Reserve only while no queued work uses it.
 class GrowingMemory {
  public:
   GrowingMemory(Device& device, MemoryKind kind) : device_(&device), kind_(kind) {}

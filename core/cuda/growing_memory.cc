@@ -4,7 +4,9 @@
 namespace feedline::engine::cuda {
 
 absl::StatusOr<std::byte*> GrowingMemory::Reserve(size_t bytes) {
-  if (memory_ == nullptr || bytes > capacity_) {
+  // One huge image must not be paid for forever.
+  const bool oversized = capacity_ > 4 * bytes + (size_t{16} << 20);
+  if (memory_ == nullptr || bytes > capacity_ || oversized) {
     memory_.reset();
     capacity_ = RoundUp(WithHeadroom(bytes) + 1, 4096);
     FEEDLINE_ASSIGN(memory_, device_->Allocate(kind_, capacity_));

@@ -6,7 +6,9 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Plan& plan, Run
                                                            SlotSource& slots,
                                                            const ExecutorOptions& options,
                                                            Deliver deliver) {
-  const int64_t dataset_size = plan.readers.empty() ? 0 : plan.readers.front().dataset->size();
+  // A substitute would not go with the data that the client fed for that sample.
+  const int64_t dataset_size =
+      plan.readers.empty() || !plan.sources.empty() ? 0 : plan.readers.front().dataset->size();
   std::unique_ptr<Executor> executor(
       new Executor(options.on_error, dataset_size, std::move(deliver)));
   const LaneContext context{plan,

@@ -1,5 +1,6 @@
 #include "core/exec/lane.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace feedline::engine {
@@ -9,6 +10,9 @@ namespace {
 constexpr size_t kLargestKeptBuffer = size_t{16} << 20;
 // Each data node that outlasts a pass costs a Cell per sample.
 constexpr size_t kMaxCells = size_t{1} << 21;
+
+// An operator that was skipped leaves its outputs without data, and so its gates closed.
+bool IsOpen(const TensorView& gate) { return gate.data != nullptr && *gate.data != std::byte{0}; }
 
 // Sets a view's shape, and returns its size in bytes.
 absl::StatusOr<size_t> SetShape(TensorView& view, const TensorSpec& spec, const Shape& shape) {
@@ -30,6 +34,10 @@ class Lane::HostSample final : public CpuSample {
 
   absl::Status Run(const VerifiedOp& op) {
     op_ = &op;
+    if (op.gate != kNoGate && !IsOpen(CellOf(op.gate).view)) {
+      for (const int output : op.outputs) CellOf(output).view.data = nullptr;
+      return absl::OkStatus();
+    }
     return Guarded([&] { return op.op->Run(*this); });
   }
 
@@ -67,12 +75,12 @@ class Lane::DeviceBatch final : public GpuBatch {
  public:
   DeviceBatch(Lane& lane, const VerifiedOp& op) : lane_(lane), op_(op) {}
 
-  int size() const override { return lane_.rows(); }
+  int size() const override { return static_cast<int>(lane_.taken_.size()); }
   const TensorView& input(int index, int row) const override {
-    return lane_.ColumnOf(op_.inputs[index]).cells[row].view;
+    return lane_.ColumnOf(op_.inputs[index]).cells[lane_.taken_[row]].view;
   }
   const TensorView& output(int row) const override {
-    return lane_.ColumnOf(op_.outputs[0]).cells[row].view;
+    return lane_.ColumnOf(op_.outputs[0]).cells[lane_.taken_[row]].view;
   }
   cuda::Stream& stream() override { return *lane_.stream_; }
   void ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
@@ -80,7 +88,9 @@ class Lane::DeviceBatch final : public GpuBatch {
     lane_.context_.runtime.pool.ParallelFor(lane_.context_.share, lane_.rank_, count, task,
                                             meanwhile);
   }
-  void Fail(int row, const absl::Status& status) override { lane_.Fail(row, op_, status); }
+  void Fail(int row, const absl::Status& status) override {
+    lane_.Fail(lane_.taken_[row], op_, status);
+  }
 
  private:
   Lane& lane_;
@@ -139,9 +149,13 @@ absl::StatusOr<Attempt> Lane::Run(std::span<const SampleId> samples, int64_t ran
   absl::StatusOr<Attempt> attempt = status.ok() ? absl::StatusOr<Attempt>(Collect()) : status;
   for (Column& column : columns_) {
     column.slot.reset();
-    // What a failed batch holds may be the very memory that made it fail.
-    const size_t kept = status.ok() && !failed_ ? kLargestKeptBuffer : 0;
-    for (Cell& cell : column.cells) cell.buffer.Trim(kept);
+    for (Cell& cell : column.cells) {
+      // Or each would in time grow to the dataset's largest sample. And what a failed batch holds
+      // may be the very memory that made it fail.
+      const bool worked = status.ok() && !failed_ && cell.view.data != nullptr;
+      cell.buffer.Trim(worked ? std::min(2 * cell.view.ByteSize() + 4096, kLargestKeptBuffer) : 0);
+      cell.view.data = nullptr;
+    }
   }
   return attempt;
 }
@@ -210,11 +224,19 @@ absl::Status Lane::RunDevicePass(const Plan::Pass& pass) {
 absl::Status Lane::RunDeviceOperator(int index) {
   const VerifiedOp& op = context_.plan.graph.operators[index];
   const int data = op.outputs[0];
+  taken_.clear();
+  for (int row = 0; row < rows(); ++row) {
+    ColumnOf(data).cells[row].view.shape.assign(1, 0);  // A skipped row takes no memory.
+    if (op.gate == kNoGate || IsOpen(ColumnOf(op.gate).cells[row].view)) taken_.push_back(row);
+  }
+  if (taken_.empty()) return absl::OkStatus();
+
   DeviceBatch batch(*this, op);
-  const auto prepare = [&](int row, int /*worker*/) {
+  const auto prepare = [&](int item, int /*worker*/) {
+    const int row = taken_[item];
     const absl::Status status = Guarded([&]() -> absl::Status {
       FEEDLINE_ASSIGN(const Shape shape,
-                      launchers_[index]->Prepare(DeviceSample(batch, samples_[row], row), row));
+                      launchers_[index]->Prepare(DeviceSample(batch, samples_[row], item), item));
       return SetShape(ColumnOf(data).cells[row].view, context_.plan.graph.data[data].spec, shape)
           .status();
     });
@@ -222,9 +244,9 @@ absl::Status Lane::RunDeviceOperator(int index) {
   };
   // Mixed operators parse their inputs to find shapes. GPU operators only do a little arithmetic.
   if (op.stage == Stage::kMixed) {
-    ForEachRow(prepare);
+    batch.ParallelFor(batch.size(), prepare, [] {});
   } else {
-    for (int row = 0; row < rows(); ++row) prepare(row, 0);
+    for (int item = 0; item < batch.size(); ++item) prepare(item, 0);
   }
   if (failed_) return absl::OkStatus();
   FEEDLINE_RETURN_IF_ERROR(Pack(context_.plan.homes[data].index));

@@ -83,6 +83,7 @@ class Lane {
   int64_t rank_ = 0;
   std::vector<absl::Status> statuses_;  // By row.
   std::atomic<bool> failed_ = false;
+  std::vector<int> taken_;       // The rows that the GPU operator in hand runs for.
   std::vector<size_t> offsets_;  // Scratch for FillRemainingSlots.
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/graph/passes.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -12,7 +14,7 @@ std::vector<Plan::Pass> AssignPasses(const VerifiedGraph& graph) {
   for (size_t index = 0; index < graph.operators.size(); ++index) {
     const VerifiedOp& op = graph.operators[index];
     size_t pass = 0;
-    for (const int input : op.inputs) {
+    for (const int input : op.Reads()) {
       // A download's bytes reach the host only at the end of its pass.
       const bool downloaded = made_in[input] % 2 == 1 && !graph.data[input].on_gpu;
       pass = std::max(pass, made_in[input] + (downloaded ? 1 : 0));
@@ -39,7 +41,7 @@ void AssignColumns(Plan& plan) {
   std::vector<const Plan::Pass*> made_in(graph.data.size());
   for (const Plan::Pass& pass : plan.passes) {
     for (const int index : pass.operators) {
-      for (const int input : graph.operators[index].inputs) {
+      for (const int input : graph.operators[index].Reads()) {
         if (made_in[input] != &pass) keep(input);
       }
       for (const int output : graph.operators[index].outputs) {
@@ -61,7 +63,7 @@ void AssignColumns(Plan& plan) {
 void AssignRegisters(Plan& plan) {
   std::vector<int> readers_left(plan.graph.data.size());
   for (const VerifiedOp& op : plan.graph.operators) {
-    for (const int input : op.inputs) ++readers_left[input];
+    for (const int input : op.Reads()) ++readers_left[input];
   }
   std::vector<int> free;
   const auto release_if_unread = [&](int data) {
@@ -78,7 +80,7 @@ void AssignRegisters(Plan& plan) {
         free.pop_back();
       }
       for (const int output : op.outputs) release_if_unread(output);
-      for (const int input : op.inputs) {
+      for (const int input : op.Reads()) {
         --readers_left[input];
         release_if_unread(input);
       }
@@ -93,6 +95,8 @@ bool Plan::UsesGpu() const {
 }
 
 Plan Lower(VerifiedGraph graph) {
+  Fuse(graph);
+  SinkIntoBranches(graph);
   Plan plan{.graph = std::move(graph)};
   plan.passes = AssignPasses(plan.graph);
   plan.homes.resize(plan.graph.data.size());
@@ -100,6 +104,7 @@ Plan Lower(VerifiedGraph graph) {
   AssignRegisters(plan);
   for (const VerifiedOp& op : plan.graph.operators) {
     if (const Dataset* dataset = op.op->dataset()) plan.readers.push_back({op.name, dataset});
+    if (op.op->is_fed()) plan.sources.push_back(&op);
   }
   return plan;
 }

@@ -42,6 +42,7 @@ struct Plan {
   std::vector<Column> columns;
   int registers = 0;
   std::vector<NamedDataset> readers;
+  std::vector<const VerifiedOp*> sources;  // The external ones.
 
   bool UsesGpu() const;
   // The first output with the same data as `output`; they share a slot.

@@ -1,5 +1,6 @@
 #include "core/exec/thread_pool.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <pthread.h>
 #include <sched.h>
 
@@ -81,9 +82,11 @@ void ThreadPool::ParallelFor(Share& share, int64_t rank, int count,
     share.jobs_.insert(later, &job);
     work_added_.SignalAll();
   }
+  const absl::Cleanup wait = [&] {
+    const absl::MutexLock lock(&mutex_);
+    while (job.finished < count) job.done.Wait(&mutex_);
+  };
   meanwhile();
-  const absl::MutexLock lock(&mutex_);
-  while (job.finished < count) job.done.Wait(&mutex_);
 }
 
 void ThreadPool::Work(int worker) {

@@ -31,7 +31,7 @@ class ThreadPool {
   int size() const { return static_cast<int>(threads_.size()); }
 
   // Calls `task(item, worker)` for items [0, count), runs `meanwhile` on the calling thread, and
-  // returns when all are done. Within a share, the lowest `rank` goes first. Neither may throw.
+  // returns when all are done. Within a share, the lowest `rank` goes first. Tasks may not throw.
   void ParallelFor(
       Share& share, int64_t rank, int count, absl::FunctionRef<void(int, int)> task,
       absl::FunctionRef<void()> meanwhile = [] {});

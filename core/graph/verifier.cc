@@ -1,120 +1,118 @@
 #include "core/graph/verifier.h"
 
-#include <absl/strings/str_join.h>
+#include <absl/container/flat_hash_map.h>
 
-#include <algorithm>
-
+#include "core/graph/branches.h"
+#include "core/graph/signature.h"
 #include "core/order/random.h"
-#include "core/schema/schema.h"
 
 namespace feedline::engine {
 namespace {
 
-// Where the data of each stage lives.
-struct StageRule {
-  Stage stage;
-  bool inputs_on_gpu;
-  bool arguments_on_gpu;
-  bool outputs_on_gpu;
+// A data node of the verified graph, as seen from a branch.
+struct Use {
+  int data;
+  int branch;
 };
-constexpr StageRule kStageRules[] = {
-    {Stage::kCpu, false, false, false},
-    {Stage::kMixed, false, false, true},
-    {Stage::kGpu, true, false, true},
-};
-
-// What is known of an operator before it is created.
-struct Signature {
-  const Schema* schema;
-  Stage stage;
-  bool outputs_on_gpu;
-  Arguments args;
-};
-
-absl::Status CheckArity(const OpGraph& graph, const OpGraph::OpNode& node, const Schema& schema) {
-  const auto inputs = static_cast<int>(node.def.inputs.size());
-  if (inputs < schema.min_inputs || inputs > schema.max_inputs) {
-    return Invalid(
-        "takes ", schema.min_inputs,
-        schema.max_inputs > schema.min_inputs ? absl::StrCat(" to ", schema.max_inputs) : "",
-        schema.max_inputs == 1 ? " input" : " inputs", ", got ", inputs);
-  }
-  for (const int data : node.outputs) {
-    if (const int64_t index = graph.data()[data].output; index >= schema.outputs) {
-      return Invalid("has ", schema.outputs, schema.outputs == 1 ? " output" : " outputs",
-                     ", but output number ", index + 1, " is used");
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckPlacement(const OpDef& def, const StageRule& rule,
-                            const std::vector<bool>& on_gpu) {
-  for (size_t i = 0; i < on_gpu.size(); ++i) {
-    const bool is_argument = i >= def.inputs.size();
-    if (on_gpu[i] == (is_argument ? rule.arguments_on_gpu : rule.inputs_on_gpu)) continue;
-    const std::string problem =
-        on_gpu[i] ? "is on the GPU, but must be in host memory; move it with .cpu()"
-                  : "is in host memory, but must be on the GPU; move it with .gpu()";
-    if (is_argument) {
-      return InArgument(Invalid(problem), def.argument_inputs[i - def.inputs.size()].first);
-    }
-    return Invalid("with device=\"", Name(rule.stage), "\", input ", i, " ", problem);
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Signature> CheckSignature(const OpGraph& graph, const OpGraph::OpNode& node,
-                                         const std::vector<Signature>& earlier) {
-  const OpDef& def = node.def;
-  FEEDLINE_ASSIGN(const Schema* schema, FindSchema(def.type));
-  FEEDLINE_RETURN_IF_ERROR(CheckArity(graph, node, *schema));
-  FEEDLINE_ASSIGN(Arguments args, Arguments::Resolve(schema->args, def));
-
-  std::vector<bool> on_gpu;
-  Stage stage = def.stage == Stage::kUnspecified ? schema->stages.front() : def.stage;
-  for (const int input : node.inputs) {
-    on_gpu.push_back(earlier[graph.data()[input].producer].outputs_on_gpu);
-    const bool is_regular = on_gpu.size() <= def.inputs.size();
-    if (def.stage == Stage::kUnspecified && is_regular && on_gpu.back()) stage = Stage::kGpu;
-  }
-  if (std::find(schema->stages.begin(), schema->stages.end(), stage) == schema->stages.end()) {
-    return Invalid("cannot run on device \"", Name(stage), "\"; it runs on ",
-                   absl::StrJoin(schema->stages, ", ",
-                                 [](std::string* out, Stage s) { *out += Quote(Name(s)); }));
-  }
-  const StageRule& rule = *std::find_if(std::begin(kStageRules), std::end(kStageRules),
-                                        [&](const StageRule& r) { return r.stage == stage; });
-  FEEDLINE_RETURN_IF_ERROR(CheckPlacement(def, rule, on_gpu));
-  return Signature{schema, stage, rule.outputs_on_gpu && !schema->downloads, std::move(args)};
-}
 
 uint64_t RandomKey(const OpDef& def, const Arguments& args, int64_t pipeline_seed) {
   if (const std::optional<int64_t> seed = args.Seed("seed")) return MakeKey("seed", {*seed});
   return MakeKey(def.type, {pipeline_seed, def.ordinal});
 }
 
-absl::Status AddOperator(const OpDef& def, const Signature& signature, std::vector<int> inputs,
-                         const VerifyOptions& options, VerifiedGraph& graph) {
-  OpContext context{.args = signature.args,
-                    .regular_inputs = static_cast<int>(def.inputs.size()),
-                    .random_key = RandomKey(def, signature.args, options.seed),
-                    .files = options.files,
-                    .working_directory = options.working_directory};
-  for (const int input : inputs) context.inputs.push_back(graph.data[input].spec);
+// Creates operators, producers first.
+class Creator {
+ public:
+  Creator(const VerifyOptions& options, VerifiedGraph& graph)
+      : options_(options), graph_(graph), branches_(graph) {}
 
-  VerifiedOp op{def.name, def.type, signature.stage, nullptr, std::move(inputs)};
-  FEEDLINE_ASSIGN(op.op, signature.schema->create(context));
-  for (TensorSpec& spec : op.op->Outputs()) {
-    if (spec.HasFixedShape()) {
-      FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(spec.shape, spec.dtype).status());
+  // Returns its outputs.
+  absl::StatusOr<std::vector<Use>> Add(const OpDef& def, const Signature& signature,
+                                       const std::vector<Use>& inputs) {
+    const Role role = signature.schema->role;
+    if (role != Role::kPlain && def.argument_inputs.empty()) {
+      return InArgument(Invalid("must be an operator's output"), "predicate");
     }
-    op.outputs.push_back(static_cast<int>(graph.data.size()));
-    graph.data.push_back({std::move(spec), signature.outputs_on_gpu});
+    FEEDLINE_ASSIGN(const int branch, role == Role::kMerge
+                                          ? BranchOfMerge(inputs, signature.args.Bool("branch"))
+                                          : InnermostBranch(inputs));
+    std::vector<Use> outputs;
+    if (role == Role::kSplit) {
+      for (const bool side : {true, false}) {
+        FEEDLINE_ASSIGN(const int inner, branches_.Side(branch, inputs.back().data, side));
+        outputs.push_back({inputs[0].data, inner});
+      }
+      return outputs;
+    }
+
+    VerifiedOp op{.name = def.name,
+                  .type = def.type,
+                  .stage = signature.stage,
+                  .gate = branches_.GateOf(branch)};
+    for (const Use& input : inputs) op.inputs.push_back(input.data);
+    FEEDLINE_ASSIGN(const size_t index, FindOrCreate(def, signature, std::move(op)));
+    VerifiedOp& made = graph_.operators[index];
+    made.preserved |= signature.args.Bool("preserve");
+    for (const int data : made.outputs) outputs.push_back({data, branch});
+    return outputs;
   }
-  graph.operators.push_back(std::move(op));
-  return absl::OkStatus();
-}
+
+ private:
+  absl::StatusOr<int> InnermostBranch(const std::vector<Use>& inputs) const {
+    int branch = Branches::kRoot;
+    for (const Use& input : inputs) {
+      FEEDLINE_ASSIGN(branch, branches_.Inner(branch, input.branch));
+    }
+    return branch;
+  }
+
+  // A merge runs where its inputs are once they have left their sides of the predicate.
+  absl::StatusOr<int> BranchOfMerge(std::vector<Use> inputs, bool first_side) {
+    const int predicate = inputs.back().data;
+    const std::vector<Use> given = inputs;
+    for (size_t i = 0; i + 1 < inputs.size(); ++i) {
+      inputs[i].branch = branches_.Leave(inputs[i].branch, predicate, first_side == (i == 0));
+    }
+    FEEDLINE_ASSIGN(const int branch, InnermostBranch(inputs));
+    for (size_t i = 0; i + 1 < inputs.size(); ++i) {
+      FEEDLINE_ASSIGN(const int side, branches_.Side(branch, predicate, first_side == (i == 0)));
+      FEEDLINE_RETURN_IF_ERROR(branches_.Inner(side, given[i].branch).status());
+    }
+    return branch;
+  }
+
+  // Returns the index of `op`, or of an earlier operator that computes the same.
+  absl::StatusOr<size_t> FindOrCreate(const OpDef& def, const Signature& signature, VerifiedOp op) {
+    if (signature.schema->is_repeatable) {
+      std::string key = absl::StrCat(op.type, " ", Name(op.stage), " ", op.gate);
+      for (const int input : op.inputs) absl::StrAppend(&key, ",", input);
+      signature.args.AppendIdentity(key);
+      const auto [twin, is_new] = known_.try_emplace(std::move(key), graph_.operators.size());
+      if (!is_new) return twin->second;
+    }
+    OpContext context{.args = signature.args,
+                      .regular_inputs = static_cast<int>(def.inputs.size()),
+                      .random_key = RandomKey(def, signature.args, options_.seed),
+                      .files = options_.files,
+                      .working_directory = options_.working_directory};
+    for (const int input : op.inputs) {
+      context.inputs.push_back(graph_.data[input].spec);
+      context.inputs_on_gpu.push_back(graph_.data[input].on_gpu);
+    }
+    FEEDLINE_ASSIGN(op.op, signature.schema->create(context));
+    for (const int data : graph_.Add(std::move(op), signature.outputs_on_gpu).outputs) {
+      if (const TensorSpec& spec = graph_.data[data].spec; spec.HasFixedShape()) {
+        FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(spec.shape, spec.dtype).status());
+      }
+    }
+    return graph_.operators.size() - 1;
+  }
+
+  const VerifyOptions& options_;
+  VerifiedGraph& graph_;
+  Branches branches_;
+  absl::flat_hash_map<std::string, size_t> known_;
+};
 
 }  // namespace
 
@@ -130,23 +128,27 @@ absl::StatusOr<VerifiedGraph> Verify(const OpGraph& graph, const VerifyOptions& 
   const std::vector<bool> live = LiveOperators(graph, std::move(preserved));
 
   VerifiedGraph verified;
-  std::vector<int> first_output(live.size());
-  const auto translate = [&](const std::vector<int>& nodes) {
-    std::vector<int> ids;
-    for (const int node : nodes) {
-      const OpGraph::DataNode& data = graph.data()[node];
-      ids.push_back(first_output[data.producer] + static_cast<int>(data.output));
-    }
-    return ids;
-  };
+  Creator creator(options, verified);
+  std::vector<Use> uses(graph.data().size());
   for (size_t i = 0; i < live.size(); ++i) {
     if (!live[i]) continue;
-    const auto& [def, inputs, outputs] = graph.operators()[i];
-    first_output[i] = static_cast<int>(verified.data.size());
-    FEEDLINE_RETURN_IF_ERROR(InOperator(
-        AddOperator(def, signatures[i], translate(inputs), options, verified), def.name, def.type));
+    const OpGraph::OpNode& node = graph.operators()[i];
+    std::vector<Use> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const int input : node.inputs) inputs.push_back(uses[input]);
+    const absl::StatusOr<std::vector<Use>> made = creator.Add(node.def, signatures[i], inputs);
+    if (!made.ok()) return InOperator(made.status(), node.def.name, node.def.type);
+    for (const int output : node.outputs) uses[output] = (*made)[graph.data()[output].output];
   }
-  verified.outputs = translate(graph.outputs());
+  for (const int output : graph.outputs()) {
+    if (uses[output].branch != Branches::kRoot) {
+      const OpDef& def = graph.operators()[graph.data()[output].producer].def;
+      return InOperator(Invalid("is an output of the pipeline, but runs in only one branch of a "
+                                "conditional; merge it first"),
+                        def.name, def.type);
+    }
+    verified.outputs.push_back(uses[output].data);
+  }
   return verified;
 }
 

@@ -1,37 +1,13 @@
 // Checks a graph against the schemas, and creates its operators.
 #pragma once
 
-#include <memory>
 #include <string>
-#include <vector>
 
 #include "core/base/file_access.h"
 #include "core/graph/op_graph.h"
-#include "core/schema/operator.h"
+#include "core/graph/verified_graph.h"
 
 namespace feedline::engine {
-
-struct VerifiedOp {
-  std::string name;
-  std::string type;
-  Stage stage = Stage::kCpu;
-  std::unique_ptr<Operator> op;
-  // Indices into VerifiedGraph::data. Every output has one, used or not.
-  std::vector<int> inputs;
-  std::vector<int> outputs;
-};
-
-struct VerifiedData {
-  TensorSpec spec;
-  bool on_gpu = false;
-};
-
-// Only what an output needs or the client preserved, producers first.
-struct VerifiedGraph {
-  std::vector<VerifiedOp> operators;
-  std::vector<VerifiedData> data;
-  std::vector<int> outputs;
-};
 
 struct VerifyOptions {
   int64_t seed = 0;
@@ -39,6 +15,7 @@ struct VerifyOptions {
   std::string working_directory;
 };
 
+// The result holds only what an output needs or is preserved, with common subexpressions merged.
 // Pruned operators are checked against their schemas too, but never created: a reader that
 // nothing needs lists no files.
 absl::StatusOr<VerifiedGraph> Verify(const OpGraph& graph, const VerifyOptions& options);

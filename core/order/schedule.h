@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,16 +25,21 @@ struct Cursor {
   bool operator==(const Cursor&) const = default;
 };
 
+struct Feed;
+
 struct SampleId {
   int64_t epoch = 0;
   int64_t position = 0;  // In the epoch's order. Keys the sample's random draws.
   int64_t index = 0;     // In the dataset.
   bool is_padding = false;
+  const Feed* feed = nullptr;  // If the pipeline has external sources.
+  int feed_row = 0;
 };
 
 struct Step {
   std::vector<SampleId> samples;  // Never empty.
   Cursor next;
+  std::shared_ptr<const Feed> feed;
 };
 
 struct NamedDataset {

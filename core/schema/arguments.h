@@ -81,6 +81,9 @@ class Arguments {
   const Strings& StringList(const std::string& name) const { return Get<Strings>(name); }
   NumberArg PerSample(const std::string& name) const;
 
+  // Appends text that is equal only for equal arguments, given equal inputs.
+  void AppendIdentity(std::string& key) const;
+
  private:
   struct Entry {
     const Arg* arg;

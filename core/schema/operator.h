@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <span>
+#include <optional>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
@@ -38,7 +38,7 @@ class CpuSample : public Sample {
   ~CpuSample() = default;
 };
 
-// One batch at a mixed or GPU operator. Samples are numbered by row.
+// One batch at a mixed or GPU operator. Rows count the samples that its branch takes.
 class GpuBatch {
  public:
   virtual int size() const = 0;
@@ -75,6 +75,14 @@ struct LauncherEnvironment {
   int workers;  // In the pool.
 };
 
+// How the inputs of two operators become those of one.
+struct Absorption {
+  // For each input of each, its number in the fused operator; -1 for the producer's output.
+  std::vector<int> consumers;
+  std::vector<int> producers;
+  int input_count = 0;
+};
+
 // Immutable once created, and shared by all threads: a result depends only on the sample.
 class Operator {
  public:
@@ -92,6 +100,16 @@ class Operator {
   }
   // Set for readers.
   virtual const Dataset* dataset() const { return nullptr; }
+  // Whether its output is the client's own data (core/exec/feed.h).
+  virtual bool is_fed() const { return false; }
+
+  // Its one output, if that is the same scalar for every sample.
+  virtual std::optional<TensorView> ScalarValue() const { return std::nullopt; }
+  // One operator that does the work of both, or null.
+  virtual std::unique_ptr<Operator> Absorb(const Operator& /*producer*/,
+                                           const Absorption& /*wiring*/) const {
+    return nullptr;
+  }
 };
 
 }  // namespace feedline::engine

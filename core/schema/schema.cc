@@ -27,8 +27,13 @@ bool Register(Schema schema) {
     return std::any_of(schema.args.begin(), schema.args.end(),
                        [&](const Arg& arg) { return arg.name == name; });
   };
-  if (!declares("seed")) schema.args.push_back(Arg::Int("seed").Ignored());
-  schema.args.push_back(Arg::Bool("preserve", "Run even if no output needs it.").Default(0));
+  if (declares("seed")) {
+    schema.is_repeatable = false;
+  } else {
+    schema.args.push_back(Arg::Int("seed").Ignored());
+  }
+  schema.args.push_back(
+      Arg::Bool("preserve", "Run even if no output needs it.").Default(schema.preserve ? 1 : 0));
   schema.args.push_back(Arg::Int("bytes_per_sample_hint").List().Ignored());
   const std::string name = schema.name;
   return Registry().emplace(name, std::move(schema)).second;

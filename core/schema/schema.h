@@ -1,6 +1,7 @@
 // Operator schemas and their registry.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -17,6 +18,7 @@ struct OpContext {
   const Arguments& args;
   // Regular inputs, then argument inputs.
   std::vector<TensorSpec> inputs;
+  std::vector<bool> inputs_on_gpu;
   int regular_inputs;
   // For RandomStream.
   uint64_t random_key;
@@ -27,6 +29,13 @@ struct OpContext {
 
 using OperatorOr = absl::StatusOr<std::unique_ptr<Operator>>;
 
+// Which regular inputs of a GPU operator are in host memory.
+enum class HostInputs { kNone, kAllButFirst, kAny };
+
+// The verifier itself handles the two ends of a conditional (core/graph/branches.h). Their one
+// argument input is "predicate", and a merge's "branch" is the side of its first input.
+enum class Role { kPlain, kSplit, kMerge };
+
 struct Schema {
   std::string name;
   std::string doc;
@@ -36,9 +45,15 @@ struct Schema {
   std::vector<Stage> stages = {Stage::kCpu};
   // Set for the one kind of GPU operator whose output is in host memory.
   bool downloads = false;
+  HostInputs host_inputs = HostInputs::kNone;
+  Role role = Role::kPlain;
+  // Whether two with equal inputs and arguments may be merged. Never so for one that has a seed.
+  bool is_repeatable = true;
+  // The default of the "preserve" argument, for an operator that runs for its side effects.
+  bool preserve = false;
   std::vector<Arg> args;
   // Checks what the schema cannot, and infers the outputs.
-  OperatorOr (*create)(const OpContext&) = nullptr;
+  std::function<OperatorOr(const OpContext&)> create;
 };
 
 // Joins lists of arguments.

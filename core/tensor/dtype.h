@@ -92,7 +92,7 @@ FEEDLINE_HOST_DEVICE To Convert(From x) {
     constexpr To kMin = std::numeric_limits<To>::min();
     constexpr To kMax = std::numeric_limits<To>::max();
     if constexpr (std::is_floating_point_v<From>) {
-      if (x != x) return 0;
+      if (std::isnan(x)) return 0;
       if (x <= static_cast<From>(kMin)) return kMin;
       if (x >= static_cast<From>(kMax)) return kMax;
       return static_cast<To>(std::round(x));

@@ -1,5 +1,6 @@
 #include "core/tensor/tensor.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -32,6 +33,14 @@ absl::StatusOr<size_t> CheckedByteSize(const Shape& shape, DType dtype) {
     }
   }
   return Volume(shape) * SizeOf(dtype);
+}
+
+absl::Status TensorSpec::CheckLayout() const {
+  if (layout.empty() || (layout.size() == shape.size() && layout.size() <= kMaxRank &&
+                         std::all_of(layout.begin(), layout.end(), absl::ascii_isalpha))) {
+    return absl::OkStatus();
+  }
+  return Invalid("expected a letter for each axis of ", ToString(shape), ", got ", Quote(layout));
 }
 
 bool TensorSpec::HasFixedShape() const {

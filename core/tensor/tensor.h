@@ -38,6 +38,8 @@ struct TensorSpec {
   Shape shape;
   std::string layout;  // A letter for each axis, or empty.
 
+  // For a layout that a user gave.
+  absl::Status CheckLayout() const;
   bool HasFixedShape() const;
   bool Admits(const Shape& actual) const;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csetjmp>
 #include <cstdio>
+#include <mutex>
 
 // These need <cstdio> first.
 #include <jpeglib.h>
@@ -16,6 +17,11 @@ namespace {
 
 // Each scan of a progressive file costs a pass over the image, and needs only a few bytes.
 constexpr int kMaxScans = 256;
+
+// A file of several scans needs all its coefficients in memory, up to 8 bytes for each pixel and
+// outside the daemon's budget. So above this size, one thread decodes such a file at a time.
+constexpr int64_t kHugePixels = int64_t{1} << 23;
+std::mutex huge_image_mutex;
 
 class JpegReader final : public ImageReader {
  public:
@@ -31,6 +37,9 @@ class JpegReader final : public ImageReader {
   absl::Status Decode(const DecodeOptions& options, uint8_t* out) override {
     if (setjmp(jump_) != 0) return Failure();
     if (header().format == PixelFormat::kInvertedCmyk) info_.out_color_space = JCS_CMYK;
+    if (header().height * header().width > kHugePixels && jpeg_has_multiple_scans(&info_)) {
+      huge_image_lock_ = std::unique_lock(huge_image_mutex);
+    }
     if (options.fast_idct) info_.dct_method = JDCT_IFAST;
     if (info_.progressive_mode) info_.progress = &progress_;
     jpeg_start_decompress(&info_);
@@ -152,6 +161,7 @@ class JpegReader final : public ImageReader {
   std::jmp_buf jump_{};
   JSAMPARRAY rows_ = nullptr;  // Owned by `info_`.
   bool ran_out_ = false;
+  std::unique_lock<std::mutex> huge_image_lock_;
 };
 
 }  // namespace

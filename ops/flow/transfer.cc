@@ -37,13 +37,23 @@ class Upload final : public SameShapeLauncher {
   cuda::GrowingMemory staging_;
 };
 
-// GPU data is always packed, and the executor puts this output in pinned memory.
+// The executor puts this output in pinned memory.
 class Download final : public SameShapeLauncher {
  public:
   explicit Download(cuda::Device& /*device*/) {}
 
   absl::Status Launch(GpuBatch& batch) override {
-    return batch.stream().Copy(batch.output(0).data, batch.input(0, 0).data, OutputBytes(batch));
+    // The input is packed too, but for samples that the branch does not take.
+    for (int row = 0; row < batch.size();) {
+      const int first = row;
+      const std::byte* const from = batch.input(0, first).data;
+      size_t bytes = 0;
+      do {
+        bytes += batch.input(0, row++).ByteSize();
+      } while (row < batch.size() && batch.input(0, row).data == from + bytes);
+      FEEDLINE_RETURN_IF_ERROR(batch.stream().Copy(batch.output(first).data, from, bytes));
+    }
+    return absl::OkStatus();
   }
 };
 

@@ -82,7 +82,7 @@ void ResizeTable::Build(const ResizeAxis& axis, int64_t in_extent, int64_t out_e
     int given = 0;
     for (int tap = 0; tap < taps; ++tap) {
       running += own[tap] /= total;
-      const int due = tap + 1 == taps ? kOne : static_cast<int>((running + 1) * kOne + 0.5F) - kOne;
+      const int due = tap + 1 == taps ? kOne : static_cast<int>(std::lrint(running * kOne));
       fixed[i * pairs * 2 + tap] = static_cast<int16_t>(due - given);
       given = due;
     }

@@ -126,16 +126,22 @@ struct ResizeJob {
       float total = 0;
       for (int i = 0; i < y.taps; ++i) {
         const float row_weight = y.Weight(rows, i);
+        if (row_weight == 0) continue;
+        // Each row is summed apart, or a strong reduction would outrun float's precision.
+        float row_sums[kGroup] = {};
+        float row_total = 0;
         const int64_t in_y = ClampIndex(rows.first + i, in.height);
         for (int j = 0; j < x.taps; ++j) {
-          const float weight = row_weight * x.Weight(columns, j);
+          const float weight = x.Weight(columns, j);
           if (weight == 0) continue;
           const In* pixel = pixels + in.Index(in_y, ClampIndex(columns.first + j, in.width), first);
-          total += weight;
+          row_total += weight;
           for (int c = 0; c < kGroup; ++c) {
-            if (c < channels) sums[c] += weight * static_cast<float>(pixel[c * channel_step]);
+            if (c < channels) row_sums[c] += weight * static_cast<float>(pixel[c * channel_step]);
           }
         }
+        total += row_weight * row_total;
+        for (int c = 0; c < kGroup; ++c) sums[c] += row_weight * row_sums[c];
       }
       for (int c = 0; c < kGroup; ++c) {
         if (c >= channels) break;

@@ -1,10 +1,7 @@
-#include <absl/strings/ascii.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "core/schema/schema.h"
-#include "ops/math/cast_job.h"
 
 namespace feedline::engine {
 namespace {
@@ -15,37 +12,34 @@ class Constant final : public Operator {
     const Arguments& args = context.args;
     if (args.Has("fdata") == args.Has("idata")) return Invalid("needs either fdata or idata");
     const bool is_float = args.Has("fdata");
-    CastJob job{.in_type = is_float ? DType::kFloat64 : DType::kInt64,
-                .out_type = args.DTypeOr("dtype", is_float ? DType::kFloat32 : DType::kInt32)};
-    if (is_float) {
-      job.input = args.FloatList("fdata").data();
-      job.count = std::ssize(args.FloatList("fdata"));
-    } else {
-      job.input = args.IntList("idata").data();
-      job.count = std::ssize(args.IntList("idata"));
-    }
+    const DType given_type = is_float ? DType::kFloat64 : DType::kInt64;
+    const void* given = is_float ? static_cast<const void*>(args.FloatList("fdata").data())
+                                 : args.IntList("idata").data();
+    const int64_t count =
+        is_float ? std::ssize(args.FloatList("fdata")) : std::ssize(args.IntList("idata"));
 
-    TensorSpec spec{job.out_type, {job.count}, args.String("layout")};
+    TensorSpec spec{args.DTypeOr("dtype", is_float ? DType::kFloat32 : DType::kInt32),
+                    {count},
+                    args.String("layout")};
     if (args.Has("shape")) {
       spec.shape.assign(args.IntList("shape").begin(), args.IntList("shape").end());
     }
     FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(spec.shape, spec.dtype).status());
-    if (job.count != 1 && job.count != Volume(spec.shape)) {
-      return InArgument(Invalid(ToString(spec.shape), " does not hold ", job.count, " values"),
+    if (count != 1 && count != Volume(spec.shape)) {
+      return InArgument(Invalid(ToString(spec.shape), " does not hold ", count, " values"),
                         "shape");
     }
-    if (!spec.layout.empty() &&
-        (spec.layout.size() != spec.shape.size() ||
-         !std::all_of(spec.layout.begin(), spec.layout.end(), absl::ascii_isalpha))) {
-      return InArgument(Invalid("expected a letter for each axis of ", ToString(spec.shape),
-                                ", got ", Quote(spec.layout)),
-                        "layout");
-    }
+    FEEDLINE_RETURN_IF_ERROR(InArgument(spec.CheckLayout(), "layout"));
 
-    std::vector<std::byte> values(job.count * SizeOf(spec.dtype));
-    job.output = values.data();
-    job.RunOnCpu();
-    FEEDLINE_RETURN_IF_ERROR(CheckNothingSaturated(job));
+    std::vector<std::byte> values(count * SizeOf(spec.dtype));
+    for (int64_t i = 0; i < count; ++i) {
+      ConvertElement(given, given_type, i, values.data(), spec.dtype, i);
+      if (is_float || !IsInteger(spec.dtype)) continue;
+      if (const auto wanted = LoadAs<int64_t>(given, given_type, i);
+          LoadAs<int64_t>(values.data(), spec.dtype, i) != wanted) {
+        return InArgument(Invalid(wanted, " does not fit in ", Name(spec.dtype)), "idata");
+      }
+    }
     return std::make_unique<Constant>(std::move(spec), std::move(values));
   }
 
@@ -65,18 +59,15 @@ class Constant final : public Operator {
     return absl::OkStatus();
   }
 
- private:
-  static absl::Status CheckNothingSaturated(const CastJob& job) {
-    if (job.in_type != DType::kInt64 || !IsInteger(job.out_type)) return absl::OkStatus();
-    for (int64_t i = 0; i < job.count; ++i) {
-      const auto given = LoadAs<int64_t>(job.input, job.in_type, i);
-      if (LoadAs<int64_t>(job.output, job.out_type, i) != given) {
-        return InArgument(Invalid(given, " does not fit in ", Name(job.out_type)), "idata");
-      }
-    }
-    return absl::OkStatus();
+  std::optional<TensorView> ScalarValue() const override {
+    if (!spec_.shape.empty()) return std::nullopt;
+    std::optional<TensorView> scalar(std::in_place);
+    scalar->data = const_cast<std::byte*>(values_.data());
+    scalar->dtype = spec_.dtype;
+    return scalar;
   }
 
+ private:
   const TensorSpec spec_;
   const std::vector<std::byte> values_;  // All of them, or one that fills the shape.
 };

@@ -1,8 +1,8 @@
 #include "core/cuda/launch.cuh"
-#include "ops/math/cast_job.h"
+#include "ops/math/expression_job.h"
 
 namespace feedline::engine::cuda {
 
-template int LaunchJobs(const CastJob*, int, int64_t, void*);
+template int LaunchJobs(const ExpressionJob*, int, int64_t, void*);
 
 }  // namespace feedline::engine::cuda

@@ -16,7 +16,7 @@ def preprocess(library, root, entries, scratch):
 
     @module.pipeline_def(batch_size=1, num_threads=1, device_id=None)
     def define():
-        return loaders.define(module.fn, root, "validate", "cpu", files=[n for n, _ in entries])
+        return loaders.define(module, root, "validate", "cpu", files=[n for n, _ in entries])
 
     pipe = define()
     np.save(scratch / f"{library}.npy", np.stack([pipe.run()[0].at(0).copy() for _ in entries]))

@@ -15,22 +15,22 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "support"))
 from harness import Daemon
 
-CPU_TARGET = 1.6  # Times DALI, on the training pipeline.
+CPU_TARGETS = {"train": 1.6, "blend": 2.0}  # Times DALI.
 GPU_TARGET = 2.0  # Times the better peer.
 MEMORY_TARGET_MIB = 512  # Of the daemon, with one client at batch 64.
 
 
-def contenders(options):
+def contenders(options, work):
     """Each loader's interpreter, and the settings to try it at."""
     cores = len(os.sched_getaffinity(0))
     found = {"feedline": (sys.executable, [{"prefetch": 4 if options.gpu else 2}])}
     if options.dali and not options.gpu:
         choices = itertools.product((cores, 2 * cores), (True, False))
         found["dali"] = (options.dali, [{"threads": t, "dynamic": d} for t, d in choices])
-    if options.torch:
+    if options.torch and work != "blend":
         choices = [{"workers": cores, "pillow": pillow} for pillow in (True, False)]
         found["dataloader"] = (options.torch, choices)
-    if options.torch and options.gpu:
+    if options.torch and options.gpu and work != "blend":
         found["torchvision_cuda"] = (options.torch, [{"workers": min(4, cores)}])
     return found
 
@@ -70,7 +70,7 @@ def compare(options, work, root, scratch):
     common = {"root": str(root), "work": work, "batch_size": options.batch_size, "gpu": options.gpu}
     runs = {}
     for _ in range(options.rounds):
-        for name, (python, choices) in contenders(options).items():
+        for name, (python, choices) in contenders(options, work).items():
             for settings in choices:
                 label = " ".join(f"{key}={value}" for key, value in settings.items())
                 result = measure(name, python, common | settings, scratch)
@@ -102,9 +102,10 @@ def report(options, work, best):
     peers = [row["rate"] for name, row in best.items() if name != "feedline"]
     if work == "train" and options.gpu and peers:
         targets[f"{GPU_TARGET} times the better peer"] = ours["rate"] >= GPU_TARGET * max(peers)
-    if work == "train" and "dali" in best:
-        targets[f"{CPU_TARGET} times DALI"] = ours["rate"] >= CPU_TARGET * best["dali"]["rate"]
-    if options.batch_size == 64 and not options.gpu:
+    if work in CPU_TARGETS and "dali" in best:
+        times = CPU_TARGETS[work]
+        targets[f"{times} times DALI"] = ours["rate"] >= times * best["dali"]["rate"]
+    if work == "train" and options.batch_size == 64 and not options.gpu:
         targets[f"under {MEMORY_TARGET_MIB} MiB"] = ours["peak_mib"] < MEMORY_TARGET_MIB
     for target, met in targets.items():
         print(f"target {target}: {'met' if met else 'MISSED'}")
@@ -117,7 +118,9 @@ def main():
     parser.add_argument("--dali", metavar="PYTHON", help="an interpreter that has DALI")
     parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch and torchvision")
     parser.add_argument("--gpu", action="store_true", help="deliver the batches on GPU 0")
-    parser.add_argument("--work", nargs="+", choices=["train", "validate"], default=["train"])
+    parser.add_argument(
+        "--work", nargs="+", choices=["train", "validate", "blend"], default=["train"]
+    )
     parser.add_argument("--files", type=int, default=3200)
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)

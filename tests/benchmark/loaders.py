@@ -4,12 +4,27 @@ A loader is a generator that makes itself ready, yields None, and then yields th
 of one epoch once that batch can be used.
 """
 
+import os
+
 MEAN = [123.675, 116.28, 103.53]
 STD = [58.395, 57.12, 57.375]
 
 
-def define(fn, root, work, device, **reader):
+def blend(lib):
+    """Constant images, so that there is next to nothing to time but the expression."""
+    import numpy as np
+
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 375, 500, 3), np.uint8)
+    a, b = (lib.types.Constant(image, layout="HWC", device="cpu") for image in pixels)
+    return lib.math.clamp(a * 0.7 + b * 0.3 - 5, 0, 255)
+
+
+def define(lib, root, work, device, **reader):
     """The same code for Feedline and DALI."""
+    fn = lib.fn
+    if work == "blend":  # The reader only gives the epoch its length.
+        names = [__file__] * sum(len(found) for _, _, found in os.walk(root))
+        return blend(lib), fn.readers.file(files=names, name="Reader")[1]
     jpegs, labels = fn.readers.file(
         file_root=root, random_shuffle=work == "train", name="Reader", **reader
     )
@@ -25,10 +40,10 @@ def define(fn, root, work, device, **reader):
 
 
 def feedline(root, work, batch_size, gpu, prefetch=2):
-    from feedline import fn, pipeline_def
+    import feedline as lib
 
-    make = pipeline_def(define, batch_size=batch_size, seed=1, prefetch_queue_depth=prefetch)
-    pipe = make(fn, root, work, "mixed" if gpu else "cpu")
+    make = lib.pipeline_def(define, batch_size=batch_size, seed=1, prefetch_queue_depth=prefetch)
+    pipe = make(lib, root, work, "mixed" if gpu else "cpu")
     pipe.build()
     yield None
     for images, _ in pipe:
@@ -36,10 +51,11 @@ def feedline(root, work, batch_size, gpu, prefetch=2):
 
 
 def dali(root, work, batch_size, gpu, threads, dynamic):
-    from nvidia.dali import fn, pipeline_def
+    import nvidia.dali as lib
+    import nvidia.dali.math  # noqa: F401
 
-    make = pipeline_def(define, batch_size=batch_size, seed=1, num_threads=threads)
-    pipe = make(fn, root, work, "cpu", device_id=None, exec_dynamic=dynamic)
+    make = lib.pipeline_def(define, batch_size=batch_size, seed=1, num_threads=threads)
+    pipe = make(lib, root, work, "cpu", device_id=None, exec_dynamic=dynamic)
     pipe.build()
     yield None
     for _ in range(pipe.epoch_size("Reader") // batch_size):

@@ -118,6 +118,30 @@ TEST_F(Client, ErrorsNameTheOperatorAndArgument) {
   EXPECT_THROW(Pipeline::Deserialize("not a pipeline"), Error);
 }
 
+TEST_F(Client, ComputesAndBranchesOnFedData) {
+  Graph graph;
+  const Node pair = graph.Add("external_source", {}, {{"name", "pairs"}});
+  const Node first = Index(pair, "0");
+  graph.SetOutputs(Cond(
+      first != 0, {pair},
+      [&](const std::vector<Node>& in) {
+        return std::vector{Math("floor_divide", {Index(in[0], "$1", {first % 2}), first}) * 0.5};
+      },
+      [](const std::vector<Node>& in) { return std::vector{-Index(in[0], "-1") / 4}; }));
+  Pipeline pipeline(graph, {.batch_size = 4}, address_);
+  EXPECT_THAT([&] { pipeline.Run(); }, ThrowsMessage<Error>(HasSubstr("\"pairs\" has no data")));
+
+  const std::vector<int32_t> values = {3, -7, 0, 6, 2, 9};
+  for (int i = 0; i < 7; ++i)
+    pipeline.Feed("pairs", {"int32", {{2}, {2}, {2}}, std::as_bytes(std::span(values))});
+  pipeline.Feed("pairs", {"uint8", {{24}}, std::as_bytes(std::span(values))});
+  pipeline.Feed("pairs", {"int32", {{6}}, std::as_bytes(std::span(values))});
+  for (int i = 0; i < 7; ++i) EXPECT_THAT(Copy(pipeline.Run()[0]), ElementsAre(-1.5, -1.5, 0.5));
+  EXPECT_THAT([&] { pipeline.Run(); }, ThrowsMessage<BatchError>(HasSubstr("was fed uint8")));
+  EXPECT_THAT(Copy(pipeline.Run()[0]), ElementsAre(-1.5));
+  EXPECT_THROW(pipeline.Feed("pairs", {"int32", {{5}}, std::as_bytes(std::span(values))}), Error);
+}
+
 TEST_F(Client, AForkedChildCanDropAPipelineWithoutDisturbingItsParent) {
   std::optional<Pipeline> pipeline = Images();
   pipeline->Run();

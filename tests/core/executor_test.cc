@@ -55,7 +55,8 @@ class HeapSlot final : public Slot {
 
 class Harness final : SlotSource {
  public:
-  Harness(const Hook& hook, OnError policy = OnError::kRaise, bool ragged = false, int workers = 2)
+  explicit Harness(const Hook& hook, OnError policy = OnError::kRaise, bool ragged = false,
+                   int workers = 2)
       : runtime_(workers, 1 << 20) {
     VerifiedGraph graph{.outputs = {0}};
     graph.operators.push_back(

@@ -2,7 +2,7 @@
 
 #include "core/exec/plan.h"
 #include "core/graph/dot.h"
-#include "core/schema/arg.h"
+#include "core/schema/schema.h"
 #include "tests/support/status_matchers.h"
 
 namespace feedline::engine {
@@ -132,6 +132,73 @@ TEST(Lowering, RunsALongChainInTwoRegisters) {
   EXPECT_EQ(plan.registers, 2);
   ASSERT_EQ(plan.columns.size(), 1);
   EXPECT_TRUE(plan.columns[0].in_slot);
+}
+
+TEST(Verifier, MergesEqualOperatorsButNeverRandomOnes) {
+  OpDef twin = Image();
+  twin.name = "twin";
+  const auto count = [&](const std::string& input, int64_t vertical) {
+    return Check({Image(),
+                  twin,
+                  After("image", "a", "flip", {{"vertical", Ints{0}}}),
+                  After(input, "b", "flip", {{"vertical", Floats{static_cast<double>(vertical)}}}),
+                  {.name = "sum", .type = "math.add", .inputs = {{"a"}, {"b"}}}})
+        ->operators.size();
+  };
+  EXPECT_EQ(count("image", 0), 3);
+  EXPECT_EQ(count("image", 1), 4);
+  EXPECT_EQ(count("twin", 0), 5);
+}
+
+TEST(Verifier, KeepsAnOperatorThatItsSchemaPreserves) {
+  Schema schema = **FindSchema("random.normal");
+  std::erase_if(schema.args, [](const Arg& arg) { return arg.name == "preserve"; });
+  schema.name = "test.logger";
+  schema.preserve = true;
+  Register(schema);
+  EXPECT_EQ(Check({{"log", "test.logger"}, Image()})->operators.size(), 2);
+}
+
+TEST(Verifier, KeepsBranchesApart) {
+  const OpDef coin{"coin", "random.coin_flip"};
+  const auto on_coin = [](const char* name, const char* type, std::vector<Edge> inputs) {
+    return OpDef{.name = name,
+                 .type = type,
+                 .inputs = std::move(inputs),
+                 .argument_inputs = {{"predicate", {"coin"}}}};
+  };
+  const OpDef split = on_coin("split", "conditional.split", {{"image"}});
+  const auto after_split = [&](const OpDef& last) { return Check({Image(), coin, split, last}); };
+  EXPECT_TRUE(after_split(on_coin("m", "conditional.merge", {{"split", 0}, {"image"}})).ok());
+  EXPECT_THAT(after_split(on_coin("m", "conditional.merge", {{"split", 1}, {"split", 0}})),
+              FailsWith("different branches"));
+  EXPECT_THAT(
+      after_split({.name = "s", .type = "math.add", .inputs = {{"split", 0}, {"split", 1}}}),
+      FailsWith("different branches"));
+  EXPECT_THAT(after_split(After("split", "f", "flip")), FailsWith("only one branch"));
+  EXPECT_THAT(after_split(After("image", "s", "conditional.split", {{"predicate", Ints{1}}})),
+              FailsWith("must be an operator's output"));
+}
+
+TEST(OpGraph, RefusesMoreOperatorsThanItsLimit) {
+  EXPECT_THAT(Build(std::vector<OpDef>(100'001), {{"a"}}), FailsWith("the limit is 100000"));
+}
+
+TEST(Lowering, FusesAnExpressionWithItsConstantsIntoOneOperator) {
+  const auto math = [](const char* name, const std::string& function, std::vector<Edge> inputs) {
+    return OpDef{.name = name, .type = "math." + function, .inputs = std::move(inputs)};
+  };
+  const OpDef half{
+      .name = "half", .type = "constant", .arguments = {{"fdata", Floats{0.5}}, {"shape", Ints{}}}};
+  for (const char* source : {"image", "up"}) {
+    const Plan plan = Lower(*Check(
+        {Image(), After("image", "up", "to_gpu"), half, math("t", "multiply", {{source}, {"half"}}),
+         math("u", "multiply", {{"t"}, {"t"}}), math("v", "clamp", {{"u"}, {"half"}, {"t"}}),
+         After("v", "out", "cast", {{"dtype", Strings{"uint8"}}})}));
+    EXPECT_EQ(plan.graph.operators.back().inputs.size(), 1);
+    EXPECT_EQ(plan.graph.operators.rbegin()[1].name, source);
+    EXPECT_EQ(plan.graph.operators.size(), source == std::string("up") ? 3 : 2);
+  }
 }
 
 TEST(Lowering, StartsAPassWhereDataChangesSides) {

@@ -97,3 +97,11 @@ def damaged_dataset(dataset, tmp_path):
     victim = root / "class0/05.jpg"
     victim.write_bytes(victim.read_bytes()[:3000])
     return root
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request, monkeypatch):
+    """Where the test puts its data. Pipelines go to a daemon that has it."""
+    if request.param == "gpu":
+        monkeypatch.setenv("FEEDLINE_ADDRESS", request.getfixturevalue("gpu_daemon").address)
+    return request.param

@@ -2,6 +2,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -148,3 +149,13 @@ def test_status_shows_each_stream(dataset, new_daemon):
     (stream,) = status["streams"]
     assert (stream["client_pid"], stream["dataset_size"]) == (os.getpid(), 22)
     assert f"process {os.getpid()}, epoch 0" in cli("status", "--address", daemon.address).stdout
+
+
+@pytest.mark.parametrize("example", ["blend.py", "conditional.py"])
+def test_the_picture_examples_run(dataset, tmp_path, example):
+    subprocess.check_call(
+        [sys.executable, ROOT / "examples" / example, dataset, tmp_path / "a.png"]
+    )
+    strip = pillow(tmp_path / "a.png")
+    assert strip.shape == (224, 8 * 224, 3)
+    assert strip.std() > 30

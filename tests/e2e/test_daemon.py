@@ -18,8 +18,9 @@ import pytest
 from google.protobuf.message import DecodeError
 
 import feedline
+from feedline import fn
 from feedline.v1 import graph_pb2, service_pb2
-from harness import DAEMON, ROOT, Daemon, cli, epoch, wait_until
+from harness import DAEMON, ROOT, Daemon, build, cli, epoch, wait_until
 from pipelines import train
 
 
@@ -270,3 +271,18 @@ def test_garbage_on_either_socket_disturbs_nobody(daemon, dataset):
             stranger.connect(str(path))
             stranger.send(b"GET / HTTP/1.1\r\n\r\n")
     assert len(list(pipe)) == 5
+
+
+def test_early_clients_leave_room_for_later_ones(dataset, new_daemon):
+    address = new_daemon("--memory-limit", "44MiB").address
+    pipes = [train(dataset, size=256, address=address) for _ in range(8)]  # 3 MiB for a batch.
+    assert [len(pipe.run()[0]) for pipe in pipes] == [4] * 8
+
+
+def test_rare_large_samples_do_not_make_memory_creep(tmp_path, new_daemon):
+    (tmp_path / "small").write_bytes(bytes(100))
+    (tmp_path / "large").write_bytes(bytes(1 << 20))
+    names = [tmp_path / "large"] + [tmp_path / "small"] * 63
+    address = new_daemon("--memory-limit", "24MiB").address
+    pipe = build(lambda: fn.readers.file(files=names, random_shuffle=True), 64, address=address)
+    assert sum(len(pipe.run()[0]) for _ in range(100)) == 6400

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from feedline import Pipeline, fn
-from harness import ROOT, build, cli
+from harness import ROOT, build, cli, pillow
 
 SAMPLES = ROOT / "tests/samples"
 
@@ -42,3 +42,10 @@ def test_the_order_for_a_seed_is_fixed():
     pipe = build(define, 8, seed=42)
     pipe.set_epoch(3)
     np.testing.assert_array_equal(pipe.run().indices, [603, 827, 45, 107, 951, 95, 818, 204])
+
+
+def test_a_version_1_spec_with_arithmetic_and_a_conditional_runs(tmp_path):
+    cli("run", "branches-v1.yaml", "--preview", tmp_path / "grid.png", cwd=SAMPLES, check=True)
+    grid = pillow(tmp_path / "grid.png", "L")
+    np.testing.assert_array_equal(grid[4:20, 4:20], pillow(SAMPLES / "ramp.png", "L"))
+    assert grid[4:12, 24:32].max() == 100

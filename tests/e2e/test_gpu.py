@@ -290,3 +290,22 @@ def test_asking_for_a_gpu_where_there_is_none_is_an_error(dataset, files, new_da
     without = new_daemon(env={"CUDA_VISIBLE_DEVICES": ""})
     with pytest.raises(feedline.Error, match="needs a GPU, but the daemon can use none"):
         decode(files, "mixed", address=without.address).build()
+
+
+@emulated_only
+def test_a_passing_lack_of_memory_drops_no_backend(files, new_daemon):
+    daemon = new_daemon(program=GPU_DAEMON, env={"FEEDLINE_EMULATE": "full-at-first"})
+    pipe = decode(files, "mixed", address=daemon.address)
+    with pytest.raises(feedline.Error, match="no memory"):
+        pipe.build()
+    pipe.run()
+    assert [decoder["usable"] for decoder in decoders(daemon).values()] == [True] * 4
+
+
+def test_a_strong_reduction_keeps_its_precision():
+    def define():
+        image = fn.random.uniform(range=[200, 255], shape=[1500, 2000], dtype=types.UINT8)
+        return tuple(fn.resize(x, size=1, dtype=types.FLOAT) for x in (image.gpu(), image))
+
+    on_gpu, on_cpu = build(define).run()
+    assert difference(on_gpu.as_cpu().at(0), on_cpu.at(0)).max() < 0.01

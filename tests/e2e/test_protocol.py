@@ -170,7 +170,7 @@ def test_a_lost_daemon_is_an_error_and_a_new_one_continues(connect, dataset, new
     daemon = new_daemon()
     expected = connect(train(dataset)).loop()
     client = connect(train(dataset), daemon)
-    got = [client.run()]
+    got = client.loop(1)  # The loop that follows an error is no new epoch.
     daemon.kill()
     with pytest.raises(feedline.DaemonUnavailable, match="lost the daemon"):  # noqa: PT012
         for _ in range(4):  # What was prefetched may still arrive.

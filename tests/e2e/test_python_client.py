@@ -11,7 +11,7 @@ import pytest
 
 import feedline
 from feedline import Pipeline, fn, pipeline_def, types
-from harness import DAEMON, ROOT, build, wait_until
+from harness import DAEMON, ROOT, build, sample, wait_until
 from pipelines import decode, train
 
 
@@ -113,6 +113,7 @@ def test_dot_shows_operators_and_argument_inputs(dataset, tmp_path):
     dot = (tmp_path / "graph.dot").read_text()
     assert r'label="Reader\nreaders.file"' in dot
     assert 'style=dashed label="mirror"' in dot
+    assert 'label="resize"' in dot
     assert dot.count("->") == 6
 
 
@@ -138,8 +139,8 @@ def test_the_verifiers_errors_point_at_the_users_line():
         (lambda: Pipeline(bach_size=1), "bach_size"),
         (lambda: Pipeline.deserialize(b"\xff\xff"), "not a serialized"),
         (lambda: build(fn.random.normal, None).build(), '"batch_size": must be from 1'),
-        (lambda: Pipeline(1).build(), "outputs, got 0"),
-        (lambda: Pipeline(1, address="localhost:50051").build(), "an address is unix:PATH"),
+        (lambda: Pipeline(1).build(), "has no outputs"),
+        (lambda: sample(lambda: 1, address="localhost:50051"), "an address is unix:PATH"),
     ],
 )
 def test_mistakes_are_explained(mistake, message):

@@ -2,12 +2,13 @@
 // each other, so each here flips the lowest bit of another channel: hardware the first, GPU hybrid
 // the second, hybrid the third.
 //
-// Quirks: no-nvjpeg, no-engines, no-hardware-roi, wrong-hardware, wrong-hybrid.
+// Quirks: full-at-first, no-nvjpeg, no-engines, no-hardware-roi, wrong-hardware, wrong-hybrid.
 #include <nvjpeg.h>
 
 #include <algorithm>
 #include <cstring>
 #include <thread>
+#include <utility>
 
 #include "tests/emulator/jpeg.h"
 #include "tests/emulator/machine.h"
@@ -155,6 +156,9 @@ struct nvjpegJpegState : Object {
 nvjpegStatus_t nvjpegCreateEx(nvjpegBackend_t backend, nvjpegDevAllocator_t* /*device*/,
                               nvjpegPinnedAllocator_t* /*pinned*/, unsigned /*flags*/,
                               nvjpegHandle_t* handle) {
+  static bool has_failed = false;
+  if (HasQuirk("full-at-first") && !std::exchange(has_failed, true))
+    return NVJPEG_STATUS_ALLOCATOR_FAILURE;
   if (HasQuirk("no-nvjpeg")) return NVJPEG_STATUS_EXECUTION_FAILED;
   if (backend == NVJPEG_BACKEND_HARDWARE && HasQuirk("no-engines"))
     return NVJPEG_STATUS_ARCH_MISMATCH;

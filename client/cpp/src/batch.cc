@@ -9,9 +9,12 @@
 namespace feedline {
 namespace {
 
-// The names end in their width in bits.
 size_t ElementSize(const std::string& dtype) {
-  return dtype == "bool" ? 1 : std::stoul(dtype.substr(dtype.find_first_of("1368"))) / 8;
+  for (const size_t bytes : {1, 2, 4, 8}) {
+    if (dtype.ends_with(std::to_string(8 * bytes))) return bytes;
+  }
+  if (dtype != "bool") throw Error("there is no dtype \"" + dtype + "\"");
+  return 1;
 }
 
 }  // namespace

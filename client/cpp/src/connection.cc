@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "client/cpp/src/own_daemon.h"
-#include "common/protocol.h"
+#include "common/descriptors.h"
 
 namespace feedline::internal {
 namespace {
@@ -67,27 +67,19 @@ std::string Connection::Greet(const std::string& path) {
 }
 
 std::vector<UniqueFd> Connection::ReceiveDescriptors() const {
-  char byte = 0;
-  iovec content{&byte, 1};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int) * kMaxOutputs)] = {};
-  msghdr message{.msg_iov = &content,
-                 .msg_iovlen = 1,
-                 .msg_control = control,
-                 .msg_controllen = sizeof(control)};
-  if (TEMP_FAILURE_RETRY(recvmsg(side_.get(), &message, MSG_CMSG_CLOEXEC)) != 1) {
-    Fail(grpc::Status::CANCELLED);
-  }
-  std::vector<UniqueFd> fds;
-  if (const cmsghdr* header = CMSG_FIRSTHDR(&message)) {
-    const auto* numbers = reinterpret_cast<const int*>(CMSG_DATA(header));
-    for (size_t i = 0; CMSG_LEN(i * sizeof(int)) < header->cmsg_len; ++i) {
-      fds.emplace_back(numbers[i]);
-    }
-  }
-  if ((message.msg_flags & MSG_CTRUNC) != 0) {
-    throw Error("cannot receive shared memory: this process has too many open files");
-  }
+  std::vector<UniqueFd> fds = feedline::ReceiveDescriptors(side_.get());
+  if (fds.empty()) FailToPass();
   return fds;
+}
+
+void Connection::SendDescriptor(const UniqueFd& fd) const {
+  if (!SendDescriptors(side_.get(), {&fd, 1})) FailToPass();
+}
+
+void Connection::FailToPass() const {
+  const std::string reason = std::strerror(errno);
+  CheckAlive();
+  throw Error("cannot pass shared memory: " + reason);
 }
 
 void Connection::CheckAlive() const {

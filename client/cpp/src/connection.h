@@ -43,12 +43,14 @@ class Connection {
 
   // The next message of the side socket.
   std::vector<UniqueFd> ReceiveDescriptors() const;
+  void SendDescriptor(const UniqueFd& fd) const;
   // Throws if the daemon has closed the side socket.
   void CheckAlive() const;
   // Throws what the end of a call means.
   [[noreturn]] void Fail(const grpc::Status& status) const;
 
  private:
+  [[noreturn]] void FailToPass() const;
   // Returns why it failed, or nothing.
   std::string Greet(const std::string& path);
 

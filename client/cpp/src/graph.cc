@@ -104,6 +104,10 @@ Node Node::cpu() const {
   return graph_->IsOnGpu(*this) ? graph_->Add("to_cpu", {*this}, {}) : *this;
 }
 
+bool Node::on_gpu() const { return graph_->IsOnGpu(*this); }
+
+Graph Node::graph() const { return Graph(graph_); }
+
 std::string Node::name() const { return graph_->entries[operator_].message.name(); }
 
 Graph::Graph() : data_(std::make_shared<internal::GraphData>()) {}

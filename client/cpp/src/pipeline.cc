@@ -19,6 +19,7 @@ struct Pipeline::State {
     std::optional<Error> refusal;
     try {
       if (stream == nullptr) {
+        feeder->Declare(request);
         stream = std::make_unique<internal::Stream>(address, request);
         owner = getpid();
         info = stream->info();
@@ -30,6 +31,7 @@ struct Pipeline::State {
       if (!refusal) return action(*stream);
     } catch (...) {
       stream.reset();
+      in_loop = false;  // The user did not abandon the epoch, so the next loop continues it.
       throw;
     }
     throw Error(*refusal);
@@ -60,6 +62,7 @@ struct Pipeline::State {
 
   std::string address;
   v1::Open request;
+  std::optional<internal::Feeder> feeder;
   std::unique_ptr<internal::Stream> stream;
   pid_t owner = 0;
   PipelineInfo info;
@@ -71,12 +74,20 @@ struct Pipeline::State {
 Pipeline::Pipeline(const Graph& graph, const PipelineOptions& options, const std::string& address)
     : Pipeline(Deserialize(graph.Serialize(options), address)) {}
 
-Pipeline Pipeline::Deserialize(const std::string& serialized, const std::string& address) {
+Pipeline Pipeline::Deserialize(const std::string& serialized, const std::string& address,
+                               int64_t batch_size) {
   auto state = std::make_unique<State>();
   v1::Pipeline& pipeline = *state->request.mutable_pipeline();
-  if (!pipeline.ParseFromString(serialized) || pipeline.marker() != kPipelineMarker) {
-    throw Error("not a serialized Feedline pipeline, or a damaged one");
+  if (MayBeDaliPipeline(serialized)) {
+    v1::ImportDaliRequest request;
+    request.set_serialized(serialized);
+    pipeline =
+        internal::Connection(address).Call(&v1::Feedline::Stub::ImportDali, request).pipeline();
+  } else if (!pipeline.ParseFromString(serialized) || pipeline.marker() != kPipelineMarker) {
+    throw Error("not a serialized Feedline or DALI pipeline, or a damaged one");
   }
+  if (batch_size != 0) pipeline.set_batch_size(batch_size);
+  state->feeder.emplace(pipeline);
   state->address = address;
   state->request.set_protocol_version(kProtocolVersion);
   state->request.set_working_directory(std::filesystem::current_path());
@@ -109,10 +120,15 @@ std::string Pipeline::ToDot() const {
   return internal::Connection(state_->address).Call(&v1::Feedline::Stub::ExportDot, request).dot();
 }
 
+void Pipeline::Feed(const std::string& name, const FedBatch& batch) {
+  state_->feeder->Add(name, batch);
+}
+
 Batch Pipeline::Run() {
   State& state = *state_;
+  auto* const feeds = state.feeder->has_sources() ? &state.feeder->Ready() : nullptr;
   auto outcome =
-      state.WithStream(state.cursor, [](internal::Stream& stream) { return stream.Next(); });
+      state.WithStream(state.cursor, [&](internal::Stream& stream) { return stream.Next(feeds); });
   state.cursor = state.stream->cursor();
   state.loaded_epoch.reset();
   if (state.cursor->position() == 0) state.in_loop = false;
@@ -144,15 +160,8 @@ Pipeline::Iterator& Pipeline::Iterator::operator++() {
   batch_.reset();
   if (was_last_) return *this;
   State& state = *pipeline_->state_;
-  const bool was_in_loop = std::exchange(state.in_loop, true);
-  try {
-    batch_ = pipeline_->Run();
-  } catch (const BatchError&) {
-    throw;
-  } catch (...) {
-    state.in_loop = was_in_loop;  // No batch was consumed.
-    throw;
-  }
+  state.in_loop = true;
+  batch_ = pipeline_->Run();
   was_last_ = !state.in_loop;
   return *this;
 }

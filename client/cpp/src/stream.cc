@@ -98,7 +98,7 @@ Stream::Stream(const std::string& address, const v1::Open& request) : connection
   const v1::Opened opened = Receive().opened();
   info_ = FromProto(opened.info());
   cursor_ = opened.cursor();
-  unsent_credits_ = opened.prefetch();
+  prefetch_ = unsent_credits_ = opened.prefetch();
   lease_quota_ = opened.lease_quota();
 }
 
@@ -115,13 +115,24 @@ std::optional<Error> Stream::Seek(const v1::Cursor& cursor) {
     ++unsent_credits_;
   }
   cursor_ = response.moved().cursor();
+  fed_ = 0;
   if (response.moved().has_error()) return FromProto(response.moved().error());
   return std::nullopt;
 }
 
-std::variant<Batch, BatchError> Stream::Next() {
+std::variant<Batch, BatchError> Stream::Next(std::deque<PackedFeed>* feeds) {
+  for (; feeds != nullptr && fed_ < std::min(feeds->size(), prefetch_); ++fed_) {
+    connection_.SendDescriptor((*feeds)[fed_].memory);
+    v1::StreamRequest request;
+    *request.mutable_feed() = (*feeds)[fed_].message;
+    Send(request);
+  }
   if (unsent_credits_ > 0) SendFlow();
   const v1::StreamResponse response = Receive();
+  if (feeds != nullptr) {
+    feeds->pop_front();
+    --fed_;
+  }
   const v1::Batch& message = response.batch();
   UpdateSlots(message);
   CollectReturns();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cpp/src/connection.h"
+#include "client/cpp/src/feeder.h"
 #include "client/cpp/src/gpu.h"
 #include "feedline/pipeline.h"
 
@@ -26,7 +27,8 @@ class Stream {
 
   // Returns the daemon's objection, if it has one.
   std::optional<Error> Seek(const v1::Cursor& cursor);
-  std::variant<Batch, BatchError> Next();
+  // Takes the first of `feeds` if the pipeline has external sources.
+  std::variant<Batch, BatchError> Next(std::deque<PackedFeed>* feeds);
 
  private:
   class Mapping;
@@ -57,6 +59,8 @@ class Stream {
   uint32_t unsent_credits_ = 0;
   size_t lease_quota_ = 0;
   size_t leased_ = 0;
+  size_t prefetch_ = 0;
+  size_t fed_ = 0;                  // Feeds whose batches have not arrived.
   std::vector<uint64_t> released_;  // Not yet sent.
   std::shared_ptr<Returns> returns_ = std::make_shared<Returns>();
   std::map<uint64_t, std::shared_ptr<Mapping>> mappings_;

@@ -76,6 +76,20 @@ def _start_own_daemon() -> None:
         raise DaemonUnavailable(f"cannot start a daemon: {reason}")
 
 
+def call(
+    address: str | None, method: str, request: Message, response: type[_Response]
+) -> _Response:
+    """One call on a connection of its own."""
+    connection = Connection(address)
+    try:
+        reply = connection.call(method, request, response)
+    finally:
+        connection.close()
+    if reply.HasField("error"):
+        raise to_exception(cast("Any", reply).error, Error)
+    return reply
+
+
 class Connection:
     """The side socket and the gRPC channel. While it is open, the daemon is not idle.
 
@@ -185,6 +199,12 @@ class Connection:
                 os.close(fd)
             raise Error("cannot receive shared memory: this process has too many open files")
         return fds
+
+    def send_descriptor(self, fd: int) -> None:
+        try:
+            socket.send_fds(self._side, [b"\0"], [fd])
+        except ConnectionError:
+            raise self.failure() from None
 
     def check_alive(self) -> None:
         hangup = select.poll()

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import contextvars
 import itertools
-import os
-import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, Union
 
 import numpy as np
 import numpy.typing as npt
 
-from feedline import _values
+from feedline import _scope, _values, data_node
 from feedline.errors import GraphError
 from feedline.v1 import graph_pb2
+
+if TYPE_CHECKING:
+    from feedline._sources import Source
+    from feedline.data_node import DataNode
 
 Array: TypeAlias = npt.NDArray[Any]
 Input: TypeAlias = Union["DataNode", npt.ArrayLike]
@@ -26,112 +27,145 @@ _DEVICES = {
     "mixed": graph_pb2.DEVICE_MIXED,
     "gpu": graph_pb2.DEVICE_GPU,
 }
-_PACKAGE = os.path.dirname(__file__) + os.sep
 _creation_order = itertools.count()
 
 
-class Scope:
-    """Names one pipeline's operators, so that the same code always gives the same names."""
+class Undefined:
+    """What a conditional left where its branches could not be merged. Only using it is an error."""
 
-    def __init__(self, tag: str = "") -> None:
-        self._tag = tag
-        self._numbers = itertools.count()
-        self.preserved: list[Operator] = []
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
 
-    def next_name(self, kind: str) -> str:
-        return f"__{kind}_{self._tag}{next(self._numbers)}"
+    def fail(self, *_args: object) -> NoReturn:
+        raise GraphError(f"{self._reason}; it is used at {_scope.callers_line()}")
 
-
-_detached = Scope("detached_")
-current_scope: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("scope", default=None)
-
-
-def _callers_line() -> str:
-    frame = sys._getframe()
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    __getattr__ = __getitem__ = __call__ = __bool__ = __iter__ = __str__ = __neg__ = fail
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __lt__ = fail
 
 
 class Operator:
-    """One call of an operator. Arguments that are None count as not given."""
+    """One operator of a graph: its `name`, its `type`, and the `source` line that made it.
+
+    Its inputs must already be in the branch that it runs in. Arguments that are None are not given.
+    """
 
     def __init__(
         self,
         kind: str,
-        inputs: Iterable[Input],
+        inputs: Sequence[DataNode],
         arguments: Mapping[str, object],
         device: str | None = None,
         name: str | None = None,
     ) -> None:
         if device not in _DEVICES:
             raise GraphError(f"{kind}: device must be 'cpu', 'mixed' or 'gpu', got {device!r}")
-        nodes = [as_node(value, f"an input of {kind}", device) for value in inputs]
-        scope = current_scope.get()
-        self.name = name or (scope or _detached).next_name(kind)
-        self.source = _callers_line()
+        scope = _scope.current.get()
+        self.type = kind
+        self.name = name or scope.next_name(kind)
+        self.source = _scope.callers_line()
+        self.made_in = scope.label
         self.order = next(_creation_order)
-        self.producers = [node.operator for node in nodes]
+        self.draws_like = self.order  # Operators made from one list of inputs draw alike.
+        self.feeds_from: Source | None = None
+        self.producers = [node.operator for node in inputs]
         self.on_gpu: bool = kind != "to_cpu" and (
             device in ("mixed", "gpu")
             or kind == "to_gpu"
             or any(producer.on_gpu for producer in self.producers)
         )
         self.message = graph_pb2.Operator(
-            name=self.name, type=kind, device=_DEVICES[device], inputs=[n.edge() for n in nodes]
+            name=self.name, type=kind, device=_DEVICES[device], inputs=[n.edge() for n in inputs]
         )
         for key, value in arguments.items():
             if value is not None:
                 self._add_argument(key, value)
-        if scope is not None and arguments.get("preserve"):
+        if arguments.get("preserve") is True and scope is not _scope.DETACHED:
             scope.preserved.append(self)
 
     def _add_argument(self, key: str, value: object) -> None:
-        if isinstance(value, DataNode):
+        if isinstance(value, data_node.DataNode):
             self.producers.append(value.operator)
             self.message.arguments.add(name=key, input=value.edge())
             return
+        if isinstance(value, Undefined):
+            value.fail()
         try:
             self.message.arguments.add(name=key, value=_values.encode(value))
         except (TypeError, ValueError) as error:
-            message = f'{self.message.type}: argument "{key}": {error}'
-            raise GraphError(message, self.name, key) from None
+            raise GraphError(f'{self.type}: argument "{key}": {error}', self.name, key) from None
 
 
-class DataNode:
-    """An output of an operator. It stands for data that exists only in the daemon."""
+def enter(node: DataNode, branch: _scope.Branch) -> DataNode:
+    """The node as it is inside `branch`, through one split for each condition on the way."""
+    if node.branch is branch:
+        return node
+    if branch.fork is None:
+        raise GraphError(
+            f"{node.name} (made at {node.operator.source}) exists in only one branch of a "
+            f"conditional, but is used outside it at {_scope.callers_line()}; "
+            "assign it to a variable in both branches"
+        )
+    fork = branch.fork
+    outer = enter(node, fork.parent)
+    key = (outer.operator, outer.output)
+    if key not in branch.entered:
+        if key not in fork.splits:
+            fork.splits[key] = Operator("conditional.split", [outer], {"predicate": fork.predicate})
+            fork.splits[key].source = fork.line
+        branch.entered[key] = data_node.DataNode(fork.splits[key], int(not branch.side), branch)
+    return branch.entered[key]
 
-    def __init__(self, operator: Operator, output: int = 0) -> None:
-        self.operator = operator
-        self.output = output
 
-    @property
-    def name(self) -> str:
-        return self.operator.name + (f"[{self.output}]" if self.output else "")
+def _call_once(
+    kind: str,
+    inputs: Sequence[object],
+    arguments: Mapping[str, object],
+    device: str | None,
+    name: str | None,
+    outputs: int,
+) -> list[DataNode]:
+    branch = _scope.current.get().branch
+    if kind.startswith("readers.") and branch is not _scope.ROOT:
+        raise GraphError(f"a reader cannot be inside a conditional ({_scope.callers_line()})")
+    nodes = [enter(as_node(value, f"an input of {kind}", device), branch) for value in inputs]
+    per_sample = {
+        key: enter(value, branch)
+        for key, value in arguments.items()
+        if isinstance(value, data_node.DataNode)
+    }
+    operator = Operator(kind, nodes, {**arguments, **per_sample}, device, name)
+    home = branch if nodes or per_sample else _scope.ROOT
+    return [data_node.DataNode(operator, index, home) for index in range(outputs)]
 
-    @property
-    def device(self) -> str:
-        return "gpu" if self.operator.on_gpu else "cpu"
 
-    def gpu(self) -> DataNode:
-        return self.to("gpu")
-
-    def cpu(self) -> DataNode:
-        return self.to("cpu")
-
-    def to(self, device: str) -> DataNode:
-        if device not in ("cpu", "gpu"):
-            raise GraphError(f"data is on 'cpu' or 'gpu', not {device!r}")
-        return self if device == self.device else DataNode(Operator(f"to_{device}", [self], {}))
-
-    def edge(self) -> graph_pb2.Edge:
-        return graph_pb2.Edge(producer=self.operator.name, output=self.output)
-
-    def __bool__(self) -> NoReturn:
-        raise GraphError(f"{self!r} has no value while the pipeline is being defined")
-
-    def __repr__(self) -> str:
-        return f"DataNode(name={self.name!r}, device={self.device!r})"
+def call(
+    kind: str,
+    inputs: Sequence[object] = (),
+    arguments: Mapping[str, object] | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    outputs: int = 1,
+) -> Any:
+    """Returns a node for each output, or a list of nodes for each if an input is a list of them."""
+    lists = {
+        index: value
+        for index, value in enumerate(inputs)
+        if isinstance(value, list) and any(isinstance(item, data_node.DataNode) for item in value)
+    }
+    results: list[Any]
+    if not lists:
+        results = _call_once(kind, inputs, arguments or {}, device, name, outputs)
+    elif len(lengths := {len(value) for value in lists.values()}) > 1:
+        raise GraphError(f"{kind}: the lists of inputs differ in length: {sorted(lengths)}")
+    else:
+        members = []
+        for i in range(lengths.pop()):
+            own = [lists[at][i] if at in lists else value for at, value in enumerate(inputs)]
+            own_name = name and f"{name}[{i}]"
+            members.append(_call_once(kind, own, arguments or {}, device, own_name, outputs))
+            members[i][0].operator.draws_like = members[0][0].operator.order
+        results = [list(nodes) for nodes in zip(*members, strict=True)]
+    return results[0] if outputs == 1 else tuple(results)
 
 
 def constant(
@@ -142,15 +176,17 @@ def constant(
     name: str | None = None,
     role: str = "a constant",
 ) -> DataNode:
+    if isinstance(value, Undefined):
+        value.fail()
     try:
         array = np.asarray(value)
-    except ValueError:
+    except (TypeError, ValueError):
         array = np.asarray(None)
     if array.dtype.kind not in "biuf":
         raise GraphError(f"{role} must be one operator's output or numbers, got {value!r:.200}")
     if dtype is None:
         dtype = array.dtype
-        if array.dtype.itemsize == 8:
+        if array.dtype.itemsize == 8 and not isinstance(value, np.generic):
             narrow = np.dtype(f"{array.dtype.kind}4")
             if narrow.kind == "f" or np.array_equal(array.astype(narrow), array):
                 dtype = narrow
@@ -160,12 +196,12 @@ def constant(
         "shape": array.shape if shape is None else shape,
         "layout": layout,
     }
-    return DataNode(Operator("constant", [], arguments, name=name))
+    return data_node.DataNode(Operator("constant", [], arguments, name=name))
 
 
 def as_node(value: object, role: str, device: str | None = None) -> DataNode:
     """Numbers become a constant, placed where an operator on `device` needs it."""
-    if isinstance(value, DataNode):
+    if isinstance(value, data_node.DataNode):
         return value
     return constant(value, role=role).to("gpu" if device == "gpu" else "cpu")
 
@@ -182,17 +218,28 @@ def _ancestors(roots: Iterable[Operator]) -> set[Operator]:
 
 def write_graph(
     outputs: Sequence[DataNode], preserved: Iterable[Operator], message: graph_pb2.Pipeline
-) -> dict[str, str]:
-    """Replaces the graph in `message`. Returns the line that made each operator, by name."""
+) -> dict[str, Operator]:
+    """Replaces the graph in `message`, and returns its operators by name."""
     needed = _ancestors(node.operator for node in outputs)
     # Operators that no output needs are numbered last, so that they change no draw.
     operators = sorted(needed | _ancestors(preserved), key=lambda op: (op not in needed, op.order))
+    by_name: dict[str, Operator] = {}
+    for operator in operators:
+        if (twin := by_name.setdefault(operator.name, operator)) is not operator:
+            raise GraphError(
+                f"two operators are named {operator.name!r}: one of {twin.made_in} "
+                f"({twin.source}) and one of {operator.made_in} ({operator.source})",
+                operator.name,
+            )
     del message.operators[:]
     del message.outputs[:]
     counts: Counter[str] = Counter()
+    ordinals: dict[int, int] = {}
     for operator in operators:
+        if operator.draws_like not in ordinals:
+            ordinals[operator.draws_like] = counts[operator.type]
+            counts[operator.type] += 1
         message.operators.append(operator.message)
-        message.operators[-1].ordinal = counts[operator.message.type]
-        counts[operator.message.type] += 1
+        message.operators[-1].ordinal = ordinals[operator.draws_like]
     message.outputs.extend(node.edge() for node in outputs)
-    return {operator.name: operator.source for operator in operators}
+    return by_name

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from feedline._connection import Connection, to_exception
+from feedline._feeder import Feeder
 from feedline._stream import Stream
 from feedline.errors import BatchError, Error, SampleWarning
 from feedline.tensors import Batch
@@ -18,7 +19,10 @@ from feedline.v1 import service_pb2
 class Playback:
     """The cursor is the truth. The stream follows it, and is replaced whenever it fails."""
 
-    def __init__(self, connect: Callable[[], Stream], locate: Callable[[Error], Error]) -> None:
+    def __init__(
+        self, connect: Callable[[], Stream], locate: Callable[[Error], Error], feeder: Feeder
+    ) -> None:
+        self._feeder = feeder
         self._connect = connect
         self._locate = locate
         self._stream: Stream | None = None
@@ -27,6 +31,7 @@ class Playback:
         with self._connected() as stream:
             self.info = stream.info
             self.cursor = stream.cursor
+            self._prefetch = stream.prefetch
 
     def close(self) -> None:
         if self._stream is not None:
@@ -43,6 +48,9 @@ class Playback:
         except BaseException as error:  # Ctrl-C too leaves the call in no known state.
             self.close()
             if isinstance(error, Error):
+                self._in_loop = (
+                    False  # The user did not abandon the epoch; a new loop continues it.
+                )
                 raise self._locate(error) from None
             raise
 
@@ -64,7 +72,10 @@ class Playback:
         start = service_pb2.Cursor()
         start.CopyFrom(self.cursor)
         start.epoch, start.position = epoch, 0
+        moved = start != self.cursor
         self.load(start)
+        if moved and not self.info.readers:
+            self._restart_sources()
         self._loaded_epoch = None
 
     def begin_loop(self) -> EpochIterator:
@@ -72,7 +83,30 @@ class Playback:
             self.set_epoch(self.cursor.epoch + 1)
         return EpochIterator(self)
 
+    def _restart_sources(self) -> None:
+        self._feeder.restart(self.cursor.epoch)
+        with self._connected() as stream:
+            stream.seek(self.cursor)  # The daemon drops what it was fed.
+
+    def _prepare_feeds(self) -> None:
+        """Raises StopIteration, having moved to the next epoch, if a source has ended."""
+        feeder = self._feeder
+        feeder.fill(self._prefetch)
+        if feeder.has_ended and not feeder.ready and self.info.readers and not self.cursor.position:
+            self._restart_sources()  # It ended together with the reader's epoch.
+            feeder.fill(self._prefetch)
+        if feeder.ready:
+            return
+        if not feeder.has_ended:
+            raise feeder.starved()
+        self.set_epoch(self.cursor.epoch + 1)
+        if self.info.readers:
+            self._restart_sources()
+        raise StopIteration
+
     def next(self, *, in_loop: bool) -> Batch:
+        if self._feeder.inputs:
+            self._prepare_feeds()
         self._move_to(self.cursor)
         with self._connected() as stream:
             message, outputs = stream.next()

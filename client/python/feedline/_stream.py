@@ -16,6 +16,7 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline import _connection, _cuda, tensors
+from feedline._feeder import Feeder
 from feedline.errors import Error
 from feedline.v1 import graph_pb2, service_pb2
 
@@ -30,7 +31,11 @@ class _Lease:
 class Stream:
     """After any method raises, the stream can only be closed."""
 
-    def __init__(self, address: str | None, pipeline: graph_pb2.Pipeline, folder: str) -> None:
+    def __init__(
+        self, address: str | None, pipeline: graph_pb2.Pipeline, folder: str, feeder: Feeder
+    ) -> None:
+        self._feeder = feeder
+        self._fed = 0  # Feeds whose batches have not arrived.
         self._connection = _connection.Connection(address)
         self._mappings: dict[int, npt.NDArray[np.uint8]] = {}
         # Garbage collection appends to this, on any thread and at any moment.
@@ -45,7 +50,7 @@ class Stream:
         self.info = opened.info
         self.cursor = opened.cursor  # Where the next batch starts.
         # Held back until a batch is asked for, since a seek often comes first.
-        self._unsent_credits = opened.prefetch
+        self._unsent_credits = self.prefetch = opened.prefetch
         self._lease_quota = opened.lease_quota
 
     def _open(self, pipeline: graph_pb2.Pipeline, folder: str) -> service_pb2.Opened:
@@ -54,6 +59,7 @@ class Stream:
             token=self._connection.token,
             pipeline=pipeline,
             working_directory=os.fsencode(folder),
+            source_types=self._feeder.types(),
         )
         self._gpu: _cuda.Gpu | None = None
         if any(
@@ -80,11 +86,17 @@ class Stream:
             self._update_slots(response.batch)
             self._released.append(response.batch.id)
             self._unsent_credits += 1
+        self._fed = 0
         moved = response.moved
         self.cursor = moved.cursor
         return _connection.to_exception(moved.error, Error) if moved.HasField("error") else None
 
     def next(self) -> tuple[service_pb2.Batch, list[tensors.TensorList]]:
+        ready = self._feeder.ready
+        while self._fed < min(len(ready), self.prefetch):
+            self._connection.send_descriptor(ready[self._fed].fd)
+            self._send(service_pb2.StreamRequest(feed=ready[self._fed].message))
+            self._fed += 1
         if self._unsent_credits:
             self._send_flow()
         message = self._receive().batch
@@ -95,6 +107,9 @@ class Stream:
             self._connection.check_alive()
         self._unsent_credits += 1
         self._send_flow()
+        if self._fed:
+            ready.popleft()
+            self._fed -= 1
         self.cursor = message.next
         return message, outputs
 

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import inspect
 import operator
 import os
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, overload
 
 from google.protobuf.message import DecodeError
 
-from feedline import _checkpoint, _graph
-from feedline._connection import Connection, to_exception
+from feedline import _checkpoint, _connection, _graph, _scope, conditionals
+from feedline._feeder import Feeder
 from feedline._playback import Playback
 from feedline._stream import Stream
+from feedline.data_node import DataNode
 from feedline.errors import Error, GraphError
 from feedline.tensors import Batch
 from feedline.v1 import graph_pb2, service_pb2
@@ -38,6 +41,9 @@ _WITHOUT_EFFECT = frozenset(
         "exec_pipelined",
         "experimental_exec_dynamic",
         "max_streams",
+        "output_dtype",
+        "output_layout",
+        "output_ndim",
         "py_callback_pickler",
         "py_num_workers",
         "py_start_method",
@@ -50,8 +56,8 @@ _WITHOUT_EFFECT = frozenset(
 class Pipeline:
     """A graph of operators, and this client's place in the batches that it makes.
 
-    Use `pipeline_def`, or call operators inside `with pipeline:` and then `set_outputs`. Threads
-    may not use one pipeline at the same time.
+    Use `pipeline_def`; or call operators inside `with pipeline:` and then `set_outputs`; or
+    override `define_graph`. Threads may not use one pipeline at the same time.
 
     num_threads: Accepted, but the daemon's threads serve all pipelines.
     device_id: The GPU for mixed and GPU operators, in this process's numbering. By default 0.
@@ -59,6 +65,7 @@ class Pipeline:
     prefetch_queue_depth: Batches prepared ahead. By default 2.
     last_batch: What ends an epoch whose samples do not fill a batch. By default "partial".
     on_error: What a sample that fails does to its batch. By default "raise".
+    enable_conditionals: Lets `if` and its kin work on nodes, in the defining function.
     address: "unix:PATH". By default FEEDLINE_ADDRESS, or else your own daemon, started if need be.
     """
 
@@ -72,6 +79,7 @@ class Pipeline:
         prefetch_queue_depth: int | Mapping[str, int] | None = None,
         last_batch: Literal["partial", "fill", "drop"] | None = None,
         on_error: Literal["raise", "skip", "replace"] | None = None,
+        enable_conditionals: bool = False,
         address: str | None = None,
         **tuning: object,
     ) -> None:
@@ -89,9 +97,11 @@ class Pipeline:
         self._set("on_error", on_error)
         self._address = address
         self._folder = os.getcwd()
-        self._scope = _graph.Scope()
-        self._entered: list[contextvars.Token[_graph.Scope | None]] = []
-        self._sources: dict[str, str] = {}
+        label = f"the pipeline made at {_scope.callers_line()}"
+        self._scope = _scope.Scope(label, conditionals=enable_conditionals)
+        self._entered: list[contextvars.Token[_scope.Scope]] = []
+        self._operators: dict[str, _graph.Operator] = {}
+        self._feeder: Feeder | None = None
         self._playback: Playback | None = None
 
     def _set(self, setting: str, value: Any) -> None:
@@ -121,22 +131,56 @@ class Pipeline:
         return self._message.seed
 
     def __enter__(self) -> Pipeline:
-        self._entered.append(_graph.current_scope.set(self._scope))
+        self._entered.append(_scope.current.set(self._scope))
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        _graph.current_scope.reset(self._entered.pop())
+        _scope.current.reset(self._entered.pop())
 
     def set_outputs(self, *outputs: _graph.Input) -> None:
-        if self._playback is not None:
-            raise GraphError("the outputs cannot change once the pipeline is built")
+        if self._feeder is not None:
+            raise GraphError("the outputs cannot change once the pipeline is built or fed")
         with self:
-            nodes = [_graph.as_node(value, f"output {i}") for i, value in enumerate(outputs)]
-        self._sources = _graph.write_graph(nodes, self._scope.preserved, self._message)
+            nodes = [
+                _graph.enter(_graph.as_node(value, f"output {index}"), _scope.ROOT)
+                for index, value in enumerate(outputs)
+            ]
+        self._operators = _graph.write_graph(nodes, self._scope.preserved, self._message)
+
+    def define_graph(self) -> Any:
+        """For subclasses: calls operators, and returns the outputs."""
+        raise GraphError("the pipeline has no outputs; call set_outputs or override define_graph")
+
+    def iter_setup(self) -> None:
+        """For subclasses: calls `feed_input` for one batch. StopIteration ends the epoch."""
+
+    def _define(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+        with self:
+            traced = conditionals.convert(function) if self._scope.conditionals else function
+            outputs = traced(*args, **kwargs)
+        if outputs is None:
+            raise GraphError(f"{function.__name__} must return the pipeline's outputs")
+        self.set_outputs(*(outputs if isinstance(outputs, tuple | list) else [outputs]))
+
+    def _defined(self) -> graph_pb2.Pipeline:
+        if not self._message.outputs:
+            self._define(self.define_graph)
+        return self._message
+
+    def get_operator(self, name: str) -> graph_pb2.Operator:
+        """The operator's type, device, inputs and arguments. One that was pruned is not found."""
+        for message in self._defined().operators:
+            if message.name == name:
+                return message
+        raise GraphError(f"the pipeline has no operator named {name!r}", name)
 
     def serialize(self, *, filename: str | os.PathLike[str] | None = None) -> bytes:
         """The graph and settings as protobuf bytes. This needs no daemon."""
-        data = self._message.SerializeToString(deterministic=True)
+        message = self._defined()
+        for op in self._operators.values():
+            if op.feeds_from is not None:
+                raise GraphError(f"the source of {op.name!r} cannot be serialized; use feed_input")
+        data = message.SerializeToString(deterministic=True)
         if filename is not None:
             Path(filename).write_bytes(data)
         return data
@@ -148,17 +192,15 @@ class Pipeline:
         filename: str | os.PathLike[str] | None = None,
         **overrides: Any,
     ) -> Pipeline:
-        """`overrides` are arguments of Pipeline, and replace the stored settings."""
+        """Loads our format, or DALI's, which needs the daemon.
+
+        `overrides` are arguments of Pipeline, and replace the stored settings.
+        """
         if (serialized_pipeline is None) == (filename is None):
             raise GraphError("give either the serialized bytes or a filename")
-        try:
-            data = Path(filename).read_bytes() if filename is not None else serialized_pipeline
-            message = graph_pb2.Pipeline.FromString(data or b"")
-        except (DecodeError, TypeError):
-            message = graph_pb2.Pipeline()
-        if message.marker != _MARKER:
-            raise GraphError("not a serialized Feedline pipeline, or a damaged one")
         pipeline = cls(**overrides)
+        data = Path(filename).read_bytes() if filename is not None else serialized_pipeline
+        message = _parse(data, pipeline._address)
         for setting, value in overrides.items():
             if value is not None and hasattr(message, setting):
                 setattr(message, setting, getattr(pipeline._message, setting))
@@ -166,26 +208,55 @@ class Pipeline:
         return pipeline
 
     def save_graph_to_dot_file(self, filename: str | os.PathLike[str], **_style: object) -> None:
-        connection = Connection(self._address)
-        try:
-            request = service_pb2.ExportDotRequest(pipeline=self._message)
-            response = connection.call("ExportDot", request, service_pb2.ExportDotResponse)
-        finally:
-            connection.close()
-        if response.HasField("error"):
-            raise _locate(self._sources, to_exception(response.error, Error))
+        request = service_pb2.ExportDotRequest(pipeline=self._defined())
+        response = _connection.call(
+            self._address, "ExportDot", request, service_pb2.ExportDotResponse
+        )
         Path(filename).write_text(response.dot, encoding="utf-8")
 
+    def feed_input(
+        self, node: DataNode | str, data: object, layout: str | None = None, **_tuning: object
+    ) -> None:
+        """Copies a batch for an external source: a list of samples, or an array of them."""
+        if isinstance(node, DataNode):
+            op = node.operator
+            node = (op.producers[0] if op.type == "to_gpu" else op).name
+        self._fed().add(node, data, layout)
+
+    def _fed(self) -> Feeder:
+        if self._feeder is None:
+            message = self._defined()
+            sources = [op.feeds_from for op in self._operators.values() if op.feeds_from]
+            pipeline = weakref.proxy(self)
+            has_setup = type(self).iter_setup is not Pipeline.iter_setup
+            self._feeder = Feeder(
+                message, sources, (lambda: pipeline.iter_setup()) if has_setup else None
+            )
+        return self._feeder
+
     def build(self) -> None:
-        """Connects and verifies. Optional: whatever needs the daemon does it."""
-        self._built()
+        """Connects and verifies. Optional: whatever needs the daemon does it.
+
+        If the type of an external source is not yet known, that waits until it has been fed.
+        """
+        if self._learn_types():
+            self._built()
+
+    def _learn_types(self) -> bool:
+        feeder = self._fed()
+        if not feeder.knows_all_types():
+            feeder.fill(1)
+        return feeder.knows_all_types()
 
     def _built(self) -> Playback:
         if self._playback is None:
-            # Neither refers to self, so that dropping the pipeline closes its stream at once.
+            self._learn_types()
+            feeder = self._fed()
+            # None of these refers to self, so that dropping the pipeline closes its stream at once.
             self._playback = Playback(
-                functools.partial(Stream, self._address, self._message, self._folder),
-                functools.partial(_locate, self._sources),
+                functools.partial(Stream, self._address, self._message, self._folder, feeder),
+                functools.partial(_locate, self._operators),
+                feeder,
             )
             for warning in self._playback.info.warnings:
                 warnings.warn(warning, stacklevel=3)
@@ -197,8 +268,14 @@ class Pipeline:
             self._playback.close()
 
     def run(self) -> Batch:
-        """The next batch, moving into the next epoch by itself."""
+        """The next batch, moving into the next epoch by itself.
+
+        Raises StopIteration, once, when an external source ends its epoch.
+        """
         return self._built().next(in_loop=False)
+
+    def reset(self) -> None:
+        """Does nothing, since the next epoch starts by itself. DALI's scripts call it."""
 
     def __iter__(self) -> Iterator[Batch]:
         """One epoch. A loop after a finished or abandoned one starts the next epoch."""
@@ -220,6 +297,8 @@ class Pipeline:
 
     def state_dict(self) -> dict[str, Any]:
         """The cursor, fit for JSON. It counts the batches handed over, not those prefetched."""
+        if self._fed().inputs:
+            raise GraphError("a pipeline with an external source has no state that could resume it")
         return _checkpoint.to_state(self._built().cursor)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -238,10 +317,25 @@ class Pipeline:
         return sizes if name is None else sizes[name]
 
 
-def _locate(sources: Mapping[str, str], error: Error) -> Error:
+def _parse(data: object, address: str | None) -> graph_pb2.Pipeline:
+    if isinstance(data, bytes | bytearray | memoryview):
+        data = bytes(data)
+        # DALI's have no marker, but start with their field 1 or 2.
+        if data.startswith((b"\x08", b"\x10")):
+            request = service_pb2.ImportDaliRequest(serialized=data)
+            return _connection.call(
+                address, "ImportDali", request, service_pb2.ImportDaliResponse
+            ).pipeline
+        with contextlib.suppress(DecodeError):
+            if (message := graph_pb2.Pipeline.FromString(data)).marker == _MARKER:
+                return message
+    raise GraphError("not a serialized Feedline or DALI pipeline, or a damaged one")
+
+
+def _locate(operators: Mapping[str, _graph.Operator], error: Error) -> Error:
     """Adds the line that made the operator at fault."""
-    if error.operator in sources:
-        error.args = (f"{error} (defined at {sources[error.operator]})",)
+    if error.operator in operators:
+        error.args = (f"{error} (defined at {operators[error.operator].source})",)
     return error
 
 
@@ -270,11 +364,7 @@ def pipeline_def(
     def make_pipeline(*args: Any, **kwargs: Any) -> Pipeline:
         pipeline = Pipeline(**defaults | {k: v for k, v in kwargs.items() if k in _SETTINGS})
         own = {k: v for k, v in kwargs.items() if k in parameters or k not in _SETTINGS}
-        with pipeline:
-            outputs = function(*args, **own)
-        if outputs is None:
-            raise GraphError(f"{function.__name__} must return the pipeline's outputs")
-        pipeline.set_outputs(*(outputs if isinstance(outputs, tuple | list) else [outputs]))
+        pipeline._define(function, *args, **own)
         return pipeline
 
     return make_pipeline

@@ -172,7 +172,8 @@ class TensorGPU:
         """The data is ready on every stream. It is not reused before `stream`'s work is done."""
         if copy:
             raise BufferError("GPU batches are exported without a copy; clone the tensor instead")
-        if stream is not None and stream > 0:
+        # The legacy stream, which is always there, waits for every thread's default stream (2).
+        if stream is not None and stream > 2:
             self._memory.streams.add(stream)
         return _dlpack.export(
             array_at(self.data_ptr(), self._shape, self._dtype, self._memory, writable=True),

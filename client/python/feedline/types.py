@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 from collections.abc import Sequence
 from typing import Any, Final
@@ -10,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline import _graph
+from feedline.data_node import DataNode
 
 
 class DALIDataType(enum.IntEnum):
@@ -70,8 +72,27 @@ INTERP_LANCZOS3: Final = DALIInterpType.INTERP_LANCZOS3
 INTERP_TRIANGULAR: Final = DALIInterpType.INTERP_TRIANGULAR
 INTERP_GAUSSIAN: Final = DALIInterpType.INTERP_GAUSSIAN
 
+CPU_ONLY_DEVICE_ID: Final = None
 NCHW: Final = "CHW"
 NHWC: Final = "HWC"
+
+
+@dataclasses.dataclass(frozen=True)
+class SampleInfo:
+    """What a source of samples is called with."""
+
+    idx_in_epoch: int
+    idx_in_batch: int
+    iteration: int
+    epoch_idx: int
+
+
+@dataclasses.dataclass(frozen=True)
+class BatchInfo:
+    """What a source of batches is called with, if it asks with `batch_info`."""
+
+    iteration: int
+    epoch_idx: int
 
 
 def to_numpy_type(dtype: DALIDataType) -> np.dtype[Any]:
@@ -90,9 +111,10 @@ def Constant(  # noqa: N802 - DALI's name
     layout: str | None = None,
     device: str | None = None,
     name: str | None = None,
-) -> _graph.DataNode:
+) -> DataNode:
     """The same tensor for every sample. A single value fills `shape`.
 
-    Without `dtype`, 64-bit types narrow to 32 bits as in DALI, unless an integer would not fit.
+    Without `dtype`, 64-bit types narrow to 32 bits as in DALI, unless an integer would not fit or
+    the value is a numpy scalar.
     """
     return _graph.constant(value, dtype, shape, layout, name).to(device or "cpu")

@@ -1,7 +1,6 @@
 #include "ops/decoders/gpu/backends.h"
 
-#include <absl/synchronization/mutex.h>
-
+#include <algorithm>
 #include <map>
 
 #include "ops/decoders/gpu/self_check.h"
@@ -48,30 +47,38 @@ absl::StatusOr<GpuBackends*> GpuBackends::Of(cuda::Device& device, int workers) 
   return entry.get();
 }
 
-void GpuBackends::CheckNvjpegOnce() {
-  absl::call_once(checked_, [this] {
-    hardware_ = NvjpegHandle::Create(NVJPEG_BACKEND_HARDWARE);
-    software_ = NvjpegHandle::Create(NVJPEG_BACKEND_DEFAULT);
-    for (const Backend backend : {Backend::kHardware, Backend::kGpuHybrid, Backend::kHybrid}) {
-      AddReport(backend, Check(backend));
-    }
-  });
+absl::Status GpuBackends::CheckNvjpegOnce() {
+  const absl::MutexLock lock(&mutex_);
+  if (checked_) return absl::OkStatus();
+  hardware_ = NvjpegHandle::Create(NVJPEG_BACKEND_HARDWARE);
+  software_ = NvjpegHandle::Create(NVJPEG_BACKEND_DEFAULT);
+  std::map<Backend, absl::Status> results;
+  for (const Backend backend : {Backend::kHardware, Backend::kGpuHybrid, Backend::kHybrid}) {
+    if (absl::IsResourceExhausted(results[backend] = Check(backend))) return results[backend];
+  }
+  for (const auto& [backend, status] : results) AddReport(backend, status);
+  checked_ = true;
+  return absl::OkStatus();
 }
 
 absl::Status GpuBackends::Check(Backend backend) {
+  using Images = std::span<const GpuImage* const>;
   FEEDLINE_RETURN_IF_ERROR((backend == Backend::kHardware ? hardware_ : software_).status());
   FEEDLINE_ASSIGN(std::unique_ptr<cuda::Stream> stream, device_.NewStream());
   if (backend != Backend::kHardware) {
     WorkerDecoder decoder(device_, std::move(stream));
-    return CheckDecoder(device_, decoder.stream(), [&](const GpuImage& image) {
-      return decoder.DecodeHybrid(software(), backend, image);
+    return CheckDecoder(device_, decoder.stream(), [&](Images images) -> absl::Status {
+      for (const GpuImage* image : images) {
+        FEEDLINE_RETURN_IF_ERROR(decoder.DecodeHybrid(software(), backend, *image));
+      }
+      return absl::OkStatus();
     });
   }
   FEEDLINE_ASSIGN(const auto decoder, HardwareDecoder::Create(hardware(), device_));
-  return CheckDecoder(device_, *stream, [&](const GpuImage& image) -> absl::Status {
-    const GpuImage* const only = &image;
-    FEEDLINE_ASSIGN(const std::vector<bool> decoded, decoder->Decode({&only, 1}));
-    return decoded[0] ? absl::OkStatus() : absl::InternalError("it refused the test picture");
+  return CheckDecoder(device_, *stream, [&](Images images) -> absl::Status {
+    FEEDLINE_ASSIGN(const std::vector<bool> decoded, decoder->Decode(images));
+    if (std::count(decoded.begin(), decoded.end(), false) == 0) return absl::OkStatus();
+    return absl::InternalError("it refused the test picture");
   });
 }
 

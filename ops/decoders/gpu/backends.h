@@ -1,7 +1,7 @@
 // The decoders of one GPU, shared by all its pipelines.
 #pragma once
 
-#include <absl/base/call_once.h>
+#include <absl/synchronization/mutex.h>
 
 #include <array>
 #include <memory>
@@ -41,9 +41,10 @@ class GpuBackends {
   // A process has one pool, so `workers` is the same in every call.
   static absl::StatusOr<GpuBackends*> Of(cuda::Device& device, int workers);
 
-  // The first call checks each nvJPEG backend, and drops those that fail. The methods below may
-  // ask about nvJPEG only after it.
-  void CheckNvjpegOnce();
+  // The first call checks each nvJPEG backend, and drops those that fail. Lack of memory is an
+  // error instead, and the next call tries again. The methods below may ask about nvJPEG only after
+  // success.
+  absl::Status CheckNvjpegOnce();
 
   bool IsUsable(Backend backend) const { return Report(backend).problem.empty(); }
   void Count(Backend backend) const { ++Report(backend).images; }
@@ -61,7 +62,8 @@ class GpuBackends {
   }
 
   cuda::Device& device_;
-  absl::once_flag checked_;
+  absl::Mutex mutex_;
+  bool checked_ ABSL_GUARDED_BY(mutex_) = false;
   absl::StatusOr<NvjpegHandle> hardware_;
   absl::StatusOr<NvjpegHandle> software_;
   std::array<cuda::DecoderReport*, 4> reports_{};

@@ -131,7 +131,7 @@ absl::StatusOr<std::unique_ptr<Launcher>> NewMixedDecoder(const ImageDecoderOpti
                   GpuBackends::Of(environment.device, environment.workers));
   std::unique_ptr<HardwareDecoder> hardware;
   if (!options.host_only) {
-    backends->CheckNvjpegOnce();
+    FEEDLINE_RETURN_IF_ERROR(backends->CheckNvjpegOnce());
     if (options.hardware_share > 0 && backends->IsUsable(Backend::kHardware)) {
       FEEDLINE_ASSIGN(hardware, HardwareDecoder::Create(backends->hardware(), environment.device));
     }

@@ -146,7 +146,9 @@ absl::StatusOr<std::vector<bool>> HardwareDecoder::Decode(std::span<const GpuIma
       parsed_.push_back(std::move(parsed));
     }
     ParsedJpeg& parsed = parsed_[i];
-    if (!parsed.Parse(*images[i]).ok()) continue;
+    const absl::Status status = parsed.Parse(*images[i]);
+    if (absl::IsAborted(status)) continue;
+    FEEDLINE_RETURN_IF_ERROR(status);
     if (Supports(parsed)) {
       items.push_back({i, images[i]});
     } else if (parsed.AskForWholeImage().ok() && Supports(parsed)) {

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_format.h>
 
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstring>
@@ -21,7 +22,7 @@ constexpr double kMostMeanError = 1.5;
 constexpr int kMostError = 16;
 
 // Fine detail in brightness, which shows a shift of one pixel, over slow waves of colour.
-std::vector<uint8_t> EncodePicture(int chroma_step) {
+std::vector<uint8_t> EncodePicture(int chroma_step_x, int chroma_step_y, J_COLOR_SPACE space) {
   jpeg_compress_struct info{};
   jpeg_error_mgr errors{};
   info.err = jpeg_std_error(&errors);
@@ -35,7 +36,9 @@ std::vector<uint8_t> EncodePicture(int chroma_step) {
   info.in_color_space = JCS_RGB;
   jpeg_set_defaults(&info);
   jpeg_set_quality(&info, 90, TRUE);
-  info.comp_info[0].h_samp_factor = info.comp_info[0].v_samp_factor = chroma_step;
+  jpeg_set_colorspace(&info, space);
+  info.comp_info[0].h_samp_factor = chroma_step_x;
+  info.comp_info[0].v_samp_factor = chroma_step_y;
   jpeg_start_compress(&info, TRUE);
   std::vector<uint8_t> row(size_t{kWidth} * 3);
   for (int y = 0; y < kHeight; ++y) {
@@ -71,28 +74,39 @@ absl::Status Compare(std::span<const uint8_t> expected, const std::byte* actual)
 
 }  // namespace
 
-absl::Status CheckDecoder(cuda::Device& device, cuda::Stream& stream,
-                          absl::FunctionRef<absl::Status(const GpuImage&)> decode) {
-  FEEDLINE_ASSIGN(const auto on_gpu, device.Allocate(cuda::MemoryKind::kDevice, kBytes));
-  FEEDLINE_ASSIGN(const auto on_host, device.Allocate(cuda::MemoryKind::kPinned, kBytes));
-  for (const int chroma_step : {1, 2}) {
-    const std::vector<uint8_t> encoded = EncodePicture(chroma_step);
-    for (const Window& window : {Window{0, 0, kWidth, kHeight}, Window{37, 21, 131, 99}}) {
-      FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(encoded));
-      const GpuImage image{encoded, reader->header(), {window}, on_gpu->data()};
-      std::vector<uint8_t> expected(window.height * window.width * 3);
-      FEEDLINE_RETURN_IF_ERROR(reader->Decode(image.options, expected.data()));
-
-      // Cleared, so that a decoder that writes nothing cannot pass on another's pixels.
-      std::memset(on_host->data(), 0, kBytes);
-      FEEDLINE_RETURN_IF_ERROR(stream.Copy(on_gpu->data(), on_host->data(), kBytes));
-      FEEDLINE_RETURN_IF_ERROR(stream.Finish());
-      absl::Status status = decode(image);
-      status.Update(stream.Copy(on_host->data(), on_gpu->data(), kBytes));
-      status.Update(stream.Finish());
-      FEEDLINE_RETURN_IF_ERROR(status);
-      FEEDLINE_RETURN_IF_ERROR(Compare(expected, on_host->data()));
+absl::Status CheckDecoder(
+    cuda::Device& device, cuda::Stream& stream,
+    absl::FunctionRef<absl::Status(std::span<const GpuImage* const>)> decode) {
+  const std::vector<uint8_t> files[] = {
+      EncodePicture(1, 1, JCS_YCbCr), EncodePicture(2, 2, JCS_YCbCr),
+      EncodePicture(2, 1, JCS_YCbCr), EncodePicture(1, 1, JCS_GRAYSCALE)};
+  constexpr size_t kImages = 2 * std::size(files);
+  constexpr size_t kAllBytes = kImages * kBytes;
+  FEEDLINE_ASSIGN(const auto on_gpu, device.Allocate(cuda::MemoryKind::kDevice, kAllBytes));
+  FEEDLINE_ASSIGN(const auto on_host, device.Allocate(cuda::MemoryKind::kPinned, kAllBytes));
+  for (const ColorSpace color : {ColorSpace::kRgb, ColorSpace::kBgr}) {
+    std::array<GpuImage, kImages> images;
+    std::array<const GpuImage*, kImages> batch{};
+    std::array<std::vector<uint8_t>, kImages> expected;
+    for (int64_t i = 0; i < std::ssize(images); ++i) {
+      const Window window =
+          i % 2 == 0 ? Window{0, 0, kWidth, kHeight} : Window{30 + i, 21 - 2 * i, 131 + i, 99};
+      FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(files[i / 2]));
+      images[i] = {files[i / 2], reader->header(), {window, color}, on_gpu->data() + i * kBytes};
+      batch[i] = &images[i];
+      expected[i].resize(window.height * window.width * 3);
+      FEEDLINE_RETURN_IF_ERROR(reader->Decode(images[i].options, expected[i].data()));
     }
+    // Cleared, so that a decoder that writes nothing cannot pass on another's pixels.
+    std::memset(on_host->data(), 0, kAllBytes);
+    FEEDLINE_RETURN_IF_ERROR(stream.Copy(on_gpu->data(), on_host->data(), kAllBytes));
+    FEEDLINE_RETURN_IF_ERROR(stream.Finish());
+    absl::Status status = decode(batch);
+    status.Update(stream.Copy(on_host->data(), on_gpu->data(), kAllBytes));
+    status.Update(stream.Finish());
+    for (size_t i = 0; i < kImages; ++i)
+      status.Update(Compare(expected[i], on_host->data() + i * kBytes));
+    FEEDLINE_RETURN_IF_ERROR(status);
   }
   return absl::OkStatus();
 }

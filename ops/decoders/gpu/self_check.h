@@ -7,9 +7,10 @@
 
 namespace feedline::engine {
 
-// Has `decode` decode a built-in picture, whole and cropped, and compares it with libjpeg-turbo.
-// `decode` must leave its work finished or queued on `stream`.
+// Has `decode` decode batches of a built-in picture, in the common samplings, whole and cropped,
+// and compares them with libjpeg-turbo. `decode` must leave its work finished or queued on
+// `stream`.
 absl::Status CheckDecoder(cuda::Device& device, cuda::Stream& stream,
-                          absl::FunctionRef<absl::Status(const GpuImage&)> decode);
+                          absl::FunctionRef<absl::Status(std::span<const GpuImage* const>)> decode);
 
 }  // namespace feedline::engine

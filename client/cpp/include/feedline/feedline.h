@@ -3,5 +3,6 @@
 
 #include "feedline/batch.h"
 #include "feedline/error.h"
+#include "feedline/expressions.h"
 #include "feedline/graph.h"
 #include "feedline/pipeline.h"

@@ -31,6 +31,8 @@ namespace internal {
 struct GraphData;
 }
 
+class Graph;
+
 // An output of an operator.
 class Node {
  public:
@@ -39,8 +41,10 @@ class Node {
   // The same data on the GPU, or in host memory.
   Node gpu() const;
   Node cpu() const;
+  bool on_gpu() const;
   // The operator's.
   std::string name() const;
+  Graph graph() const;
 
  private:
   friend struct internal::GraphData;
@@ -99,6 +103,9 @@ class Graph {
   std::string Serialize(const PipelineOptions& options) const;
 
  private:
+  friend class Node;
+  explicit Graph(std::shared_ptr<internal::GraphData> data) : data_(std::move(data)) {}
+
   std::shared_ptr<internal::GraphData> data_;
 };
 

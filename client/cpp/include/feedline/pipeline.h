@@ -21,6 +21,14 @@ struct PipelineInfo {
   std::vector<std::string> warnings;
 };
 
+// Samples for an external source, packed one after another.
+struct FedBatch {
+  std::string dtype;  // numpy's name.
+  std::vector<Shape> shapes;
+  std::span<const std::byte> bytes;
+  std::string layout;
+};
+
 // Not thread-safe. Methods throw feedline::Error. After DaemonUnavailable, the next call connects
 // again and continues from the same batch. Destroying the pipeline frees its memory in the daemon.
 //
@@ -29,7 +37,9 @@ struct PipelineInfo {
 class Pipeline {
  public:
   Pipeline(const Graph& graph, const PipelineOptions& options, const std::string& address = "");
-  static Pipeline Deserialize(const std::string& serialized, const std::string& address = "");
+  // Ours, or DALI's, which the daemon translates. `batch_size`, unless 0, replaces the stored one.
+  static Pipeline Deserialize(const std::string& serialized, const std::string& address = "",
+                              int64_t batch_size = 0);
 
   Pipeline(Pipeline&& other) noexcept;
   Pipeline& operator=(Pipeline&& other) noexcept;
@@ -42,6 +52,8 @@ class Pipeline {
   PipelineInfo Validate() const;
   std::string ToDot() const;
 
+  // Copies a batch for the external source of that name. Each Run takes one from every source.
+  void Feed(const std::string& name, const FedBatch& batch);
   // The next batch, moving into the next epoch by itself.
   Batch Run();
   // The next loop is this epoch, from its start; but a state just loaded in it keeps its position.

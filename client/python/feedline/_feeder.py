@@ -1,0 +1,155 @@
+"""Data on its way to a pipeline's external sources."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import os
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from feedline._sources import Source, SourceRun
+from feedline.errors import Error
+from feedline.v1 import graph_pb2, service_pb2
+
+
+@dataclasses.dataclass
+class _Samples:
+    arrays: list[npt.NDArray[Any]]
+    type: service_pb2.SourceType
+
+
+def _to_samples(name: str, batch: Any, layout: str | None, *, copy: bool) -> _Samples:
+    try:
+        arrays = [
+            np.frombuffer(item, np.uint8)
+            if isinstance(item, bytes | bytearray)
+            else np.asarray(item)
+            for item in batch
+        ]
+    except (TypeError, ValueError) as error:
+        raise Error(f"{name!r} must be fed a batch of arrays: {error}", name) from None
+    kinds = {(array.dtype.name, array.ndim) for array in arrays}
+    if len(kinds) != 1 or arrays[0].dtype.kind not in "biuf" or arrays[0].itemsize > 8:
+        raise Error(
+            f"{name!r} must be fed one or more samples of numbers, all of one dtype and number of "
+            f"axes; got {sorted(kinds)}",
+            name,
+        )
+    dtype, ndim = kinds.pop()
+    arrays = [array.astype(dtype, order="C", copy=copy) for array in arrays]
+    return _Samples(
+        arrays, service_pb2.SourceType(name=name, dtype=dtype, ndim=ndim, layout=layout)
+    )
+
+
+class PackedFeed:
+    """One batch for every source, in a memfd."""
+
+    def __init__(self, batches: list[_Samples]) -> None:
+        if len(sizes := {len(batch.arrays) for batch in batches}) > 1:
+            raise Error(
+                f"the external sources were fed batches of different sizes: {sorted(sizes)}"
+            )
+        self.message = service_pb2.Feed(samples=sizes.pop())
+        self.fd = os.memfd_create("feedline-feed")
+        weakref.finalize(self, os.close, self.fd)
+        with open(self.fd, "wb", closefd=False) as memory:
+            for batch in batches:
+                extents = [extent for array in batch.arrays for extent in array.shape]
+                self.message.sources.add(type=batch.type, extents=extents, offset=memory.tell())
+                memory.writelines(array.reshape(-1).view(np.uint8).data for array in batch.arrays)
+
+
+class _Input:
+    def __init__(self, operator: graph_pb2.Operator) -> None:
+        given = {argument.name: argument.value for argument in operator.arguments}
+        self.repeats = "repeat_last" in given and any(given["repeat_last"].ints.values)
+        self.is_declared = "dtype" in given and "ndim" in given and "layout" in given
+        self.waiting: collections.deque[_Samples] = collections.deque()
+        self.last: _Samples | None = None
+        self.type: service_pb2.SourceType | None = None
+
+    def add(self, samples: _Samples) -> None:
+        self.waiting.append(samples)
+        self.type = self.type or samples.type
+
+
+class Feeder:
+    """`ready` holds the feeds whose batches the user has not yet received, oldest first."""
+
+    def __init__(
+        self,
+        pipeline: graph_pb2.Pipeline,
+        sources: Iterable[Source],
+        iter_setup: Callable[[], None] | None,
+    ) -> None:
+        operators = (op for op in pipeline.operators if op.type == "external_source")
+        self.inputs = {operator.name: _Input(operator) for operator in operators}
+        self._runs = [SourceRun(source, pipeline.batch_size) for source in dict.fromkeys(sources)]
+        self._iter_setup = iter_setup
+        self.ready: collections.deque[PackedFeed] = collections.deque()
+        self.has_ended = False
+
+    def add(self, name: str, batch: object, layout: str | None) -> None:
+        if name not in self.inputs:
+            raise Error(f"no external source is named {name!r}; there are {list(self.inputs)}")
+        if any(name in run.source.names for run in self._runs):
+            raise Error(f"{name!r} has a source, so it cannot be fed as well", name)
+        self.inputs[name].add(_to_samples(name, batch, layout, copy=True))
+
+    def types(self) -> list[service_pb2.SourceType]:
+        return [entry.type for entry in self.inputs.values() if entry.type is not None]
+
+    def knows_all_types(self) -> bool:
+        return all(entry.is_declared or entry.type for entry in self.inputs.values())
+
+    def restart(self, epoch: int) -> None:
+        """What came from `feed_input` alone is kept."""
+        self.has_ended = False
+        for run in self._runs:
+            run.restart(epoch)
+        if self._runs or self._iter_setup:
+            self.ready.clear()
+            for entry in self.inputs.values():
+                entry.waiting.clear()
+
+    def fill(self, depth: int) -> None:
+        """Makes up to `depth` feeds ready, if there is data for them."""
+        entries = self.inputs.values()
+        while len(self.ready) < depth and not self.has_ended:
+            try:
+                self._pull()
+            except StopIteration:
+                self.has_ended = True
+                return
+            # Repeating must wait until the batch is asked for, since new data may yet come.
+            if not all(e.waiting or (e.repeats and e.last and not self.ready) for e in entries):
+                return
+            batches = [e.waiting.popleft() if e.waiting else e.last for e in entries]
+            for entry, batch in zip(entries, batches, strict=True):
+                entry.last = batch if entry.repeats else None
+            self.ready.append(PackedFeed([batch for batch in batches if batch is not None]))
+
+    def starved(self) -> Error:
+        name = next(name for name, e in self.inputs.items() if not e.waiting and not e.last)
+        return Error(f"external source {name!r} has no data; call feed_input first", name)
+
+    def _pull(self) -> None:
+        if self._iter_setup is not None:
+            self._iter_setup()
+        for run in self._runs:
+            names = run.source.names
+            if any(self.inputs[name].waiting for name in names if name in self.inputs):
+                continue
+            # Copied unless they are about to be packed, for a source may reuse its arrays.
+            copy = len(self.inputs) > len(names)
+            batches = zip(names, run.next_batches(), strict=True)
+            for samples in [
+                _to_samples(n, b, None, copy=copy) for n, b in batches if n in self.inputs
+            ]:
+                self.inputs[samples.type.name].add(samples)

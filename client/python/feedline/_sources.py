@@ -1,0 +1,163 @@
+"""fn.external_source, and pulling batches from what it is given. All of this runs in the client."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, cast
+
+import numpy as np
+
+from feedline import _graph, _scope, types
+from feedline.data_node import DataNode
+from feedline.errors import Error, GraphError
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A callable or iterable, and the operators that its results go to."""
+
+    origin: Any = dataclasses.field(compare=False)
+    names: tuple[str, ...]
+    has_several_outputs: bool
+    gives_batches: bool
+    wants_batch_info: bool
+    cycles_quietly: bool
+
+
+def _copied(sample: object) -> object:
+    return sample if isinstance(sample, bytes) else np.array(sample)
+
+
+class SourceRun:
+    """One pipeline's progress through a source."""
+
+    def __init__(self, source: Source, batch_size: int) -> None:
+        self.source = source
+        self._batch_size = batch_size
+        origin = source.origin
+        self._is_iterated = (
+            inspect.isgeneratorfunction(origin)
+            or hasattr(origin, "__iter__")
+            or not callable(origin)
+        )
+        self._takes_argument = not self._is_iterated and any(
+            p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+            for p in inspect.signature(origin).parameters.values()
+        )
+        self.restart(0)
+
+    def restart(self, epoch: int) -> None:
+        self._epoch = epoch
+        self._iteration = 0
+        self._iterator: Iterator[Any] | None = None
+        self._is_exhausted = False
+
+    def next_batches(self) -> list[Any]:
+        """One for each output. Raises StopIteration at the end of an epoch."""
+        source = self.source
+        if source.gives_batches:
+            info = types.BatchInfo(self._iteration, self._epoch)
+            batches = self._outputs(self._next(info if source.wants_batch_info else info.iteration))
+        else:
+            batches = list(zip(*self._samples(), strict=True))
+        self._iteration += 1
+        return batches
+
+    def _samples(self) -> list[Any]:
+        """The last batch of an epoch may be short."""
+        samples: list[Any] = []
+        while len(samples) < self._batch_size and not self._is_exhausted:
+            index = self._iteration * self._batch_size + len(samples)
+            info = types.SampleInfo(index, len(samples), self._iteration, self._epoch)
+            try:
+                # Copied, for a source may fill the same array each time.
+                samples.append([_copied(part) for part in self._outputs(self._next(info))])
+            except StopIteration:
+                self._is_exhausted = True
+        if not samples:
+            raise StopIteration
+        return samples
+
+    def _outputs(self, result: Any) -> list[Any]:
+        names = self.source.names
+        if not self.source.has_several_outputs:
+            return [result]
+        if not isinstance(result, Sized) or len(result) != len(names):
+            raise Error(f"the source of {names[0]!r} must return {len(names)} outputs", names[0])
+        return list(cast("Iterable[Any]", result))
+
+    def _next(self, argument: object) -> Any:
+        origin = self.source.origin
+        if not self._is_iterated:
+            return origin(argument) if self._takes_argument else origin()
+        if self._iterator is not None:
+            try:
+                return next(self._iterator)
+            except StopIteration:
+                if not self.source.cycles_quietly:
+                    raise
+        self._iterator = iter(origin() if inspect.isgeneratorfunction(origin) else origin)
+        return next(self._iterator)
+
+
+def external_source(
+    source: Any = None,
+    num_outputs: int | None = None,
+    *,
+    cycle: bool | str | None = None,
+    name: str | None = None,
+    device: str = "cpu",
+    layout: str | Sequence[str] | None = None,
+    dtype: types.DALIDataType | Sequence[types.DALIDataType] | None = None,
+    ndim: int | Sequence[int] | None = None,
+    batch: bool | None = None,
+    batch_info: bool = False,
+    parallel: bool = False,
+    prefetch_queue_depth: int | None = None,
+    cuda_stream: object = None,
+    use_copy_kernel: bool | None = None,
+    **arguments: object,
+) -> Any:
+    """Data from this process: from `source`, or else from `Pipeline.feed_input`.
+
+    source: A callable, an iterable or a generator function. StopIteration ends the epoch.
+    num_outputs: If given, each result is that many outputs, and a list of nodes is returned.
+    cycle: True or "quiet" starts an iterable again without ending the epoch.
+    batch: Whether a result is a batch, which is the default unless `parallel`, or one sample.
+    batch_info: A callable of batches gets a BatchInfo instead of the batch's number.
+    layout, dtype, ndim: By default those of the first batch.
+
+    The source runs on the thread that asks for batches, a few batches ahead, even if `parallel`.
+    """
+    if cycle not in (None, False, True, "no", "quiet", "raise"):
+        raise GraphError(f"cycle must be 'no', 'quiet' or 'raise', got {cycle!r}")
+    if source is not None and not (
+        callable(source) or hasattr(source, "__iter__") or hasattr(source, "__getitem__")
+    ):
+        raise GraphError(f"a source must be callable or iterable, got {source!r:.200}")
+    if _scope.current.get().branch is not _scope.ROOT:
+        raise GraphError(f"a source cannot be inside a conditional ({_scope.callers_line()})")
+
+    nodes: list[DataNode] = []
+    for index in range(num_outputs or 1):
+        own = {
+            key: value[index] if isinstance(value, list | tuple) else value
+            for key, value in (("layout", layout), ("dtype", dtype), ("ndim", ndim))
+        }
+        own_name = f"{name}[{index}]" if name and num_outputs else name
+        nodes.append(_graph.call("external_source", (), own | arguments, name=own_name))
+    if source is not None:
+        shared = Source(
+            source,
+            names=tuple(node.name for node in nodes),
+            has_several_outputs=num_outputs is not None,
+            gives_batches=not parallel if batch is None else batch,
+            wants_batch_info=batch_info,
+            cycles_quietly=cycle in (True, "quiet"),
+        )
+        for node in nodes:
+            node.operator.feeds_from = shared
+    placed = [node.to(device) for node in nodes]
+    return placed if num_outputs is not None else placed[0]

@@ -1,0 +1,39 @@
+"""Elementwise functions of nodes and numbers. `fn.math` also has the forms of + - * / and so on."""
+
+from feedline.fn.math import (
+    abs,
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cbrt,
+    ceil,
+    clamp,
+    cos,
+    cosh,
+    exp,
+    fabs,
+    floor,
+    fpow,
+    log,
+    log2,
+    log10,
+    max,
+    min,
+    pow,
+    rsqrt,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+)  # fmt: skip
+
+__all__ = [
+    "abs", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "ceil", "clamp",
+    "cos", "cosh", "exp", "fabs", "floor", "fpow", "log", "log2", "log10", "max", "min", "pow",
+    "rsqrt", "sin", "sinh", "sqrt", "tan", "tanh",
+]  # fmt: skip

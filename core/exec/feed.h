@@ -1,0 +1,25 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <vector>
+
+#include "core/base/file_access.h"
+#include "core/schema/operator.h"
+
+namespace feedline::engine {
+
+// One batch of a client's own data, for all of its pipeline's external sources.
+struct Feed {
+  struct Piece {
+    size_t offset;
+    Shape shape;
+  };
+
+  absl::Status status;  // Unless it is OK, every sample fails with it.
+  InputFile memory;     // A memfd. Being read, not mapped, it can do no harm by shrinking.
+  int rows = 0;
+  absl::flat_hash_map<const Operator*, std::vector<Piece>> pieces;  // By row.
+};
+
+}  // namespace feedline::engine

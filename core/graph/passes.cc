@@ -1,0 +1,106 @@
+#include "core/graph/passes.h"
+
+#include <algorithm>
+
+namespace feedline::engine {
+namespace {
+
+class Fuser {
+ public:
+  explicit Fuser(VerifiedGraph& graph)
+      : graph_(graph), uses_(graph.data.size()), producers_(graph.data.size()) {
+    for (VerifiedOp& op : graph.operators) {
+      CountUses(op, 1);
+      for (const int output : op.outputs) producers_[output] = &op;
+    }
+    for (const int output : graph.outputs) ++uses_[output];
+  }
+
+  void Run() {
+    for (VerifiedOp& op : graph_.operators) {
+      // Absorbing one input can make another absorbable, so start over after each.
+      for (size_t i = 0; i < op.inputs.size();) i = TryToAbsorb(op, op.inputs[i]) ? 0 : i + 1;
+    }
+    std::erase_if(graph_.operators, [](const VerifiedOp& op) { return op.op == nullptr; });
+  }
+
+ private:
+  void CountUses(const VerifiedOp& op, int change) {
+    for (const int data : op.Reads()) uses_[data] += change;
+  }
+
+  bool TryToAbsorb(VerifiedOp& op, int data) {
+    VerifiedOp& producer = *producers_[data];
+    const bool only_use =
+        !producer.preserved && uses_[data] == std::count(op.inputs.begin(), op.inputs.end(), data);
+    // A scalar can be copied into any number of consumers, wherever they run.
+    if (!producer.op->ScalarValue() &&
+        !(only_use && producer.stage == op.stage && producer.gate == op.gate)) {
+      return false;
+    }
+    std::vector<int> inputs;
+    const auto places = [&](const std::vector<int>& wanted) {
+      std::vector<int> found;
+      for (const int input : wanted) {
+        const auto place = std::find(inputs.begin(), inputs.end(), input);
+        found.push_back(input == data ? -1 : static_cast<int>(place - inputs.begin()));
+        if (input != data && place == inputs.end()) inputs.push_back(input);
+      }
+      return found;
+    };
+    Absorption wiring{places(op.inputs), places(producer.inputs)};
+    wiring.input_count = static_cast<int>(inputs.size());
+    std::unique_ptr<Operator> fused = op.op->Absorb(*producer.op, wiring);
+    if (fused == nullptr) return false;
+
+    CountUses(op, -1);
+    op.op = std::move(fused);
+    op.inputs = std::move(inputs);
+    CountUses(op, 1);
+    if (only_use) {
+      CountUses(producer, -1);
+      producer.op.reset();
+    }
+    return true;
+  }
+
+  VerifiedGraph& graph_;
+  std::vector<int> uses_;  // By data node, as is the next.
+  std::vector<VerifiedOp*> producers_;
+};
+
+}  // namespace
+
+void Fuse(VerifiedGraph& graph) { Fuser(graph).Run(); }
+
+void SinkIntoBranches(VerifiedGraph& graph) {
+  constexpr int kUnused = -2;
+  std::vector<int> used_under(graph.data.size(), kUnused);  // kNoGate if under several.
+  for (const VerifiedOp& op : graph.operators) {
+    for (const int input : op.inputs) {
+      used_under[input] =
+          used_under[input] == kUnused || used_under[input] == op.gate ? op.gate : kNoGate;
+    }
+  }
+  for (const int output : graph.outputs) used_under[output] = kNoGate;
+
+  std::vector<VerifiedOp> ordered;
+  std::vector<VerifiedOp*> held_back(graph.data.size());  // Until their first use, after the gate.
+  for (VerifiedOp& op : graph.operators) {
+    if (op.inputs.empty() && op.gate == kNoGate && op.outputs.size() == 1 && !op.preserved &&
+        op.op->dataset() == nullptr && used_under[op.outputs[0]] >= 0) {
+      op.gate = used_under[op.outputs[0]];
+      held_back[op.outputs[0]] = &op;
+      continue;
+    }
+    for (const int input : op.inputs) {
+      if (VerifiedOp* producer = std::exchange(held_back[input], nullptr)) {
+        ordered.push_back(std::move(*producer));
+      }
+    }
+    ordered.push_back(std::move(op));
+  }
+  graph.operators = std::move(ordered);
+}
+
+}  // namespace feedline::engine

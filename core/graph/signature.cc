@@ -1,0 +1,87 @@
+#include "core/graph/signature.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+namespace feedline::engine {
+namespace {
+
+// Where the data of each stage lives.
+struct StageRule {
+  Stage stage;
+  bool inputs_on_gpu;
+  bool arguments_on_gpu;
+  bool outputs_on_gpu;
+};
+constexpr StageRule kStageRules[] = {
+    {Stage::kCpu, false, false, false},
+    {Stage::kMixed, false, false, true},
+    {Stage::kGpu, true, false, true},
+};
+
+absl::Status CheckArity(const OpGraph& graph, const OpGraph::OpNode& node, const Schema& schema) {
+  const auto inputs = static_cast<int>(node.def.inputs.size());
+  if (inputs < schema.min_inputs || inputs > schema.max_inputs) {
+    return Invalid(
+        "takes ", schema.min_inputs,
+        schema.max_inputs > schema.min_inputs ? absl::StrCat(" to ", schema.max_inputs) : "",
+        schema.max_inputs == 1 ? " input" : " inputs", ", got ", inputs);
+  }
+  for (const int data : node.outputs) {
+    if (const int64_t index = graph.data()[data].output; index >= schema.outputs) {
+      return Invalid("has ", schema.outputs, schema.outputs == 1 ? " output" : " outputs",
+                     ", but output number ", index + 1, " is used");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckPlacement(const OpDef& def, const Schema& schema, const StageRule& rule,
+                            const std::vector<bool>& on_gpu) {
+  for (size_t i = 0; i < on_gpu.size(); ++i) {
+    const bool is_argument = i >= def.inputs.size();
+    const bool like_argument =
+        is_argument || (i > 0 && schema.host_inputs == HostInputs::kAllButFirst);
+    if (on_gpu[i] == (like_argument ? rule.arguments_on_gpu : rule.inputs_on_gpu)) continue;
+    if (!on_gpu[i] && schema.host_inputs == HostInputs::kAny) continue;
+    const std::string problem =
+        on_gpu[i] ? "is on the GPU, but must be in host memory; move it with .cpu()"
+                  : "is in host memory, but must be on the GPU; move it with .gpu()";
+    if (is_argument) {
+      return InArgument(Invalid(problem), def.argument_inputs[i - def.inputs.size()].first);
+    }
+    return Invalid("with device=\"", Name(rule.stage), "\", input ", i, " ", problem);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Signature> CheckSignature(const OpGraph& graph, const OpGraph::OpNode& node,
+                                         const std::vector<Signature>& earlier) {
+  const OpDef& def = node.def;
+  FEEDLINE_ASSIGN(const Schema* schema, FindSchema(def.type));
+  FEEDLINE_RETURN_IF_ERROR(CheckArity(graph, node, *schema));
+  FEEDLINE_ASSIGN(Arguments args, Arguments::Resolve(schema->args, def));
+
+  std::vector<bool> on_gpu;
+  Stage stage = def.stage == Stage::kUnspecified ? schema->stages.front() : def.stage;
+  for (const int input : node.inputs) {
+    on_gpu.push_back(earlier[graph.data()[input].producer].outputs_on_gpu);
+    const bool is_regular =
+        on_gpu.size() <= (schema->host_inputs == HostInputs::kAllButFirst ? 1 : def.inputs.size());
+    if (def.stage == Stage::kUnspecified && is_regular && on_gpu.back()) stage = Stage::kGpu;
+  }
+  if (std::find(schema->stages.begin(), schema->stages.end(), stage) == schema->stages.end()) {
+    return Invalid("cannot run on device \"", Name(stage), "\"; it runs on ",
+                   absl::StrJoin(schema->stages, ", ",
+                                 [](std::string* out, Stage s) { *out += Quote(Name(s)); }));
+  }
+  const StageRule& rule = *std::find_if(std::begin(kStageRules), std::end(kStageRules),
+                                        [&](const StageRule& r) { return r.stage == stage; });
+  FEEDLINE_RETURN_IF_ERROR(CheckPlacement(def, *schema, rule, on_gpu));
+  return Signature{schema, stage, rule.outputs_on_gpu && !schema->downloads, std::move(args)};
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,92 @@
+// conditional.split and conditional.merge. core/graph/branches.h says how branches run.
+#include "core/graph/branches.h"
+#include "core/schema/schema.h"
+#include "ops/flow/strided_job.h"
+#include "ops/kernel_operator.h"
+
+namespace feedline::engine {
+namespace {
+
+class Merge final : public KernelOperator<StridedJob> {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    TensorSpec output = context.inputs[0];
+    const TensorSpec& other = context.inputs[context.regular_inputs - 1];
+    const auto differ = [&](const char* what, const auto& if_true, const auto& if_false) {
+      return Invalid("the branches differ in ", what, ": ", if_true,
+                     " if the condition holds, and ", if_false, " if not");
+    };
+    if (output.dtype != other.dtype) return differ("dtype", Name(output.dtype), Name(other.dtype));
+    if (output.shape.size() != other.shape.size()) {
+      return differ("rank", ToString(output.shape), ToString(other.shape));
+    }
+    if (output.layout.empty()) output.layout = other.layout;
+    if (!other.layout.empty() && output.layout != other.layout) {
+      return differ("layout", output.layout, other.layout);
+    }
+    for (size_t axis = 0; axis < other.shape.size(); ++axis) {
+      if (output.shape[axis] != other.shape[axis]) output.shape[axis] = kVaries;
+    }
+    return std::make_unique<Merge>(std::move(output), context);
+  }
+
+  Merge(TensorSpec output, const OpContext& context)
+      : KernelOperator(std::move(output)),
+        inputs_(context.regular_inputs),
+        first_branch_(context.args.Bool("branch")) {}
+
+ private:
+  // The predicate is the one argument input, so it comes right after the branches.
+  bool TakesFirst(const Sample& sample) const {
+    return IsTrue(sample.input(inputs_)) == first_branch_;
+  }
+
+  int SourceInput(const Sample& sample) const override {
+    return TakesFirst(sample) ? 0 : 1;  // With one branch that is the predicate, and is not read.
+  }
+
+  absl::StatusOr<Shape> Describe(const Sample& sample, StridedJob& job) const override {
+    job.zeros = inputs_ == 1 && !TakesFirst(sample);
+    Shape shape = job.zeros ? output().shape : sample.input(SourceInput(sample)).shape;
+    std::replace(shape.begin(), shape.end(), kVaries, int64_t{0});
+    FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(shape, output().dtype).status());
+    job.element_bytes = static_cast<int>(SizeOf(output().dtype));
+    job.AddAxis(Volume(shape), 1);
+    return shape;
+  }
+
+  const int inputs_;
+  const bool first_branch_;
+};
+
+Arg Predicate() {
+  return Arg::Float("predicate", "A CPU operator's scalar output. All but 0 counts as true.")
+      .PerSample()
+      .Required();
+}
+
+const bool kSplitRegistered = Register({
+    .name = "conditional.split",
+    .doc = "Returns its input twice: for the samples whose predicate holds, and for the others. "
+           "What uses one of them runs only for those samples. Nothing is copied.",
+    .outputs = 2,
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .role = Role::kSplit,
+    .args = {Predicate()},
+});
+
+const bool kMergeRegistered = Register({
+    .name = "conditional.merge",
+    .doc = "Takes its first input where the predicate holds, and its second elsewhere. Without a "
+           "second, those samples are zeros, and empty along any axis that varies.",
+    .max_inputs = 2,
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .role = Role::kMerge,
+    .args =
+        {Predicate(),
+         Arg::Bool("branch", "False takes the first input where the predicate fails.").Default(1)},
+    .create = Merge::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

@@ -1,0 +1,60 @@
+#include "core/exec/feed.h"
+#include "core/schema/schema.h"
+
+namespace feedline::engine {
+namespace {
+
+class ExternalSource final : public Operator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    const Arguments& args = context.args;
+    const std::string& layout = args.String("layout");
+    if (!args.Has("dtype") || (!args.Has("ndim") && layout.empty())) {
+      return Invalid("its type is not known before it is fed; give it dtype and ndim");
+    }
+    TensorSpec spec{args.Enum<DType>("dtype"),
+                    Shape(args.Has("ndim") ? args.Int("ndim") : layout.size(), kVaries), layout};
+    FEEDLINE_RETURN_IF_ERROR(InArgument(spec.CheckLayout(), "layout"));
+    return std::make_unique<ExternalSource>(std::move(spec));
+  }
+
+  explicit ExternalSource(TensorSpec spec) : spec_(std::move(spec)) {}
+
+  std::vector<TensorSpec> Outputs() const override { return {spec_}; }
+  bool is_fed() const override { return true; }
+
+  absl::Status Run(CpuSample& sample) const override {
+    const Feed& feed = *sample.id().feed;
+    FEEDLINE_RETURN_IF_ERROR(feed.status);
+    const Feed::Piece& piece = feed.pieces.at(this)[sample.id().feed_row];
+    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, piece.shape));
+    const std::span bytes(out, Volume(piece.shape) * SizeOf(spec_.dtype));
+    FEEDLINE_RETURN_IF_ERROR(feed.memory.Read(piece.offset, bytes));
+    if (spec_.dtype == DType::kBool) {  // Any other byte would not be a bool.
+      for (std::byte& byte : bytes) byte = std::byte{byte != std::byte{0}};
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const TensorSpec spec_;
+};
+
+const bool kRegistered = Register({
+    .name = "external_source",
+    .doc = "Data that the client feeds under this operator's name. What is not given here is "
+           "taken from the first batch.",
+    .min_inputs = 0,
+    .max_inputs = 0,
+    .is_repeatable = false,
+    .args =
+        {Arg::DataType("dtype", "Of the samples."),
+         Arg::Int("ndim", "Their number of axes.").Range(0, kMaxRank),
+         Arg::String("layout", "A letter for each axis.").Default(Strings{""}),
+         Arg::Bool("repeat_last", "Uses the last batch again when no new one is fed.").Default(0),
+         Arg::Bool("no_copy").Ignored(), Arg::Bool("blocking").Ignored()},
+    .create = ExternalSource::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

@@ -1,0 +1,106 @@
+#include "server/feeds.h"
+
+#include <absl/strings/escaping.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+namespace feedline::engine {
+namespace {
+
+absl::Status ReadPieces(const v1::FedData& data, const TensorSpec& spec, Feed& feed, size_t& offset,
+                        std::vector<Feed::Piece>& pieces) {
+  const size_t rank = spec.shape.size();
+  if (data.type().dtype() != Name(spec.dtype) || data.type().ndim() != rank) {
+    return Invalid("takes ", Name(spec.dtype), " with ", rank, " axes, but was fed ",
+                   absl::CHexEscape(data.type().dtype()), " with ", data.type().ndim());
+  }
+  if (!data.type().layout().empty() && data.type().layout() != spec.layout) {
+    return Invalid("has layout ", Quote(spec.layout), ", but was fed ",
+                   Quote(data.type().layout()));
+  }
+  if (static_cast<size_t>(data.extents_size()) != rank * feed.rows) {
+    return Invalid("was not fed a shape for each of ", feed.rows, " samples");
+  }
+  for (int row = 0; row < feed.rows; ++row) {
+    const auto start = data.extents().begin() + static_cast<ptrdiff_t>(row * rank);
+    pieces.push_back({offset, Shape(start, start + static_cast<ptrdiff_t>(rank))});
+    FEEDLINE_ASSIGN(const size_t bytes, CheckedByteSize(pieces.back().shape, spec.dtype));
+    offset += bytes;
+    if (offset > feed.memory.size()) return Invalid("was fed fewer bytes than its shapes need");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void DeclareSources(const google::protobuf::RepeatedPtrField<v1::SourceType>& types,
+                    v1::Pipeline& pipeline) {
+  absl::flat_hash_map<std::string, const v1::SourceType*> by_name;
+  for (const v1::SourceType& type : types) by_name[type.name()] = &type;
+  for (v1::Operator& op : *pipeline.mutable_operators()) {
+    const auto found = by_name.find(op.name());
+    if (found == by_name.end()) continue;
+    const auto declare = [&](const char* name, const std::string& text) {
+      if (std::any_of(op.arguments().begin(), op.arguments().end(),
+                      [&](const v1::Argument& given) { return given.name() == name; })) {
+        return;
+      }
+      v1::Argument& added = *op.add_arguments();
+      added.set_name(name);
+      added.mutable_value()->mutable_untyped()->add_values(text);
+    };
+    declare("dtype", found->second->dtype());
+    declare("ndim", std::to_string(found->second->ndim()));
+    declare("layout", found->second->layout());
+  }
+}
+
+absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd memory,
+                                               const CompiledPipeline& pipeline) {
+  // Only shared memory has seals. Anything else might block a worker that reads it.
+  struct stat info {};
+  if (fcntl(memory.get(), F_GET_SEALS) < 0 || fstat(memory.get(), &info) != 0) {
+    return Invalid("a feed must come in a memfd");
+  }
+  auto feed = std::make_shared<Feed>(
+      Feed{{},
+           InputFile(std::move(memory), info.st_size),
+           static_cast<int>(std::clamp<int64_t>(message.samples(), 1, pipeline.batch_size))});
+  if (feed->rows != message.samples()) {
+    feed->status = Invalid("a batch must have from 1 to batch_size=", pipeline.batch_size,
+                           " samples, but ", message.samples(), " were fed");
+  }
+  absl::flat_hash_map<std::string, const v1::FedData*> by_name;
+  for (const v1::FedData& data : message.sources()) by_name[data.type().name()] = &data;
+  for (const VerifiedOp* source : pipeline.plan.sources) {
+    const v1::FedData* data = by_name[source->name];
+    size_t offset = data != nullptr ? std::min<uint64_t>(data->offset(), INT64_MAX) : 0;
+    feed->status.Update(WithContext(
+        data == nullptr ? Invalid("was not fed")
+                        : ReadPieces(*data, pipeline.plan.graph.data[source->outputs[0]].spec,
+                                     *feed, offset, feed->pieces[source->op.get()]),
+        "source " + Quote(source->name)));
+  }
+  return feed;
+}
+
+Step FedStep(const CompiledPipeline& pipeline, const Cursor& cursor, std::shared_ptr<Feed> feed) {
+  Step step = pipeline.schedule.StepAt(cursor);
+  if (pipeline.plan.readers.empty()) {
+    step.samples.resize(feed->rows);
+    step.next.position = cursor.position + feed->rows;
+  } else if (feed->rows != std::ssize(step.samples) && feed->rows != pipeline.batch_size) {
+    feed->status.Update(
+        Invalid(feed->rows, " samples were fed, but the reader's batch has ", step.samples.size()));
+  }
+  for (int row = 0; row < std::ssize(step.samples); ++row) {
+    step.samples[row].feed = feed.get();
+    step.samples[row].feed_row = row;
+  }
+  step.feed = std::move(feed);
+  return step;
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,147 @@
+"""Pipeline functions that run under both Feedline and DALI. Each gets the library as `lib`.
+
+Under DALI, this module must be importable for its conditionals to be rewritten.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+FOLDER = Path(__file__).parents[1] / "samples"
+CASES = {}
+# Where we differ on purpose (docs/dali.md), and whether a graph that DALI serialized differs too.
+DELIBERATE = {
+    "floor_division": False,
+    "none_index": False,
+    "slice_past_the_end": True,
+    "large_literal": True,
+    "nearest_on_a_boundary": True,
+}
+
+
+def case(tolerance=0.0):
+    def register(function):
+        CASES[function.__name__] = (function, tolerance)
+        return function
+
+    return register
+
+
+def inputs(lib):
+    """Two images and a small integer, which all differ between samples."""
+    encoded, labels = lib.fn.readers.file(files=[str(FOLDER / "ramp.png")] * 6, name="Reader")
+    grey = lib.fn.decoders.image(encoded)
+    index = labels[0]
+    colour = grey * lib.types.Constant(np.uint8([1, 3, 7])) + lib.fn.cast(
+        index, dtype=lib.types.UINT8
+    )
+    return colour, lib.fn.flip(grey), index
+
+
+@case()
+def blend(lib):
+    a, b, _ = inputs(lib)
+    return lib.math.clamp(a * 0.7 + b * 0.3 - 5, 0, 255)
+
+
+@case()
+def promotion(lib):
+    a, _, _ = inputs(lib)
+    names = ["BOOL", "UINT8", "INT8", "UINT32", "INT32", "UINT64", "FLOAT"]
+    typed = [lib.fn.cast(a[3], dtype=getattr(lib.types, name)) for name in names]
+    return tuple(x * y for x in typed for y in typed)
+
+
+@case()
+def wrapping_and_bits(lib):
+    a, b, i = inputs(lib)
+    return a + b, -a, (a - b) // (b | 1), a & 15, i ^ a, (a > b) * a + ((a > b) ^ True) * b
+
+
+@case()
+def comparisons(lib):
+    a, b, i = inputs(lib)
+    big = lib.fn.cast(a, dtype=lib.types.UINT64)
+    return (
+        a == b,
+        a != 3,
+        a < 2.5,
+        a <= b,
+        big > i - 3,
+        i - 3 >= big,
+        lib.math.min(a, i),
+        (i - 2) ** 3,
+    )
+
+
+@case(1e-5)
+def functions(lib):
+    a, b, _ = inputs(lib)
+    x = a / 300 + 0.01
+    names = "sqrt rsqrt cbrt exp log log2 log10 abs fabs floor ceil sin cos tan asin acos atan"
+    hyperbolic = ["sinh", "cosh", "tanh", "asinh", "atanh"]
+    unary = [getattr(lib.math, name)(x) for name in names.split() + hyperbolic]
+    return *unary, lib.math.acosh(x + 1), lib.math.atan2(x, b), lib.math.fpow(b, x), 2**x
+
+
+@case()
+def indexing(lib):
+    a, _, i = inputs(lib)
+    return a[3], a[-1, i], a[2:9:3, ::-1], a[i : i + 4, :, 1], a[:, :], a[:, :, 0, lib.newaxis]
+
+
+@case()
+def conditionals(lib):
+    a, b, i = inputs(lib)
+    if i == 5 or i == 0:
+        return b[2:], 9
+    if i < 2:
+        out = {"image": a, "n": 1}
+    elif i > 2 and not i == 4:  # noqa: SIM201
+        out = {"image": b, "n": i}
+    else:
+        out = {"image": lib.fn.flip(a)[:5], "n": -i}
+    return out["image"], out["n"]
+
+
+@case(0.5)
+def resize_filters(lib):
+    _, b, _ = inputs(lib)
+    kinds = ["NN", "LINEAR", "CUBIC", "LANCZOS3", "GAUSSIAN"]
+    filters = [getattr(lib.types, f"INTERP_{kind}") for kind in kinds]
+    return tuple(
+        lib.fn.resize(b, size=s, interp_type=f) for f in filters for s in ([7, 9], [32, 48])
+    )
+
+
+@case(1e-5)
+def crop_mirror_normalize(lib):
+    a, _, i = inputs(lib)
+    options = {"mean": [1.0, 2.0, 3.0], "std": [58.4], "crop": [9, 10], "crop_pos_x": i / 6}
+    return lib.fn.crop_mirror_normalize(a, mirror=i & 1, **options), lib.fn.crop(a, crop=[5, 4])
+
+
+@case()
+def floor_division(lib):
+    _, _, i = inputs(lib)
+    return (i - 7) // 2, (i + 0.5) // 2
+
+
+@case()
+def slice_past_the_end(lib):
+    return inputs(lib)[0][16:]
+
+
+@case()
+def none_index(lib):
+    return inputs(lib)[0][None]
+
+
+@case()
+def large_literal(lib):
+    return inputs(lib)[2] + 2**40
+
+
+@case()
+def nearest_on_a_boundary(lib):
+    return lib.fn.resize(inputs(lib)[1], size=[31, 21], interp_type=lib.types.INTERP_NN)

@@ -1,0 +1,77 @@
+// libFuzzer's target for the three ways of loading a graph. FEEDLINE_FUZZ is "feedline", "dali" or
+// "spec". What loads is verified, drawn, and run for a batch. It may read only the current folder.
+#include <cstdlib>
+
+#include "client/cli/spec.h"
+#include "core/graph/dot.h"
+#include "server/compile.h"
+#include "server/convert.h"
+#include "server/dali/import.h"
+
+namespace feedline::engine {
+namespace {
+
+class HeapSlots final : public SlotSource {
+ public:
+  explicit HeapSlots(MemoryBudget& budget) : budget_(budget) {}
+
+  absl::StatusOr<std::shared_ptr<Slot>> Acquire(int /*output*/, size_t bytes) override {
+    auto slot = std::make_shared<HeapSlot>();
+    FEEDLINE_ASSIGN(slot->start, slot->buffer.Reserve(bytes, budget_));
+    return slot;
+  }
+
+ private:
+  struct HeapSlot final : Slot {
+    std::byte* data() const override { return start; }
+    Buffer buffer;
+    std::byte* start = nullptr;
+  };
+
+  MemoryBudget& budget_;
+};
+
+absl::StatusOr<v1::Pipeline> Load(std::string bytes) {
+  static const std::string loader = std::getenv("FEEDLINE_FUZZ");
+  if (loader == "dali") return ImportDali(bytes);
+  if (loader == "spec") {
+    try {
+      cli::Spec spec = cli::Spec::Parse("spec.yaml", bytes, {});
+      bytes = spec.graph().Serialize(spec.options());
+    } catch (const Error& error) {
+      return Invalid(error.what());
+    }
+  }
+  v1::Pipeline pipeline;
+  if (!pipeline.ParseFromString(bytes)) return Invalid("not protobuf");
+  return pipeline;
+}
+
+absl::Status Exercise(std::string bytes) {
+  static const google::protobuf::LogSilencer quiet;
+  static const FileAccess files = *FileAccess::Beneath({"."});
+  static Runtime& runtime = *new Runtime(1, 4 << 20);
+  FEEDLINE_ASSIGN(const v1::Pipeline message, Load(std::move(bytes)));
+  FEEDLINE_ASSIGN(const OpGraph graph, GraphFromProto(message));
+  ToDot(graph);
+  FEEDLINE_ASSIGN(const CompiledPipeline pipeline,
+                  Compile(message, files, std::filesystem::current_path()));
+  if (pipeline.plan.UsesGpu() || !pipeline.plan.sources.empty()) return absl::OkStatus();
+
+  ThreadPool::Share share;
+  HeapSlots slots(runtime.budget);
+  const std::atomic<bool> cancelled = false;
+  Step step = pipeline.schedule.StepAt(pipeline.schedule.start());
+  step.samples.resize(std::min<size_t>(step.samples.size(), 4));
+  FEEDLINE_ASSIGN(const auto lane,
+                  Lane::Create({pipeline.plan, runtime, share, slots, nullptr, 4, cancelled}));
+  return lane->Run(step.samples, 0).status();
+}
+
+}  // namespace
+}  // namespace feedline::engine
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  feedline::engine::Exercise({data, size}).IgnoreError();
+  return 0;
+}
