@@ -34,7 +34,7 @@ class Fuser {
     const bool only_use =
         !producer.preserved && uses_[data] == std::count(op.inputs.begin(), op.inputs.end(), data);
     // A scalar can be copied into any number of consumers, wherever they run.
-    if (!producer.op->ScalarValue() &&
+    if (producer.op->ScalarValue() == nullptr &&
         !(only_use && producer.stage == op.stage && producer.gate == op.gate)) {
       return false;
     }

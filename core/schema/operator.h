@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
@@ -104,7 +103,7 @@ class Operator {
   virtual bool is_fed() const { return false; }
 
   // Its one output, if that is the same scalar for every sample.
-  virtual std::optional<TensorView> ScalarValue() const { return std::nullopt; }
+  virtual const void* ScalarValue() const { return nullptr; }
   // One operator that does the work of both, or null.
   virtual std::unique_ptr<Operator> Absorb(const Operator& /*producer*/,
                                            const Absorption& /*wiring*/) const {

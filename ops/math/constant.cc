@@ -59,12 +59,9 @@ class Constant final : public Operator {
     return absl::OkStatus();
   }
 
-  std::optional<TensorView> ScalarValue() const override {
-    if (!spec_.shape.empty()) return std::nullopt;
-    std::optional<TensorView> scalar(std::in_place);
-    scalar->data = const_cast<std::byte*>(values_.data());
-    scalar->dtype = spec_.dtype;
-    return scalar;
+  const void* ScalarValue() const override {
+    if (!spec_.shape.empty()) return nullptr;
+    return values_.data();
   }
 
  private:

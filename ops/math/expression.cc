@@ -53,8 +53,8 @@ class Expression final : public Operator {
   std::unique_ptr<Operator> Absorb(const Operator& producer,
                                    const Absorption& wiring) const override {
     const auto* inner = dynamic_cast<const Expression*>(&producer);
-    const std::optional<TensorView> scalar = producer.ScalarValue();
-    if ((inner == nullptr && !scalar) || wiring.input_count > ExpressionJob::kMaxInputs) {
+    const void* const scalar = producer.ScalarValue();
+    if ((inner == nullptr && scalar == nullptr) || wiring.input_count > ExpressionJob::kMaxInputs) {
       return nullptr;
     }
     Program fused;
@@ -73,8 +73,8 @@ class Expression final : public Operator {
       return values;
     };
     const int absorbed =
-        scalar ? fused.Immediate(scalar->data, scalar->dtype)
-               : fused.Inline(inner->program_, operands(*inner, wiring.producers, -1));
+        scalar != nullptr ? fused.Immediate(scalar, producer.Outputs()[0].dtype)
+                          : fused.Inline(inner->program_, operands(*inner, wiring.producers, -1));
     fused.Finish(fused.Inline(program_, operands(*this, wiring.consumers, absorbed)));
     if (fused.steps().size() > ExpressionJob::kMaxInstructions) return nullptr;
     return std::make_unique<Expression>(std::move(fused), output_, std::move(on_gpu));

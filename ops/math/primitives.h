@@ -50,6 +50,10 @@ FEEDLINE_HOST_DEVICE auto VisitWide(DType dtype, Visitor visit) {
   return visit(int32_t{});
 }
 
+inline bool IsWide(DType dtype) {
+  return VisitDType(dtype, [](auto x) { return std::is_same_v<decltype(x), Wide<decltype(x)>>; });
+}
+
 // `x` as a `To`, in that type's wide form. Between integers it wraps, unless `kSaturate`.
 template <typename To, bool kSaturate, typename From>
 FEEDLINE_HOST_DEVICE Wide<To> Narrow(From x) {

@@ -7,10 +7,6 @@ namespace {
 
 bool IsSigned(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kInt64; }
 
-bool IsWide(DType dtype) {
-  return VisitDType(dtype, [](auto x) { return std::is_same_v<decltype(x), Wide<decltype(x)>>; });
-}
-
 bool HasOperands(const Instruction& step) { return step.kind >= Instruction::kWrap; }
 
 }  // namespace
@@ -30,7 +26,7 @@ int Program::Add(const Instruction& step) {
   if (converts && steps_[step.a].kind == Instruction::kImmediate) {
     // Convert a constant now, not for each element.
     Instruction both[2] = {steps_[step.a], step};
-    both[1].a = 0;
+    both[1].a = both[1].b = 0;
     uint64_t scalar = 0;
     ExpressionJob{.program = both, .length = 2, .output = &scalar, .count = 1}.RunOnCpu();
     steps_.pop_back();

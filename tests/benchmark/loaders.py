@@ -19,14 +19,14 @@ def blend(lib):
     return lib.math.clamp(a * 0.7 + b * 0.3 - 5, 0, 255)
 
 
-def define(lib, root, work, device, **reader):
+def define(lib, root, work, device, files=None):
     """The same code for Feedline and DALI."""
     fn = lib.fn
     if work == "blend":  # The reader only gives the epoch its length.
         names = [__file__] * sum(len(found) for _, _, found in os.walk(root))
         return blend(lib), fn.readers.file(files=names, name="Reader")[1]
     jpegs, labels = fn.readers.file(
-        file_root=root, random_shuffle=work == "train", name="Reader", **reader
+        file_root=root, random_shuffle=work == "train", name="Reader", files=files
     )
     if work == "train":
         images = fn.decoders.image_random_crop(jpegs, device=device, random_area=[0.08, 1.0])

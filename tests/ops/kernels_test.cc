@@ -7,6 +7,7 @@
 
 #include "ops/image/resize_table.h"
 #include "ops/image/window_job.h"
+#include "ops/math/program.h"
 #include "ops/simd.h"
 
 namespace feedline::engine {
@@ -140,6 +141,44 @@ TEST(Resize, KeepsAFlatImageFlatAtAnyScale) {
       EXPECT_EQ(Result(job, false), Bytes(35, 255)) << width << " " << filter;
     }
   }
+}
+
+TEST(Expression, TilesGiveTheBytesOfOneElementAtATime) {
+  OnEachTarget([] {
+    Random random;
+    for (int trial = 0; trial < 1500; ++trial) {
+      // Integer inputs, since which NaN a float operation gives is not defined.
+      const auto integer = [&] { return static_cast<DType>(random.Between(0, 7)); };
+      const DType types[] = {integer(), integer()};
+      const auto primitive = static_cast<Primitive>(trial % static_cast<int>(Primitive::kSqrt));
+      const bool in_floats = primitive < Primitive::kAnd && random.Coin();
+      Program program;
+      for (const int i : {0, 1}) program.Load(i, types[i]);
+      const int result = program.Apply(primitive, 0, 1, in_floats ? DType::kFloat32 : integer());
+      const DType out = integer();
+      program.Finish(program.As(result, out, /*saturate=*/in_floats || random.Coin()));
+
+      ExpressionJob job{.program = program.steps().data(),
+                        .length = static_cast<int>(program.steps().size()),
+                        .rank = 3};
+      job.count = 1;
+      for (int axis = 0; axis < 3; ++axis) job.count *= job.extents[axis] = random.Between(1, 14);
+      job.repeated[1] = random.Between(0, 7);
+      const Bytes inputs[] = {random.Noise(job.count * SizeOf(types[0])),
+                              random.Noise((job.IndexIn(1, job.count - 1) + 1) * SizeOf(types[1]))};
+      Bytes outputs[2] = {Bytes(job.count * SizeOf(out)), Bytes(job.count * SizeOf(out))};
+      int flags[2] = {};
+      for (const int i : {0, 1}) job.inputs[i] = inputs[i].data();
+      for (const int i : {0, 1}) {
+        job.output = outputs[i].data();
+        job.divided_by_zero = &flags[i];
+        if (i == 0) job.RunOnCpu();
+        for (int64_t item = 0; i == 1 && item < job.count; ++item) job.Compute(item);
+      }
+      ASSERT_EQ(outputs[0], outputs[1]) << "trial " << trial;
+      ASSERT_EQ(flags[0], flags[1]);
+    }
+  });
 }
 
 TEST(Window, EveryFastPathGivesThePlainCodesBytes) {
