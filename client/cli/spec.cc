@@ -1,5 +1,6 @@
 #include "client/cli/spec.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
@@ -134,7 +135,7 @@ class SpecReader {
   template <typename Enum>
   Enum Choice(const YAML::Node& node, const Words& words) {
     const std::string text = Text(node);
-    const auto found = std::find(words.begin(), words.end(), text);
+    const auto found = std::find(words.begin(), words.end(), absl::AsciiStrToLower(text));
     if (found == words.end()) {
       Fail(node,
            absl::StrCat("expected one of ", absl::StrJoin(words, ", "), ", got ", Quote(text)));

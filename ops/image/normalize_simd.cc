@@ -47,8 +47,9 @@ void NormalizeRows(const WindowJob& job) {
   const int64_t width = job.out.width;
   const int64_t plane = job.out.Pixels();
   const FloatVec shift = hn::Set(df, job.shift);
-  Channel channels[3];
-  for (int c = 0; c < 3; ++c) channels[c] = {hn::Set(df, job.mean[c]), hn::Set(df, job.scale[c])};
+  const Channel channels[] = {{hn::Set(df, job.mean[0]), hn::Set(df, job.scale[0])},
+                              {hn::Set(df, job.mean[1]), hn::Set(df, job.scale[1])},
+                              {hn::Set(df, job.mean[2]), hn::Set(df, job.scale[2])}};
 
   for (int64_t y = 0; y < job.out.height; ++y) {
     const uint8_t* from =
