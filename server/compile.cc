@@ -40,6 +40,11 @@ absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const Fil
   FEEDLINE_ASSIGN(VerifiedGraph verified,
                   Verify(graph, {seed.value_or(0), files, working_directory}));
   Plan plan = Lower(std::move(verified));
+  if (plan.readers.empty() && !plan.sources.empty() &&
+      pipeline.last_batch() != v1::LAST_BATCH_PARTIAL) {
+    return InArgument(Invalid("needs a reader; an external source sizes its own batches"),
+                      "last_batch");
+  }
   FEEDLINE_ASSIGN(Schedule schedule,
                   Schedule::Create(plan.readers, pipeline.batch_size(),
                                    static_cast<LastBatch>(pipeline.last_batch()), seed));

@@ -9,9 +9,10 @@
 namespace feedline::engine {
 namespace {
 
-absl::Status ReadPieces(const v1::FedData& data, const TensorSpec& spec, Feed& feed, size_t& offset,
-                        std::vector<Feed::Piece>& pieces) {
+absl::StatusOr<std::vector<Feed::Piece>> ReadPieces(const v1::FedData& data, const TensorSpec& spec,
+                                                    const Feed& feed) {
   const size_t rank = spec.shape.size();
+  if (!data.has_type()) return Invalid("was not fed");
   if (data.type().dtype() != Name(spec.dtype) || data.type().ndim() != rank) {
     return Invalid("takes ", Name(spec.dtype), " with ", rank, " axes, but was fed ",
                    absl::CHexEscape(data.type().dtype()), " with ", data.type().ndim());
@@ -23,6 +24,8 @@ absl::Status ReadPieces(const v1::FedData& data, const TensorSpec& spec, Feed& f
   if (static_cast<size_t>(data.extents_size()) != rank * feed.rows) {
     return Invalid("was not fed a shape for each of ", feed.rows, " samples");
   }
+  std::vector<Feed::Piece> pieces;
+  size_t offset = std::min<uint64_t>(data.offset(), INT64_MAX);
   for (int row = 0; row < feed.rows; ++row) {
     const auto start = data.extents().begin() + static_cast<ptrdiff_t>(row * rank);
     pieces.push_back({offset, Shape(start, start + static_cast<ptrdiff_t>(rank))});
@@ -30,7 +33,7 @@ absl::Status ReadPieces(const v1::FedData& data, const TensorSpec& spec, Feed& f
     offset += bytes;
     if (offset > feed.memory.size()) return Invalid("was fed fewer bytes than its shapes need");
   }
-  return absl::OkStatus();
+  return pieces;
 }
 
 }  // namespace
@@ -75,13 +78,10 @@ absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd
   absl::flat_hash_map<std::string, const v1::FedData*> by_name;
   for (const v1::FedData& data : message.sources()) by_name[data.type().name()] = &data;
   for (const VerifiedOp* source : pipeline.plan.sources) {
-    const v1::FedData* data = by_name[source->name];
-    size_t offset = data != nullptr ? std::min<uint64_t>(data->offset(), INT64_MAX) : 0;
-    feed->status.Update(WithContext(
-        data == nullptr ? Invalid("was not fed")
-                        : ReadPieces(*data, pipeline.plan.graph.data[source->outputs[0]].spec,
-                                     *feed, offset, feed->pieces[source->op.get()]),
-        "source " + Quote(source->name)));
+    const v1::FedData* fed = by_name[source->name];
+    const v1::FedData& data = fed != nullptr ? *fed : v1::FedData::default_instance();
+    const TensorSpec& spec = pipeline.plan.graph.data[source->outputs[0]].spec;
+    feed->pieces.emplace(source->op.get(), ReadPieces(data, spec, *feed));
   }
   return feed;
 }

@@ -14,7 +14,7 @@ void DeclareSources(const google::protobuf::RepeatedPtrField<v1::SourceType>& ty
                     v1::Pipeline& pipeline);
 
 // Checks the message against the pipeline and against `memory`, which came with it. Data that does
-// not fit fails its own batch, through Feed::status.
+// not fit fails its own batch.
 absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd memory,
                                                const CompiledPipeline& pipeline);
 

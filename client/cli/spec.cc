@@ -5,10 +5,12 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 namespace feedline::cli {
 namespace {
@@ -23,6 +25,28 @@ using Words = std::vector<std::string>;
 std::string Quote(const std::string& text) {
   return absl::StrCat("\"", absl::Utf8SafeCHexEscape(text), "\"");
 }
+
+// Finds where a document's content starts, if it has any.
+struct FirstContent final : YAML::EventHandler {
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+
+  void OnScalar(Mark at, Text, YAML::anchor_t, Text) override { mark = mark.value_or(at); }
+  void OnSequenceStart(Mark at, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {
+    mark = mark.value_or(at);
+  }
+  void OnMapStart(Mark at, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {
+    mark = mark.value_or(at);
+  }
+  void OnDocumentStart(Mark) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnSequenceEnd() override {}
+  void OnMapEnd() override {}
+
+  std::optional<YAML::Mark> mark;
+};
 
 }  // namespace
 
@@ -55,12 +79,16 @@ class SpecReader {
 
   YAML::Node Parse(const std::string& text) const {
     try {
-      const std::vector<YAML::Node> documents = YAML::LoadAll(text);
-      if (documents.empty()) Fail(YAML::Mark(), "the spec is empty");
-      if (documents.size() > 1 && !documents[1].IsNull()) {
-        Fail(documents[1], "a spec holds one YAML document");
-      }
-      return documents[0];
+      // Not YAML::LoadAll, which never returns from a stray comma.
+      std::istringstream stream(text);
+      YAML::Parser parser(stream);
+      FirstContent first;
+      FirstContent second;
+      parser.HandleNextDocument(first);
+      parser.HandleNextDocument(second);
+      if (!first.mark) Fail(YAML::Mark(), "the spec is empty, or starts with a stray character");
+      if (second.mark) Fail(*second.mark, "a spec holds one YAML document");
+      return YAML::Load(text);
     } catch (const YAML::Exception& error) {
       Fail(error.mark, "not valid YAML: " + absl::Utf8SafeCHexEscape(error.msg));
     }

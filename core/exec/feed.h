@@ -19,7 +19,8 @@ struct Feed {
   absl::Status status;  // Unless it is OK, every sample fails with it.
   InputFile memory;     // A memfd. Being read, not mapped, it can do no harm by shrinking.
   int rows = 0;
-  absl::flat_hash_map<const Operator*, std::vector<Piece>> pieces;  // By row.
+  // For each source, a piece for each row, or why its data does not fit.
+  absl::flat_hash_map<const Operator*, absl::StatusOr<std::vector<Piece>>> pieces;
 };
 
 }  // namespace feedline::engine

@@ -26,7 +26,9 @@ class ExternalSource final : public Operator {
   absl::Status Run(CpuSample& sample) const override {
     const Feed& feed = *sample.id().feed;
     FEEDLINE_RETURN_IF_ERROR(feed.status);
-    const Feed::Piece& piece = feed.pieces.at(this)[sample.id().feed_row];
+    const auto& pieces = feed.pieces.at(this);
+    FEEDLINE_RETURN_IF_ERROR(pieces.status());
+    const Feed::Piece& piece = (*pieces)[sample.id().feed_row];
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, piece.shape));
     const std::span bytes(out, Volume(piece.shape) * SizeOf(spec_.dtype));
     FEEDLINE_RETURN_IF_ERROR(feed.memory.Read(piece.offset, bytes));

@@ -111,12 +111,14 @@ def test_a_specs_errors_give_file_and_line(dataset, tmp_path, old, new, message)
     ("content", "message"),
     [
         ("", "empty"),
+        (",batch_size: 1", "stray character"),
+        ("batch_size: 1\n---\nseed: 1", "yaml:3: a spec holds one"),
         ("- a list", "key: value"),
         ("batch_size: 1", '"operators" is missing'),
         ("[" * 100_000, "not valid YAML"),
         ("batch_size: 1\noperators: &x [*x]\noutputs: a", "key: value"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_what_is_no_spec_is_refused(tmp_path, content, message):
     (tmp_path / "spec.yaml").write_text(content)

@@ -178,6 +178,48 @@ def closures(x):
     return total, sum(x if x > i else 0 for i in range(3))
 
 
+class Doubled:
+    stored = 2
+
+    @property
+    def value(self):
+        return self.stored
+
+    @value.setter
+    def value(self, number):
+        self.stored = number * 2
+
+
+def indirect_assignments(x):
+    k, box, log, seen = 1, Doubled(), [], {}
+
+    def helper():
+        nonlocal k
+        k = 5
+
+    def leave():
+        y = x
+        try:
+            if x > 9:
+                y = x * 2
+                return
+        finally:
+            seen["y"] = y
+
+    if x > 2:
+        helper()
+        box.value = 5
+        setattr(box, "other", x)  # noqa: B010
+        log.append("true")
+    else:
+        scratch = np.zeros(2, np.int32)
+        scratch[0] = 3
+        box.other = int(scratch[0])
+        log.append("false")
+    leave()
+    return k, box.value, box.other, seen["y"], *map(Base().step, [x])
+
+
 def early_return_of_another_type(x):
     y = x
     if x > 7:
@@ -212,7 +254,15 @@ def plain_control_flow(x):
 
 
 @pytest.mark.parametrize(
-    "function", [containers, callables, closures, early_return_of_another_type, short_circuits]
+    "function",
+    [
+        containers,
+        callables,
+        closures,
+        indirect_assignments,
+        early_return_of_another_type,
+        short_circuits,
+    ],
 )
 def test_python_as_people_write_it(function):
     if function is callables and sys.version_info < (3, 11):
@@ -339,6 +389,36 @@ def strings(x):
     return fn.crop_mirror_normalize(x, output_layout=layout)
 
 
+def string_item(x):
+    mode = {"m": "a"}
+    if x:  # blamed
+        mode["m"] = "b"
+    return x + 100 if mode["m"] == "b" else x
+
+
+def key_in_one_branch(x):
+    found = {}
+    if x:  # blamed
+        found["mask"] = x
+    return 1 if "mask" in found else 0
+
+
+def changed_in_place(x):
+    gains = np.ones(2)
+    if x:
+        gains *= 5  # blamed
+    return x * gains
+
+
+def caught(x):
+    try:
+        if x:
+            x = {}["a"]
+    except KeyError:  # blamed
+        x = x + 1
+    return x
+
+
 def no_return(x):
     if x:
         return x
@@ -349,6 +429,13 @@ def escapes(x):
     kept = []
     if x:
         kept.append(x + 1)  # blamed
+    return kept[0]
+
+
+def escapes_unseen(x):
+    kept = collections.deque()
+    if x:
+        kept.appendleft(x + 1)  # blamed
     return kept[0]
 
 
@@ -388,7 +475,12 @@ def loops(x):
         (on_gpu, "is on the GPU"),
         (strings, "'CHW' in one and 'HWC' in the other"),
         (no_return, "the returned value is .* None"),
-        (escapes, "exists in only one branch"),
+        (escapes, "list was changed in place"),
+        (escapes_unseen, "exists in only one branch"),
+        (string_item, "'b' in one and 'a' in the other"),
+        (key_in_one_branch, "'mask' is set in only one branch"),
+        (changed_in_place, "ndarray was changed in place"),
+        (caught, "an exception left a branch"),
         (breaks, "`break` cannot depend on a node"),
         (returns_from_while, "inside `while`"),
         (reads, "a reader cannot be inside"),

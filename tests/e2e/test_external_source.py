@@ -121,6 +121,46 @@ def test_a_source_goes_along_with_a_reader(files):
 
     pipe = build(define, 2)
     assert values(pipe) == values(pipe) == [[100, 201], [302, 403], [504]]
+    next(iter(pipe))
+    assert values(pipe) == [[100, 201], [302, 403], [504]]
+
+
+def test_a_source_follows_the_readers_epochs(files):
+    def define():
+        numbers = fn.external_source(lambda at: at.epoch_idx * 100 + at.idx_in_epoch, batch=False)
+        return numbers - fn.readers.file(files=files[:5])[1][0]
+
+    pipe = build(define, 2, last_batch="drop")
+    assert values(pipe) + values(pipe) == [[0, 0]] * 2 + [[100, 100]] * 2
+    pipe.set_epoch(7)
+    assert values(pipe) == [[700, 700]] * 2
+
+
+def test_a_source_that_cannot_start_again_loses_nothing():
+    pipe = build(lambda: fn.external_source([i] for i in range(5)))
+    pipe.set_epoch(3)
+    assert values([next(iter(pipe))]) + values(pipe) == [[i] for i in range(5)]
+    with pytest.raises(feedline.Error, match="cannot cycle"):
+        fn.external_source(iter([]), cycle=True)
+
+
+def test_a_failing_source_fails_its_own_batch_and_all_stay_in_step(files):
+    def fragile(at):
+        if at.idx_in_epoch == 4:
+            raise KeyError("no such record")
+        return at.idx_in_epoch
+
+    def define():
+        steady = fn.external_source([[2 * i, 2 * i + 1] for i in range(4)])
+        return (
+            fn.external_source(fragile, batch=False) + steady + fn.readers.file(files=files)[1][0]
+        )
+
+    pipe = build(define, 2)
+    assert values([pipe.run(), pipe.run()]) == [[0, 3], [6, 9]]
+    with pytest.raises(KeyError, match="no such record"):
+        pipe.run()
+    assert values([pipe.run()]) == [[18, 21]]
 
 
 def test_any_array_arrives_with_its_values():
@@ -154,6 +194,8 @@ def test_what_cannot_be_stored_is_refused():
     pipe = build(lambda: fn.external_source(three_batches), 2)
     with pytest.raises(feedline.Error, match="cannot be serialized"):
         pipe.serialize()
+    with pytest.raises(feedline.Error, match="needs a reader"):
+        build(lambda: fn.external_source(three_batches), 2, last_batch="drop").build()
     with pytest.raises(feedline.Error, match="no state"):
         pipe.state_dict()
 

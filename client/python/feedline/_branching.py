@@ -6,11 +6,12 @@ import contextlib
 import copy
 import dataclasses
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping, MutableSequence, MutableSet
 from typing import Any
 
 import numpy as np
 
+import feedline
 from feedline import _graph, _scope
 from feedline._graph import Undefined
 from feedline.data_node import DataNode
@@ -31,7 +32,9 @@ class _Place:
 
     def read(self) -> object:
         if self.is_attribute:
-            return getattr(self.owner, self.key, MISSING)
+            with contextlib.suppress(AttributeError, ValueError):  # The latter from an empty cell.
+                return getattr(self.owner, self.key)
+            return MISSING
         return self.owner[:] if isinstance(self.owner, list) else self.owner.get(self.key, MISSING)
 
     def write(self, value: Any) -> None:
@@ -63,7 +66,12 @@ class Tracked:
         return getattr(_owner(self), name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        setattr(_note(self, name, is_attribute=True), name, value)
+        descriptor = getattr(type(_owner(self)), name, None)
+        if isinstance(descriptor, property) and descriptor.fset is not None:
+            # What the setter assigns is tracked instead. Undoing through it would run it again.
+            feedline.conditionals.convert(descriptor.fset)(_owner(self), value)
+        else:
+            setattr(_note(self, name, is_attribute=True), name, value)
 
     def __delattr__(self, name: str) -> None:
         delattr(_note(self, name, is_attribute=True), name)
@@ -88,6 +96,24 @@ def _note(tracked: Tracked, key: object, *, is_attribute: bool) -> Any:
         _Place(owner, id(owner), key, is_attribute).note()
     elif isinstance(owner, list):
         _Place(owner, id(owner), None, False).note()
+    else:
+        note_change(owner)
+    return owner
+
+
+def note_variable(read: Any) -> None:
+    """For a global or nonlocal variable that a called function may assign, given `lambda: it`."""
+    if read.__closure__:
+        _Place(read.__closure__[0], id(read.__closure__[0]), "cell_contents", True).note()
+    else:
+        _Place(read.__globals__, id(read.__globals__), read.__code__.co_names[0], False).note()
+
+
+def note_change(owner: Any) -> Any:
+    """For a change in place. After this branch, the object holds what only some samples did."""
+    changed = _scope.current.get().changed
+    if changed and isinstance(owner, MutableSequence | MutableMapping | MutableSet | np.ndarray):
+        changed[-1][id(owner)] = (owner, _scope.callers_line())
     return owner
 
 
@@ -169,9 +195,11 @@ class Trace:
     def _begin(self, side: bool) -> None:
         self._scope.branch = self._fork.sides[side]
         self._scope.journals.append({})
+        self._scope.changed.append({})
 
     def _end(self, side: bool, variables: dict[str, object]) -> None:
         journal = self._scope.journals.pop()
+        self._scope.spoiled |= self._scope.changed.pop()
         values = variables | {place: place.read() for place in journal}
         self._left[side] = {key: _Snapshot(value) for key, value in values.items()}
         for place, before in reversed(journal.items()):
@@ -231,7 +259,8 @@ class Trace:
             # A container from before the branch keeps its identity. The journal merges its items.
             now = _Snapshot(snapshot.value).parts or {}
             unchanged = now.keys() == parts.keys() and all(now[k].value is parts[k] for k in parts)
-            return snapshot.value if unchanged else snapshot.rebuilt(parts)
+            keep = unchanged and id(snapshot.value) not in self._scope.spoiled
+            return snapshot.value if keep else snapshot.rebuilt(parts)
         node = snapshot.value
         if not isinstance(node, DataNode) or node.branch is not branch:
             return node
@@ -256,6 +285,11 @@ def _is_data(snapshot: _Snapshot) -> bool:
 def use(value: Any) -> Any:
     if isinstance(value, Undefined):
         value.fail()
+    if spoiled := _scope.current.get().spoiled.get(id(value)):
+        raise GraphError(
+            f"a {type(value).__name__} was changed in place in one branch ({spoiled[1]}), and is "
+            f"used outside it at {_scope.callers_line()}; assign a new one instead"
+        )
     return value
 
 

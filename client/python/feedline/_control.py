@@ -7,12 +7,21 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from feedline import _scope
-from feedline._branching import DEAD, MISSING, Trace, Tracked, choose, use
+from feedline._branching import (
+    DEAD,
+    MISSING,
+    Trace,
+    Tracked,
+    choose,
+    note_change,
+    note_variable,
+    use,
+)
 from feedline._graph import Undefined
 from feedline.data_node import DataNode
 from feedline.errors import GraphError
 
-__all__ = ["Flow", "If", "both", "chain", "choose", "either", "negate", "track", "use"]
+__all__ = ["choose", "note_change", "note_variable", "use"]  # Beside those defined here.
 
 Thunk: TypeAlias = Callable[[], Any]
 Flag: TypeAlias = bool | DataNode
@@ -44,6 +53,13 @@ def chain(left: object, *links: tuple[Callable[[Any, Any], Any], Thunk]) -> Any:
     right = operand()
     result = compare(left, right)
     return both(result, lambda: chain(right, *links[1:])) if links[1:] else result
+
+
+def contains(key: Any, holder: Any) -> bool:
+    """`key in holder`, which has no one answer if only one branch set that key."""
+    if isinstance(holder, dict) and _scope.current.get().forks and key in holder:
+        use(holder[key])
+    return key in holder
 
 
 def track(owner: object) -> Any:
@@ -78,7 +94,17 @@ class Flow:
 
     def check_break(self, loop: _scope.Branch) -> None:
         if self.branch() is not loop:
-            raise GraphError(f"`break` cannot depend on a node ({_scope.callers_line()})")
+            raise GraphError(
+                f"`break` cannot depend on a node, nor follow a `return` or `continue` that "
+                f"does ({_scope.callers_line()})"
+            )
+
+    def check_caught(self, at_try: _scope.Branch) -> None:
+        if self.branch() is not at_try:
+            raise GraphError(
+                "an exception left a branch of a condition on a node, where it was raised once "
+                f"while tracing and not for some samples ({_scope.callers_line()})"
+            )
 
     def must_leave_loop(self, is_while: bool) -> bool:
         """Called at the end of each round."""
@@ -105,7 +131,7 @@ class If:
         if isinstance(test, DataNode):
             self._flow = flow
             self._variables = variables
-            self._outer = outer  # Global and nonlocal names, which outlive a return.
+            self._outer = outer  # Names that can be read after a return.
             self._before = self._read()
             self._flow_before = (flow.returned, flow.continued, flow.value)
             self._trace = Trace(test)

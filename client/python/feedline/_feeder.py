@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import os
 import weakref
 from collections.abc import Callable, Iterable
@@ -48,14 +49,18 @@ def _to_samples(name: str, batch: Any, layout: str | None, *, copy: bool) -> _Sa
 
 
 class PackedFeed:
-    """One batch for every source, in a memfd."""
+    """One batch for every source, in a memfd.
 
-    def __init__(self, batches: list[_Samples]) -> None:
-        if len(sizes := {len(batch.arrays) for batch in batches}) > 1:
-            raise Error(
-                f"the external sources were fed batches of different sizes: {sorted(sizes)}"
-            )
-        self.message = service_pb2.Feed(samples=sizes.pop())
+    With a `failure` it holds nothing. The daemon fails that batch and moves on, and the user gets
+    the failure when the batch is due.
+    """
+
+    def __init__(self, batches: list[_Samples], failure: Exception | None) -> None:
+        if len(sizes := {len(batch.arrays) for batch in batches}) > 1 and not failure:
+            failure = Error(f"the external sources were fed batches of sizes {sorted(sizes)}")
+        self.failure = failure
+        self.batches = batches = [] if failure else batches
+        self.message = service_pb2.Feed(samples=0 if failure else sizes.pop())
         self.fd = os.memfd_create("feedline-feed")
         weakref.finalize(self, os.close, self.fd)
         with open(self.fd, "wb", closefd=False) as memory:
@@ -93,6 +98,7 @@ class Feeder:
         self._runs = [SourceRun(source, pipeline.batch_size) for source in dict.fromkeys(sources)]
         self._iter_setup = iter_setup
         self.ready: collections.deque[PackedFeed] = collections.deque()
+        self.epoch = 0  # That the sources are in.
         self.has_ended = False
 
     def add(self, name: str, batch: object, layout: str | None) -> None:
@@ -109,47 +115,60 @@ class Feeder:
         return all(entry.is_declared or entry.type for entry in self.inputs.values())
 
     def restart(self, epoch: int) -> None:
-        """What came from `feed_input` alone is kept."""
+        """Starts sources again. Data from those that cannot be, or from `feed_input`, is kept."""
+        self.epoch = epoch
         self.has_ended = False
+        while self.ready:
+            for batch in self.ready.pop().batches:
+                self.inputs[batch.type.name].waiting.appendleft(batch)
         for run in self._runs:
             run.restart(epoch)
-        if self._runs or self._iter_setup:
-            self.ready.clear()
-            for entry in self.inputs.values():
-                entry.waiting.clear()
+            for name in self.inputs.keys() & run.source.names if run.can_rewind else ():
+                self.inputs[name].waiting.clear()
 
     def fill(self, depth: int) -> None:
         """Makes up to `depth` feeds ready, if there is data for them."""
         entries = self.inputs.values()
         while len(self.ready) < depth and not self.has_ended:
             try:
-                self._pull()
+                failure = self._pull()
             except StopIteration:
                 self.has_ended = True
                 return
             # Repeating must wait until the batch is asked for, since new data may yet come.
-            if not all(e.waiting or (e.repeats and e.last and not self.ready) for e in entries):
+            has_all = all(e.waiting or (e.repeats and e.last and not self.ready) for e in entries)
+            if not has_all and not failure:
                 return
             batches = [e.waiting.popleft() if e.waiting else e.last for e in entries]
             for entry, batch in zip(entries, batches, strict=True):
                 entry.last = batch if entry.repeats else None
-            self.ready.append(PackedFeed([batch for batch in batches if batch is not None]))
+            self.ready.append(PackedFeed([batch for batch in batches if batch], failure))
 
     def starved(self) -> Error:
         name = next(name for name, e in self.inputs.items() if not e.waiting and not e.last)
         return Error(f"external source {name!r} has no data; call feed_input first", name)
 
-    def _pull(self) -> None:
-        if self._iter_setup is not None:
-            self._iter_setup()
-        for run in self._runs:
-            names = run.source.names
-            if any(self.inputs[name].waiting for name in names if name in self.inputs):
-                continue
-            # Copied unless they are about to be packed, for a source may reuse its arrays.
-            copy = len(self.inputs) > len(names)
-            batches = zip(names, run.next_batches(), strict=True)
-            for samples in [
-                _to_samples(n, b, None, copy=copy) for n, b in batches if n in self.inputs
-            ]:
-                self.inputs[samples.type.name].add(samples)
+    def _pull(self) -> Exception | None:
+        """Takes a batch from every source, even after one fails, so that they stay in step."""
+        steps = [functools.partial(self._pull_from, run) for run in self._runs]
+        if self._iter_setup and not all(entry.waiting for entry in self.inputs.values()):
+            steps.append(functools.partial(self._iter_setup))
+        failure = None
+        for step in steps:
+            try:
+                step()
+            except StopIteration:
+                raise
+            except Exception as error:
+                failure = failure or error
+        return failure
+
+    def _pull_from(self, run: SourceRun) -> None:
+        names = run.source.names
+        if any(self.inputs[name].waiting for name in names if name in self.inputs):
+            return
+        # A source may reuse its arrays, so they are copied unless they are packed at once for good.
+        copy = len(self.inputs) > len(names) or not run.can_rewind
+        batches = zip(names, run.next_batches(), strict=True)
+        for samples in [_to_samples(n, b, None, copy=copy) for n, b in batches if n in self.inputs]:
+            self.inputs[samples.type.name].add(samples)

@@ -39,8 +39,9 @@ class Undefined:
     def fail(self, *_args: object) -> NoReturn:
         raise GraphError(f"{self._reason}; it is used at {_scope.callers_line()}")
 
-    __getattr__ = __getitem__ = __call__ = __bool__ = __iter__ = __str__ = __neg__ = fail
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __lt__ = fail
+    __getattr__ = __getitem__ = __call__ = __bool__ = __iter__ = __str__ = __neg__ = __len__ = fail
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __hash__ = fail
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = fail
 
 
 class Operator:
@@ -92,7 +93,8 @@ class Operator:
         try:
             self.message.arguments.add(name=key, value=_values.encode(value))
         except (TypeError, ValueError) as error:
-            raise GraphError(f'{self.type}: argument "{key}": {error}', self.name, key) from None
+            message = f'{self.type}: argument "{key}": {error} ({self.source})'
+            raise GraphError(message, self.name, key) from None
 
 
 def enter(node: DataNode, branch: _scope.Branch) -> DataNode:

@@ -48,9 +48,8 @@ class Playback:
         except BaseException as error:  # Ctrl-C too leaves the call in no known state.
             self.close()
             if isinstance(error, Error):
-                self._in_loop = (
-                    False  # The user did not abandon the epoch; a new loop continues it.
-                )
+                # The user did not abandon the epoch, so a new loop continues it.
+                self._in_loop = False
                 raise self._locate(error) from None
             raise
 
@@ -74,7 +73,7 @@ class Playback:
         start.epoch, start.position = epoch, 0
         moved = start != self.cursor
         self.load(start)
-        if moved and not self.info.readers:
+        if moved and self._feeder.inputs:
             self._restart_sources()
         self._loaded_epoch = None
 
@@ -91,32 +90,32 @@ class Playback:
     def _prepare_feeds(self) -> None:
         """Raises StopIteration, having moved to the next epoch, if a source has ended."""
         feeder = self._feeder
+        if feeder.epoch != self.cursor.epoch:  # A reader has begun a new one.
+            self._restart_sources()
         feeder.fill(self._prefetch)
-        if feeder.has_ended and not feeder.ready and self.info.readers and not self.cursor.position:
-            self._restart_sources()  # It ended together with the reader's epoch.
-            feeder.fill(self._prefetch)
         if feeder.ready:
             return
         if not feeder.has_ended:
             raise feeder.starved()
         self.set_epoch(self.cursor.epoch + 1)
-        if self.info.readers:
-            self._restart_sources()
         raise StopIteration
 
     def next(self, *, in_loop: bool) -> Batch:
         if self._feeder.inputs:
             self._prepare_feeds()
+        failure = self._feeder.ready[0].failure if self._feeder.ready else None
         self._move_to(self.cursor)
         with self._connected() as stream:
             message, outputs = stream.next()
         self.cursor = message.next
         self._loaded_epoch = None
         self._in_loop = (self._in_loop or in_loop) and self.cursor.position != 0
+        if failure is not None:
+            raise failure
         if message.HasField("error"):
             raise self._locate(to_exception(message.error, BatchError))
-        for failure in message.tolerated:
-            warnings.warn(str(to_exception(failure, Error)), SampleWarning, stacklevel=3)
+        for skipped in message.tolerated:
+            warnings.warn(str(to_exception(skipped, Error)), SampleWarning, stacklevel=3)
 
         batch = Batch(outputs)
         batch.epoch = message.epoch

@@ -17,6 +17,21 @@ _FLOW = "_feedline_flow"
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _LOOPS = (ast.For, ast.While)
+_MUTATORS = frozenset(
+    {
+        "add",
+        "append",
+        "clear",
+        "discard",
+        "extend",
+        "insert",
+        "pop",
+        "remove",
+        "reverse",
+        "sort",
+        "update",
+    }
+)
 
 
 def _walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -99,8 +114,10 @@ class Rewriter(ast.NodeTransformer):
         self._function = function
         body = function.body if isinstance(function, ast.FunctionDef) else []
         self._declarations = [n for n in _walk(body) if isinstance(n, ast.Global | ast.Nonlocal)]
-        self._outer = tuple(name for node in self._declarations for name in node.names)
-        self._variables = set(_assigned(body))
+        self._declared = [name for node in self._declarations for name in node.names]
+        cleanup = (part for node in _walk(body) for part in getattr(node, "finalbody", ()))
+        in_finally = {node.id for node in _walk(cleanup) if isinstance(node, ast.Name)}
+        self._outer = (*self._declared, *sorted(in_finally))
         self._numbers = itertools.count()
         self._loops: list[str] = []  # Names of the variables that hold each loop's branch.
 
@@ -110,8 +127,13 @@ class Rewriter(ast.NodeTransformer):
             function.body = self.visit(function.body)
             return
         body = self._block([*function.body, *_statements("return", function.body[-1])])
-        template = f"{_FLOW} = {CONTROL}.Flow()\nBODY\nreturn {CONTROL}.use({_FLOW}.value)"
-        function.body = [*self._declarations, *_statements(template, function, BODY=body)]
+        template = (
+            f"{_FLOW} = {CONTROL}.Flow()\n_feedline_body\nreturn {CONTROL}.use({_FLOW}.value)"
+        )
+        template = (
+            "".join(f"{CONTROL}.note_variable(lambda: {n})\n" for n in self._declared) + template
+        )
+        function.body = [*self._declarations, *_statements(template, function, _feedline_body=body)]
 
     def _block(self, statements: Sequence[ast.stmt], flags: Sequence[str] = ()) -> list[ast.stmt]:
         """Runs only for the samples that have set none of `flags`."""
@@ -201,23 +223,43 @@ class Rewriter(ast.NodeTransformer):
 
     visit_Nonlocal = visit_Global  # noqa: N815
 
+    def visit_Try(self, node: ast.Try) -> list[ast.stmt]:
+        self.generic_visit(node)
+        branch = f"_feedline_try{next(self._numbers)}"
+        for handler in node.handlers:
+            handler.body[:0] = _statements(f"{_FLOW}.check_caught({branch})", handler)
+        return [*_statements(f"{branch} = {_FLOW}.branch()", node), node]
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
+        self.generic_visit(node)
+        if not isinstance(node.target, ast.Name):
+            return [node]
+        return [*_statements(f"{CONTROL}.note_change({node.target.id})", node), node]
+
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        if isinstance(node.ctx, ast.Load) and node.id in self._variables:
+        if isinstance(node.ctx, ast.Load):
             return _expression(f"{CONTROL}.use(X)", node, X=node)
         return node
 
     def visit_Attribute(self, node: ast.Attribute | ast.Subscript) -> ast.expr:
         self.generic_visit(node)
-        if not isinstance(node.ctx, ast.Load):
-            node.value = _expression(f"{CONTROL}.track(X)", node, X=node.value)
+        if isinstance(node.ctx, ast.Load):
+            return _expression(f"{CONTROL}.use(X)", node, X=node)
+        node.value = _expression(f"{CONTROL}.track(X)", node, X=node.value)
         return node
 
     visit_Subscript = visit_Attribute  # noqa: N815
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
+        method = node.func
         self.generic_visit(node)
+        if isinstance(method, ast.Attribute) and method.attr in _MUTATORS:
+            owner = method.value
+            if isinstance(owner, ast.Call) and ast.unparse(owner.func) == f"{CONTROL}.use":
+                owner = owner.args[0]  # Unchecked, so that both branches may add to one log.
+            method.value = _expression(f"{CONTROL}.note_change(X)", node, X=owner)
         node.func = _expression(f"{CONVERT}(X)", node, X=node.func)
-        return node
+        return _expression(f"{CONTROL}.use(X)", node, X=node)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         self.generic_visit(node)
@@ -244,6 +286,9 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
+        if len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn):
+            template = "not " * isinstance(node.ops[0], ast.NotIn) + f"{CONTROL}.contains(A, B)"
+            return _expression(template, node, A=node.left, B=node.comparators[0])
         if len(node.ops) == 1 or not _can_be_deferred(node.comparators):
             return node
         links = []

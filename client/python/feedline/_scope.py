@@ -58,6 +58,9 @@ class Scope:
         self.forks: dict[tuple[Branch, Operator, int], Fork] = {}
         # For each branch being traced, the items and attributes assigned in it, and old values.
         self.journals: list[dict[Any, object]] = []
+        # Objects changed in ways that cannot be undone: in each such branch, and in ended ones.
+        self.changed: list[dict[int, tuple[object, str]]] = []
+        self.spoiled: dict[int, tuple[object, str]] = {}
         self._tag = tag
         self._numbers = itertools.count()
 

@@ -26,6 +26,11 @@ class Source:
     cycles_quietly: bool
 
 
+def _is_one_shot(origin: object) -> bool:
+    """A class's own __iter__ may well start it again, though it returns itself."""
+    return isinstance(origin, Iterator) and not inspect.isfunction(type(origin).__iter__)
+
+
 def _copied(sample: object) -> object:
     return sample if isinstance(sample, bytes) else np.array(sample)
 
@@ -43,39 +48,48 @@ class SourceRun:
             or not callable(origin)
         )
         self._takes_argument = not self._is_iterated and any(
-            p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+            p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
             for p in inspect.signature(origin).parameters.values()
         )
+        # Whether a new epoch can start it again. If not, what it has given must not be thrown away.
+        self.can_rewind = self._takes_argument or (
+            self._is_iterated and not source.cycles_quietly and not _is_one_shot(origin)
+        )
+        self._iterator: Iterator[Any] | None = None
         self.restart(0)
 
     def restart(self, epoch: int) -> None:
         self._epoch = epoch
         self._iteration = 0
-        self._iterator: Iterator[Any] | None = None
+        if self.can_rewind:
+            self._iterator = None
         self._is_exhausted = False
 
     def next_batches(self) -> list[Any]:
         """One for each output. Raises StopIteration at the end of an epoch."""
         source = self.source
+        info = types.BatchInfo(self._iteration, self._epoch)
+        self._iteration += 1  # Even if it fails, so that it stays in step with the other sources.
         if source.gives_batches:
-            info = types.BatchInfo(self._iteration, self._epoch)
-            batches = self._outputs(self._next(info if source.wants_batch_info else info.iteration))
-        else:
-            batches = list(zip(*self._samples(), strict=True))
-        self._iteration += 1
-        return batches
+            return self._outputs(self._next(info if source.wants_batch_info else info.iteration))
+        return list(zip(*self._samples(info.iteration), strict=True))
 
-    def _samples(self) -> list[Any]:
+    def _samples(self, iteration: int) -> list[Any]:
         """The last batch of an epoch may be short."""
         samples: list[Any] = []
-        while len(samples) < self._batch_size and not self._is_exhausted:
-            index = self._iteration * self._batch_size + len(samples)
-            info = types.SampleInfo(index, len(samples), self._iteration, self._epoch)
+        failures: list[Exception] = []
+        for row in range(0 if self._is_exhausted else self._batch_size):
+            info = types.SampleInfo(iteration * self._batch_size + row, row, iteration, self._epoch)
             try:
                 # Copied, for a source may fill the same array each time.
                 samples.append([_copied(part) for part in self._outputs(self._next(info))])
             except StopIteration:
                 self._is_exhausted = True
+                break
+            except Exception as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
         if not samples:
             raise StopIteration
         return samples
@@ -137,6 +151,8 @@ def external_source(
         callable(source) or hasattr(source, "__iter__") or hasattr(source, "__getitem__")
     ):
         raise GraphError(f"a source must be callable or iterable, got {source!r:.200}")
+    if cycle in (True, "quiet", "raise") and _is_one_shot(source):
+        raise GraphError("an iterator cannot cycle; give a list or the generator function itself")
     if _scope.current.get().branch is not _scope.ROOT:
         raise GraphError(f"a source cannot be inside a conditional ({_scope.callers_line()})")
 

@@ -36,6 +36,10 @@ def do_not_convert(function: _Function) -> _Function:
 
 def convert(callee: Any) -> Any:
     """The same callable, with conditions that work on nodes; or itself if that cannot be."""
+    if callee is setattr:
+        return lambda owner, name, value: setattr(_control.track(owner), name, value)
+    if callee is map:
+        return lambda function, *args, **kwargs: map(convert(function), *args, **kwargs)
     if isinstance(callee, types.MethodType):
         return types.MethodType(convert(callee.__func__), callee.__self__)
     if type(callee) is functools.partial:

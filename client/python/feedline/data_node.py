@@ -144,8 +144,9 @@ class DataNode:
 
     def __bool__(self) -> NoReturn:
         advice = (
-            "`if` works on it only in functions whose source can be read, and not in generators, "
-            "comprehensions' filters or `while`; use feedline.cond"
+            "conditions work on it only in a function that pipeline_def or define_graph calls and "
+            "whose source can be read, and not in `while`, generators, comprehensions' filters or "
+            "beside `:=`; use feedline.cond"
             if _scope.current.get().conditionals
             else "to branch on it for each sample, give pipeline_def enable_conditionals=True"
         )

@@ -246,6 +246,9 @@ class Pipeline:
         feeder = self._fed()
         if not feeder.knows_all_types():
             feeder.fill(1)
+            if feeder.ready and (failure := feeder.ready[0].failure):
+                feeder.ready.clear()
+                raise failure
         return feeder.knows_all_types()
 
     def _built(self) -> Playback:
