@@ -59,7 +59,7 @@ void CopyTile(const From* from, To* __restrict to, int count) {
     if constexpr (std::is_same_v<From, Half> || std::is_same_v<To, Half>) {
       to[i] = Convert<To>(from[i]);
     } else {
-      to[i] = static_cast<To>(from[i]);
+      to[i] = static_cast<To>(from[i]);  // NOLINT(bugprone-signed-char-misuse): int8 is a number.
     }
   }
 }

@@ -150,8 +150,8 @@ FEEDLINE_HOST_DEVICE inline T ApplyToFloats(Primitive p, T a, T b) {
     case Primitive::kTruncDivide: return a / b;
     case Primitive::kTruncModulo: return std::fmod(a, b);
     case Primitive::kPower: return std::pow(a, b);
-    case Primitive::kMin: return (a < b) | std::isnan(a) ? a : b;
-    case Primitive::kMax: return (a > b) | std::isnan(a) ? a : b;
+    case Primitive::kMin: return ((a < b) | std::isnan(a)) ? a : b;
+    case Primitive::kMax: return ((a > b) | std::isnan(a)) ? a : b;
     case Primitive::kNegate: return -a;
     case Primitive::kAbs: return std::fabs(a);
     case Primitive::kSqrt: return std::sqrt(a);
