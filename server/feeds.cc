@@ -1,5 +1,6 @@
 #include "server/feeds.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/strings/escaping.h>
 #include <fcntl.h>
 #include <sys/stat.h>

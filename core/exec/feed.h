@@ -1,7 +1,6 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
+#include <map>
 #include <vector>
 
 #include "core/base/file_access.h"
@@ -20,7 +19,7 @@ struct Feed {
   InputFile memory;     // A memfd. Being read, not mapped, it can do no harm by shrinking.
   int rows = 0;
   // For each source, a piece for each row, or why its data does not fit.
-  absl::flat_hash_map<const Operator*, absl::StatusOr<std::vector<Piece>>> pieces;
+  std::map<const Operator*, absl::StatusOr<std::vector<Piece>>> pieces;
 };
 
 }  // namespace feedline::engine
