@@ -123,8 +123,9 @@ class Feeder:
                 self.inputs[batch.type.name].waiting.appendleft(batch)
         for run in self._runs:
             run.restart(epoch)
-            for name in self.inputs.keys() & run.source.names if run.can_rewind else ():
-                self.inputs[name].waiting.clear()
+            if run.can_rewind:
+                for name in self.inputs.keys() & run.source.names:
+                    self.inputs[name].waiting.clear()
 
     def fill(self, depth: int) -> None:
         """Makes up to `depth` feeds ready, if there is data for them."""
@@ -150,9 +151,11 @@ class Feeder:
 
     def _pull(self) -> Exception | None:
         """Takes a batch from every source, even after one fails, so that they stay in step."""
-        steps = [functools.partial(self._pull_from, run) for run in self._runs]
+        steps: list[Callable[[], None]] = [
+            functools.partial(self._pull_from, r) for r in self._runs
+        ]
         if self._iter_setup and not all(entry.waiting for entry in self.inputs.values()):
-            steps.append(functools.partial(self._iter_setup))
+            steps.append(self._iter_setup)
         failure = None
         for step in steps:
             try:
