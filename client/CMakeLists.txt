@@ -9,7 +9,7 @@ add_library(feedline::client ALIAS feedline_client)
 target_include_directories(feedline_client PUBLIC cpp/include)
 target_compile_features(feedline_client PUBLIC cxx_std_20)
 target_link_libraries(feedline_client PRIVATE
-  feedline_proto nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
+  feedline_proto absl::strings nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
   $<TARGET_NAME_IF_EXISTS:feedline_cuda_headers>)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)

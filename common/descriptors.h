@@ -13,7 +13,7 @@
 namespace feedline {
 
 // At most kMaxOutputs. Never waits. Returns false, with errno set, on failure.
-inline bool SendDescriptors(int socket, std::span<const UniqueFd> fds) {
+inline bool SendDescriptors(int socket, std::span<const int> fds) {
   char byte = 0;
   iovec content{&byte, 1};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int) * kMaxOutputs)] = {};
@@ -24,7 +24,7 @@ inline bool SendDescriptors(int socket, std::span<const UniqueFd> fds) {
   cmsghdr* header = CMSG_FIRSTHDR(&message);
   *header = {CMSG_LEN(sizeof(int) * fds.size()), SOL_SOCKET, SCM_RIGHTS};
   auto* next = reinterpret_cast<int*>(CMSG_DATA(header));
-  for (const UniqueFd& fd : fds) *next++ = fd.get();
+  for (const int fd : fds) *next++ = fd;
   return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
 }
 

@@ -1,5 +1,7 @@
 #include "server/compile.h"
 
+#include <map>
+
 #include "server/convert.h"
 
 namespace feedline::engine {
@@ -8,6 +10,7 @@ namespace {
 constexpr int kMaxBatchSize = 65535;  // The rows of a CUDA grid.
 constexpr int kMaxPrefetch = 16;
 constexpr int kDefaultPrefetch = 2;
+constexpr int kMaxLockstep = 4096;
 
 static_assert(static_cast<int>(LastBatch::kFill) == v1::LAST_BATCH_FILL &&
               static_cast<int>(LastBatch::kDrop) == v1::LAST_BATCH_DROP);
@@ -30,6 +33,7 @@ absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const Fil
   FEEDLINE_RETURN_IF_ERROR(CheckRange("prefetch_queue_depth", prefetch, 1, kMaxPrefetch));
   FEEDLINE_RETURN_IF_ERROR(CheckRange("last_batch", pipeline.last_batch(), 0, v1::LastBatch_MAX));
   FEEDLINE_RETURN_IF_ERROR(CheckRange("on_error", pipeline.on_error(), 0, v1::OnError_MAX));
+  FEEDLINE_RETURN_IF_ERROR(CheckRange("lockstep", pipeline.lockstep(), 0, kMaxLockstep));
   if (!working_directory.starts_with('/')) {
     return Invalid("the working directory must be absolute, got ", Quote(working_directory));
   }
@@ -39,18 +43,50 @@ absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const Fil
   if (pipeline.has_seed() && pipeline.seed() != -1) seed = pipeline.seed();
   FEEDLINE_ASSIGN(VerifiedGraph verified,
                   Verify(graph, {seed.value_or(0), files, working_directory}));
+  GraphHash hash = HashGraph(verified);
   Plan plan = Lower(std::move(verified));
   if (plan.readers.empty() && !plan.sources.empty() &&
       pipeline.last_batch() != v1::LAST_BATCH_PARTIAL) {
     return InArgument(Invalid("needs a reader; an external source sizes its own batches"),
                       "last_batch");
   }
+  if (plan.readers.empty() && pipeline.shard_from_env()) {
+    return InArgument(Invalid("needs a reader to shard"), "shard_from_env");
+  }
+  if (!plan.sources.empty() && (pipeline.lockstep() > 0 || pipeline.join_leaders())) {
+    return InArgument(
+        Invalid("needs a pipeline that can be shared, but this one has an external source"),
+        pipeline.lockstep() > 0 ? "lockstep" : "join_leaders");
+  }
   FEEDLINE_ASSIGN(Schedule schedule,
                   Schedule::Create(plan.readers, pipeline.batch_size(),
                                    static_cast<LastBatch>(pipeline.last_batch()), seed));
-  return CompiledPipeline{std::move(plan), std::move(schedule),
-                          static_cast<int>(pipeline.batch_size()), prefetch,
-                          static_cast<OnError>(pipeline.on_error())};
+  return CompiledPipeline{std::move(plan),
+                          std::move(schedule),
+                          static_cast<int>(pipeline.batch_size()),
+                          prefetch,
+                          static_cast<OnError>(pipeline.on_error()),
+                          pipeline.lockstep(),
+                          std::move(hash)};
+}
+
+absl::Status AssignShard(const v1::Shard& shard, v1::Pipeline& pipeline) {
+  const std::map<std::string, int64_t> settings = {{"shard_id", shard.id()},
+                                                   {"num_shards", shard.count()}};
+  for (v1::Operator& op : *pipeline.mutable_operators()) {
+    if (!op.type().starts_with("readers.")) continue;
+    for (const v1::Argument& given : op.arguments()) {
+      if (!settings.contains(given.name())) continue;
+      return InOperator(InArgument(Invalid("cannot be given with shard_from_env"), given.name()),
+                        op.name(), op.type());
+    }
+    for (const auto& [name, value] : settings) {
+      v1::Argument& added = *op.add_arguments();
+      added.set_name(name);
+      added.mutable_value()->mutable_ints()->add_values(value);
+    }
+  }
+  return absl::OkStatus();
 }
 
 v1::PipelineInfo CompiledPipeline::Describe() const {

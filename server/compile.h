@@ -5,6 +5,7 @@
 
 #include "core/exec/error_policy.h"
 #include "core/exec/plan.h"
+#include "core/graph/hash.h"
 #include "feedline/v1/service.pb.h"
 
 namespace feedline::engine {
@@ -15,6 +16,8 @@ struct CompiledPipeline {
   int batch_size;
   int prefetch;
   OnError on_error;
+  int lockstep;
+  GraphHash hash;
 
   v1::PipelineInfo Describe() const;
 };
@@ -22,5 +25,8 @@ struct CompiledPipeline {
 // Lists the pipeline's datasets, but touches no GPU. `files` must outlive the result.
 absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const FileAccess& files,
                                          const std::string& working_directory);
+
+// Gives every reader of `pipeline` that shard. Refuses one that has its own.
+absl::Status AssignShard(const v1::Shard& shard, v1::Pipeline& pipeline);
 
 }  // namespace feedline::engine

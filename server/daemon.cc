@@ -9,6 +9,8 @@
 #include <spdlog/spdlog.h>
 
 #include <list>
+#include <mutex>
+#include <thread>
 
 #include "common/protocol.h"
 #include "core/graph/dot.h"
@@ -16,6 +18,7 @@
 #include "ops/simd.h"
 #include "server/convert.h"
 #include "server/dali/import.h"
+#include "server/named_pipelines.h"
 #include "server/subscription.h"
 
 namespace feedline::engine {
@@ -23,9 +26,11 @@ namespace {
 
 using BatchStream = grpc::ServerReaderWriter<v1::StreamResponse, v1::StreamRequest>;
 
-void DescribeGpu(const cuda::Device& device, v1::GpuStatus& gpu) {
+void DescribeGpu(cuda::Device& device, v1::GpuStatus& gpu) {
   gpu.set_name(device.name());
   gpu.set_uuid(device.uuid_text());
+  gpu.set_memory_limit(device.budget().limit());
+  gpu.set_memory_used(device.budget().used());
   for (const cuda::DecoderReport* report : device.decoders()) {
     v1::GpuStatus::Decoder& decoder = *gpu.add_decoders();
     decoder.set_name(report->name);
@@ -48,7 +53,9 @@ grpc::Status Answer(Response* response, Function function) {
 class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
  public:
   GrpcDaemon(const DaemonOptions& options, FileAccess files)
-      : files_(std::move(files)), runtime_(options.threads, options.memory_limit) {}
+      : files_(std::move(files)),
+        runtime_(options.threads, options.memory_limit),
+        scheduler_(runtime_, options.gpu_memory_limit) {}
 
   ~GrpcDaemon() override {
     side_.StopAccepting();
@@ -70,13 +77,25 @@ class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
   }
 
   bool RetireIfIdle(absl::Duration duration) override {
-    return side_.StopAcceptingIfIdle(duration);
+    return named_.empty() && side_.StopAcceptingIfIdle(duration);
+  }
+
+  void DismissClients(const absl::Status& reason) override {
+    side_.StopAccepting();
+    {
+      const std::lock_guard lock(mutex_);
+      for (Subscription* stream : subscriptions_) stream->End(reason);
+    }
+    for (int tries = 0; tries < 100 && side_.HasClients(); ++tries) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
   }
 
  private:
   grpc::Status Stream(grpc::ServerContext* context, BatchStream* stream) override {
-    if (const absl::Status status = Guarded([&] { return Serve(*context, *stream); });
-        !status.ok()) {
+    absl::Status status = Guarded([&] { return Serve(*context, *stream); });
+    if (!status.ok()) {
+      if (!cuda::FatalError().ok()) status = cuda::FatalError();
       spdlog::warn("refused a stream: {}", std::string(status.message()));
       v1::StreamResponse response;
       *response.mutable_error() = ToProto(status);
@@ -96,31 +115,32 @@ class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
                        "; upgrade the ", version > kProtocolVersion ? "daemon" : "client"));
     }
     FEEDLINE_ASSIGN(const std::shared_ptr<Session> session, side_.Claim(request.open().token()));
-    const auto drop = [&context] { context.TryCancel(); };
-    session->OnClose(drop);
+    session->OnClose([&context] { context.TryCancel(); });
     const absl::Cleanup forget_context = [&] { session->OnClose(nullptr); };
 
     const auto send = [&stream](const v1::StreamResponse& response) { stream.Write(response); };
     FEEDLINE_ASSIGN(const std::unique_ptr<Subscription> subscription,
-                    Subscription::Open(request.open(), files_, runtime_, {session, send, drop}));
+                    Subscription::Open(std::move(*request.mutable_open()), files_, scheduler_,
+                                       {session, send}));
     Enrol(*subscription);
     const absl::Cleanup strike_off = [&] { StrikeOff(*subscription); };
     while (stream.Read(&request)) FEEDLINE_RETURN_IF_ERROR(subscription->Handle(request));
     return absl::OkStatus();
   }
 
-  void Enrol(const Subscription& subscription) {
+  void Enrol(Subscription& subscription) {
     const v1::StreamStatus status = subscription.Describe();
-    spdlog::info("stream {} opened by process {}: {} samples, batch size {}", status.id(),
-                 status.client_pid(), status.cursor().dataset_size(), status.batch_size());
-    const absl::MutexLock lock(&mutex_);
+    spdlog::info("stream {} opened by process {}: pipeline {}, {} samples, batch size {}",
+                 status.id(), status.client_pid(), status.pipeline(),
+                 status.cursor().dataset_size(), status.batch_size());
+    const std::lock_guard lock(mutex_);
     subscriptions_.push_back(&subscription);
   }
 
-  void StrikeOff(const Subscription& subscription) {
+  void StrikeOff(Subscription& subscription) {
     const v1::StreamStatus status = subscription.Describe();
     spdlog::info("stream {} closed after {} batches", status.id(), status.batches());
-    const absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(mutex_);
     subscriptions_.remove(&subscription);
   }
 
@@ -166,17 +186,66 @@ class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
     response->set_simd(SimdTargetName());
     response->set_memory_limit(runtime_.budget.limit());
     response->set_memory_used(runtime_.budget.used());
-    for (const cuda::Device* gpu : cuda::Device::Opened()) DescribeGpu(*gpu, *response->add_gpus());
-    const absl::MutexLock lock(&mutex_);
+    for (cuda::Device* gpu : cuda::Device::Opened()) DescribeGpu(*gpu, *response->add_gpus());
+    const std::lock_guard lock(mutex_);
     for (const Subscription* stream : subscriptions_) *response->add_streams() = stream->Describe();
+    for (const v1::PipelineStatus& shared : scheduler_.Describe())
+      *response->add_pipelines() = shared;
     return grpc::Status::OK;
+  }
+
+  grpc::Status Submit(grpc::ServerContext* /*context*/, const v1::SubmitRequest* request,
+                      v1::SubmitResponse* response) override {
+    return Answer(response, [&]() -> absl::Status {
+      FEEDLINE_ASSIGN(*response->mutable_info(), named_.Submit(request->named(), files_));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status GetNamed(grpc::ServerContext* /*context*/, const v1::GetNamedRequest* request,
+                        v1::GetNamedResponse* response) override {
+    return Answer(response, [&]() -> absl::Status {
+      FEEDLINE_ASSIGN(*response->mutable_named(), named_.Get(request->name()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ListNamed(grpc::ServerContext* /*context*/, const v1::ListNamedRequest* /*request*/,
+                         v1::ListNamedResponse* response) override {
+    *response = named_.List();
+    for (v1::NamedPipeline& named : *response->mutable_named()) {
+      ForAttached(named.name(), [&](Subscription& stream) { named.add_client_pids(stream.pid()); });
+    }
+    return grpc::Status::OK;
+  }
+
+  grpc::Status StopNamed(grpc::ServerContext* /*context*/, const v1::StopNamedRequest* request,
+                         v1::StopNamedResponse* response) override {
+    return Answer(response, [&]() -> absl::Status {
+      FEEDLINE_RETURN_IF_ERROR(named_.Forget(request->name()));
+      ForAttached(request->name(), [&](Subscription& stream) {
+        response->set_attached_clients(response->attached_clients() + 1);
+        if (!request->end_clients()) return;
+        stream.End(absl::AbortedError("pipeline " + Quote(request->name()) + " was stopped"));
+      });
+      return absl::OkStatus();
+    });
+  }
+
+  void ForAttached(const std::string& name, absl::FunctionRef<void(Subscription&)> visit) {
+    const std::lock_guard lock(mutex_);
+    for (Subscription* stream : subscriptions_) {
+      if (stream->attached_to() == name) visit(*stream);
+    }
   }
 
   const FileAccess files_;
   Runtime runtime_;
+  Scheduler scheduler_;
+  NamedPipelines named_;
   SideServer side_;
-  absl::Mutex mutex_;
-  std::list<const Subscription*> subscriptions_ ABSL_GUARDED_BY(mutex_);
+  std::mutex mutex_;
+  std::list<Subscription*> subscriptions_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<grpc::Server> server_;
 };
 

@@ -70,7 +70,7 @@ absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd
   }
   auto feed = std::make_shared<Feed>(
       Feed{{},
-           InputFile(std::move(memory), info.st_size),
+           InputFile(std::move(memory), info),
            static_cast<int>(std::clamp<int64_t>(message.samples(), 1, pipeline.batch_size))});
   if (feed->rows != message.samples()) {
     feed->status = Invalid("a batch must have from 1 to batch_size=", pipeline.batch_size,

@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sysexits.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -13,6 +14,7 @@
 #include <optional>
 
 #include "common/protocol.h"
+#include "core/cuda/device.h"
 #include "core/exec/thread_pool.h"
 #include "server/background.h"
 #include "server/daemon.h"
@@ -33,6 +35,12 @@ struct Flags {
   bool print_schemas = false;
 };
 
+CLI::Option* AsSize(CLI::Option* option) {
+  return option->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->check(CLI::Range(size_t{1} << 20, size_t{1} << 50).description(""))
+      ->type_name("SIZE");
+}
+
 void Declare(CLI::App& app, Flags& flags) {
   app.set_version_flag("--version", FEEDLINE_VERSION);
   app.add_option("--listen", flags.listen, "By default, the address of the user's own daemon")
@@ -43,12 +51,12 @@ void Declare(CLI::App& app, Flags& flags) {
   app.add_option("--threads", flags.daemon.threads, "Workers; by default one for each usable core")
       ->envname("FEEDLINE_THREADS")
       ->check(CLI::Range(1, 4096));
-  app.add_option("--memory-limit", flags.daemon.memory_limit,
-                 "Host memory for batches and the tensors behind them; by default 2GiB")
-      ->envname("FEEDLINE_MEMORY_LIMIT")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->check(CLI::Range(size_t{1} << 20, size_t{1} << 50).description(""))
-      ->type_name("SIZE");
+  AsSize(app.add_option("--memory-limit", flags.daemon.memory_limit,
+                        "Host memory for batches, their cache and scratch; by default 2GiB"))
+      ->envname("FEEDLINE_MEMORY_LIMIT");
+  AsSize(app.add_option("--gpu-memory-limit", flags.daemon.gpu_memory_limit,
+                        "The same on each GPU; by default all of it, but only 2GiB for the cache"))
+      ->envname("FEEDLINE_GPU_MEMORY_LIMIT");
   app.add_option("--idle-exit", flags.idle_seconds, "Exit after so long without a client")
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("SECONDS");
@@ -83,15 +91,18 @@ sigset_t BlockStopSignals() {
   return signals;
 }
 
-void WaitForStop(Daemon& daemon, const sigset_t& signals, double idle_seconds) {
+// Returns what the daemon cannot go on after, if that is the reason.
+absl::Status WaitForStop(Daemon& daemon, const sigset_t& signals, double idle_seconds) {
   const timespec tick{.tv_nsec = 200'000'000};
   while (true) {
-    if (const int number = sigtimedwait(&signals, nullptr, idle_seconds > 0 ? &tick : nullptr);
-        number > 0) {
-      return spdlog::info("stopping on {}", number == SIGTERM ? "SIGTERM" : "SIGINT");
+    if (const int number = sigtimedwait(&signals, nullptr, &tick); number > 0) {
+      spdlog::info("stopping on {}", number == SIGTERM ? "SIGTERM" : "SIGINT");
+      return absl::OkStatus();
     }
+    FEEDLINE_RETURN_IF_ERROR(cuda::FatalError());
     if (idle_seconds > 0 && daemon.RetireIfIdle(absl::Seconds(idle_seconds))) {
-      return spdlog::info("stopping after {} s without a client", idle_seconds);
+      spdlog::info("stopping after {} s without a client", idle_seconds);
+      return absl::OkStatus();
     }
   }
 }
@@ -103,7 +114,7 @@ void PrepareProcess(const Flags& flags) {
     setrlimit(RLIMIT_NOFILE, &files);
   }
 #ifdef NDEBUG
-  // Debian builds Abseil with this on, which costs a stack trace for each lock taken.
+  // Debian builds Abseil with this on, which costs a stack trace for each lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 #endif
   spdlog::set_default_logger(spdlog::stderr_color_mt("feedlined"));
@@ -125,7 +136,7 @@ absl::Status Run(Flags flags) {
   if (!path) return Invalid(std::string(kAddressForm), "; got ", Quote(flags.listen));
   flags.daemon.socket_path = *path;
 
-  FEEDLINE_ASSIGN(const std::unique_ptr<SocketClaim> claim,
+  FEEDLINE_ASSIGN(std::unique_ptr<SocketClaim> claim,
                   flags.background ? ClaimUnlessServed(*path) : SocketClaim::Take(*path));
   if (claim == nullptr) return absl::OkStatus();
   std::optional<Background> background;
@@ -137,9 +148,13 @@ absl::Status Run(Flags flags) {
   if (background) background->Report(daemon.status());
   FEEDLINE_RETURN_IF_ERROR(daemon.status());
 
-  WaitForStop(**daemon, signals, flags.idle_seconds);
+  const absl::Status fault = WaitForStop(**daemon, signals, flags.idle_seconds);
   alarm(kShutdownSeconds);
-  return absl::OkStatus();
+  if (fault.ok()) return fault;
+  spdlog::critical("{}; exiting, to be restarted", std::string(fault.message()));
+  (*daemon)->DismissClients(fault);
+  claim.reset();
+  _exit(EX_TEMPFAIL);  // No destructor may wait for the GPU.
 }
 
 int Main(int argc, char** argv) {

@@ -15,7 +15,7 @@ auto& abandoned = *new std::map<std::string, std::shared_ptr<Session>>();  // Ne
 
 }  // namespace
 
-absl::Status Session::SendDescriptors(std::span<const UniqueFd> fds) const {
+absl::Status Session::SendDescriptors(std::span<const int> fds) const {
   if (fds.empty() || feedline::SendDescriptors(socket_.get(), fds)) return absl::OkStatus();
   return SystemError(errno, "cannot pass shared memory to the client");
 }
@@ -27,18 +27,18 @@ absl::StatusOr<UniqueFd> Session::ReceiveDescriptor() const {
 }
 
 void Session::OnClose(std::function<void()> callback) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   on_close_ = std::move(callback);
   if (closed_ && on_close_) on_close_();
 }
 
 void Session::KeepUntilClosed(std::shared_ptr<void> resource) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   if (!closed_) kept_ = std::move(resource);
 }
 
 void Session::Close() {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   closed_ = true;
   if (on_close_) on_close_();
   kept_.reset();
@@ -67,7 +67,7 @@ absl::Status SideServer::Listen(const std::string& path) {
 }
 
 absl::StatusOr<std::shared_ptr<Session>> SideServer::Claim(const std::string& token) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   const auto found = sessions_.find(token);
   if (found == sessions_.end() || std::exchange(found->second->claimed_, true)) {
     return absl::UnauthenticatedError(
@@ -77,17 +77,22 @@ absl::StatusOr<std::shared_ptr<Session>> SideServer::Claim(const std::string& to
 }
 
 void SideServer::StopAccepting() {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   accepting_ = false;
 }
 
 bool SideServer::StopAcceptingIfIdle(absl::Duration duration) {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   if (sessions_.empty() &&
       absl::FromChrono(std::chrono::steady_clock::now() - last_busy_) >= duration) {
     accepting_ = false;
   }
   return !accepting_;
+}
+
+bool SideServer::HasClients() {
+  const std::lock_guard lock(mutex_);
+  return !sessions_.empty();
 }
 
 void SideServer::Watch() {
@@ -97,7 +102,7 @@ void SideServer::Watch() {
     std::vector<pollfd> watched = {{stop_event_.get(), POLLIN}, {listener_.get(), POLLIN}};
     std::vector<std::pair<std::string, std::shared_ptr<Session>>> sessions;
     {
-      const absl::MutexLock lock(&mutex_);
+      const std::lock_guard lock(mutex_);
       sessions.assign(sessions_.begin(), sessions_.end());
     }
     for (const auto& [token, session] : sessions)
@@ -108,7 +113,7 @@ void SideServer::Watch() {
     for (size_t i = 0; i < sessions.size(); ++i) {
       if (watched[kFirstSession + i].revents == 0) continue;
       sessions[i].second->Close();
-      const absl::MutexLock lock(&mutex_);
+      const std::lock_guard lock(mutex_);
       sessions_.erase(sessions[i].first);
       last_busy_ = std::chrono::steady_clock::now();
     }
@@ -135,7 +140,7 @@ void SideServer::Accept() {
   std::string token(kTokenBytes, 0);
   if (getrandom(token.data(), token.size(), 0) != std::ssize(token)) return;
 
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   if (accepting_ && send(socket.get(), token.data(), token.size(), MSG_NOSIGNAL) > 0) {
     sessions_[token] = std::make_shared<Session>(std::move(socket), peer.pid);
   }

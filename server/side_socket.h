@@ -2,13 +2,14 @@
 // descriptors, and show its death even if a forked child still holds the gRPC connection.
 #pragma once
 
-#include <absl/synchronization/mutex.h>
+#include <absl/base/thread_annotations.h>
 #include <absl/time/time.h>
 
 #include <chrono>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <thread>
@@ -26,7 +27,7 @@ class Session {
 
   pid_t pid() const { return pid_; }
   // As one message. Never waits: a client that leaves them unread has broken the protocol.
-  absl::Status SendDescriptors(std::span<const UniqueFd> fds) const;
+  absl::Status SendDescriptors(std::span<const int> fds) const;
 
   // One that the client has already sent.
   absl::StatusOr<UniqueFd> ReceiveDescriptor() const;
@@ -46,7 +47,7 @@ class Session {
   const pid_t pid_;
   bool claimed_ = false;  // Guarded by the server's mutex.
 
-  absl::Mutex mutex_;
+  std::mutex mutex_;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   std::function<void()> on_close_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<void> kept_ ABSL_GUARDED_BY(mutex_);
@@ -67,6 +68,7 @@ class SideServer {
   void StopAccepting();
   // Does so, and returns true, if there has been no client for `duration`.
   bool StopAcceptingIfIdle(absl::Duration duration);
+  bool HasClients();
 
  private:
   void Watch();
@@ -76,7 +78,7 @@ class SideServer {
   UniqueFd stop_event_;
   std::thread thread_;
 
-  absl::Mutex mutex_;
+  std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Session>> sessions_ ABSL_GUARDED_BY(mutex_);  // By token.
   std::chrono::steady_clock::time_point last_busy_ ABSL_GUARDED_BY(mutex_) =
       std::chrono::steady_clock::now();

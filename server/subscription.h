@@ -1,76 +1,83 @@
-// One client's stream of batches: its position, its credits and its leases. Knows no gRPC.
+// One client's stream of batches: its position, its credits and its messages. Knows no gRPC.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-#include <absl/synchronization/mutex.h>
+#include <absl/base/thread_annotations.h>
 
 #include <deque>
 #include <functional>
 #include <memory>
+#include <mutex>
+#include <thread>
 
-#include "core/exec/executor.h"
 #include "feedline/v1/service.pb.h"
 #include "server/compile.h"
+#include "server/sharing/scheduler.h"
 #include "server/side_socket.h"
-#include "server/slot_pool.h"
+#include "server/slot_table.h"
 
 namespace feedline::engine {
 
-// One thread calls Handle and destroys it; any may call Describe.
+// One thread calls Handle and destroys it; any may call the rest. It sends from a thread of its
+// own, so a client that does not read holds up nobody else.
 //
-// A batch holds its slots from when it is submitted until the client releases it, and at most
-// `capacity_` batches do so at once, whatever the client sends.
+// At most `capacity_` batches are asked for or unreleased at once, whatever the client sends.
 class Subscription {
  public:
   struct Client {
     std::shared_ptr<Session> session;
-    // Called by one thread at a time. It may block, which holds up only this stream.
+    // Called by one thread at a time. It may block.
     std::function<void(const v1::StreamResponse&)> send;
-    // Ends the stream from any thread.
-    std::function<void()> drop;
   };
 
   // Sends `opened` on success.
-  static absl::StatusOr<std::unique_ptr<Subscription>> Open(const v1::Open& request,
+  static absl::StatusOr<std::unique_ptr<Subscription>> Open(v1::Open request,
                                                             const FileAccess& files,
-                                                            Runtime& runtime, Client client);
+                                                            Scheduler& scheduler, Client client);
   ~Subscription();
 
   // An error means that the client broke the protocol.
   absl::Status Handle(const v1::StreamRequest& request);
+  // Sends the reason in place of the next batch, and nothing after it.
+  void End(const absl::Status& reason) { scheduler_.Dismiss(*consumer_, reason); }
+
   v1::StreamStatus Describe() const;
+  pid_t pid() const { return client_.session->pid(); }
+  const std::string& attached_to() const { return attached_to_; }
 
  private:
-  struct Lease {
-    std::vector<std::shared_ptr<Slot>> slots;
-    // Releasing the batch that retired these says that the client has closed them.
-    std::vector<std::unique_ptr<SharedSlot>> retired;
-  };
+  Subscription(const v1::Open& request, std::shared_ptr<const CompiledPipeline> pipeline,
+               Scheduler& scheduler, std::shared_ptr<Consumer> consumer, Client client);
 
-  Subscription(CompiledPipeline pipeline, Client client);
-
-  absl::Status Start(const std::string& gpu_uuid, Runtime& runtime);
-  absl::Status Release(uint64_t batch);
-  void Seek(const Cursor& cursor);
+  void SendOpened();
+  absl::Status Apply(const v1::Flow& flow);
+  void MoveTo(const absl::StatusOr<Cursor>& cursor);
   absl::Status Accept(const v1::Feed& feed);
-  void SubmitWhatIsAllowed();
-  void Deliver(BatchResult result);
+  void AskForWhatIsAllowed();
+
+  void SendUntilClosed();
+  absl::Status SendWhatIsDue();
   void DescribeSamples(const BatchResult& result, v1::Batch& batch) const;
+  v1::Error InOwnWords(const absl::Status& status) const;
 
-  const CompiledPipeline pipeline_;
+  // The client's own, whose names and paths may differ from those of the one that is run.
+  const std::shared_ptr<const CompiledPipeline> pipeline_;
+  Scheduler& scheduler_;
+  const std::shared_ptr<Consumer> consumer_;
   const Client client_;
-  std::shared_ptr<SlotPool> slots_;
-  int capacity_ = 0;
-  Cursor next_;                              // Of the next batch to submit.
-  std::deque<std::shared_ptr<Feed>> feeds_;  // Not yet submitted.
+  const std::string attached_to_;
+  const bool takes_retired_;
+  const std::shared_ptr<SlotTable> slots_ = std::make_shared<SlotTable>();
 
-  mutable absl::Mutex mutex_;
-  int64_t credits_ ABSL_GUARDED_BY(mutex_) = 0;
-  int in_progress_ ABSL_GUARDED_BY(mutex_) = 0;
-  absl::flat_hash_map<uint64_t, Lease> leases_ ABSL_GUARDED_BY(mutex_);  // By batch.
-  v1::StreamStatus status_ ABSL_GUARDED_BY(mutex_);
+  // These belong to the thread that calls Handle.
+  const int capacity_;
+  int outstanding_ = 0;
+  int64_t credits_ = 0;
+  Cursor next_;                              // Of the next batch to ask for.
+  std::deque<std::shared_ptr<Feed>> feeds_;  // Not yet asked for.
 
-  std::unique_ptr<Executor> executor_;
+  // Held from taking a batch until it is sent, so that none from before a move follows `moved`.
+  std::mutex sending_;
+  std::thread sender_;
 };
 
 }  // namespace feedline::engine

@@ -9,6 +9,7 @@ namespace feedline::cli {
 
 struct SpecFlags {
   std::string path;
+  std::string name;                     // Of a submitted pipeline, if there is no path.
   std::vector<std::string> parameters;  // Each NAME=VALUE.
   int64_t batch_size = 0;               // 0 keeps the spec's.
 };
@@ -21,6 +22,9 @@ struct RunFlags {
 
 void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flags);
 void Validate(const std::string& address, const SpecFlags& spec);
+void Submit(const std::string& address, const SpecFlags& spec);
+void ListNamed(const std::string& address, bool as_json);
+void StopNamed(const std::string& address, const std::string& name, bool end_clients);
 // Prints DOT.
 void ShowGraph(const std::string& address, const SpecFlags& spec);
 // All operators in brief, or one in full.

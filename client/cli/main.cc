@@ -7,13 +7,21 @@
 namespace feedline::cli {
 namespace {
 
-CLI::App* AddSpecCommand(CLI::App& app, const char* name, const char* description,
-                         SpecFlags& flags) {
+// With `needs_both`, --name names the spec. Otherwise it stands in for one.
+CLI::App* AddSpecCommand(CLI::App& app, const char* name, const char* description, SpecFlags& flags,
+                         bool needs_both = false) {
   CLI::App* command = app.add_subcommand(name, description);
-  command
-      ->add_option("SPEC", flags.path,
-                   "A pipeline in YAML, or one that Feedline or DALI serialized")
-      ->required();
+  CLI::Option* spec =
+      command
+          ->add_option("SPEC", flags.path,
+                       "A pipeline in YAML, or one that Feedline or DALI serialized")
+          ->required(needs_both);
+  if (needs_both) {
+    command->add_option("--name", flags.name, "What clients attach to it by")->required();
+  } else {
+    command->add_option("--name", flags.name, "A submitted pipeline, in place of SPEC")
+        ->excludes(spec);
+  }
   command->add_option("--set", flags.parameters, "Set one of the spec's parameters")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
@@ -48,12 +56,26 @@ int Main(int argc, char** argv) {
     ShowGraph(address, spec);
   });
 
+  AddSpecCommand(app, "submit", "Keep a pipeline under a name, for clients to attach to", spec,
+                 true)
+      ->callback([&] { Submit(address, spec); });
+
+  bool as_json = false;
+  CLI::App* ls = app.add_subcommand("ls", "List the submitted pipelines");
+  ls->add_flag("--json", as_json);
+  ls->callback([&] { ListNamed(address, as_json); });
+
   std::string name;
+  bool end_clients = false;
+  CLI::App* stop = app.add_subcommand("stop", "Forget a submitted pipeline");
+  stop->add_option("NAME", name)->required();
+  stop->add_flag("--clients", end_clients, "Also end the streams of the clients attached to it");
+  stop->callback([&] { StopNamed(address, name, end_clients); });
+
   CLI::App* ops = app.add_subcommand("ops", "List the operators, or describe one");
   ops->add_option("NAME", name);
   ops->callback([&] { ShowOperators(address, name); });
 
-  bool as_json = false;
   CLI::App* status = app.add_subcommand("status", "Show what the daemon is doing");
   status->add_flag("--json", as_json);
   status->callback([&] { ShowStatus(address, as_json); });

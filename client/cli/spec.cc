@@ -57,7 +57,8 @@ class SpecReader {
   void Read(const std::string& text, const std::map<std::string, std::string>& overrides) {
     const YAML::Node top = Parse(text);
     CheckKeys(top, {"version", "parameters", "batch_size", "seed", "device_id", "last_batch",
-                    "on_error", "prefetch_queue_depth", "operators", "outputs"});
+                    "on_error", "prefetch_queue_depth", "lockstep", "join_leaders",
+                    "shard_from_env", "operators", "outputs"});
     if (const YAML::Node version = top["version"]; version && Integer(version) != kSpecVersion) {
       Fail(version, absl::StrCat("this feedline reads specs of version ", kSpecVersion));
     }
@@ -160,6 +161,13 @@ class SpecReader {
     return number;
   }
 
+  bool Boolean(const YAML::Node& node) {
+    bool value = false;
+    const std::string text = Text(node);
+    if (!absl::SimpleAtob(text, &value)) Fail(node, "expected true or false, got " + Quote(text));
+    return value;
+  }
+
   template <typename Enum>
   Enum Choice(const YAML::Node& node, const Words& words) {
     const std::string text = Text(node);
@@ -196,6 +204,9 @@ class SpecReader {
     if (const YAML::Node node = top["prefetch_queue_depth"]) {
       options.prefetch_queue_depth = Integer<int>(node);
     }
+    if (const YAML::Node node = top["lockstep"]) options.lockstep = Integer<int>(node);
+    if (const YAML::Node node = top["join_leaders"]) options.join_leaders = Boolean(node);
+    if (const YAML::Node node = top["shard_from_env"]) options.shard_from_env = Boolean(node);
     if (const YAML::Node node = top["last_batch"]) {
       options.last_batch = Choice<LastBatch>(node, {"partial", "fill", "drop"});
     }

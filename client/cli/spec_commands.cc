@@ -1,4 +1,4 @@
-// feedline run and feedline validate.
+// The subcommands that take a spec: run, validate, graph and submit.
 #include <absl/strings/str_join.h>
 
 #include <array>
@@ -30,6 +30,12 @@ std::string ReadFile(const std::string& path) {
 // Calls `use` with the spec's pipeline, and adds the spec's line to the daemon's errors.
 template <typename Use>
 void WithPipeline(const std::string& address, const SpecFlags& flags, Use use) {
+  if (flags.path.empty()) {
+    if (flags.name.empty()) throw Error("give a SPEC, or the --name of a submitted pipeline");
+    if (!flags.parameters.empty()) throw Error("a submitted pipeline has no parameters to --set");
+    Pipeline pipeline = Pipeline::Attach(flags.name, address, flags.batch_size);
+    return use(pipeline);
+  }
   std::map<std::string, std::string> parameters;
   for (const std::string& setting : flags.parameters) {
     const size_t equals = setting.find('=');
@@ -101,6 +107,13 @@ void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flag
       RunEpoch(pipeline, epoch, flags.batches == 0 ? all : std::min(all, flags.batches),
                epoch == 0 ? flags.preview : "");
     }
+  });
+}
+
+void Submit(const std::string& address, const SpecFlags& spec) {
+  WithPipeline(address, spec, [&](Pipeline& pipeline) {
+    Describe(pipeline.Submit(spec.name));
+    std::cout << "submitted as " << spec.name << '\n';
   });
 }
 

@@ -2,19 +2,32 @@
 
 #include <absl/strings/str_join.h>
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 namespace feedline::engine {
+
+InputFile::InputFile(UniqueFd fd, const struct stat& info)
+    : fd_(std::move(fd)), size_(info.st_size) {
+  const std::array<int64_t, 7> facts = {static_cast<int64_t>(info.st_dev),
+                                        static_cast<int64_t>(info.st_ino),
+                                        info.st_size,
+                                        info.st_mtim.tv_sec,
+                                        info.st_mtim.tv_nsec,
+                                        info.st_ctim.tv_sec,
+                                        info.st_ctim.tv_nsec};
+  stamp_ = XXH3_64bits(facts.data(), sizeof(facts));
+}
 
 absl::Status InputFile::Read(size_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
     const ssize_t got = pread(fd_.get(), into.data(), into.size(), static_cast<off_t>(offset));
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) return SystemError(errno, "cannot read");
-    if (got == 0) return BadData("the file shrank while it was being read");
+    if (got == 0) return Transient(BadData("the file shrank while it was being read"));
     into = into.subspan(got);
     offset += got;
   }
@@ -57,7 +70,7 @@ absl::StatusOr<InputFile> FileAccess::Open(const std::string& path) const {
   struct stat info {};
   if (fstat(fd.get(), &info) != 0) return SystemError(errno, "cannot open");
   if (!S_ISREG(info.st_mode)) return Invalid("not a regular file");
-  return InputFile(std::move(fd), info.st_size);
+  return InputFile(std::move(fd), info);
 }
 
 absl::StatusOr<UniqueFd> FileAccess::OpenFolder(const std::string& path) const {

@@ -1,7 +1,10 @@
 // The one way in which operators open files, so that the daemon's rules hold for all of them.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,14 +17,17 @@ namespace feedline::engine {
 // An open regular file. It is read, never mapped, so one that shrinks is an error, not a SIGBUS.
 class InputFile {
  public:
-  InputFile(UniqueFd fd, size_t size) : fd_(std::move(fd)), size_(size) {}
+  InputFile(UniqueFd fd, const struct stat& info);
 
   size_t size() const { return size_; }
+  // Differs once the file has been written to or replaced.
+  uint64_t stamp() const { return stamp_; }
   absl::Status Read(size_t offset, std::span<std::byte> into) const;
 
  private:
   UniqueFd fd_;
   size_t size_;
+  uint64_t stamp_;
 };
 
 // Immutable and thread-safe. Errors give the cause; the caller adds the path.

@@ -3,12 +3,21 @@
 #include <absl/strings/cord.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 
 namespace feedline::engine {
 namespace {
 
 constexpr const char* kOperatorKey = "feedline/operator";
 constexpr const char* kArgumentKey = "feedline/argument";
+constexpr const char* kTransientKey = "feedline/transient";
+
+absl::Status WithMessage(const absl::Status& status, const std::string& message) {
+  absl::Status result(status.code(), message);
+  status.ForEachPayload(
+      [&](absl::string_view key, const absl::Cord& value) { result.SetPayload(key, value); });
+  return result;
+}
 
 absl::Status WithPayload(absl::Status status, const char* key, const std::string& value) {
   status.SetPayload(key, absl::Cord(value));
@@ -22,7 +31,15 @@ std::string Payload(const absl::Status& status, const char* key) {
 }  // namespace
 
 absl::Status SystemError(int error, const std::string& what) {
-  return absl::ErrnoToStatus(error, what);
+  return Transient(absl::ErrnoToStatus(error, what));
+}
+
+absl::Status Transient(absl::Status status) {
+  return WithPayload(std::move(status), kTransientKey, "");
+}
+
+bool IsTransient(const absl::Status& status) {
+  return status.GetPayload(kTransientKey).has_value();
 }
 
 std::string Quote(std::string_view text) {
@@ -42,10 +59,7 @@ std::string FormatBytes(size_t bytes) {
 
 absl::Status WithContext(const absl::Status& status, const std::string& context) {
   if (status.ok()) return status;
-  absl::Status result(status.code(), absl::StrCat(context, ": ", status.message()));
-  status.ForEachPayload(
-      [&](absl::string_view key, const absl::Cord& value) { result.SetPayload(key, value); });
-  return result;
+  return WithMessage(status, absl::StrCat(context, ": ", status.message()));
 }
 
 absl::Status InOperator(const absl::Status& status, const std::string& name,
@@ -59,6 +73,12 @@ absl::Status InOperator(const absl::Status& status, const std::string& name,
 absl::Status InArgument(const absl::Status& status, const std::string& name) {
   if (status.ok()) return status;
   return WithPayload(WithContext(status, "argument " + Quote(name)), kArgumentKey, name);
+}
+
+absl::Status RenameOperator(const absl::Status& status, const std::string& name) {
+  const std::string message = absl::StrReplaceAll(
+      status.message(), {{"operator " + Quote(OperatorOf(status)), "operator " + Quote(name)}});
+  return WithPayload(WithMessage(status, message), kOperatorKey, name);
 }
 
 std::string OperatorOf(const absl::Status& status) { return Payload(status, kOperatorKey); }

@@ -53,6 +53,10 @@ auto Guarded(Function function) -> decltype(function()) {
 // `what`, then the system's words for `error`.
 absl::Status SystemError(int error, const std::string& what);
 
+// Marks a failure that trying again might not meet, as every SystemError is.
+absl::Status Transient(absl::Status status);
+bool IsTransient(const absl::Status& status);
+
 // A user's text for a message: in quotes, with control characters escaped, cut if very long.
 std::string Quote(std::string_view text);
 
@@ -66,6 +70,8 @@ absl::Status WithContext(const absl::Status& status, const std::string& context)
 absl::Status InOperator(const absl::Status& status, const std::string& name,
                         const std::string& type);
 absl::Status InArgument(const absl::Status& status, const std::string& name);
+// The same error, for a pipeline in which its operator has another name.
+absl::Status RenameOperator(const absl::Status& status, const std::string& name);
 std::string OperatorOf(const absl::Status& status);
 std::string ArgumentOf(const absl::Status& status);
 

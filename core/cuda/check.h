@@ -7,12 +7,8 @@
 
 namespace feedline::engine::cuda {
 
-inline absl::Status Check(cudaError_t error, const char* action) {
-  if (error == cudaSuccess) return absl::OkStatus();
-  return {error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
-                                             : absl::StatusCode::kInternal,
-          absl::StrCat("CUDA failed to ", action, ": ", cudaGetErrorString(error))};
-}
+// Also notes the error for FatalError, if it is one of those.
+absl::Status Check(cudaError_t error, const char* action);
 
 inline cudaStream_t Native(const Stream& stream) {
   return static_cast<cudaStream_t>(stream.handle());

@@ -1,17 +1,39 @@
 #include "core/cuda/device.h"
 
+#include <absl/base/thread_annotations.h>
 #include <absl/strings/escaping.h>
-#include <absl/synchronization/mutex.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <array>
 #include <list>
 #include <map>
+#include <mutex>
 
 #include "core/cuda/check.h"
 #include "core/cuda/kernel.h"
 
 namespace feedline::engine::cuda {
 namespace {
+
+// The sticky errors of driver_types.h, and three after which nothing can be trusted either.
+constexpr std::array kFatalErrors = {214, 220, 226, 700, 702, 710, 714, 715,
+                                     716, 717, 718, 719, 721, 810, 911, 999};
+std::atomic<cudaError_t> fatal_error = cudaSuccess;
+
+thread_local Device* current_device = nullptr;
+
+// For destructors, which any thread may run, even in the middle of its work on another GPU.
+class Visit {
+ public:
+  explicit Visit(Device& device) { device.MakeCurrent().IgnoreError(); }
+  ~Visit() {
+    if (home_ != nullptr) home_->MakeCurrent().IgnoreError();
+  }
+
+ private:
+  Device* const home_ = current_device;
+};
 
 std::string UuidText(const std::string& uuid) {
   std::string text = absl::BytesToHexString(uuid);
@@ -21,10 +43,10 @@ std::string UuidText(const std::string& uuid) {
 
 class RuntimeMemory final : public Memory {
  public:
-  RuntimeMemory(int ordinal, MemoryKind kind, void* data)
-      : ordinal_(ordinal), kind_(kind), data_(data) {}
+  RuntimeMemory(Device& device, MemoryKind kind, void* data, MemoryBudget::Charge charge)
+      : device_(device), kind_(kind), data_(data), charge_(std::move(charge)) {}
   ~RuntimeMemory() override {
-    cudaSetDevice(ordinal_);  // Any thread may destroy it, and would otherwise start GPU 0.
+    const Visit visit(device_);
     kind_ == MemoryKind::kDevice ? cudaFree(data_) : cudaFreeHost(data_);
   }
 
@@ -37,16 +59,17 @@ class RuntimeMemory final : public Memory {
   }
 
  private:
-  const int ordinal_;
+  Device& device_;
   const MemoryKind kind_;
   void* const data_;
+  const MemoryBudget::Charge charge_;
 };
 
 class RuntimeStream final : public Stream {
  public:
-  explicit RuntimeStream(int ordinal) : ordinal_(ordinal) {}
+  explicit RuntimeStream(Device& device) : device_(device) {}
   ~RuntimeStream() override {
-    cudaSetDevice(ordinal_);
+    const Visit visit(device_);
     if (event_ != nullptr) cudaEventDestroy(event_);
     if (stream_ != nullptr) cudaStreamDestroy(stream_);
   }
@@ -85,35 +108,47 @@ class RuntimeStream final : public Stream {
   }
 
  private:
-  const int ordinal_;
+  Device& device_;
   cudaStream_t stream_ = nullptr;
   cudaEvent_t event_ = nullptr;
 };
 
 class RuntimeDevice final : public Device {
  public:
-  RuntimeDevice(int ordinal, std::string name, const std::string& uuid)
-      : ordinal_(ordinal), name_(std::move(name)), uuid_text_(UuidText(uuid)) {}
+  RuntimeDevice(int ordinal, std::string name, const std::string& uuid, MemoryBudget& host_budget,
+                size_t limit)
+      : ordinal_(ordinal),
+        name_(std::move(name)),
+        uuid_text_(UuidText(uuid)),
+        host_budget_(host_budget),
+        budget_(limit, MemoryBudget::Kind::kGpu) {}
+  ~RuntimeDevice() override { current_device = nullptr; }  // Only if it could not be opened.
 
   const std::string& name() const override { return name_; }
   const std::string& uuid_text() const override { return uuid_text_; }
 
-  absl::Status MakeCurrent() override { return Check(cudaSetDevice(ordinal_), "select the GPU"); }
+  MemoryBudget& budget() override { return budget_; }
+
+  absl::Status MakeCurrent() override {
+    current_device = this;
+    return Check(cudaSetDevice(ordinal_), "select the GPU");
+  }
 
   absl::StatusOr<std::unique_ptr<Memory>> Allocate(MemoryKind kind, size_t bytes) override {
     FEEDLINE_RETURN_IF_ERROR(MakeCurrent());
     void* data = nullptr;
     const bool on_device = kind == MemoryKind::kDevice;
+    FEEDLINE_ASSIGN(MemoryBudget::Charge charge, (on_device ? budget_ : host_budget_).Take(bytes));
     const std::string action = absl::StrCat("allocate ", FormatBytes(bytes),
                                             on_device ? " on the GPU" : " of pinned memory");
     FEEDLINE_RETURN_IF_ERROR(
         Check(on_device ? cudaMalloc(&data, bytes) : cudaMallocHost(&data, bytes), action.c_str()));
-    return std::make_unique<RuntimeMemory>(ordinal_, kind, data);
+    return std::make_unique<RuntimeMemory>(*this, kind, data, std::move(charge));
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
     FEEDLINE_RETURN_IF_ERROR(MakeCurrent());
-    auto stream = std::make_unique<RuntimeStream>(ordinal_);
+    auto stream = std::make_unique<RuntimeStream>(*this);
     FEEDLINE_RETURN_IF_ERROR(stream->Create());
     return stream;
   }
@@ -124,7 +159,7 @@ class RuntimeDevice final : public Device {
     } else {
       spdlog::warn("{}: decoder {} is dropped: {}", name_, name, problem);
     }
-    const absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(mutex_);
     DecoderReport& report = decoders_.emplace_back();
     report.name = name;
     report.problem = problem;
@@ -132,7 +167,7 @@ class RuntimeDevice final : public Device {
   }
 
   std::vector<const DecoderReport*> decoders() const override {
-    const absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(mutex_);
     std::vector<const DecoderReport*> reports;
     for (const DecoderReport& report : decoders_) reports.push_back(&report);
     return reports;
@@ -142,12 +177,14 @@ class RuntimeDevice final : public Device {
   const int ordinal_;
   const std::string name_;
   const std::string uuid_text_;
-  mutable absl::Mutex mutex_;
+  MemoryBudget& host_budget_;
+  MemoryBudget budget_;
+  mutable std::mutex mutex_;
   std::list<DecoderReport> decoders_ ABSL_GUARDED_BY(mutex_);
 };
 
 struct OpenDevices {
-  absl::Mutex mutex;
+  std::mutex mutex;
   std::map<std::string, std::unique_ptr<Device>> by_uuid ABSL_GUARDED_BY(mutex);
 };
 
@@ -157,7 +194,9 @@ OpenDevices& Devices() {
   return *devices;
 }
 
-absl::StatusOr<std::unique_ptr<Device>> FindDevice(const std::string& uuid) {
+absl::StatusOr<std::unique_ptr<Device>> FindDevice(const std::string& uuid,
+                                                   MemoryBudget& host_budget,
+                                                   std::optional<size_t> limit) {
   int count = 0;  // Left unwritten on failure.
   if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -171,7 +210,8 @@ absl::StatusOr<std::unique_ptr<Device>> FindDevice(const std::string& uuid) {
     FEEDLINE_RETURN_IF_ERROR(
         Check(cudaGetDeviceProperties(&properties, ordinal), "describe a GPU"));
     if (uuid != std::string(properties.uuid.bytes, sizeof(cudaUUID_t))) continue;
-    auto device = std::make_unique<RuntimeDevice>(ordinal, properties.name, uuid);
+    auto device = std::make_unique<RuntimeDevice>(ordinal, properties.name, uuid, host_budget,
+                                                  limit.value_or(properties.totalGlobalMem));
     FEEDLINE_RETURN_IF_ERROR(device->MakeCurrent());
     spdlog::info("opened {} ({})", device->name(), device->uuid_text());
     return device;
@@ -183,15 +223,35 @@ absl::StatusOr<std::unique_ptr<Device>> FindDevice(const std::string& uuid) {
 
 }  // namespace
 
+absl::Status Check(cudaError_t error, const char* action) {
+  if (error == cudaSuccess) return absl::OkStatus();
+  if (std::count(kFatalErrors.begin(), kFatalErrors.end(), error) > 0) {
+    cudaError_t none = cudaSuccess;
+    fatal_error.compare_exchange_strong(none, error);
+  }
+  return {error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
+                                             : absl::StatusCode::kInternal,
+          absl::StrCat("CUDA failed to ", action, ": ", cudaGetErrorString(error))};
+}
+
+absl::Status FatalError() {
+  if (fatal_error == cudaSuccess) return absl::OkStatus();
+  return absl::UnavailableError(
+      absl::StrCat("CUDA failed for good: ", cudaGetErrorString(fatal_error)));
+}
+
+Device* Device::Current() { return current_device; }
+
 absl::Status CheckLaunch(int error) {
   return Check(static_cast<cudaError_t>(error), "launch a kernel");
 }
 
-absl::StatusOr<Device*> Device::Open(const std::string& uuid) {
+absl::StatusOr<Device*> Device::Open(const std::string& uuid, MemoryBudget& host_budget,
+                                     std::optional<size_t> limit) {
   OpenDevices& devices = Devices();
-  const absl::MutexLock lock(&devices.mutex);
+  const std::lock_guard lock(devices.mutex);
   if (!devices.by_uuid.contains(uuid)) {
-    FEEDLINE_ASSIGN(std::unique_ptr<Device> device, FindDevice(uuid));
+    FEEDLINE_ASSIGN(std::unique_ptr<Device> device, FindDevice(uuid, host_budget, limit));
     devices.by_uuid[uuid] = std::move(device);
   }
   return devices.by_uuid[uuid].get();
@@ -199,7 +259,7 @@ absl::StatusOr<Device*> Device::Open(const std::string& uuid) {
 
 std::vector<Device*> Device::Opened() {
   OpenDevices& devices = Devices();
-  const absl::MutexLock lock(&devices.mutex);
+  const std::lock_guard lock(devices.mutex);
   std::vector<Device*> opened;
   for (const auto& [uuid, device] : devices.by_uuid) opened.push_back(device.get());
   return opened;

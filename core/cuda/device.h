@@ -5,10 +5,12 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/base/status.h"
+#include "core/tensor/buffer.h"
 
 namespace feedline::engine::cuda {
 
@@ -53,14 +55,20 @@ struct DecoderReport {
 // Thread-safe. A device stays open until the process ends.
 class Device {
  public:
-  // Creates a context on that GPU alone.
-  static absl::StatusOr<Device*> Open(const std::string& uuid);
+  // Creates a context on that GPU alone. Pinned memory counts against `host_budget`, and device
+  // memory against `limit`, by default all that the card has. Every call must give the same two.
+  static absl::StatusOr<Device*> Open(const std::string& uuid, MemoryBudget& host_budget,
+                                      std::optional<size_t> limit);
   static std::vector<Device*> Opened();
+  // The calling thread's, or null.
+  static Device* Current();
 
   virtual ~Device() = default;
   virtual const std::string& name() const = 0;
   // As nvidia-smi prints it.
   virtual const std::string& uuid_text() const = 0;
+
+  virtual MemoryBudget& budget() = 0;
 
   // For the calling thread.
   virtual absl::Status MakeCurrent() = 0;
@@ -85,6 +93,9 @@ class GrowingMemory {
   std::unique_ptr<Memory> memory_;
   size_t capacity_ = 0;
 };
+
+// The first error after which CUDA is unusable until the process restarts; OK if there was none.
+absl::Status FatalError();
 
 inline absl::Status NotCompiledIn() {
   return absl::FailedPreconditionError(

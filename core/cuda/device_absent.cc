@@ -3,8 +3,15 @@
 
 namespace feedline::engine::cuda {
 
-absl::StatusOr<Device*> Device::Open(const std::string& /*uuid*/) { return NotCompiledIn(); }
+absl::StatusOr<Device*> Device::Open(const std::string& /*uuid*/, MemoryBudget& /*host_budget*/,
+                                     std::optional<size_t> /*limit*/) {
+  return NotCompiledIn();
+}
 
 std::vector<Device*> Device::Opened() { return {}; }
+
+Device* Device::Current() { return nullptr; }
+
+absl::Status FatalError() { return absl::OkStatus(); }
 
 }  // namespace feedline::engine::cuda

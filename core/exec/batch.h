@@ -38,6 +38,8 @@ struct BatchResult {
   std::vector<OutputBatch> outputs;
   // The failures that the error policy stepped over.
   std::vector<absl::Status> tolerated;
+  // The sum of Dataset::Stamp over the readers and the samples, as they were read.
+  uint64_t sources = 0;
 };
 
 }  // namespace feedline::engine

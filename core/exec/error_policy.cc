@@ -34,11 +34,12 @@ BatchResult RunWithPolicy(
     const std::vector<SampleFailure>& failures = attempt->failures;
     if (failures.empty()) {
       result.outputs = std::move(attempt->outputs);
+      result.sources = attempt->sources;
       return result;
     }
-    if (policy == OnError::kRaise) return fail(failures.front().status);
     const auto fatal = std::find_if(failures.begin(), failures.end(), IsDaemonsFault);
     if (fatal != failures.end()) return fail(fatal->status);
+    if (policy == OnError::kRaise) return fail(failures.front().status);
 
     for (const SampleFailure& failure : failures) result.tolerated.push_back(failure.status);
     for (auto failure = failures.rbegin(); failure != failures.rend(); ++failure) {

@@ -1,75 +1,83 @@
 #include "core/exec/executor.h"
 
+#include <utility>
+
 namespace feedline::engine {
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Plan& plan, Runtime& runtime,
                                                            SlotSource& slots,
-                                                           const ExecutorOptions& options,
-                                                           Deliver deliver) {
-  // A substitute would not go with the data that the client fed for that sample.
-  const int64_t dataset_size =
-      plan.readers.empty() || !plan.sources.empty() ? 0 : plan.readers.front().dataset->size();
-  std::unique_ptr<Executor> executor(
-      new Executor(options.on_error, dataset_size, std::move(deliver)));
-  const LaneContext context{plan,
-                            runtime,
-                            executor->share_,
-                            slots,
-                            options.device,
-                            options.max_batch_size,
-                            executor->cancelled_};
-  for (int i = 0; i < options.lanes; ++i) {
-    FEEDLINE_ASSIGN(executor->lanes_.emplace_back(), Lane::Create(context));
-    executor->threads_.emplace_back(&Executor::Drive, executor.get(),
-                                    std::ref(*executor->lanes_.back()));
-  }
+                                                           const ExecutorOptions& options) {
+  std::unique_ptr<Executor> executor(new Executor(plan, runtime, slots, options));
+  FEEDLINE_ASSIGN(std::unique_ptr<Lane> lane, executor->TakeLane());
+  executor->idle_lanes_.push_back(std::move(lane));
+  executor->threads_.emplace_back(&Executor::Drive, executor.get());
   return executor;
 }
 
-Executor::~Executor() {
-  Cancel();
+void Executor::Close() {
   {
-    const absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(mutex_);
     stopping_ = true;
+    task_added_.notify_all();
   }
-  for (std::thread& thread : threads_) thread.join();
+  for (std::thread& thread : std::exchange(threads_, {})) thread.join();
+  FreeIdleLanes();
 }
 
-void Executor::Submit(Step step) {
-  const absl::MutexLock lock(&mutex_);
-  waiting_.push_back(std::move(step));
+void Executor::Start(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back(std::move(task));
+  task_added_.notify_one();
+  if (++unfinished_ <= threads_.size()) return;
+  // If the system refuses a thread, the task waits for one of those that there are.
+  Guarded([&] {
+    threads_.emplace_back(&Executor::Drive, this);
+    return absl::OkStatus();
+  }).IgnoreError();
 }
 
-void Executor::Cancel() {
-  cancelled_ = true;
-  const auto is_idle = [this] { return waiting_.empty() && delivered_ == started_; };
-  const absl::MutexLock lock(&mutex_, absl::Condition(&is_idle));
-  cancelled_ = false;
+BatchResult Executor::Run(Step step, const RunOptions& options) {
+  absl::StatusOr<std::unique_ptr<Lane>> lane = Guarded([&] { return TakeLane(); });
+  if (!lane.ok()) return {.step = std::move(step), .status = lane.status()};
+  // A substitute would not go with the data that the client fed for that sample.
+  const Plan& plan = context_.plan;
+  const int64_t dataset_size =
+      plan.readers.empty() || !plan.sources.empty() ? 0 : plan.readers.front().dataset->size();
+  BatchResult result = RunWithPolicy(
+      std::move(step), on_error_, dataset_size,
+      [&](std::span<const SampleId> samples) { return (*lane)->Run(samples, options); });
+  const std::lock_guard lock(mutex_);
+  idle_lanes_.push_back(*std::move(lane));
+  return result;
 }
 
-void Executor::Drive(Lane& lane) {
+void Executor::FreeIdleLanes() {
+  std::vector<std::unique_ptr<Lane>> lanes;  // Freed once the lock is released.
+  const std::lock_guard lock(mutex_);
+  lanes.swap(idle_lanes_);
+}
+
+absl::StatusOr<std::unique_ptr<Lane>> Executor::TakeLane() {
+  if (const std::lock_guard lock(mutex_); !idle_lanes_.empty()) {
+    std::unique_ptr<Lane> lane = std::move(idle_lanes_.back());
+    idle_lanes_.pop_back();
+    return lane;
+  }
+  return Lane::Create(context_);
+}
+
+void Executor::Drive() {
   pthread_setname_np(pthread_self(), "feedline-lane");
-  const auto has_work = [this] { return !waiting_.empty() || stopping_; };
+  std::unique_lock lock(mutex_);
   while (true) {
-    Step step;
-    int64_t rank = 0;
-    {
-      const absl::MutexLock lock(&mutex_, absl::Condition(&has_work));
-      if (waiting_.empty()) return;
-      step = std::move(waiting_.front());
-      waiting_.pop_front();
-      rank = started_++;
-    }
-    BatchResult result =
-        RunWithPolicy(std::move(step), on_error_, dataset_size_,
-                      [&](std::span<const SampleId> samples) { return lane.Run(samples, rank); });
-
-    const auto is_next = [&] { return delivered_ == rank; };
-    mutex_.LockWhen(absl::Condition(&is_next));
-    mutex_.Unlock();
-    deliver_(std::move(result));
-    const absl::MutexLock lock(&mutex_);
-    ++delivered_;
+    task_added_.wait(lock, [&] { return !tasks_.empty() || stopping_; });
+    if (tasks_.empty()) return;
+    std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    lock.unlock();
+    std::exchange(task, nullptr)();
+    lock.lock();
+    --unfinished_;
   }
 }
 

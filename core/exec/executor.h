@@ -1,12 +1,13 @@
-// Runs a plan's batches ahead of their consumer.
+// Runs a plan's batches, several at once.
 #pragma once
 
-#include <absl/synchronization/mutex.h>
+#include <absl/base/thread_annotations.h>
 
-#include <atomic>
+#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -18,51 +19,49 @@ namespace feedline::engine {
 
 struct ExecutorOptions {
   int max_batch_size = 1;
-  // How many batches may be in progress at once.
-  int lanes = 2;
   OnError on_error = OnError::kRaise;
   cuda::Device* device = nullptr;  // Needed if the plan uses a GPU.
 };
 
-// Each lane has a thread that takes a batch through the plan's passes, sleeping while the pool or
-// the GPU works, so one batch's CPU stage overlaps another's GPU stage. Thread-safe.
+// Each batch in progress has a lane, and a thread that takes it through the plan's passes, sleeping
+// while the pool or the GPU works. So one batch's CPU stage overlaps another's GPU stage. Lanes and
+// threads are made as they are needed, and kept. Thread-safe.
 class Executor {
  public:
-  // Gets each submitted batch once, in order and one at a time, on a lane's thread. It may call
-  // Submit but not Cancel.
-  using Deliver = std::function<void(BatchResult)>;
-
-  // `plan`, `runtime` and `slots` must outlive the executor.
+  // Makes the first lane, to find what is wrong with the plan now. `plan`, `runtime` and `slots`
+  // must outlive the executor.
   static absl::StatusOr<std::unique_ptr<Executor>> Create(const Plan& plan, Runtime& runtime,
                                                           SlotSource& slots,
-                                                          const ExecutorOptions& options,
-                                                          Deliver deliver);
-  ~Executor();
+                                                          const ExecutorOptions& options);
+  ~Executor() { Close(); }
 
-  void Submit(Step step);
-  // Returns once all submitted batches are delivered, the unfinished ones as cancelled.
-  void Cancel();
+  // Runs `task` on a thread of its own, at once. It is meant to call Run.
+  void Start(std::function<void()> task);
+  BatchResult Run(Step step, const RunOptions& options);
+
+  void FreeIdleLanes();
+  // Waits for the tasks, and frees the lanes. Nothing may be started afterwards.
+  void Close();
 
  private:
-  Executor(OnError on_error, int64_t dataset_size, Deliver deliver)
-      : on_error_(on_error), dataset_size_(dataset_size), deliver_(std::move(deliver)) {}
+  Executor(const Plan& plan, Runtime& runtime, SlotSource& slots, const ExecutorOptions& options)
+      : on_error_(options.on_error), context_{plan,  runtime,        share_,
+                                              slots, options.device, options.max_batch_size} {}
 
-  void Drive(Lane& lane);
+  absl::StatusOr<std::unique_ptr<Lane>> TakeLane();
+  void Drive();
 
   const OnError on_error_;
-  const int64_t dataset_size_;
-  const Deliver deliver_;
   ThreadPool::Share share_;
-  std::atomic<bool> cancelled_ = false;
+  const LaneContext context_;
 
-  absl::Mutex mutex_;
-  std::deque<Step> waiting_ ABSL_GUARDED_BY(mutex_);
-  int64_t started_ ABSL_GUARDED_BY(mutex_) = 0;
-  int64_t delivered_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::mutex mutex_;
+  std::condition_variable task_added_;
+  std::vector<std::unique_ptr<Lane>> idle_lanes_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
+  size_t unfinished_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-
-  std::vector<std::unique_ptr<Lane>> lanes_;
-  std::vector<std::thread> threads_;
 };
 
 }  // namespace feedline::engine

@@ -52,10 +52,13 @@ class Lane::HostSample final : public CpuSample {
     if (home.kind == Plan::Home::kColumn && plan_.columns[home.index].in_slot) {
       cell.view.data = lane_.columns_[home.index].slot->data() + row_ * bytes;
     } else {
-      FEEDLINE_ASSIGN(cell.view.data, cell.buffer.Reserve(bytes, lane_.context_.runtime.budget));
+      FEEDLINE_ASSIGN(cell.view.data, cell.buffer.Reserve(bytes, budget()));
     }
     return cell.view.data;
   }
+
+  MemoryBudget& budget() override { return lane_.context_.runtime.budget; }
+  void NoteSource(uint64_t stamp) override { lane_.sources_ += stamp; }
 
  private:
   Cell& CellOf(int data) const {
@@ -85,8 +88,7 @@ class Lane::DeviceBatch final : public GpuBatch {
   cuda::Stream& stream() override { return *lane_.stream_; }
   void ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
                    absl::FunctionRef<void()> meanwhile) override {
-    lane_.context_.runtime.pool.ParallelFor(lane_.context_.share, lane_.rank_, count, task,
-                                            meanwhile);
+    lane_.ParallelFor(count, task, meanwhile);
   }
   void Fail(int row, const absl::Status& status) override {
     lane_.Fail(lane_.taken_[row], op_, status);
@@ -123,8 +125,8 @@ absl::StatusOr<std::unique_ptr<Lane>> Lane::Create(const LaneContext& context) {
   if (!plan.UsesGpu()) return lane;
 
   FEEDLINE_ASSIGN(lane->stream_, context.device->NewStream());
-  const LauncherEnvironment environment{*context.device, context.max_batch_size,
-                                        context.runtime.pool.size()};
+  const LauncherEnvironment environment{*context.device, context.runtime.budget,
+                                        context.max_batch_size, context.runtime.pool.size()};
   for (const VerifiedOp& op : plan.graph.operators) {
     std::unique_ptr<Launcher>& launcher = lane->launchers_.emplace_back();
     if (op.stage == Stage::kCpu) continue;
@@ -139,11 +141,16 @@ absl::StatusOr<std::unique_ptr<Lane>> Lane::Create(const LaneContext& context) {
   return lane;
 }
 
-absl::StatusOr<Attempt> Lane::Run(std::span<const SampleId> samples, int64_t rank) {
+Lane::~Lane() {
+  if (context_.device != nullptr) context_.device->MakeCurrent().IgnoreError();  // For launchers.
+}
+
+absl::StatusOr<Attempt> Lane::Run(std::span<const SampleId> samples, const RunOptions& options) {
   samples_ = samples;
-  rank_ = rank;
+  options_ = &options;
+  sources_ = 0;
   statuses_.assign(samples.size(), absl::OkStatus());
-  failed_ = false;
+  failed_ = out_of_memory_ = false;
 
   const absl::Status status = Guarded([&] { return RunPasses(); });
   absl::StatusOr<Attempt> attempt = status.ok() ? absl::StatusOr<Attempt>(Collect()) : status;
@@ -168,7 +175,7 @@ absl::Status Lane::RunPasses() {
     } else {
       FEEDLINE_RETURN_IF_ERROR(RunDevicePass(pass));
     }
-    if (context_.cancelled) return absl::CancelledError();
+    if (options_->cancelled) return absl::CancelledError();
     if (failed_) return absl::OkStatus();
   }
   return FillRemainingSlots();
@@ -189,12 +196,14 @@ absl::Status Lane::AcquireFixedSlots() {
 void Lane::RunHostPass(const Plan::Pass& pass) {
   if (pass.operators.empty()) return;
   const Plan& plan = context_.plan;
-  ForEachRow([&](int row, int worker) {
-    std::vector<Cell>& registers = context_.runtime.registers[worker];
+  ParallelFor(rows(), [&](int row, int worker) {
+    if (out_of_memory_) return;
+    const Runtime::Registers borrowed(context_.runtime, worker);
+    std::vector<Cell>& registers = borrowed.cells();
     if (std::ssize(registers) < plan.registers) registers.resize(plan.registers);
     HostSample sample(*this, row, registers);
     for (const int index : pass.operators) {
-      if (context_.cancelled) break;
+      if (options_->cancelled) break;
       const VerifiedOp& op = plan.graph.operators[index];
       if (const absl::Status status = sample.Run(op); !status.ok()) {
         Fail(row, op, status);
@@ -215,7 +224,7 @@ absl::Status Lane::RunDevicePass(const Plan::Pass& pass) {
   for (const int index : pass.operators) {
     const VerifiedOp& op = context_.plan.graph.operators[index];
     status = InOperator(Guarded([&] { return RunDeviceOperator(index); }), op.name, op.type);
-    if (!status.ok() || failed_ || context_.cancelled) break;
+    if (!status.ok() || failed_ || options_->cancelled) break;
   }
   status.Update(stream_->Finish());  // Even after a failure: queued work uses our buffers.
   return status;
@@ -280,7 +289,7 @@ absl::Status Lane::FillRemainingSlots() {
     for (int row = 0; row < rows(); ++row) {
       offsets_.push_back(offsets_.back() + column.cells[row].view.ByteSize());
     }
-    ForEachRow([&](int row, int /*worker*/) {
+    ParallelFor(rows(), [&](int row, int /*worker*/) {
       const TensorView& view = column.cells[row].view;
       std::memcpy(column.slot->data() + offsets_[row], view.data, view.ByteSize());
     });
@@ -289,7 +298,7 @@ absl::Status Lane::FillRemainingSlots() {
 }
 
 Attempt Lane::Collect() {
-  Attempt attempt;
+  Attempt attempt{.sources = sources_};
   if (failed_) {
     for (int row = 0; row < rows(); ++row) {
       if (!statuses_[row].ok()) attempt.failures.push_back({row, statuses_[row]});
@@ -306,8 +315,15 @@ Attempt Lane::Collect() {
   return attempt;
 }
 
-void Lane::ForEachRow(absl::FunctionRef<void(int, int)> task) {
-  context_.runtime.pool.ParallelFor(context_.share, rank_, rows(), task);
+void Lane::ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
+                       absl::FunctionRef<void()> meanwhile) {
+  ThreadPool& pool = context_.runtime.pool;
+  if (!options_->one_at_a_time)
+    return pool.ParallelFor(context_.share, options_->rank, count, task, meanwhile);
+  const auto all = [&](int /*item*/, int worker) {
+    for (int item = 0; item < count; ++item) task(item, worker);
+  };
+  pool.ParallelFor(context_.share, options_->rank, 1, all, meanwhile);
 }
 
 void Lane::Fail(int row, const VerifiedOp& op, const absl::Status& status) {
@@ -319,6 +335,7 @@ void Lane::Fail(int row, const VerifiedOp& op, const absl::Status& status) {
   if (sources.empty()) sources = absl::StrCat("sample ", samples_[row].position);
   statuses_[row] = WithContext(InOperator(status, op.name, op.type), sources);
   failed_ = true;
+  if (absl::IsResourceExhausted(status)) out_of_memory_ = true;
 }
 
 size_t Lane::TotalBytes(const Column& column) const {

@@ -21,8 +21,15 @@ struct LaneContext {
   SlotSource& slots;
   cuda::Device* device;  // Null unless the plan uses a GPU.
   int max_batch_size;
-  // While set, samples are skipped and batches end as cancelled.
+};
+
+struct RunOptions {
+  // While it is set, samples are skipped and the batch ends as cancelled.
   const std::atomic<bool>& cancelled;
+  // Orders this batch among those of the other lanes.
+  int64_t rank = 0;
+  // Takes one worker, and so the scratch of one sample.
+  bool one_at_a_time = false;
 };
 
 struct SampleFailure {
@@ -34,6 +41,7 @@ struct SampleFailure {
 struct Attempt {
   std::vector<OutputBatch> outputs;
   std::vector<SampleFailure> failures;
+  uint64_t sources = 0;  // The sum of the stamps of the files that were read.
 };
 
 // Not thread-safe. Between calls, no GPU work is queued and no slot is held.
@@ -41,8 +49,10 @@ class Lane {
  public:
   static absl::StatusOr<std::unique_ptr<Lane>> Create(const LaneContext& context);
 
-  // `rank` orders this batch among those of the other lanes. An error is no one sample's fault.
-  absl::StatusOr<Attempt> Run(std::span<const SampleId> samples, int64_t rank);
+  ~Lane();
+
+  // An error is no one sample's fault.
+  absl::StatusOr<Attempt> Run(std::span<const SampleId> samples, const RunOptions& options);
 
  private:
   class HostSample;
@@ -67,7 +77,9 @@ class Lane {
   absl::Status Pack(int index);
   Attempt Collect();
 
-  void ForEachRow(absl::FunctionRef<void(int row, int worker)> task);
+  void ParallelFor(
+      int count, absl::FunctionRef<void(int item, int worker)> task,
+      absl::FunctionRef<void()> meanwhile = [] {});
   void Fail(int row, const VerifiedOp& op, const absl::Status& status);
   int rows() const { return static_cast<int>(samples_.size()); }
   Column& ColumnOf(int data) { return columns_[context_.plan.homes[data].index]; }
@@ -80,9 +92,11 @@ class Lane {
 
   // Of the batch in hand.
   std::span<const SampleId> samples_;
-  int64_t rank_ = 0;
+  const RunOptions* options_ = nullptr;
   std::vector<absl::Status> statuses_;  // By row.
   std::atomic<bool> failed_ = false;
+  std::atomic<bool> out_of_memory_ = false;  // Then no more samples are worth starting.
+  std::atomic<uint64_t> sources_ = 0;
   std::vector<int> taken_;       // The rows that the GPU operator in hand runs for.
   std::vector<size_t> offsets_;  // Scratch for FillRemainingSlots.
 };

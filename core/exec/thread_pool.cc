@@ -12,6 +12,9 @@
 namespace feedline::engine {
 namespace {
 
+// So that a pipeline does not pay for long for one sample that hung.
+constexpr std::chrono::seconds kMostDebt{1};
+
 // Lowers `cores` to the quota of one cgroup. "max" and -1, which mean none, fail the test.
 void ApplyQuota(std::istream& quota_file, std::istream& period_file, int& cores) {
   int64_t quota = 0;
@@ -52,10 +55,10 @@ struct ThreadPool::Job {
   absl::FunctionRef<void(int, int)> task;
   int taken = 0;
   int finished = 0;
-  absl::CondVar done;
+  std::condition_variable done;
 };
 
-ThreadPool::ThreadPool(int workers) {
+ThreadPool::ThreadPool(int workers, Clock::time_point (*now)()) : now_(now) {
   for (int worker = 0; worker < workers; ++worker) {
     threads_.emplace_back([this, worker] { Work(worker); });
   }
@@ -63,9 +66,9 @@ ThreadPool::ThreadPool(int workers) {
 
 ThreadPool::~ThreadPool() {
   {
-    const absl::MutexLock lock(&mutex_);
+    const std::lock_guard lock(mutex_);
     stopping_ = true;
-    work_added_.SignalAll();
+    work_added_.notify_all();
   }
   for (std::thread& thread : threads_) thread.join();
 }
@@ -75,42 +78,50 @@ void ThreadPool::ParallelFor(Share& share, int64_t rank, int count,
                              absl::FunctionRef<void()> meanwhile) {
   Job job{rank, count, task};
   if (count > 0) {
-    const absl::MutexLock lock(&mutex_);
-    if (share.jobs_.empty()) busy_.push_back(&share);
+    const std::lock_guard lock(mutex_);
+    if (share.jobs_.empty()) {
+      share.used_ = std::clamp<Clock::duration>(share.used_, floor_, floor_ + kMostDebt);
+      busy_.push_back(&share);
+    }
     const auto later = std::find_if(share.jobs_.begin(), share.jobs_.end(),
                                     [&](const Job* other) { return other->rank > rank; });
     share.jobs_.insert(later, &job);
-    work_added_.SignalAll();
+    work_added_.notify_all();
   }
   const absl::Cleanup wait = [&] {
-    const absl::MutexLock lock(&mutex_);
-    while (job.finished < count) job.done.Wait(&mutex_);
+    std::unique_lock lock(mutex_);
+    job.done.wait(lock, [&] { return job.finished == count; });
   };
   meanwhile();
 }
 
 void ThreadPool::Work(int worker) {
   pthread_setname_np(pthread_self(), "feedline-worker");
-  const absl::MutexLock lock(&mutex_);
+  std::unique_lock lock(mutex_);
   while (true) {
-    while (busy_.empty() && !stopping_) work_added_.Wait(&mutex_);
+    work_added_.wait(lock, [&] { return !busy_.empty() || stopping_; });
     if (busy_.empty()) return;
 
-    turn_ %= busy_.size();
-    Share& share = *busy_[turn_];
+    const auto neediest =
+        std::min_element(busy_.begin(), busy_.end(),
+                         [](const Share* a, const Share* b) { return a->used_ < b->used_; });
+    Share& share = **neediest;
+    floor_ = std::max(floor_, share.used_);
+    const Clock::duration advance = share.cost_;
+    share.used_ += advance;
     Job& job = *share.jobs_.front();
     const int item = job.taken++;
     if (job.taken == job.count) share.jobs_.erase(share.jobs_.begin());
-    if (share.jobs_.empty()) {
-      busy_.erase(busy_.begin() + static_cast<ptrdiff_t>(turn_));
-    } else {
-      ++turn_;
-    }
+    if (share.jobs_.empty()) busy_.erase(neediest);
 
-    mutex_.Unlock();
+    lock.unlock();
+    const Clock::time_point start = now_();
     job.task(item, worker);
-    mutex_.Lock();
-    if (++job.finished == job.count) job.done.Signal();
+    const Clock::duration cost = std::min<Clock::duration>(now_() - start, kMostDebt);
+    lock.lock();
+    share.cost_ = cost;
+    share.used_ += cost - advance;
+    if (++job.finished == job.count) job.done.notify_one();
   }
 }
 

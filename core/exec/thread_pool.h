@@ -1,10 +1,13 @@
 // The daemon's one pool of workers.
 #pragma once
 
+#include <absl/base/thread_annotations.h>
 #include <absl/functional/function_ref.h>
-#include <absl/synchronization/mutex.h>
 
+#include <chrono>
+#include <condition_variable>
 #include <cstdint>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -13,19 +16,24 @@ namespace feedline::engine {
 // The cores that this process may use: its affinity mask, capped by its cgroup's quota.
 int AvailableCores();
 
-// Thread-safe. Workers take one item at a time from each share in turn, so a pipeline with large
-// batches cannot starve one with small batches.
+// Thread-safe. A free worker takes one item from the share that has had the least of the workers'
+// time, so neither large batches nor costly samples can starve another pipeline.
 class ThreadPool {
   struct Job;
+  using Clock = std::chrono::steady_clock;
 
  public:
-  // One pipeline's place in the rotation. It must outlive the calls that use it.
+  // One pipeline's claim on the pool. It must outlive the calls that use it.
   class Share {
     friend class ThreadPool;
     std::vector<Job*> jobs_;  // Those with items not yet taken, by rank.
+    Clock::duration used_{};
+    // Of its last item. Charged in advance, so that workers do not all pick one share.
+    Clock::duration cost_{1};
   };
 
-  explicit ThreadPool(int workers);
+  // `now` is for tests.
+  explicit ThreadPool(int workers, Clock::time_point (*now)() = Clock::now);
   ~ThreadPool();
 
   int size() const { return static_cast<int>(threads_.size()); }
@@ -39,10 +47,12 @@ class ThreadPool {
  private:
   void Work(int worker);
 
-  absl::Mutex mutex_;
-  absl::CondVar work_added_;
+  Clock::time_point (*const now_)();
+  std::mutex mutex_;
+  std::condition_variable work_added_;
   std::vector<Share*> busy_ ABSL_GUARDED_BY(mutex_);  // Those with jobs.
-  size_t turn_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The least that a busy share has used. One that was idle starts from here, with no credit.
+  Clock::duration floor_ ABSL_GUARDED_BY(mutex_){};
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> threads_;
 };

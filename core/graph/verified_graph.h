@@ -1,6 +1,7 @@
 // A graph whose operators exist, and whose data has known types.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,6 +12,8 @@
 namespace feedline::engine {
 
 inline constexpr int kNoGate = -1;
+
+using Digest = std::array<uint64_t, 2>;
 
 struct VerifiedOp {
   // The inputs, and the gate if there is one.
@@ -29,6 +32,7 @@ struct VerifiedOp {
   std::vector<int> outputs;
   int gate = kNoGate;  // See branches.h.
   bool preserved = false;
+  Digest arguments{};  // With its random key, or its dataset. See hash.h.
 };
 
 struct VerifiedData {

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "core/graph/branches.h"
+#include "core/graph/hash.h"
 #include "core/graph/signature.h"
 #include "core/order/random.h"
 
@@ -18,6 +19,13 @@ struct Use {
 uint64_t RandomKey(const OpDef& def, const Arguments& args, int64_t pipeline_seed) {
   if (const std::optional<int64_t> seed = args.Seed("seed")) return MakeKey("seed", {*seed});
   return MakeKey(def.type, {pipeline_seed, def.ordinal});
+}
+
+Digest DigestArguments(const Signature& signature, const Operator& op, uint64_t random_key) {
+  if (const Dataset* dataset = op.dataset()) return DigestOf(dataset->Identity());
+  std::string text = signature.schema->is_repeatable ? "" : absl::StrCat(random_key);
+  signature.args.AppendIdentity(text);
+  return DigestOf(text);
 }
 
 // Creates operators, producers first.
@@ -100,6 +108,7 @@ class Creator {
       context.inputs_on_gpu.push_back(graph_.data[input].on_gpu);
     }
     FEEDLINE_ASSIGN(op.op, signature.schema->create(context));
+    op.arguments = DigestArguments(signature, *op.op, context.random_key);
     for (const int data : graph_.Add(std::move(op), signature.outputs_on_gpu).outputs) {
       if (const TensorSpec& spec = graph_.data[data].spec; spec.HasFixedShape()) {
         FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(spec.shape, spec.dtype).status());

@@ -25,6 +25,11 @@ class Dataset {
   virtual std::string Source(int64_t index) const = 0;
   // Covers the samples' names and labels, but not where the dataset lies or when it was written.
   virtual uint64_t Fingerprint() const = 0;
+  // Equal only for readers that make the same of each index. Covers where the dataset lies, but
+  // not how that was spelled, nor the order.
+  virtual std::string Identity() const = 0;
+  // What reading the sample now would pass to CpuSample::NoteSource, or 0. It may block.
+  virtual uint64_t Stamp(int64_t index) const = 0;
   virtual const OrderOptions& order() const = 0;
 };
 

@@ -89,6 +89,17 @@ std::optional<int64_t> Schedule::BatchesPerEpoch() const {
   return (start_.dataset_size + (last_batch_ == LastBatch::kDrop ? 0 : stride() - 1)) / stride();
 }
 
+std::string Schedule::Identity() const {
+  return absl::StrCat(batch_size_, " ", order_.shard_id, "/", order_.num_shards, " ",
+                      order_.shuffle ? absl::StrCat(start_.order_seed) : "in order");
+}
+
+double Schedule::StepsBefore(const Cursor& cursor) const {
+  const int64_t per_epoch = (start_.dataset_size + stride() - 1) / stride();
+  return static_cast<double>(cursor.epoch) * static_cast<double>(per_epoch) +
+         static_cast<double>(cursor.position) / static_cast<double>(stride());
+}
+
 absl::StatusOr<Cursor> Schedule::Adopt(const Cursor& cursor) const {
   if (cursor.dataset_size != start_.dataset_size) {
     return Invalid("the checkpoint is for a dataset of ", cursor.dataset_size,

@@ -57,8 +57,13 @@ class Schedule {
                                          std::optional<int64_t> pipeline_seed);
 
   const Cursor& start() const { return start_; }
+  bool shuffles() const { return order_.shuffle; }
   std::optional<int64_t> BatchesPerEpoch() const;
   const std::vector<std::string>& warnings() const { return warnings_; }
+  // Equal for schedules that take the same samples from one cursor, but for the last batch.
+  std::string Identity() const;
+  // About how many steps come before `cursor`, over all epochs.
+  double StepsBefore(const Cursor& cursor) const;
 
   // Checks a client's cursor, and moves one with no batch left to the start of the next epoch.
   absl::StatusOr<Cursor> Adopt(const Cursor& cursor) const;

@@ -32,6 +32,10 @@ class CpuSample : public Sample {
   // Memory for an output, which may be the slot that the client will read. Each output is
   // allocated once, with a shape that its spec admits.
   virtual absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) = 0;
+  // For scratch that grows with the sample.
+  virtual MemoryBudget& budget() = 0;
+  // A reader gives its file's stamp, so that a cached batch can be checked against the disk.
+  virtual void NoteSource(uint64_t stamp) = 0;
 
  protected:
   ~CpuSample() = default;
@@ -70,6 +74,7 @@ class Launcher {
 
 struct LauncherEnvironment {
   cuda::Device& device;
+  MemoryBudget& host_budget;
   int max_batch_size;
   int workers;  // In the pool.
 };

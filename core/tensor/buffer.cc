@@ -4,17 +4,23 @@
 
 namespace feedline::engine {
 
+absl::Status MemoryBudget::Refusal(size_t needed, size_t available) const {
+  const bool on_gpu = kind_ == Kind::kGpu;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "needs ", FormatBytes(needed), on_gpu ? " of GPU memory, but " : " of memory, but ",
+      FormatBytes(available), " of the daemon's ", FormatBytes(limit_),
+      " are available; use smaller batches or raise ",
+      on_gpu ? "--gpu-memory-limit" : "--memory-limit"));
+}
+
 absl::StatusOr<MemoryBudget::Charge> MemoryBudget::Take(size_t bytes) {
-  size_t used = used_;
-  do {
-    if (bytes > limit_ - used) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("needs ", FormatBytes(bytes), " of memory, but ", FormatBytes(limit_ - used),
-                       " of the daemon's ", FormatBytes(limit_),
-                       " are available; use smaller batches or raise --memory-limit"));
+  for (size_t used = used_;; used = used_) {
+    if (bytes <= limit_ - used) {
+      if (used_.compare_exchange_weak(used, used + bytes)) return Charge(this, Refund{bytes});
+    } else if (bytes > limit_ || !reclaim_ || !reclaim_()) {
+      return Refusal(bytes, limit_ - used);
     }
-  } while (!used_.compare_exchange_weak(used, used + bytes));
-  return Charge(this, Refund{bytes});
+  }
 }
 
 absl::StatusOr<std::byte*> Buffer::Reserve(size_t bytes, MemoryBudget& budget) {

@@ -1,9 +1,10 @@
-// Host memory that counts against the daemon's limit.
+// Memory that counts against the daemon's limits.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdlib>
+#include <functional>
 #include <memory>
 
 #include "core/base/status.h"
@@ -20,7 +21,15 @@ class MemoryBudget {
   // Gives its bytes back when destroyed.
   using Charge = std::unique_ptr<MemoryBudget, Refund>;
 
-  explicit MemoryBudget(size_t limit) : limit_(limit) {}
+  enum class Kind { kHost, kGpu };
+
+  explicit MemoryBudget(size_t limit, Kind kind = Kind::kHost) : limit_(limit), kind_(kind) {}
+
+  // Before it refuses, Take calls `reclaim` for as long as that says that it freed something. Set
+  // it while nothing else uses the budget.
+  void OnShortage(std::function<bool()> reclaim) { reclaim_ = std::move(reclaim); }
+  // The error for a need that is more than is `available`.
+  absl::Status Refusal(size_t needed, size_t available) const;
 
   absl::StatusOr<Charge> Take(size_t bytes);
   size_t limit() const { return limit_; }
@@ -28,6 +37,8 @@ class MemoryBudget {
 
  private:
   const size_t limit_;
+  const Kind kind_;
+  std::function<bool()> reclaim_;
   std::atomic<size_t> used_ = 0;
 };
 
@@ -38,6 +49,7 @@ class Buffer {
   absl::StatusOr<std::byte*> Reserve(size_t bytes, MemoryBudget& budget);
   // Frees the block if it is larger than `bytes`, so that one huge sample is not paid for forever.
   void Trim(size_t bytes);
+  size_t capacity() const { return capacity_; }
 
  private:
   struct Free {

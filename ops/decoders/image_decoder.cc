@@ -32,7 +32,7 @@ class ImageDecoder final : public Operator {
   absl::Status Run(CpuSample& sample) const override {
     FEEDLINE_ASSIGN(const OpenedImage image, OpenImage(options_, sample));
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, image.shape));
-    return image.reader->Decode(image.decode, reinterpret_cast<uint8_t*>(out));
+    return image.reader->Decode(image.decode, sample.budget(), reinterpret_cast<uint8_t*>(out));
   }
 
   absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(

@@ -50,4 +50,9 @@ absl::StatusOr<std::unique_ptr<ImageReader>> ImageReader::Open(std::span<const u
   return reader;
 }
 
+absl::Status ImageReader::Decode(const DecodeOptions& options, MemoryBudget& budget, uint8_t* out) {
+  FEEDLINE_ASSIGN(scratch_, budget.Take(ScratchBytes(options)));
+  return DecodeWindow(options, out);
+}
+
 }  // namespace feedline::engine

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/base/status.h"
+#include "core/tensor/buffer.h"
 #include "ops/decoders/pixels.h"
 #include "ops/image/geometry.h"
 
@@ -38,13 +39,17 @@ class ImageReader {
 
   const ImageHeader& header() const { return header_; }
   // Writes the window, interleaved and packed. It equals that part of the whole image.
-  virtual absl::Status Decode(const DecodeOptions& options, uint8_t* out) = 0;
+  absl::Status Decode(const DecodeOptions& options, MemoryBudget& budget, uint8_t* out);
 
  protected:
+  // What DecodeWindow holds beyond a few rows, until the reader is destroyed.
+  virtual size_t ScratchBytes(const DecodeOptions& options) = 0;
+  virtual absl::Status DecodeWindow(const DecodeOptions& options, uint8_t* out) = 0;
   virtual absl::Status ReadHeader(ImageHeader& header) = 0;
 
  private:
   ImageHeader header_;
+  MemoryBudget::Charge scratch_;
 };
 
 std::unique_ptr<ImageReader> NewJpegReader(std::span<const uint8_t> encoded);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <csetjmp>
 #include <cstdio>
-#include <mutex>
 
 // These need <cstdio> first.
 #include <jpeglib.h>
@@ -18,11 +17,6 @@ namespace {
 // Each scan of a progressive file costs a pass over the image, and needs only a few bytes.
 constexpr int kMaxScans = 256;
 
-// A file of several scans needs all its coefficients in memory, up to 8 bytes for each pixel and
-// outside the daemon's budget. So above this size, one thread decodes such a file at a time.
-constexpr int64_t kHugePixels = int64_t{1} << 23;
-std::mutex huge_image_mutex;
-
 class JpegReader final : public ImageReader {
  public:
   explicit JpegReader(std::span<const uint8_t> encoded) : encoded_(encoded) {
@@ -34,12 +28,19 @@ class JpegReader final : public ImageReader {
   }
   ~JpegReader() override { jpeg_destroy_decompress(&info_); }
 
-  absl::Status Decode(const DecodeOptions& options, uint8_t* out) override {
+ private:
+  // A file of several scans needs all its coefficients in memory.
+  size_t ScratchBytes(const DecodeOptions& /*options*/) override {
+    size_t blocks = 0;
+    for (const jpeg_component_info& plane : std::span(info_.comp_info, info_.num_components)) {
+      blocks += size_t{plane.width_in_blocks} * plane.height_in_blocks;
+    }
+    return jpeg_has_multiple_scans(&info_) ? blocks * sizeof(JBLOCK) : 0;
+  }
+
+  absl::Status DecodeWindow(const DecodeOptions& options, uint8_t* out) override {
     if (setjmp(jump_) != 0) return Failure();
     if (header().format == PixelFormat::kInvertedCmyk) info_.out_color_space = JCS_CMYK;
-    if (header().height * header().width > kHugePixels && jpeg_has_multiple_scans(&info_)) {
-      huge_image_lock_ = std::unique_lock(huge_image_mutex);
-    }
     if (options.fast_idct) info_.dct_method = JDCT_IFAST;
     if (info_.progressive_mode) info_.progress = &progress_;
     jpeg_start_decompress(&info_);
@@ -48,7 +49,6 @@ class JpegReader final : public ImageReader {
     return absl::OkStatus();
   }
 
- private:
   absl::Status ReadHeader(ImageHeader& header) override {
     if (setjmp(jump_) != 0) return Failure();
     jpeg_create_decompress(&info_);
@@ -161,7 +161,6 @@ class JpegReader final : public ImageReader {
   std::jmp_buf jump_{};
   JSAMPARRAY rows_ = nullptr;  // Owned by `info_`.
   bool ran_out_ = false;
-  std::unique_lock<std::mutex> huge_image_lock_;
 };
 
 }  // namespace

@@ -19,13 +19,19 @@ class PngReader final : public ImageReader {
         info_(png_create_info_struct(png_)) {}
   ~PngReader() override { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  absl::Status Decode(const DecodeOptions& options, uint8_t* out) override {
+ private:
+  // An interlaced image builds up each row over several passes. Row 0 takes what is not wanted.
+  size_t ScratchBytes(const DecodeOptions& options) override {
+    return header().width * Channels(header().format) *
+           (passes_ > 1 ? options.window.height + 1 : 1);
+  }
+
+  absl::Status DecodeWindow(const DecodeOptions& options, uint8_t* out) override {
     const Window& window = options.window;
     const PixelFormat format = header().format;
     const int64_t stride = header().width * Channels(format);
     const int64_t out_stride = window.width * Channels(options.color, format);
-    // An interlaced image builds up each row over several passes. Row 0 takes what is not wanted.
-    rows_.resize(stride * (passes_ > 1 ? window.height + 1 : 1));
+    rows_.resize(ScratchBytes(options));
 
     if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
     for (int pass = 1; pass <= passes_; ++pass) {
@@ -43,7 +49,6 @@ class PngReader final : public ImageReader {
     return absl::OkStatus();
   }
 
- private:
   absl::Status ReadHeader(ImageHeader& header) override {
     if (info_ == nullptr) return absl::ResourceExhaustedError("cannot start libpng");
     if (setjmp(png_jmpbuf(png_)) != 0) return Failure();

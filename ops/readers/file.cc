@@ -11,7 +11,11 @@ namespace {
 class FileReader final : public Operator, public Dataset {
  public:
   FileReader(const FileAccess& files, std::string root, FileListing listing, OrderOptions order)
-      : files_(files), root_(std::move(root)), listing_(std::move(listing)), order_(order) {}
+      : files_(files),
+        root_(std::move(root)),
+        real_root_(RealPath(root_)),
+        listing_(FileListing::Share(std::move(listing))),
+        order_(order) {}
 
   std::vector<TensorSpec> Outputs() const override {
     return {{DType::kUint8, {kVaries}}, {DType::kInt32, {1}}};
@@ -19,24 +23,36 @@ class FileReader final : public Operator, public Dataset {
 
   absl::Status Run(CpuSample& sample) const override {
     const int64_t index = sample.id().index;
-    FEEDLINE_ASSIGN(const InputFile file, files_.Open(Source(index)));
+    FEEDLINE_ASSIGN(const InputFile file, Open(index));
+    sample.NoteSource(file.stamp());
     FEEDLINE_ASSIGN(std::byte* const content,
                     sample.Allocate(0, {static_cast<int64_t>(file.size())}));
     FEEDLINE_ASSIGN(std::byte* const label, sample.Allocate(1, {1}));
-    StoreFrom(listing_.label(index), label, DType::kInt32, 0);
+    StoreFrom(listing_->label(index), label, DType::kInt32, 0);
     return file.Read(0, {content, file.size()});
   }
 
   const Dataset* dataset() const override { return this; }
-  int64_t size() const override { return listing_.size(); }
-  std::string Source(int64_t index) const override { return JoinPath(root_, listing_.name(index)); }
-  uint64_t Fingerprint() const override { return listing_.Fingerprint(); }
+  int64_t size() const override { return listing_->size(); }
+  std::string Source(int64_t index) const override {
+    return JoinPath(root_, listing_->name(index));
+  }
+  uint64_t Fingerprint() const override { return listing_->Fingerprint(); }
+  std::string Identity() const override { return absl::StrCat(Fingerprint(), " ", real_root_); }
+  uint64_t Stamp(int64_t index) const override {
+    const absl::StatusOr<InputFile> file = Open(index);
+    return file.ok() ? file->stamp() : 0;
+  }
   const OrderOptions& order() const override { return order_; }
 
  private:
+  absl::StatusOr<InputFile> Open(int64_t index) const {
+    return files_.Open(JoinPath(real_root_, listing_->name(index)));
+  }
   const FileAccess& files_;
   const std::string root_;
-  const FileListing listing_;
+  const std::string real_root_;  // So that a link that is moved changes no running pipeline.
+  const std::shared_ptr<const FileListing> listing_;
   const OrderOptions order_;
 };
 

@@ -11,7 +11,9 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <memory>
+#include <mutex>
 #include <set>
 
 namespace feedline::engine {
@@ -103,6 +105,19 @@ absl::Status AddLine(absl::string_view line, const FileAccess& files, const std:
 
 }  // namespace
 
+std::shared_ptr<const FileListing> FileListing::Share(FileListing listing) {
+  static auto* const mutex = new std::mutex();
+  static auto* const all = new std::vector<std::weak_ptr<const FileListing>>();
+  const std::lock_guard lock(*mutex);
+  std::erase_if(*all, [](const auto& known) { return known.expired(); });
+  for (const auto& known : *all) {
+    if (auto shared = known.lock(); shared != nullptr && *shared == listing) return shared;
+  }
+  auto shared = std::make_shared<const FileListing>(std::move(listing));
+  all->push_back(shared);
+  return shared;
+}
+
 uint64_t FileListing::Fingerprint() const {
   uint64_t hash = XXH3_64bits(names_.data(), names_.size());
   hash = XXH3_64bits_withSeed(ends_.data(), ends_.size() * sizeof(ends_[0]), hash);
@@ -113,6 +128,12 @@ std::string JoinPath(const std::string& folder, std::string_view name) {
   if (name.starts_with('/')) return std::string(name);
   return absl::StrCat(folder, folder.ends_with('/') ? "" : "/",
                       absl::string_view(name.data(), name.size()));
+}
+
+std::string RealPath(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  return error || path.find('\0') != std::string::npos ? path : real.string();
 }
 
 absl::StatusOr<FileListing> ListFolder(const FileAccess& files, const std::string& root,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,8 @@ namespace feedline::engine {
 // Names and labels, packed: ImageNet's take about 50 MiB.
 class FileListing {
  public:
+  // One copy for all the pipelines whose listings are equal, such as the ranks of a job.
+  static std::shared_ptr<const FileListing> Share(FileListing listing);
   void Add(std::string_view name, int32_t label) {
     names_ += name;
     ends_.push_back(names_.size());
@@ -27,6 +30,7 @@ class FileListing {
   }
   int32_t label(int64_t index) const { return labels_[index]; }
   uint64_t Fingerprint() const;
+  bool operator==(const FileListing&) const = default;
 
  private:
   std::string names_;
@@ -36,6 +40,9 @@ class FileListing {
 
 // `name` itself if it is absolute.
 std::string JoinPath(const std::string& folder, std::string_view name);
+
+// With links followed; or `path` itself, if it leads nowhere.
+std::string RealPath(const std::string& path);
 
 struct FolderFilters {
   Strings files;

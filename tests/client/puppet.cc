@@ -2,6 +2,7 @@
 //   puppet ADDRESS PIPELINE_FILE
 #include <absl/strings/escaping.h>
 #include <feedline/feedline.h>
+#include <unistd.h>
 
 #include <fstream>
 #include <iostream>
@@ -34,6 +35,11 @@ json Obey(Pipeline& pipeline, const std::string& command, const json& argument) 
   if (command == "keep") return ToJson(kept.emplace_back(pipeline.Run()));
   if (command == "length") return pipeline.Build().batches_per_epoch.value_or(-1);
   if (command == "state") return json::parse(pipeline.SaveState());
+  if (command == "fork") {
+    const pid_t child = fork();
+    while (child == 0) pause();
+    return child;
+  }
   if (command == "load") pipeline.LoadState(argument.dump());
   if (command == "set_epoch") pipeline.SetEpoch(argument);
   if (command == "kept") {

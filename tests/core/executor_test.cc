@@ -1,11 +1,13 @@
 #include "core/exec/executor.h"
 
-#include <absl/synchronization/notification.h>
 #include <gtest/gtest.h>
 
+#include <future>
+#include <latch>
 #include <numeric>
 #include <set>
 
+#include "tests/support/heap_slots.h"
 #include "tests/support/status_matchers.h"
 
 namespace feedline::engine {
@@ -37,6 +39,8 @@ class Counter final : public Operator, public Dataset {
   int64_t size() const override { return kSamples; }
   std::string Source(int64_t index) const override { return absl::StrCat("file", index); }
   uint64_t Fingerprint() const override { return 0; }
+  std::string Identity() const override { return ""; }
+  uint64_t Stamp(int64_t /*index*/) const override { return 0; }
   const OrderOptions& order() const override { return order_; }
 
  private:
@@ -45,67 +49,61 @@ class Counter final : public Operator, public Dataset {
   OrderOptions order_;
 };
 
-class HeapSlot final : public Slot {
- public:
-  explicit HeapSlot(size_t bytes) : values(bytes / sizeof(int64_t) + 1) {}
-  std::byte* data() const override { return reinterpret_cast<std::byte*>(values.data()); }
-
-  mutable std::vector<int64_t> values;  // With one spare, so that data() is never null.
+struct Outcome : BatchResult {
+  std::vector<int64_t> values;
 };
 
-class Harness final : SlotSource {
+class Harness {
  public:
   explicit Harness(const Hook& hook, OnError policy = OnError::kRaise, bool ragged = false,
                    int workers = 2)
-      : runtime_(workers, 1 << 20) {
+      : runtime_(workers, 1 << 20), slots_(runtime_.budget) {
     VerifiedGraph graph{.outputs = {0}};
     graph.operators.push_back(
         {"count", "toy", Stage::kCpu, std::make_unique<Counter>(ragged, hook), {}, {0}});
     graph.data.push_back({graph.operators[0].op->Outputs()[0]});
     plan_ = Lower(std::move(graph));
-    executor_ =
-        *Executor::Create(plan_, runtime_, *this, {4, 2, policy}, [this](BatchResult result) {
-          const absl::MutexLock lock(&mutex_);
-          results_.push_back(std::move(result));
-        });
+    executor_ = *Executor::Create(plan_, runtime_, slots_, {4, policy});
   }
 
-  void Submit(int batches) {
+  // The first batches, all started at once.
+  std::vector<Outcome> Run(int batches, bool one_at_a_time = false) {
     const Schedule schedule = *Schedule::Create(plan_.readers, 4, LastBatch::kPartial, 0);
-    for (Step step{.next = schedule.start()}; batches-- > 0;) {
-      executor_->Submit(step = schedule.StepAt(step.next));
+    std::vector<Outcome> outcomes(batches);
+    std::vector<std::future<void>> done;
+    Step step{.next = schedule.start()};
+    for (int rank = 0; rank < batches; ++rank) {
+      step = schedule.StepAt(step.next);
+      const auto task = std::make_shared<std::packaged_task<void()>>([&, step, rank] {
+        outcomes[rank] = Unpack(executor_->Run(step, {cancelled, rank, one_at_a_time}));
+      });
+      done.push_back(task->get_future());
+      executor_->Start([task] { (*task)(); });
     }
+    for (std::future<void>& batch : done) batch.get();
+    return outcomes;
   }
 
-  std::vector<BatchResult> Run(size_t batches) {
-    Submit(static_cast<int>(batches));
-    return Await(batches);
-  }
-
-  std::vector<BatchResult> Await(size_t batches) {
-    const auto has_all = [&] { return results_.size() == batches; };
-    const absl::MutexLock lock(&mutex_, absl::Condition(&has_all));
-    return std::exchange(results_, {});
-  }
-
-  Executor& executor() { return *executor_; }
+  std::atomic<bool> cancelled = false;
 
  private:
-  absl::StatusOr<std::shared_ptr<Slot>> Acquire(int /*output*/, size_t bytes) override {
-    return std::make_shared<HeapSlot>(bytes);
+  static Outcome Unpack(BatchResult result) {
+    Outcome outcome{std::move(result)};
+    for (OutputBatch& output : outcome.outputs) {
+      const auto* values = reinterpret_cast<const int64_t*>(output.slot->data());
+      for (const Shape& shape : output.shapes) {
+        for (int64_t i = 0; i < shape[0]; ++i) outcome.values.push_back(*values++);
+      }
+      output.slot.reset();
+    }
+    return outcome;
   }
 
   Runtime runtime_;
+  HeapSlots slots_;
   Plan plan_;
-  absl::Mutex mutex_;
-  std::vector<BatchResult> results_;
   std::unique_ptr<Executor> executor_;
 };
-
-std::vector<int64_t> Values(const BatchResult& result) {
-  const std::vector<int64_t>& values = static_cast<HeapSlot&>(*result.outputs.at(0).slot).values;
-  return {values.begin(), values.end() - 1};
-}
 
 Hook Failing(std::set<int64_t> bad) {
   return [bad = std::move(bad)](const SampleId& id) {
@@ -113,28 +111,28 @@ Hook Failing(std::set<int64_t> bad) {
   };
 }
 
-TEST(Executor, OverlapsBatchesButDeliversThemInOrder) {
-  absl::Notification second_batch_ran;
+TEST(Executor, OverlapsBatches) {
+  std::latch second_batch_ran(1);
   Harness harness([&](const SampleId& id) {
-    if (id.index == 7) second_batch_ran.Notify();
-    if (id.index == 0) second_batch_ran.WaitForNotification();
+    if (id.index == 7) second_batch_ran.count_down();
+    if (id.index == 0) second_batch_ran.wait();
     return absl::OkStatus();
   });
-  const std::vector<BatchResult> results = harness.Run(2);
-  EXPECT_THAT(Values(results[0]), ElementsAre(0, 1, 2, 3));
-  EXPECT_THAT(Values(results[1]), ElementsAre(4, 5, 6, 7));
+  const std::vector<Outcome> results = harness.Run(2);
+  EXPECT_THAT(results[0].values, ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(results[1].values, ElementsAre(4, 5, 6, 7));
 }
 
 TEST(Executor, PacksRaggedSamplesInOrder) {
-  const std::vector<BatchResult> results = Harness(Failing({}), OnError::kRaise, true).Run(2);
-  EXPECT_THAT(Values(results[1]), ElementsAre(4, 5, 5, 7));
+  const std::vector<Outcome> results = Harness(Failing({}), OnError::kRaise, true).Run(2);
+  EXPECT_THAT(results[1].values, ElementsAre(4, 5, 5, 7));
   EXPECT_THAT(results[1].outputs[0].shapes, ElementsAre(Shape{1}, Shape{2}, Shape{0}, Shape{1}));
 }
 
 TEST(Executor, BlamesTheFirstBadSampleAndGoesOn) {
-  const std::vector<BatchResult> results = Harness(Failing({1, 3})).Run(2);
+  const std::vector<Outcome> results = Harness(Failing({1, 3})).Run(2);
   EXPECT_THAT(results[0].status, FailsWith("\"file1\": operator \"count\" (toy): rotten"));
-  EXPECT_THAT(Values(results[1]), ElementsAre(4, 5, 6, 7));
+  EXPECT_THAT(results[1].values, ElementsAre(4, 5, 6, 7));
 }
 
 TEST(Executor, TurnsAnExceptionIntoAnErrorThatNoPolicyHides) {
@@ -143,8 +141,8 @@ TEST(Executor, TurnsAnExceptionIntoAnErrorThatNoPolicyHides) {
 }
 
 TEST(Executor, SkippingShortensABatchButNeverEmptiesIt) {
-  const std::vector<BatchResult> results = Harness(Failing({1, 4, 5, 6, 7}), OnError::kSkip).Run(2);
-  EXPECT_THAT(Values(results[0]), ElementsAre(0, 2, 3));
+  const std::vector<Outcome> results = Harness(Failing({1, 4, 5, 6, 7}), OnError::kSkip).Run(2);
+  EXPECT_THAT(results[0].values, ElementsAre(0, 2, 3));
   EXPECT_THAT(results[0].tolerated, ElementsAre(FailsWith("file1")));
   ASSERT_EQ(results[1].step.samples.size(), 1);
   EXPECT_TRUE(results[1].step.samples[0].is_padding);
@@ -153,7 +151,7 @@ TEST(Executor, SkippingShortensABatchButNeverEmptiesIt) {
 
 TEST(Executor, ReplacesWithTheSameSubstituteAtAnyThreadCount) {
   const auto run = [](int workers) {
-    return Values(Harness(Failing({1}), OnError::kReplace, false, workers).Run(1)[0]);
+    return Harness(Failing({1}), OnError::kReplace, false, workers).Run(1)[0].values;
   };
   EXPECT_THAT(run(1), ElementsAre(0, ::testing::Ne(1), 2, 3));
   EXPECT_EQ(run(1), run(8));
@@ -166,34 +164,62 @@ TEST(Executor, GivesUpWhenEverySubstituteFails) {
 
 TEST(Executor, WorksAgainAfterCancelling) {
   Harness harness(Failing({}));
-  for (int round = 0; round < 50; ++round) {
-    harness.Submit(3);
-    harness.executor().Cancel();
-    for (const BatchResult& result : harness.Await(3)) {
-      EXPECT_TRUE(result.status.ok() || absl::IsCancelled(result.status));
-    }
-    EXPECT_THAT(Values(harness.Run(1)[0]), ElementsAre(0, 1, 2, 3));
-  }
+  harness.cancelled = true;
+  EXPECT_TRUE(absl::IsCancelled(harness.Run(1)[0].status));
+  harness.cancelled = false;
+  EXPECT_THAT(harness.Run(1)[0].values, ElementsAre(0, 1, 2, 3));
 }
 
-TEST(ThreadPool, TakesTurnsBetweenShares) {
-  ThreadPool pool(1);
-  ThreadPool::Share large;
-  ThreadPool::Share small;
-  absl::Notification both_queued;
+TEST(Executor, CanKeepABatchOnOneWorker) {
+  std::set<std::thread::id> threads;
+  const auto note_thread = [&](const SampleId&) {
+    threads.insert(std::this_thread::get_id());
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    return absl::OkStatus();
+  };
+  EXPECT_THAT(Harness(note_thread, OnError::kRaise, false, 4).Run(1, true)[0].values,
+              ElementsAre(0, 1, 2, 3));
+  EXPECT_EQ(threads.size(), 1);
+}
+
+TEST(ThreadPool, SharesTimeAndNotTurns) {
+  static std::chrono::steady_clock::time_point now;
+  ThreadPool pool(1, [] { return now; });
+  ThreadPool::Share costly;
+  ThreadPool::Share cheap;
+  std::latch both_queued(1);
   std::string order;
-  const auto record = [&](char letter) {
-    both_queued.WaitForNotification();
+  const auto work = [&](char letter, int milliseconds) {
+    both_queued.wait();
+    order += letter;
+    now += std::chrono::milliseconds(milliseconds);
+  };
+  pool.ParallelFor(
+      costly, 0, 20, [&](int, int) { work('L', 4); },
+      [&] {
+        pool.ParallelFor(
+            cheap, 0, 16, [&](int, int) { work('s', 1); }, [&] { both_queued.count_down(); });
+      });
+  EXPECT_EQ(order.size(), 36);
+  EXPECT_THAT(order.substr(0, 20), ::testing::HasSubstr("LssssLssssL"));
+}
+
+TEST(ThreadPool, RunsTheLowestRankOfAShareFirst) {
+  ThreadPool pool(1);
+  ThreadPool::Share share;
+  std::latch both_queued(1);
+  std::string order;
+  const auto work = [&](char letter) {
+    both_queued.wait();
     order += letter;
   };
   pool.ParallelFor(
-      large, 0, 20, [&](int, int) { record('L'); },
+      share, 5, 4, [&](int, int) { work('5'); },
       [&] {
         pool.ParallelFor(
-            small, 0, 3, [&](int, int) { record('s'); }, [&] { both_queued.Notify(); });
+            share, -1, 3, [&](int, int) { work('-'); }, [&] { both_queued.count_down(); });
       });
-  EXPECT_EQ(order.size(), 23);
-  EXPECT_THAT(order.substr(0, 7), ::testing::HasSubstr("sLsLs"));
+  EXPECT_THAT(order, ::testing::AnyOf("---5555", "5---555"));
 }
 
 }  // namespace

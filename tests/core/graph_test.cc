@@ -1,7 +1,10 @@
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "core/exec/plan.h"
 #include "core/graph/dot.h"
+#include "core/graph/hash.h"
 #include "core/schema/schema.h"
 #include "tests/support/status_matchers.h"
 
@@ -52,6 +55,23 @@ TEST(OpGraph, RefusesMalformedGraphs) {
   EXPECT_THAT(Build({{"a"}}, {{"x"}}), FailsWith("output 0: there is no operator named \"x\""));
   EXPECT_THAT(Build({{"a"}, {"a"}}, {{"a"}}), FailsWith("same name"));
   EXPECT_THAT(Build({{"a"}}, {}), FailsWith("outputs, got 0"));
+}
+
+TEST(HashGraph, IgnoresNamesOrderAndWhatIsPruned) {
+  const auto hash = [](const std::vector<OpDef>& defs) { return HashGraph(*Check(defs)).whole; };
+  OpDef renamed = Image();
+  renamed.name = "picture";
+  const OpDef cast = After("image", "a", "cast", {{"dtype", Strings{"float32"}}});
+  EXPECT_EQ(hash({Image(), cast}),
+            hash({After("picture", "unused", "cast", {{"dtype", Strings{"int8"}}}), renamed,
+                  After("picture", "b", "cast", {{"dtype", Strings{"float32"}}})}));
+
+  OpDef other_draws = Image();
+  other_draws.ordinal = 1;
+  const std::set<Digest> distinct = {
+      hash({Image()}), hash({other_draws}), hash({Image(), cast}), hash({other_draws, cast}),
+      hash({Image(), After("image", "a", "cast", {{"dtype", Strings{"int32"}}})})};
+  EXPECT_EQ(distinct.size(), 5);
 }
 
 TEST(Dot, KeepsNamesAsText) {

@@ -1,14 +1,16 @@
 import contextlib
 import ctypes
+import json
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from clients import CppClient, PythonClient
-from harness import EMULATOR, GPU_DAEMON, REAL_GPU, Daemon, picture
+from harness import DAEMON, EMULATOR, GPU_DAEMON, REAL_GPU, Daemon, cli, picture, wait_until
 
 
 def short_folder():
@@ -42,6 +44,17 @@ def new_daemon():
             return started
 
         yield start
+
+
+@pytest.fixture
+def own_environment(socket_folder):
+    """No address, so that clients start a daemon of their own."""
+    env = os.environ | {"FEEDLINE_RUNTIME_DIR": str(socket_folder), "FEEDLINE_DAEMON": str(DAEMON)}
+    del env["FEEDLINE_ADDRESS"]
+    yield env
+    if (socket_folder / "feedline.sock").exists():
+        os.kill(json.loads(cli("status", "--json", env=env).stdout)["pid"], signal.SIGTERM)
+        wait_until(lambda: not (socket_folder / "feedline.sock").exists())
 
 
 @pytest.fixture(scope="session")

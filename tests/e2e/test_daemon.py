@@ -1,13 +1,10 @@
 """The daemon's life, and clients that speak to it with nothing but proto/ and gRPC."""
 
 import concurrent.futures
-import contextlib
 import json
 import mmap
 import os
-import queue
 import random
-import signal
 import socket
 import subprocess
 import sys
@@ -18,35 +15,14 @@ import pytest
 from google.protobuf.message import DecodeError
 
 import feedline
-from feedline import fn
-from feedline.v1 import graph_pb2, service_pb2
-from harness import DAEMON, ROOT, Daemon, build, cli, epoch, wait_until
+from clients import RawStream
+from feedline.v1 import graph_pb2
+from harness import DAEMON, ROOT, Daemon, cli, epoch
 from pipelines import train
 
 
 def feedlined(*flags, **options):
     return subprocess.run([DAEMON, *flags], capture_output=True, text=True, timeout=30, **options)
-
-
-class RawStream(contextlib.ExitStack):
-    def __init__(self, daemon, pipeline, **fields):
-        super().__init__()
-        self.side = self.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        self.side.connect(f"{daemon.path}.fd")
-        self._requests = queue.SimpleQueue()
-        self.callback(self._requests.put, None)
-        method = self.enter_context(grpc.insecure_channel(daemon.address)).stream_stream(
-            "/feedline.v1.Feedline/Stream",
-            service_pb2.StreamRequest.SerializeToString,
-            service_pb2.StreamResponse.FromString,
-        )
-        self.responses = method(iter(self._requests.get, None))
-        valid = {"protocol_version": 1, "token": self.side.recv(16), "working_directory": b"/"}
-        self.send(open=service_pb2.Open(pipeline=pipeline, **valid | fields))
-        self.first = next(self.responses)
-
-    def send(self, **request):
-        self._requests.put(service_pb2.StreamRequest(**request))
 
 
 @pytest.fixture
@@ -66,7 +42,7 @@ def test_several_clients_and_pipelines_run_at_once(dataset):
 
 def test_sigterm_with_a_busy_client_is_clean(dataset, new_daemon):
     daemon = new_daemon()
-    pipe = train(dataset, address=daemon.address)
+    pipe = train(dataset, address=daemon.address, reconnect_timeout=0)
     pipe.run()
     daemon.stop()
     assert sorted(path.name for path in daemon.path.parent.iterdir()) == ["log", "socket.lock"]
@@ -124,17 +100,6 @@ def test_bad_flags_are_explained(flags, complaint, socket_folder):
     result = feedlined(*flags, env=os.environ | {"FEEDLINE_RUNTIME_DIR": str(socket_folder)})
     assert result.returncode > 0
     assert complaint in result.stderr
-
-
-@pytest.fixture
-def own_environment(socket_folder):
-    """No address, so that clients start a daemon of their own."""
-    env = os.environ | {"FEEDLINE_RUNTIME_DIR": str(socket_folder), "FEEDLINE_DAEMON": str(DAEMON)}
-    del env["FEEDLINE_ADDRESS"]
-    yield env
-    if (socket_folder / "feedline.sock").exists():
-        os.kill(json.loads(cli("status", "--json", env=env).stdout)["pid"], signal.SIGTERM)
-        wait_until(lambda: not (socket_folder / "feedline.sock").exists())
 
 
 def test_clients_that_start_together_share_one_new_daemon(own_environment, dataset):
@@ -271,18 +236,3 @@ def test_garbage_on_either_socket_disturbs_nobody(daemon, dataset):
             stranger.connect(str(path))
             stranger.send(b"GET / HTTP/1.1\r\n\r\n")
     assert len(list(pipe)) == 5
-
-
-def test_early_clients_leave_room_for_later_ones(dataset, new_daemon):
-    address = new_daemon("--memory-limit", "44MiB").address
-    pipes = [train(dataset, size=256, address=address) for _ in range(8)]  # 3 MiB for a batch.
-    assert [len(pipe.run()[0]) for pipe in pipes] == [4] * 8
-
-
-def test_rare_large_samples_do_not_make_memory_creep(tmp_path, new_daemon):
-    (tmp_path / "small").write_bytes(bytes(100))
-    (tmp_path / "large").write_bytes(bytes(1 << 20))
-    names = [tmp_path / "large"] + [tmp_path / "small"] * 63
-    address = new_daemon("--memory-limit", "24MiB").address
-    pipe = build(lambda: fn.readers.file(files=names, random_shuffle=True), 64, address=address)
-    assert sum(len(pipe.run()[0]) for _ in range(100)) == 6400

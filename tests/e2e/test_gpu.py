@@ -23,7 +23,6 @@ from harness import (
     epoch,
     picture,
     pillow,
-    wait_until,
 )
 from pipelines import decode, train
 
@@ -215,15 +214,16 @@ def test_outgrown_slots_are_freed_only_after_the_client_closes_them(connect, tmp
     assert [batch["outputs"][0] for batch in client.loop()] == [pillow(p).tobytes() for p in paths]
 
 
-def test_gpu_batches_outlive_the_daemon(connect, dataset, new_daemon):
+def test_gpu_batches_outlive_the_daemon_and_a_new_one_continues(connect, dataset, new_daemon):
     daemon = new_daemon(program=GPU_DAEMON)
     client = connect(train(dataset, "mixed"), daemon)
     seen = [client.keep() for _ in range(8)]
-    wait_until(lambda: daemon.status()["streams"][0]["batches"] == 10)
     daemon.kill()
-    with pytest.raises(feedline.DaemonUnavailable):
-        client.run()  # Its slot has arrived, but is no longer to be trusted.
     assert client.kept() == seen
+    daemon.start()
+    seen += [client.run() for _ in range(6)]
+    fresh = connect(train(dataset, "mixed"), daemon)
+    assert seen == [fresh.run() for _ in range(14)]
 
 
 @pytest.mark.parametrize("max_version", [None, (1, 0)])

@@ -5,7 +5,7 @@ import pytest
 
 import feedline
 from feedline import fn
-from harness import build, pillow, wait_until
+from harness import build, pillow
 from pipelines import decode, train
 
 pytestmark = pytest.mark.filterwarnings("ignore:with several shards")
@@ -164,39 +164,6 @@ def test_a_policy_steps_over_a_corrupt_file(connect, damaged_dataset, policy, co
     assert sum(batch["tolerated"] for batch in batches) >= 1
     labels = np.frombuffer(b"".join(batch["outputs"][1] for batch in batches), np.int32)
     assert labels.tolist() == [index // 8 for index in joined(batches)]
-
-
-def test_a_lost_daemon_is_an_error_and_a_new_one_continues(connect, dataset, new_daemon):
-    daemon = new_daemon()
-    expected = connect(train(dataset)).loop()
-    client = connect(train(dataset), daemon)
-    got = client.loop(1)  # The loop that follows an error is no new epoch.
-    daemon.kill()
-    with pytest.raises(feedline.DaemonUnavailable, match="lost the daemon"):  # noqa: PT012
-        for _ in range(4):  # What was prefetched may still arrive.
-            got.append(client.run())
-    with pytest.raises(feedline.DaemonUnavailable, match="no daemon at"):
-        client.run()
-    daemon.start()
-    assert got + client.loop() == expected
-
-
-def test_closing_gives_the_slots_back(connect, dataset, new_daemon):
-    daemon = new_daemon()
-    client = connect(train(dataset, size=256), daemon)
-    client.keep()
-    assert daemon.status()["memory_used"] > 10 << 20
-    client.close()
-    wait_until(lambda: daemon.status()["memory_used"] < 2 << 20)
-    assert daemon.status()["streams"] == []
-
-
-def test_a_tight_memory_limit_slows_a_pipeline_or_refuses_it(connect, dataset, new_daemon):
-    daemon = new_daemon("--memory-limit", "8MiB")
-    with pytest.raises(feedline.Error, match=r"needs 12\.0 MiB.*8\.0 MiB.*--memory-limit"):
-        connect(train(dataset, size=512), daemon).run()
-    client = connect(train(dataset, size=256), daemon)
-    assert [client.keep() for _ in range(6)] == connect(train(dataset, size=256)).loop()
 
 
 def test_scalars_empty_tensors_and_repeated_outputs(connect):

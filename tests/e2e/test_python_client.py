@@ -4,28 +4,14 @@ import os
 import signal
 import subprocess
 import sys
-import textwrap
 
 import numpy as np
 import pytest
 
 import feedline
 from feedline import Pipeline, fn, pipeline_def, types
-from harness import DAEMON, ROOT, build, sample, wait_until
+from harness import DAEMON, ROOT, build, is_shared, sample, script, wait_until
 from pipelines import decode, train
-
-
-def script(source, *args, **options):
-    prelude = "import os, sys\nfrom pipelines import train\n"
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-c", prelude + textwrap.dedent(source), *map(str, args)]
-    return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True, **options)
-
-
-def is_shared(array):
-    with open("/proc/self/maps") as maps:
-        ranges = [line.split()[0].split("-") for line in maps if "feedline-slot" in line]
-    return any(int(start, 16) <= array.ctypes.data < int(end, 16) for start, end in ranges)
 
 
 def test_arrays_are_read_only_views_of_shared_memory(dataset):

@@ -41,10 +41,11 @@ CUresult cuDriverGetVersion(int* version) {
 }
 
 CUresult cuGetErrorString(CUresult error, const char** text) {
-  *text = error == CUDA_ERROR_OUT_OF_MEMORY    ? "out of memory"
-          : error == CUDA_ERROR_NO_DEVICE      ? "no CUDA-capable device is detected"
-          : error == CUDA_ERROR_INVALID_DEVICE ? "invalid device ordinal"
-                                               : "another emulated error";
+  *text = error == CUDA_ERROR_OUT_OF_MEMORY     ? "out of memory"
+          : error == CUDA_ERROR_NO_DEVICE       ? "no CUDA-capable device is detected"
+          : error == CUDA_ERROR_ILLEGAL_ADDRESS ? "an illegal memory access was encountered"
+          : error == CUDA_ERROR_INVALID_DEVICE  ? "invalid device ordinal"
+                                                : "another emulated error";
   return CUDA_SUCCESS;
 }
 

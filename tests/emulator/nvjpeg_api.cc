@@ -38,7 +38,21 @@ struct nvjpegHandle : Object {
 };
 struct nvjpegJpegDecoder : nvjpegHandle {};
 struct nvjpegBufferPinned : Object {};
-struct nvjpegBufferDevice : Object {};
+struct nvjpegBufferDevice : Object {
+  ~nvjpegBufferDevice() { allocator.dev_free(memory); }
+
+  // Grows by the caller's allocator, as the real one does.
+  bool Reserve(size_t bytes) {
+    if (bytes <= size) return true;
+    allocator.dev_free(std::exchange(memory, nullptr));
+    size = allocator.dev_malloc(&memory, bytes) == 0 ? bytes : 0;
+    return size > 0;
+  }
+
+  nvjpegDevAllocator_t allocator{};
+  void* memory = nullptr;
+  size_t size = 0;
+};
 
 struct nvjpegJpegStream : Object {
   std::span<const uint8_t> bytes;
@@ -117,10 +131,10 @@ nvjpegStatus_t Create(T** object) {
 
 template <typename T>
 nvjpegStatus_t Destroy(T* object) {
+  const std::unique_ptr<T> owner(object);  // An allocator is called with no lock held.
   const auto lock = Enter();
   object->Use();
   Require(object->busy.IsComplete(), "an nvJPEG object outlives the work that uses it");
-  delete object;
   return NVJPEG_STATUS_SUCCESS;
 }
 
@@ -181,6 +195,14 @@ nvjpegStatus_t nvjpegDecoderStateCreate(nvjpegHandle_t /*handle*/, nvjpegJpegDec
   return NVJPEG_STATUS_SUCCESS;
 }
 
+nvjpegStatus_t nvjpegBufferDeviceCreate(nvjpegHandle_t /*handle*/, nvjpegDevAllocator_t* allocator,
+                                        nvjpegBufferDevice_t* buffer) {
+  Require(allocator != nullptr, "nvJPEG's buffers count against the daemon's limit");
+  Create(buffer);
+  (*buffer)->allocator = *allocator;
+  return NVJPEG_STATUS_SUCCESS;
+}
+
 // clang-format off
 nvjpegStatus_t nvjpegJpegStateCreate(nvjpegHandle_t, nvjpegJpegState_t* x) { return Create(x); }
 nvjpegStatus_t nvjpegJpegStreamCreate(nvjpegHandle_t, nvjpegJpegStream_t* x) { return Create(x); }
@@ -189,8 +211,6 @@ nvjpegStatus_t nvjpegDecodeParamsCreate(nvjpegHandle_t, nvjpegDecodeParams_t* x)
 }
 nvjpegStatus_t nvjpegBufferPinnedCreate(nvjpegHandle_t, nvjpegPinnedAllocator_t*,
                                         nvjpegBufferPinned_t* x) { return Create(x); }
-nvjpegStatus_t nvjpegBufferDeviceCreate(nvjpegHandle_t, nvjpegDevAllocator_t*,
-                                        nvjpegBufferDevice_t* x) { return Create(x); }
 nvjpegStatus_t nvjpegDestroy(nvjpegHandle_t x) { return Destroy(x); }
 nvjpegStatus_t nvjpegDecoderDestroy(nvjpegJpegDecoder_t x) { return Destroy(x); }
 nvjpegStatus_t nvjpegJpegStateDestroy(nvjpegJpegState_t x) { return Destroy(x); }
@@ -271,6 +291,8 @@ nvjpegStatus_t nvjpegDecodeJpegTransferToDevice(nvjpegHandle_t /*handle*/,
                                                 nvjpegJpegDecoder_t decoder,
                                                 nvjpegJpegState_t state, nvjpegJpegStream_t parsed,
                                                 cudaStream_t stream) {
+  // Its header does not say which status an allocator's failure becomes, so take a misleading one.
+  if (!state->device->Reserve(state->picture.pixels.size())) return NVJPEG_STATUS_EXECUTION_FAILED;
   const auto lock = Enter();
   state->Step(decoder, nvjpegJpegState::kOnHost, nvjpegJpegState::kTransferred);
   Require(state->device != nullptr && state->device->busy.IsComplete(),

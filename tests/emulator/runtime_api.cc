@@ -1,4 +1,6 @@
 // The calls of the CUDA runtime that the daemon makes. Each is the driver's, with other types.
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "tests/emulator/machine.h"
@@ -13,6 +15,15 @@ namespace {
 cudaError_t Result(int code) { return static_cast<cudaError_t>(code); }
 
 bool Exists(int ordinal) { return ordinal >= 0 && ordinal < std::ssize(emulator::VisibleGpus()); }
+
+// Once the file that FEEDLINE_EMULATE_FAULT names appears, a kernel has faulted, for good. The file
+// is removed, so that the next process works.
+bool HasFaulted() {
+  const auto lock = Enter();
+  static bool faulted = false;
+  const char* trigger = std::getenv("FEEDLINE_EMULATE_FAULT");
+  return faulted = faulted || (trigger != nullptr && std::remove(trigger) == 0);
+}
 
 }  // namespace
 
@@ -46,6 +57,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
   if (!Exists(ordinal)) return cudaErrorInvalidDevice;
   std::strcpy(properties->name, "Emulated GPU");
+  properties->totalGlobalMem = size_t{16} << 30;
   properties->uuid = emulator::UuidOf(emulator::VisibleGpus()[ordinal]);
   return cudaSuccess;
 }
@@ -59,6 +71,7 @@ cudaError_t cudaSetDevice(int ordinal) {
 
 cudaError_t cudaMalloc(void** address, size_t size) {
   const auto lock = Enter();
+  if (HasFaulted()) return cudaErrorIllegalAddress;
   return Result(emulator::Allocate(address, size));
 }
 
@@ -107,7 +120,10 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return Result(cuEventRecord(event, stream));
 }
 
-cudaError_t cudaEventSynchronize(cudaEvent_t event) { return Result(cuEventSynchronize(event)); }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  const cudaError_t result = Result(cuEventSynchronize(event));
+  return HasFaulted() ? cudaErrorIllegalAddress : result;
+}
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream) {

@@ -7,29 +7,10 @@
 #include "server/compile.h"
 #include "server/convert.h"
 #include "server/dali/import.h"
+#include "tests/support/heap_slots.h"
 
 namespace feedline::engine {
 namespace {
-
-class HeapSlots final : public SlotSource {
- public:
-  explicit HeapSlots(MemoryBudget& budget) : budget_(budget) {}
-
-  absl::StatusOr<std::shared_ptr<Slot>> Acquire(int /*output*/, size_t bytes) override {
-    auto slot = std::make_shared<HeapSlot>();
-    FEEDLINE_ASSIGN(slot->start, slot->buffer.Reserve(bytes, budget_));
-    return slot;
-  }
-
- private:
-  struct HeapSlot final : Slot {
-    std::byte* data() const override { return start; }
-    Buffer buffer;
-    std::byte* start = nullptr;
-  };
-
-  MemoryBudget& budget_;
-};
 
 absl::StatusOr<v1::Pipeline> Load(std::string bytes) {
   static const std::string loader = std::getenv("FEEDLINE_FUZZ");
@@ -64,8 +45,8 @@ absl::Status Exercise(std::string bytes) {
   Step step = pipeline.schedule.StepAt(pipeline.schedule.start());
   step.samples.resize(std::min<size_t>(step.samples.size(), 4));
   FEEDLINE_ASSIGN(const auto lane,
-                  Lane::Create({pipeline.plan, runtime, share, slots, nullptr, 4, cancelled}));
-  return lane->Run(step.samples, 0).status();
+                  Lane::Create({pipeline.plan, runtime, share, slots, nullptr, 4}));
+  return lane->Run(step.samples, {cancelled}).status();
 }
 
 }  // namespace

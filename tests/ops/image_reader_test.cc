@@ -18,11 +18,12 @@ using Bytes = std::vector<uint8_t>;
 
 // An empty window is the whole image.
 absl::StatusOr<Bytes> Decode(const Bytes& encoded, Window window = {}) {
+  MemoryBudget budget(1 << 30);
   FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(encoded));
   const ImageHeader& header = reader->header();
   if (window.width == 0) window = {0, 0, header.width, header.height};
   Bytes pixels(window.height * window.width * 3);
-  FEEDLINE_RETURN_IF_ERROR(reader->Decode({window}, pixels.data()));
+  FEEDLINE_RETURN_IF_ERROR(reader->Decode({window}, budget, pixels.data()));
   return pixels;
 }
 

@@ -1,13 +1,19 @@
 """The Python and C++ clients behind one interface, so that one set of tests covers both."""
 
 import base64
+import contextlib
 import itertools
 import json
 import os
+import queue
+import socket
 import subprocess
 import warnings
 
+import grpc
+
 import feedline
+from feedline.v1 import service_pb2
 from harness import BUILD, EMULATOR, REAL_GPU
 
 
@@ -80,3 +86,26 @@ class CppClient:
         if self.process.returncode is None:
             self.process.communicate(timeout=30)
             assert self.process.returncode == 0
+
+
+class RawStream(contextlib.ExitStack):
+    """A client made of nothing but proto/ and gRPC."""
+
+    def __init__(self, daemon, pipeline, **fields):
+        super().__init__()
+        self.side = self.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        self.side.connect(f"{daemon.path}.fd")
+        self._requests = queue.SimpleQueue()
+        self.callback(self._requests.put, None)
+        method = self.enter_context(grpc.insecure_channel(daemon.address)).stream_stream(
+            "/feedline.v1.Feedline/Stream",
+            service_pb2.StreamRequest.SerializeToString,
+            service_pb2.StreamResponse.FromString,
+        )
+        self.responses = method(iter(self._requests.get, None))
+        valid = {"protocol_version": 1, "token": self.side.recv(16), "working_directory": b"/"}
+        self.send(open=service_pb2.Open(pipeline=pipeline, **valid | fields))
+        self.first = next(self.responses)
+
+    def send(self, **request):
+        self._requests.put(service_pb2.StreamRequest(**request))

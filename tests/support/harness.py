@@ -12,6 +12,8 @@ import os
 import signal
 import socket
 import subprocess
+import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -53,6 +55,20 @@ def cli(*args, **options):
     return subprocess.run([CLI, *map(str, args)], capture_output=True, text=True, **options)
 
 
+def script(source, *args, env=None, **options):
+    """Starts Python code that can use `os`, `sys` and the `train` pipeline."""
+    prelude = "import os, sys\nfrom pipelines import train\n"
+    env = (env or os.environ) | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", prelude + textwrap.dedent(source), *map(str, args)]
+    return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True, **options)
+
+
+def is_shared(array):
+    with open("/proc/self/maps") as maps:
+        ranges = [line.split()[0].split("-") for line in maps if "feedline-slot" in line]
+    return any(int(start, 16) <= array.ctypes.data < int(end, 16) for start, end in ranges)
+
+
 class Daemon:
     def __init__(self, folder, *flags, program=DAEMON, env=None):
         self.path = Path(folder) / "socket"
@@ -74,6 +90,14 @@ class Daemon:
 
     def status(self):
         return json.loads(cli("status", "--json", "--address", self.address, check=True).stdout)
+
+    def shared(self):
+        """The status of its only pipeline."""
+        (pipeline,) = self.status()["pipelines"]
+        return pipeline
+
+    def streams(self, key):
+        return [stream[key] for stream in self.status()["streams"]]
 
     def kill(self):
         self.process.kill()

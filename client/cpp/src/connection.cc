@@ -3,6 +3,7 @@
 #include <grpcpp/create_channel.h>
 #include <poll.h>
 
+#include <array>
 #include <cstring>
 #include <thread>
 
@@ -24,6 +25,7 @@ uid_t PeerUser(int socket) {
 }  // namespace
 
 Connection::Connection(const std::string& address) : address_(address) {
+  CheckNotForked();
   if (const char* set = std::getenv("FEEDLINE_ADDRESS"); address_.empty() && set != nullptr) {
     address_ = set;
   }
@@ -54,9 +56,16 @@ Connection::Connection(const std::string& address) : address_(address) {
       grpc::CreateCustomChannel(GrpcTarget(*path), grpc::InsecureChannelCredentials(), arguments));
 }
 
+void Connection::CheckNotForked() {
+  if (SideSocket::InForkedChild()) {
+    throw Error("a pipeline cannot be used in a forked child; build it after exec");
+  }
+}
+
 std::string Connection::Greet(const std::string& path) {
-  side_ = ConnectUnix(SideSocketPath(path), SOCK_SEQPACKET);
-  if (!side_) return std::strerror(errno);
+  UniqueFd socket = ConnectUnix(SideSocketPath(path), SOCK_SEQPACKET);
+  if (!socket) return std::strerror(errno);
+  side_.Reset(std::move(socket));
   pollfd greeting{side_.get(), POLLIN};
   if (TEMP_FAILURE_RETRY(poll(&greeting, 1, kGreetingMilliseconds)) != 1) {
     throw DaemonUnavailable("the daemon at " + address_ + " does not answer");
@@ -73,7 +82,7 @@ std::vector<UniqueFd> Connection::ReceiveDescriptors() const {
 }
 
 void Connection::SendDescriptor(const UniqueFd& fd) const {
-  if (!SendDescriptors(side_.get(), {&fd, 1})) FailToPass();
+  if (!SendDescriptors(side_.get(), std::array{fd.get()})) FailToPass();
 }
 
 void Connection::FailToPass() const {
@@ -82,9 +91,9 @@ void Connection::FailToPass() const {
   throw Error("cannot pass shared memory: " + reason);
 }
 
-void Connection::CheckAlive() const {
+void Connection::CheckAlive(std::chrono::milliseconds within) const {
   pollfd hangup{side_.get(), POLLRDHUP};
-  if (poll(&hangup, 1, 0) > 0) Fail(grpc::Status::CANCELLED);
+  if (poll(&hangup, 1, static_cast<int>(within.count())) > 0) Fail(grpc::Status::CANCELLED);
 }
 
 void Connection::Fail(const grpc::Status& status) const {
@@ -92,7 +101,11 @@ void Connection::Fail(const grpc::Status& status) const {
       status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
     throw Error("the daemon at " + address_ + " refused the request: " + status.error_message());
   }
-  throw DaemonUnavailable("lost the daemon at " + address_ + ": it stopped or was killed");
+  Lose("it stopped or was killed");
+}
+
+void Connection::Lose(const std::string& reason) const {
+  throw DaemonLost("lost the daemon at " + address_ + ": " + reason);
 }
 
 }  // namespace feedline::internal

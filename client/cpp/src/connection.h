@@ -1,11 +1,12 @@
 // Reaching a daemon.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "common/unique_fd.h"
+#include "client/cpp/src/side_socket.h"
 #include "feedline/error.h"
 #include "feedline/v1/service.grpc.pb.h"
 
@@ -16,11 +17,19 @@ Kind FromProto(const v1::Error& error) {
   return Kind(error.message(), error.operator_name(), error.argument());
 }
 
+// It was there, so another may take its place.
+class DaemonLost : public DaemonUnavailable {
+ public:
+  using DaemonUnavailable::DaemonUnavailable;
+};
+
 // The side socket and the gRPC channel. While it exists, the daemon is not idle.
 class Connection {
  public:
   // See Pipeline for `address`.
   explicit Connection(const std::string& address);
+  // Throws in a process forked after a connection was made, where gRPC would hang.
+  static void CheckNotForked();
 
   const std::string& address() const { return address_; }
   const std::string& token() const { return token_; }
@@ -44,10 +53,11 @@ class Connection {
   // The next message of the side socket.
   std::vector<UniqueFd> ReceiveDescriptors() const;
   void SendDescriptor(const UniqueFd& fd) const;
-  // Throws if the daemon has closed the side socket.
-  void CheckAlive() const;
+  // Throws if the daemon has closed the side socket, or does `within` so long.
+  void CheckAlive(std::chrono::milliseconds within = {}) const;
   // Throws what the end of a call means.
   [[noreturn]] void Fail(const grpc::Status& status) const;
+  [[noreturn]] void Lose(const std::string& reason) const;
 
  private:
   [[noreturn]] void FailToPass() const;
@@ -55,7 +65,7 @@ class Connection {
   std::string Greet(const std::string& path);
 
   std::string address_;
-  UniqueFd side_;
+  SideSocket side_;
   std::string token_;
   std::unique_ptr<v1::Feedline::Stub> stub_;
 };

@@ -1,5 +1,7 @@
 #include "client/cpp/src/gpu.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <list>
 #include <map>
@@ -56,6 +58,7 @@ class BlockPool {
 
   // The user has let go of the block, but kernels on `streams` may still be using it.
   void Give(Block block, const std::set<CUstream>& streams) {
+    if (getpid() != owner_) return;  // A forked child may not call CUDA.
     const InContext scope(context_);
     for (CUstream stream : streams) {
       CUevent& event = block.events.emplace_back();
@@ -91,6 +94,7 @@ class BlockPool {
   }
 
   const CudaDriver& api_ = CudaDriver::Get();
+  const pid_t owner_ = getpid();
   CUcontext context_;
   std::mutex mutex_;
   std::list<Block> spare_;

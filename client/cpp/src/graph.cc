@@ -137,6 +137,9 @@ std::string Graph::Serialize(const PipelineOptions& options) const {
   pipeline.set_last_batch(static_cast<v1::LastBatch>(options.last_batch));
   pipeline.set_on_error(static_cast<v1::OnError>(options.on_error));
   pipeline.set_prefetch_queue_depth(options.prefetch_queue_depth);
+  pipeline.set_lockstep(options.lockstep);
+  pipeline.set_join_leaders(options.join_leaders);
+  pipeline.set_shard_from_env(options.shard_from_env);
 
   // Operators that no output needs are numbered last, so that they change no draw.
   std::vector<bool> needed(data_->entries.size());

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import operator
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +20,13 @@ def to_state(cursor: service_pb2.Cursor) -> dict[str, Any]:
         "dataset_fingerprint": cursor.dataset_fingerprint,
         **{key: getattr(cursor, key) for key in _INTEGERS},
     }
+
+
+def from_text(text: str | bytes) -> service_pb2.Cursor:
+    try:
+        return from_state(json.loads(text))
+    except (TypeError, ValueError) as error:
+        raise Error(f"not a Feedline checkpoint: {error}") from None
 
 
 def from_state(state: Mapping[str, Any]) -> service_pb2.Cursor:

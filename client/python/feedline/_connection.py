@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import queue
 import select
 import shutil
 import socket
@@ -14,7 +15,6 @@ import sysconfig
 import time
 import urllib.parse
 import weakref
-from collections.abc import Iterator
 from typing import Any, ClassVar, TypeVar, cast
 
 import grpc
@@ -28,15 +28,32 @@ _TOKEN_BYTES = 16
 _MAX_OUTPUTS = 64
 _LONGEST_PATH = 104
 _GREETING_SECONDS = 30
+_RECONNECT_SECONDS = 60
 _SERVICE = "/feedline.v1.Feedline/"
+_UNAVAILABLE, _UNAUTHENTICATED = 14, 16  # Of gRPC's status codes.
 
 _Response = TypeVar("_Response", bound=Message)
 _Error = TypeVar("_Error", bound=Error)
 
 
+class DaemonLost(DaemonUnavailable):
+    """It was there, so another may take its place."""
+
+
 def to_exception(error: service_pb2.Error, kind: type[_Error]) -> _Error:
     return kind(
         error.message.decode(errors="backslashreplace"), error.operator_name, error.argument
+    )
+
+
+def reconnect_timeout(given: object) -> float:
+    if given is None:
+        given = os.environ.get("FEEDLINE_RECONNECT_TIMEOUT") or _RECONNECT_SECONDS
+    with contextlib.suppress(TypeError, ValueError):
+        if (seconds := float(cast("Any", given))) >= 0:
+            return seconds
+    raise Error(
+        f"reconnect_timeout and FEEDLINE_RECONNECT_TIMEOUT are 0 or more seconds, got {given!r}"
     )
 
 
@@ -119,7 +136,7 @@ class Connection:
             ("grpc.default_authority", "localhost"),
         ]
         target = "unix:" + urllib.parse.quote(os.fsencode(path))
-        self._channel: Any = self.resources.enter_context(grpc.insecure_channel(target, options))
+        self.channel: Any = self.resources.enter_context(grpc.insecure_channel(target, options))
 
     @classmethod
     def check_not_forked(cls) -> None:
@@ -179,19 +196,17 @@ class Connection:
 
     def call(self, method: str, request: Message, response: type[_Response]) -> _Response:
         try:
-            reply: bytes = self._channel.unary_unary(_SERVICE + method)(request.SerializeToString())
+            reply: bytes = self.channel.unary_unary(_SERVICE + method)(request.SerializeToString())
         except grpc.RpcError as error:
             raise self.failure(error) from None
         return response.FromString(reply)
 
-    def stream(self, requests: Iterator[bytes]) -> Iterator[bytes]:
-        call = self._channel.stream_stream(_SERVICE + "Stream")(requests)
-        self.resources.callback(call.cancel)
-        return cast("Iterator[bytes]", call)
-
     def receive_descriptors(self) -> list[int]:
         """The next message of the side socket. The caller closes them."""
-        data, fds, flags, _ = socket.recv_fds(self._side, 1, _MAX_OUTPUTS)
+        try:
+            data, fds, flags, _ = socket.recv_fds(self._side, 1, _MAX_OUTPUTS)
+        except ConnectionError:
+            raise self.failure() from None
         if not data:
             raise self.failure()
         if flags & socket.MSG_CTRUNC:
@@ -206,10 +221,10 @@ class Connection:
         except ConnectionError:
             raise self.failure() from None
 
-    def check_alive(self) -> None:
+    def check_alive(self, seconds: float = 0) -> None:
         hangup = select.poll()
         hangup.register(self._side, select.POLLRDHUP)
-        if hangup.poll(0):
+        if hangup.poll(seconds * 1000):
             raise self.failure()
 
     def failure(self, error: grpc.RpcError | None = None) -> Error:
@@ -217,7 +232,40 @@ class Connection:
         refusals = (grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.UNIMPLEMENTED)
         if error is not None and error.code() in refusals:
             return Error(f"the daemon at {self.address} refused the request: {error.details()}")
-        return DaemonUnavailable(f"lost the daemon at {self.address}: it stopped or was killed")
+        return self.lost("it stopped or was killed")
+
+    def lost(self, reason: str) -> DaemonLost:
+        return DaemonLost(f"lost the daemon at {self.address}: {reason}")
+
+
+class Call:
+    """One Stream call, which ends with its connection. Any thread may send, and one may receive."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        connection.resources.callback(self._requests.put, b"")
+        method = connection.channel.stream_stream(_SERVICE + "Stream")
+        self._responses = method(iter(self._requests.get, b""))
+        self.cancel = connection.resources.callback(self._responses.cancel)
+
+    def send(self, request: service_pb2.StreamRequest) -> None:
+        self._requests.put(request.SerializeToString())
+
+    def receive(self) -> service_pb2.StreamResponse:
+        try:
+            response = service_pb2.StreamResponse.FromString(next(self._responses))
+        except grpc.RpcError as error:
+            raise self.connection.failure(error) from None
+        except StopIteration:
+            raise self.connection.failure() from None
+        if not response.HasField("error"):
+            return response
+        refusal = to_exception(response.error, Error)
+        # A token is unknown if the daemon that gave it has just been replaced.
+        if response.error.code in (_UNAVAILABLE, _UNAUTHENTICATED):
+            raise self.connection.lost(str(refusal))
+        raise refusal
 
 
 os.register_at_fork(after_in_child=Connection._abandon_all)

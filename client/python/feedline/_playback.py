@@ -2,66 +2,118 @@
 
 from __future__ import annotations
 
-import contextlib
+import logging
+import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import TypeVar
 
-import numpy as np
-
-from feedline._connection import Connection, to_exception
+from feedline._connection import Connection, DaemonLost, to_exception
 from feedline._feeder import Feeder
-from feedline._stream import Stream
-from feedline.errors import BatchError, Error, SampleWarning
+from feedline._receiver import Arrival
+from feedline._stream import Order, Stream
+from feedline.errors import BatchError, DaemonUnavailable, Error, SampleWarning
 from feedline.tensors import Batch
 from feedline.v1 import service_pb2
+
+_log = logging.getLogger("feedline")
+_Result = TypeVar("_Result")
 
 
 class Playback:
     """The cursor is the truth. The stream follows it, and is replaced whenever it fails."""
 
     def __init__(
-        self, connect: Callable[[], Stream], locate: Callable[[Error], Error], feeder: Feeder
+        self, order: Order, locate: Callable[[Error], Error], feeder: Feeder, patience: float
     ) -> None:
+        self._order = order
         self._feeder = feeder
-        self._connect = connect
         self._locate = locate
+        # What was fed cannot be had again.
+        self._patience = 0 if feeder.inputs else patience
         self._stream: Stream | None = None
+        self._has_connected = False
+        self._has_played = False
+        self._must_join = order.pipeline.join_leaders  # Unless the user chooses a position first.
         self._loaded_epoch: int | None = None  # Until a batch is taken.
         self._in_loop = False  # A loop has taken part of the cursor's epoch.
-        with self._connected() as stream:
-            self.info = stream.info
-            self.cursor = stream.cursor
-            self._prefetch = stream.prefetch
+        self.cursor = self._on_stream(lambda stream: stream.cursor)
 
     def close(self) -> None:
         if self._stream is not None:
             self._stream.close()
             self._stream = None
 
-    @contextlib.contextmanager
-    def _connected(self) -> Iterator[Stream]:
+    def reopen(self) -> None:
+        """Takes up a change to the pipeline's settings."""
+        self.close()
+        self._move_to(self.cursor)
+
+    def _on_stream(self, action: Callable[[Stream], _Result]) -> _Result:
+        """Calls `action`, again on a new stream whenever the daemon is lost and returns in time."""
         Connection.check_not_forked()
         try:
+            try:
+                return self._try(action)
+            except DaemonUnavailable as error:
+                if not self._patience or not (self._has_connected or isinstance(error, DaemonLost)):
+                    raise
+                loss = str(error)
+            return self._retry(action, loss)
+        except Error as error:
+            self._in_loop = False  # The user did not abandon the epoch, so a new loop continues it.
+            raise self._locate(error) from None
+
+    def _retry(self, action: Callable[[Stream], _Result], loss: str) -> _Result:
+        _log.warning("feedline: %s; reconnecting", loss)
+        deadline = time.monotonic() + self._patience
+        pause = 0.01
+        while True:
+            time.sleep(pause)
+            try:
+                return self._try(action)
+            except DaemonUnavailable as error:
+                if time.monotonic() >= deadline:
+                    waited = f"gave up after the reconnect_timeout of {self._patience:g} s"
+                    raise DaemonUnavailable(f"{loss}; {waited}: {error}") from None
+            pause = min(2 * pause, 0.25)
+
+    def _try(self, action: Callable[[Stream], _Result]) -> _Result:
+        try:
             if self._stream is None:
-                self._stream = self._connect()
-            yield self._stream
-        except BaseException as error:  # Ctrl-C too leaves the call in no known state.
+                self._stream = Stream(self._order, self._feeder, resumes=self._has_played)
+                self._has_connected = True
+                self.info = self._stream.info
+                self._prefetch = self._stream.prefetch
+            return action(self._stream)
+        except BaseException:  # Ctrl-C too leaves the call in no known state.
             self.close()
-            if isinstance(error, Error):
-                # The user did not abandon the epoch, so a new loop continues it.
-                self._in_loop = False
-                raise self._locate(error) from None
             raise
 
-    def _move_to(self, cursor: service_pb2.Cursor) -> None:
-        with self._connected() as stream:
-            refusal = stream.seek(cursor) if stream.cursor != cursor else None
+    def _move_to(self, cursor: service_pb2.Cursor | None) -> None:
+        def move(stream: Stream) -> tuple[Error | None, service_pb2.Cursor]:
+            return (stream.move(cursor) if stream.cursor != cursor else None), stream.cursor
+
+        refusal, reached = self._on_stream(move)
         if refusal is not None:
             raise refusal
-        self.cursor = stream.cursor
+        self.cursor = reached
+
+    def settle(self) -> service_pb2.Cursor:
+        """Returns the cursor, having joined the leaders if that is still to do."""
+        if self._must_join:
+            self._move_to(None)
+            self._must_join = False
+        return self.cursor
+
+    def _next_on(self, stream: Stream) -> Arrival:
+        if stream.cursor != self.cursor and (refusal := stream.move(self.cursor)):
+            raise Error(f"cannot continue, since the dataset has changed: {refusal}")
+        return stream.next()
 
     def load(self, cursor: service_pb2.Cursor) -> None:
         self._move_to(cursor)
+        self._must_join = False
         self._loaded_epoch = cursor.epoch
         self._in_loop = False
 
@@ -78,14 +130,16 @@ class Playback:
         self._loaded_epoch = None
 
     def begin_loop(self) -> EpochIterator:
+        self.settle()
         if self._in_loop:
             self.set_epoch(self.cursor.epoch + 1)
         return EpochIterator(self)
 
     def _restart_sources(self) -> None:
         self._feeder.restart(self.cursor.epoch)
-        with self._connected() as stream:
-            stream.seek(self.cursor)  # The daemon drops what it was fed.
+        self._on_stream(
+            lambda stream: stream.move(self.cursor)
+        )  # The daemon drops what it was fed.
 
     def _prepare_feeds(self) -> None:
         """Raises StopIteration, having moved to the next epoch, if a source has ended."""
@@ -104,10 +158,10 @@ class Playback:
         if self._feeder.inputs:
             self._prepare_feeds()
         failure = self._feeder.ready[0].failure if self._feeder.ready else None
-        self._move_to(self.cursor)
-        with self._connected() as stream:
-            message, outputs = stream.next()
+        self.settle()
+        message, batch = self._on_stream(self._next_on)
         self.cursor = message.next
+        self._has_played = True
         self._loaded_epoch = None
         self._in_loop = (self._in_loop or in_loop) and self.cursor.position != 0
         if failure is not None:
@@ -116,12 +170,6 @@ class Playback:
             raise self._locate(to_exception(message.error, BatchError))
         for skipped in message.tolerated:
             warnings.warn(str(to_exception(skipped, Error)), SampleWarning, stacklevel=3)
-
-        batch = Batch(outputs)
-        batch.epoch = message.epoch
-        batch.indices = np.array(message.indices[:], np.int64)
-        batch.is_padding = np.array(message.is_padding[:], np.bool_)
-        batch._encoded_paths = message.paths
         return batch
 
 

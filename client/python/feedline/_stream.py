@@ -1,194 +1,124 @@
-"""The client's side of one Stream call: mapping slots, leasing batches and granting credits."""
+"""The client's side of one Stream call: opening it, moving in it and granting credits."""
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import math
-import mmap
+import dataclasses
 import os
-import queue
 import weakref
-from typing import Any
 
-import grpc
-import numpy as np
-import numpy.typing as npt
-
-from feedline import _connection, _cuda, tensors
+from feedline import _connection, _cuda
 from feedline._feeder import Feeder
+from feedline._receiver import Arrival, Receiver
 from feedline.errors import Error
 from feedline.v1 import graph_pb2, service_pb2
 
-# Copying so little is free, and labels kept for a whole epoch then hold no lease.
-_ALWAYS_COPY_BYTES = 64 << 10
+
+@dataclasses.dataclass
+class Order:
+    """What a client asks of a daemon, each time that it connects."""
+
+    pipeline: graph_pb2.Pipeline
+    address: str | None
+    folder: str
+    attached_to: str = ""
 
 
-class _Lease:
-    """Lives for as long as any view of a batch's shared memory does."""
+def _shard_from_env() -> service_pb2.Shard:
+    """Outside torchrun, where neither is set, there is one rank."""
+    rank, ranks = os.environ.get("RANK"), os.environ.get("WORLD_SIZE")
+    if rank is None and ranks is None:
+        return service_pb2.Shard(id=0, count=1)
+    with contextlib.suppress(ValueError):
+        shard = service_pb2.Shard(id=int(rank or ""), count=int(ranks or ""))
+        if 0 <= shard.id < shard.count:
+            return shard
+    raise Error(
+        f"shard_from_env needs integers with 0 <= RANK < WORLD_SIZE, got {rank!r} and {ranks!r}"
+    )
 
 
 class Stream:
     """After any method raises, the stream can only be closed."""
 
-    def __init__(
-        self, address: str | None, pipeline: graph_pb2.Pipeline, folder: str, feeder: Feeder
-    ) -> None:
+    def __init__(self, order: Order, feeder: Feeder, *, resumes: bool) -> None:
         self._feeder = feeder
-        self._fed = 0  # Feeds whose batches have not arrived.
-        self._connection = _connection.Connection(address)
-        self._mappings: dict[int, npt.NDArray[np.uint8]] = {}
-        # Garbage collection appends to this, on any thread and at any moment.
-        self._returned: collections.deque[int] = collections.deque()
-        self._released: list[int] = []  # Not yet sent.
-        self._leased = 0
+        self._fed = 0  # Feeds whose batches have not been taken.
+        pipeline = order.pipeline
+        request = service_pb2.Open(
+            protocol_version=_connection.PROTOCOL_VERSION,
+            pipeline=pipeline,
+            working_directory=os.fsencode(order.folder),
+            source_types=feeder.types(),
+            shard=_shard_from_env() if pipeline.shard_from_env else None,
+            resumes=resumes,
+            takes_retired=True,
+            attached_to=order.attached_to,
+        )
+        self._connection = _connection.Connection(order.address)
+        self.close = self._connection.close
         try:
-            opened = self._open(pipeline, folder)
+            opened = self._open(request)
         except BaseException:
             self.close()
             raise
+        weakref.finalize(self, self._receiver.abandon).atexit = False
         self.info = opened.info
         self.cursor = opened.cursor  # Where the next batch starts.
         # Held back until a batch is asked for, since a seek often comes first.
         self._unsent_credits = self.prefetch = opened.prefetch
-        self._lease_quota = opened.lease_quota
 
-    def _open(self, pipeline: graph_pb2.Pipeline, folder: str) -> service_pb2.Opened:
-        request = service_pb2.Open(
-            protocol_version=_connection.PROTOCOL_VERSION,
-            token=self._connection.token,
-            pipeline=pipeline,
-            working_directory=os.fsencode(folder),
-            source_types=self._feeder.types(),
-        )
-        self._gpu: _cuda.Gpu | None = None
+    def _open(self, request: service_pb2.Open) -> service_pb2.Opened:
+        request.token = self._connection.token
+        pipeline = request.pipeline
+        gpu = None
         if any(
             o.device == graph_pb2.DEVICE_MIXED or o.type == "to_gpu" for o in pipeline.operators
         ):
-            self._gpu = _cuda.Gpu(pipeline.device_id)
+            gpu = _cuda.Gpu(pipeline.device_id)
             # Before the side socket closes, which tells the daemon that it may free the slots.
-            self._connection.resources.callback(self._gpu.close)
-            request.gpu_uuid = self._gpu.uuid
-        self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._connection.resources.callback(self._requests.put, b"")
-        self._responses = self._connection.stream(iter(self._requests.get, b""))
-        self._send(service_pb2.StreamRequest(open=request))
-        return self._receive().opened
+            self._connection.resources.callback(gpu.close)
+            request.gpu_uuid = gpu.uuid
+        self._call = _connection.Call(self._connection)
+        self._call.send(service_pb2.StreamRequest(open=request))
+        opened = self._call.receive().opened
+        # A daemon that does not confirm is also too old for these, and would ignore them.
+        if not opened.confirms and (pipeline.shard_from_env or pipeline.lockstep):
+            raise Error("the daemon is too old for shard_from_env and lockstep; upgrade it")
+        self._receiver = Receiver(self._call, opened, gpu)
+        return opened
 
-    def close(self) -> None:
-        self._connection.close()
-        self._mappings.clear()
-
-    def seek(self, cursor: service_pb2.Cursor) -> Error | None:
-        """Returns the daemon's objection, if it has one."""
-        self._send(service_pb2.StreamRequest(seek=cursor))
-        while not (response := self._receive()).HasField("moved"):
-            self._update_slots(response.batch)
-            self._released.append(response.batch.id)
+    def move(self, cursor: service_pb2.Cursor | None) -> Error | None:
+        """To the cursor, or without one to the leaders. Returns the daemon's objection, if any."""
+        join = service_pb2.Join() if cursor is None else None
+        self._call.send(service_pb2.StreamRequest(seek=cursor, join=join))
+        while isinstance(moved := self._take(), Arrival):
             self._unsent_credits += 1
         self._fed = 0
-        moved = response.moved
         self.cursor = moved.cursor
         return _connection.to_exception(moved.error, Error) if moved.HasField("error") else None
 
-    def next(self) -> tuple[service_pb2.Batch, list[tensors.TensorList]]:
+    def next(self) -> Arrival:
+        receiver = self._receiver
         ready = self._feeder.ready
         while self._fed < min(len(ready), self.prefetch):
             self._connection.send_descriptor(ready[self._fed].fd)
-            self._send(service_pb2.StreamRequest(feed=ready[self._fed].message))
+            self._call.send(service_pb2.StreamRequest(feed=ready[self._fed].message))
             self._fed += 1
-        if self._unsent_credits:
-            self._send_flow()
-        message = self._receive().batch
-        self._update_slots(message)
-        outputs = self._unpack(message)
-        if self._gpu is not None:
-            # GPU slots die with the daemon, so a copy counts only if the daemon outlived it.
-            self._connection.check_alive()
-        self._unsent_credits += 1
-        self._send_flow()
+        if self._unsent_credits or (receiver.returned and receiver.inbox.empty()):
+            receiver.send_flow(self._unsent_credits)
+            self._unsent_credits = 0
+        arrival = self._take()
+        assert isinstance(arrival, Arrival)
+        receiver.send_flow(1)
         if self._fed:
             ready.popleft()
             self._fed -= 1
-        self.cursor = message.next
-        return message, outputs
+        self.cursor = arrival.message.next
+        return arrival
 
-    def _send(self, request: service_pb2.StreamRequest) -> None:
-        self._requests.put(request.SerializeToString())
-
-    def _receive(self) -> service_pb2.StreamResponse:
-        try:
-            response = service_pb2.StreamResponse.FromString(next(self._responses))
-        except grpc.RpcError as error:
-            raise self._connection.failure(error) from None
-        except StopIteration:
-            raise self._connection.failure() from None
-        if response.HasField("error"):
-            raise _connection.to_exception(response.error, Error)
-        if self._gpu is not None:
-            self._connection.check_alive()  # Before touching its memory.
-        return response
-
-    def _update_slots(self, message: service_pb2.Batch) -> None:
-        for retired in message.retired_slots:
-            if self._mappings.pop(retired, None) is None and self._gpu is not None:
-                self._gpu.forget(retired)
-        on_host = [slot for slot in message.new_slots if not slot.cuda_handle]
-        with contextlib.ExitStack() as closing:
-            fds = self._connection.receive_descriptors() if on_host else []
-            for fd in fds:
-                closing.callback(os.close, fd)
-            for slot, fd in zip(on_host, fds, strict=True):
-                memory = mmap.mmap(fd, slot.size, access=mmap.ACCESS_READ)
-                self._mappings[slot.id] = np.frombuffer(memory, np.uint8)
-        for slot in message.new_slots:
-            if slot.cuda_handle and self._gpu is not None:
-                self._gpu.import_slot(slot.id, slot.cuda_handle)
-
-    def _unpack(self, message: service_pb2.Batch) -> list[tensors.TensorList]:
-        self._collect_returns()
-        may_lease = self._leased < self._lease_quota
-        self._leased += 1
-        lease = _Lease()
-        weakref.finalize(lease, self._returned.append, message.id)
-
-        outputs: list[tensors.TensorList] = []
-        for data, info in zip(message.outputs, self.info.outputs, strict=False):
-            shapes = _shapes(data, len(info.shape), len(message.indices))
-            dtype = np.dtype(info.dtype)
-            count = sum(map(math.prod, shapes))
-            size = count * dtype.itemsize
-            if info.on_gpu and self._gpu is not None:
-                memory = self._gpu.copy_out(data.slot, size)
-                outputs.append(tensors.TensorListGPU(memory, dtype, shapes, info.layout))
-                continue
-            mapping = self._mappings[data.slot]
-            flat: npt.NDArray[Any]
-            if may_lease and size > _ALWAYS_COPY_BYTES:
-                owners = (mapping, lease)
-                flat = tensors.array_at(
-                    mapping.ctypes.data, (count,), dtype, owners, writable=False
-                )
-            else:
-                flat = mapping[:size].copy().view(dtype)
-            outputs.append(tensors.TensorListCPU(flat, shapes, info.layout))
-        return outputs
-
-    def _collect_returns(self) -> None:
-        while self._returned:
-            self._released.append(self._returned.popleft())
-            self._leased -= 1
-
-    def _send_flow(self) -> None:
-        self._collect_returns()
-        flow = service_pb2.Flow(credits=self._unsent_credits, released=self._released)
-        self._send(service_pb2.StreamRequest(flow=flow))
-        self._unsent_credits = 0
-        self._released.clear()
-
-
-def _shapes(data: service_pb2.OutputData, rank: int, samples: int) -> list[tuple[int, ...]]:
-    extents = tuple(data.extents)
-    if len(extents) == rank:
-        return [extents] * samples
-    return [extents[start : start + rank] for start in range(0, len(extents), rank)]
+    def _take(self) -> Arrival | service_pb2.Moved:
+        item = self._receiver.inbox.get()
+        if isinstance(item, Exception):
+            raise item
+        return item

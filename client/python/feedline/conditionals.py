@@ -8,6 +8,7 @@ import functools
 import inspect
 import linecache
 import sysconfig
+import threading
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -19,6 +20,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _LIBRARIES = frozenset({"feedline", "numpy", "torch", "jax", "PIL", "pytest", "_pytest"})
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# Python 3.11's ast module fails if a garbage collection lets another thread into it.
+_REWRITING = threading.RLock()
 
 
 def cond(predicate: object, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
@@ -62,7 +65,8 @@ def convert(callee: Any) -> Any:
         or (path.startswith(_STANDARD_LIBRARY) and "-packages" not in path)
     ):
         return callee
-    rewritten = _rewritten(code, path, "".join(linecache.getlines(path, callee.__globals__)))
+    with _REWRITING:
+        rewritten = _rewritten(code, path, "".join(linecache.getlines(path, callee.__globals__)))
     if rewritten is None:
         return callee
     cells = dict(zip(code.co_freevars, callee.__closure__ or (), strict=True))

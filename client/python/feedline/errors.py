@@ -18,7 +18,7 @@ class GraphError(Error, TypeError, ValueError):
 
 
 class DaemonUnavailable(Error):
-    """The daemon cannot be reached, or went away. The next call tries again."""
+    """The daemon cannot be reached, or did not come back in time. The next call tries again."""
 
 
 class BatchError(Error):

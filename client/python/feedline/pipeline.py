@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import functools
 import inspect
+import json
 import operator
 import os
 import warnings
@@ -19,7 +20,7 @@ from google.protobuf.message import DecodeError
 from feedline import _checkpoint, _connection, _graph, _scope, conditionals
 from feedline._feeder import Feeder
 from feedline._playback import Playback
-from feedline._stream import Stream
+from feedline._stream import Order
 from feedline.data_node import DataNode
 from feedline.errors import Error, GraphError
 from feedline.tensors import Batch
@@ -66,6 +67,11 @@ class Pipeline:
     last_batch: What ends an epoch whose samples do not fill a batch. By default "partial".
     on_error: What a sample that fails does to its batch. By default "raise".
     enable_conditionals: Lets `if` and its kin work on nodes, in the defining function.
+    lockstep: Waits until so many clients with this setting share the pipeline, and stays in step.
+    join_leaders: Starts where those who share the pipeline are, unless given a position first.
+    shard_from_env: Gives the readers torchrun's RANK and WORLD_SIZE as shard_id and num_shards.
+    reconnect_timeout: Seconds to wait for a lost daemon: else FEEDLINE_RECONNECT_TIMEOUT, or 60.
+    checkpoint: What `checkpoint()` returned, to continue from.
     address: "unix:PATH". By default FEEDLINE_ADDRESS, or else your own daemon, started if need be.
     """
 
@@ -80,6 +86,11 @@ class Pipeline:
         last_batch: Literal["partial", "fill", "drop"] | None = None,
         on_error: Literal["raise", "skip", "replace"] | None = None,
         enable_conditionals: bool = False,
+        lockstep: int | None = None,
+        join_leaders: bool | None = None,
+        shard_from_env: bool | None = None,
+        reconnect_timeout: float | None = None,
+        checkpoint: str | bytes | None = None,
         address: str | None = None,
         **tuning: object,
     ) -> None:
@@ -95,8 +106,15 @@ class Pipeline:
         self._set("prefetch_queue_depth", prefetch_queue_depth)
         self._set("last_batch", last_batch)
         self._set("on_error", on_error)
+        self._set("lockstep", lockstep)
+        self._set("join_leaders", join_leaders)
+        self._set("shard_from_env", shard_from_env)
+        self._has_last_batch = last_batch is not None
+        self._patience = _connection.reconnect_timeout(reconnect_timeout)
+        self._start = None if checkpoint is None else _checkpoint.from_text(checkpoint)
         self._address = address
         self._folder = os.getcwd()
+        self._attached_to = ""
         label = f"the pipeline made at {_scope.callers_line()}"
         self._scope = _scope.Scope(label, conditionals=enable_conditionals)
         self._entered: list[contextvars.Token[_scope.Scope]] = []
@@ -198,14 +216,40 @@ class Pipeline:
         """
         if (serialized_pipeline is None) == (filename is None):
             raise GraphError("give either the serialized bytes or a filename")
-        pipeline = cls(**overrides)
         data = Path(filename).read_bytes() if filename is not None else serialized_pipeline
-        message = _parse(data, pipeline._address)
+        return cls._around(_parse(data, overrides.get("address")), overrides)
+
+    @classmethod
+    def attach(cls, name: str, **overrides: Any) -> Pipeline:
+        """Fetches the pipeline that `feedline submit` named. From then on it needs no name.
+
+        `overrides` are arguments of Pipeline, and replace the stored settings.
+        """
+        request = service_pb2.GetNamedRequest(name=os.fsencode(name))
+        named = _connection.call(
+            overrides.get("address"), "GetNamed", request, service_pb2.GetNamedResponse
+        ).named
+        pipeline = cls._around(named.pipeline, overrides)
+        pipeline._folder = os.fsdecode(named.working_directory)
+        pipeline._attached_to = name
+        return pipeline
+
+    @classmethod
+    def _around(cls, message: graph_pb2.Pipeline, overrides: Mapping[str, Any]) -> Pipeline:
+        pipeline = cls(**overrides)
         for setting, value in overrides.items():
             if value is not None and hasattr(message, setting):
                 setattr(message, setting, getattr(pipeline._message, setting))
         pipeline._message = message
         return pipeline
+
+    def submit(self, name: str) -> None:
+        """Leaves the pipeline with the daemon, for others to `attach` to by that name."""
+        request = service_pb2.SubmitRequest()
+        request.named.name = os.fsencode(name)
+        request.named.pipeline.ParseFromString(self.serialize())
+        request.named.working_directory = os.fsencode(self._folder)
+        _connection.call(self._address, "Submit", request, service_pb2.SubmitResponse)
 
     def save_graph_to_dot_file(self, filename: str | os.PathLike[str], **_style: object) -> None:
         request = service_pb2.ExportDotRequest(pipeline=self._defined())
@@ -256,14 +300,27 @@ class Pipeline:
             self._learn_types()
             feeder = self._fed()
             # None of these refers to self, so that dropping the pipeline closes its stream at once.
-            self._playback = Playback(
-                functools.partial(Stream, self._address, self._message, self._folder, feeder),
-                functools.partial(_locate, self._operators),
-                feeder,
-            )
+            order = Order(self._message, self._address, self._folder, self._attached_to)
+            locate = functools.partial(_locate, self._operators)
+            playback = Playback(order, locate, feeder, self._patience)
+            if self._start is not None:
+                playback.load(self._start)
+            self._playback = playback
             for warning in self._playback.info.warnings:
                 warnings.warn(warning, stacklevel=3)
         return self._playback
+
+    def _has_reader(self) -> bool:
+        return any(op.type.startswith("readers.") for op in self._defined().operators)
+
+    def _adopt_last_batch(self, policy: str | None) -> str:
+        """For iterators. Without a `policy`, the pipeline's own holds, or else DALI's "fill"."""
+        before = self._defined().last_batch
+        if self._has_reader():
+            self._set("last_batch", policy or (None if self._has_last_batch or before else "fill"))
+        if self._playback is not None and self._message.last_batch != before:
+            self._playback.reopen()
+        return _CHOICES["last_batch"][self._message.last_batch]
 
     def close(self) -> None:
         """Frees the daemon's memory now. Batches stay valid, and a later call connects again."""
@@ -302,7 +359,11 @@ class Pipeline:
         """The cursor, fit for JSON. It counts the batches handed over, not those prefetched."""
         if self._fed().inputs:
             raise GraphError("a pipeline with an external source has no state that could resume it")
-        return _checkpoint.to_state(self._built().cursor)
+        return _checkpoint.to_state(self._built().settle())
+
+    def checkpoint(self) -> str:
+        """The same as text, as DALI's scripts store it."""
+        return json.dumps(self.state_dict())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continues from a state of any rank, at any batch size and number of ranks."""
@@ -318,6 +379,24 @@ class Pipeline:
         if name is not None and name not in sizes:
             raise GraphError(f"no reader is named {name!r}; the readers are {list(sizes)}")
         return sizes if name is None else sizes[name]
+
+    def reader_meta(self, name: str | None = None) -> dict[str, Any]:
+        """A reader's size and shard, under DALI's keys; or each reader's, by name."""
+        self.epoch_size(name)
+        pads = _CHOICES["last_batch"][self._message.last_batch] == "fill"
+        meta = {
+            reader.name: {
+                "epoch_size": reader.size,
+                "epoch_size_padded": reader.size
+                + (-reader.size % reader.num_shards if pads else 0),
+                "number_of_shards": reader.num_shards,
+                "shard_id": reader.shard_id,
+                "pad_last_batch": pads,
+                "stick_to_shard": False,
+            }
+            for reader in self._built().info.readers
+        }
+        return meta if name is None else meta[name]
 
 
 def _parse(data: object, address: str | None) -> graph_pb2.Pipeline:
@@ -343,6 +422,8 @@ def _locate(operators: Mapping[str, _graph.Operator], error: Error) -> Error:
 
 
 _SETTINGS = _WITHOUT_EFFECT | inspect.signature(Pipeline).parameters.keys() - {"tuning"}
+# A definition with a parameter of one of these names keeps it to itself, as it always could.
+_YIELDING = {"checkpoint", "join_leaders", "lockstep", "reconnect_timeout", "shard_from_env"}
 _Definition = Callable[..., Any]
 _Factory = Callable[..., Pipeline]
 
@@ -362,10 +443,11 @@ def pipeline_def(
     if function is None:
         return functools.partial(pipeline_def, **defaults)
     parameters = inspect.signature(function).parameters
+    settings = _SETTINGS - (_YIELDING & parameters.keys())
 
     @functools.wraps(function)
     def make_pipeline(*args: Any, **kwargs: Any) -> Pipeline:
-        pipeline = Pipeline(**defaults | {k: v for k, v in kwargs.items() if k in _SETTINGS})
+        pipeline = Pipeline(**defaults | {k: v for k, v in kwargs.items() if k in settings})
         own = {k: v for k, v in kwargs.items() if k in parameters or k not in _SETTINGS}
         pipeline._define(function, *args, **own)
         return pipeline

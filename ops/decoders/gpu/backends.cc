@@ -19,36 +19,44 @@ absl::Status WorkerDecoder::DecodeHybrid(const NvjpegHandle& nvjpeg, Backend bac
   return decoder->Decode(image);
 }
 
-absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image) {
+absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& budget) {
   FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(image.encoded));
   const Window& window = image.options.window;
   const size_t bytes =
       window.height * window.width * Channels(image.options.color, image.header.format);
   FEEDLINE_RETURN_IF_ERROR(stream_->Finish());  // The last upload may still read the staging.
   FEEDLINE_ASSIGN(std::byte* const staging, staging_.Reserve(bytes));
-  FEEDLINE_RETURN_IF_ERROR(reader->Decode(image.options, reinterpret_cast<uint8_t*>(staging)));
+  FEEDLINE_RETURN_IF_ERROR(
+      reader->Decode(image.options, budget, reinterpret_cast<uint8_t*>(staging)));
   return stream_->Copy(image.destination, staging, bytes);
 }
 
-absl::StatusOr<GpuBackends*> GpuBackends::Of(cuda::Device& device, int workers) {
-  static auto* const mutex = new absl::Mutex();
+GpuBackends& GpuBackends::Of(cuda::Device& device) {
+  static auto* const mutex = new std::mutex();
   static auto* const all = new std::map<cuda::Device*, std::unique_ptr<GpuBackends>>();
-  const absl::MutexLock lock(mutex);
+  const std::lock_guard lock(*mutex);
   std::unique_ptr<GpuBackends>& entry = (*all)[&device];
   if (entry == nullptr) {
-    std::unique_ptr<GpuBackends> backends(new GpuBackends(device));
-    for (int i = 0; i < workers; ++i) {
-      FEEDLINE_ASSIGN(std::unique_ptr<cuda::Stream> stream, device.NewStream());
-      backends->workers_.emplace_back(device, std::move(stream));
-    }
-    backends->AddReport(Backend::kHost, absl::OkStatus());
-    entry = std::move(backends);
+    entry.reset(new GpuBackends(device));
+    entry->AddReport(Backend::kHost, absl::OkStatus());
   }
-  return entry.get();
+  return *entry;
+}
+
+absl::StatusOr<std::shared_ptr<GpuBackends::Workers>> GpuBackends::ShareWorkers(int count) {
+  const std::lock_guard lock(mutex_);
+  if (std::shared_ptr<Workers> existing = workers_.lock()) return existing;
+  auto workers = std::make_shared<Workers>();
+  for (int i = 0; i < count; ++i) {
+    FEEDLINE_ASSIGN(std::unique_ptr<cuda::Stream> stream, device_.NewStream());
+    workers->emplace_back(device_, std::move(stream));
+  }
+  workers_ = workers;
+  return workers;
 }
 
 absl::Status GpuBackends::CheckNvjpegOnce() {
-  const absl::MutexLock lock(&mutex_);
+  const std::lock_guard lock(mutex_);
   if (checked_) return absl::OkStatus();
   hardware_ = NvjpegHandle::Create(NVJPEG_BACKEND_HARDWARE);
   software_ = NvjpegHandle::Create(NVJPEG_BACKEND_DEFAULT);

@@ -1,10 +1,11 @@
 // The decoders of one GPU, shared by all its pipelines.
 #pragma once
 
-#include <absl/synchronization/mutex.h>
+#include <absl/base/thread_annotations.h>
 
 #include <array>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "core/cuda/device.h"
@@ -23,7 +24,7 @@ class WorkerDecoder {
   // kAborted if nvJPEG refuses the image.
   absl::Status DecodeHybrid(const NvjpegHandle& nvjpeg, Backend backend, const GpuImage& image);
   // With the CPU's decoders, for any format and colour space.
-  absl::Status DecodeOnHost(const GpuImage& image);
+  absl::Status DecodeOnHost(const GpuImage& image, MemoryBudget& budget);
 
   // Where the rest of each image's work is queued.
   cuda::Stream& stream() const { return *stream_; }
@@ -38,8 +39,12 @@ class WorkerDecoder {
 // Thread-safe. Lives until the process ends, as its device does.
 class GpuBackends {
  public:
-  // A process has one pool, so `workers` is the same in every call.
-  static absl::StatusOr<GpuBackends*> Of(cuda::Device& device, int workers);
+  static GpuBackends& Of(cuda::Device& device);
+
+  // A decoder for each of the pool's workers. All pipelines share them, and the last one to let go
+  // frees their buffers, with the device current.
+  using Workers = std::vector<WorkerDecoder>;
+  absl::StatusOr<std::shared_ptr<Workers>> ShareWorkers(int count);
 
   // The first call checks each nvJPEG backend, and drops those that fail. Lack of memory is an
   // error instead, and the next call tries again. The methods below may ask about nvJPEG only after
@@ -50,7 +55,6 @@ class GpuBackends {
   void Count(Backend backend) const { ++Report(backend).images; }
   const NvjpegHandle& hardware() const { return *hardware_; }
   const NvjpegHandle& software() const { return *software_; }
-  WorkerDecoder& worker(int index) { return workers_[index]; }
 
  private:
   explicit GpuBackends(cuda::Device& device) : device_(device) {}
@@ -62,12 +66,12 @@ class GpuBackends {
   }
 
   cuda::Device& device_;
-  absl::Mutex mutex_;
+  std::mutex mutex_;
   bool checked_ ABSL_GUARDED_BY(mutex_) = false;
   absl::StatusOr<NvjpegHandle> hardware_;
   absl::StatusOr<NvjpegHandle> software_;
   std::array<cuda::DecoderReport*, 4> reports_{};
-  std::vector<WorkerDecoder> workers_;
+  std::weak_ptr<Workers> workers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace feedline::engine

@@ -11,10 +11,13 @@ namespace {
 class MixedDecoder final : public Launcher {
  public:
   MixedDecoder(const ImageDecoderOptions& options, const LauncherEnvironment& environment,
-               GpuBackends& backends, std::unique_ptr<HardwareDecoder> hardware)
+               GpuBackends& backends, std::shared_ptr<GpuBackends::Workers> workers,
+               std::unique_ptr<HardwareDecoder> hardware)
       : options_(options),
         device_(environment.device),
+        host_budget_(environment.host_budget),
         backends_(backends),
+        workers_(std::move(workers)),
         hardware_(std::move(hardware)),
         rows_(environment.max_batch_size),
         worker_used_(environment.workers) {}
@@ -45,7 +48,7 @@ class MixedDecoder final : public Launcher {
     absl::Status status = refused.status();
     for (size_t worker = 0; worker < worker_used_.size(); ++worker) {
       if (worker_used_[worker] == 0) continue;
-      status.Update(batch.stream().WaitFor(backends_.worker(static_cast<int>(worker)).stream()));
+      status.Update(batch.stream().WaitFor((*workers_)[worker].stream()));
     }
     return status;
   }
@@ -97,7 +100,7 @@ class MixedDecoder final : public Launcher {
     const auto task = [&](int item, int worker) {
       worker_used_[worker] = 1;
       const absl::Status status =
-          Guarded([&] { return DecodeOne(backends_.worker(worker), rows_[rows[item]].image); });
+          Guarded([&] { return DecodeOne((*workers_)[worker], rows_[rows[item]].image); });
       if (!status.ok()) batch.Fail(rows[item], status);
     };
     batch.ParallelFor(static_cast<int>(rows.size()), task, meanwhile);
@@ -111,12 +114,14 @@ class MixedDecoder final : public Launcher {
       if (!absl::IsAborted(status)) return status;
     }
     backends_.Count(Backend::kHost);
-    return decoder.DecodeOnHost(image);
+    return decoder.DecodeOnHost(image, host_budget_);
   }
 
   const ImageDecoderOptions& options_;
   cuda::Device& device_;
+  MemoryBudget& host_budget_;
   GpuBackends& backends_;
+  const std::shared_ptr<GpuBackends::Workers> workers_;
   const std::unique_ptr<HardwareDecoder> hardware_;  // Null if the engines are not used.
   std::vector<Row> rows_;
   std::vector<char> worker_used_;  // Not bools, which threads could not write side by side.
@@ -127,16 +132,17 @@ class MixedDecoder final : public Launcher {
 absl::StatusOr<std::unique_ptr<Launcher>> NewMixedDecoder(const ImageDecoderOptions& options,
                                                           const LauncherEnvironment& environment) {
   FEEDLINE_RETURN_IF_ERROR(environment.device.MakeCurrent());
-  FEEDLINE_ASSIGN(GpuBackends* const backends,
-                  GpuBackends::Of(environment.device, environment.workers));
+  GpuBackends& backends = GpuBackends::Of(environment.device);
+  FEEDLINE_ASSIGN(auto workers, backends.ShareWorkers(environment.workers));
   std::unique_ptr<HardwareDecoder> hardware;
   if (!options.host_only) {
-    FEEDLINE_RETURN_IF_ERROR(backends->CheckNvjpegOnce());
-    if (options.hardware_share > 0 && backends->IsUsable(Backend::kHardware)) {
-      FEEDLINE_ASSIGN(hardware, HardwareDecoder::Create(backends->hardware(), environment.device));
+    FEEDLINE_RETURN_IF_ERROR(backends.CheckNvjpegOnce());
+    if (options.hardware_share > 0 && backends.IsUsable(Backend::kHardware)) {
+      FEEDLINE_ASSIGN(hardware, HardwareDecoder::Create(backends.hardware(), environment.device));
     }
   }
-  return std::make_unique<MixedDecoder>(options, environment, *backends, std::move(hardware));
+  return std::make_unique<MixedDecoder>(options, environment, backends, std::move(workers),
+                                        std::move(hardware));
 }
 
 }  // namespace feedline::engine

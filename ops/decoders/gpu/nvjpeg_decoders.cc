@@ -2,6 +2,7 @@
 
 #include "core/cuda/check.h"
 #include "core/tensor/buffer.h"
+#include "ops/decoders/gpu/nvjpeg_memory.h"
 
 namespace feedline::engine {
 namespace {
@@ -22,8 +23,8 @@ absl::StatusOr<NvjpegHandle> NvjpegHandle::Create(nvjpegBackend_t backend) {
   // Strict, so that damaged files go to libjpeg-turbo and get its verdict.
   constexpr unsigned kFlags =
       (NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION) | (NVJPEG_FLAGS_BITSTREAM_STRICT);
-  FEEDLINE_ASSIGN(auto handle,
-                  NewNvjpeg(api->Destroy, api->CreateEx, backend, nullptr, nullptr, kFlags));
+  FEEDLINE_ASSIGN(auto handle, NewNvjpeg(api->Destroy, api->CreateEx, backend,
+                                         NvjpegDeviceAllocator(), NvjpegPinnedAllocator(), kFlags));
   if (backend == NVJPEG_BACKEND_HARDWARE) {
     unsigned engines = 0;
     unsigned cores = 0;
@@ -71,14 +72,14 @@ absl::StatusOr<std::unique_ptr<HybridDecoder>> HybridDecoder::Create(const Nvjpe
   const NvjpegLibrary& api = *nvjpeg.api;
   nvjpegHandle_t handle = nvjpeg.handle.get();
   FEEDLINE_ASSIGN(auto decoder, NewNvjpeg(api.DecoderDestroy, api.DecoderCreate, handle, backend));
-  FEEDLINE_ASSIGN(auto buffer,
-                  NewNvjpeg(api.BufferDeviceDestroy, api.BufferDeviceCreate, handle, nullptr));
+  FEEDLINE_ASSIGN(auto buffer, NewNvjpeg(api.BufferDeviceDestroy, api.BufferDeviceCreate, handle,
+                                         NvjpegDeviceAllocator()));
   std::unique_ptr<HybridDecoder> result(
       new HybridDecoder(nvjpeg, stream, std::move(decoder), std::move(buffer)));
   for (int page = 0; page < 2; ++page) {
     FEEDLINE_ASSIGN(ParsedJpeg parsed, ParsedJpeg::Create(nvjpeg));
-    FEEDLINE_ASSIGN(auto pinned,
-                    NewNvjpeg(api.BufferPinnedDestroy, api.BufferPinnedCreate, handle, nullptr));
+    FEEDLINE_ASSIGN(auto pinned, NewNvjpeg(api.BufferPinnedDestroy, api.BufferPinnedCreate, handle,
+                                           NvjpegPinnedAllocator()));
     FEEDLINE_ASSIGN(auto state, NewNvjpeg(api.JpegStateDestroy, api.DecoderStateCreate, handle,
                                           result->decoder_.get()));
     result->pages_.push_back({std::move(parsed), std::move(pinned), std::move(state)});

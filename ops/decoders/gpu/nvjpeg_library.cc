@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "ops/decoders/gpu/nvjpeg_memory.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -27,7 +29,9 @@ absl::StatusOr<const NvjpegLibrary*> NvjpegLibrary::Load() {
 }
 
 absl::Status CheckNvjpeg(nvjpegStatus_t status, const char* action) {
+  const absl::Status shortage = TakeNvjpegShortage();
   if (status == NVJPEG_STATUS_SUCCESS) return absl::OkStatus();
+  FEEDLINE_RETURN_IF_ERROR(WithContext(shortage, "nvJPEG"));
   constexpr std::array<const char*, 11> kReasons = {"",
                                                     "not initialised",
                                                     "invalid parameter",
@@ -39,6 +43,7 @@ absl::Status CheckNvjpeg(nvjpegStatus_t status, const char* action) {
                                                     "internal error",
                                                     "not implemented",
                                                     "incomplete bitstream"};
+
   const auto number = static_cast<size_t>(status);
   return {status == NVJPEG_STATUS_ALLOCATOR_FAILURE ? absl::StatusCode::kResourceExhausted
                                                     : absl::StatusCode::kAborted,

@@ -82,6 +82,7 @@ absl::Status CheckDecoder(
       EncodePicture(2, 1, JCS_YCbCr), EncodePicture(1, 1, JCS_GRAYSCALE)};
   constexpr size_t kImages = 2 * std::size(files);
   constexpr size_t kAllBytes = kImages * kBytes;
+  MemoryBudget unlimited(SIZE_MAX);
   FEEDLINE_ASSIGN(const auto on_gpu, device.Allocate(cuda::MemoryKind::kDevice, kAllBytes));
   FEEDLINE_ASSIGN(const auto on_host, device.Allocate(cuda::MemoryKind::kPinned, kAllBytes));
   for (const ColorSpace color : {ColorSpace::kRgb, ColorSpace::kBgr}) {
@@ -95,7 +96,7 @@ absl::Status CheckDecoder(
       images[i] = {files[i / 2], reader->header(), {window, color}, on_gpu->data() + i * kBytes};
       batch[i] = &images[i];
       expected[i].resize(window.height * window.width * 3);
-      FEEDLINE_RETURN_IF_ERROR(reader->Decode(images[i].options, expected[i].data()));
+      FEEDLINE_RETURN_IF_ERROR(reader->Decode(images[i].options, unlimited, expected[i].data()));
     }
     // Cleared, so that a decoder that writes nothing cannot pass on another's pixels.
     std::memset(on_host->data(), 0, kAllBytes);

@@ -24,7 +24,7 @@ class Error : public std::runtime_error {
   std::string argument_;
 };
 
-// The daemon cannot be reached, or went away.
+// The daemon cannot be reached, or did not come back in time.
 class DaemonUnavailable : public Error {
  public:
   using Error::Error;

@@ -25,6 +25,12 @@ struct PipelineOptions {
   LastBatch last_batch = LastBatch::kPartial;
   OnError on_error = OnError::kRaise;
   int prefetch_queue_depth = 2;
+  // Waits until so many clients with this setting share the pipeline, and stays in step with them.
+  int lockstep = 0;
+  // Starts where those who share the pipeline are, unless given a position first.
+  bool join_leaders = false;
+  // Gives the readers torchrun's RANK and WORLD_SIZE as shard_id and num_shards.
+  bool shard_from_env = false;
 };
 
 namespace internal {

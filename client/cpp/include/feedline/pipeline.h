@@ -1,6 +1,7 @@
 // Running a pipeline in the daemon. docs/python.md defines epochs and checkpoints for all clients.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <iterator>
 #include <memory>
@@ -29,8 +30,9 @@ struct FedBatch {
   std::string layout;
 };
 
-// Not thread-safe. Methods throw feedline::Error. After DaemonUnavailable, the next call connects
-// again and continues from the same batch. Destroying the pipeline frees its memory in the daemon.
+// Not thread-safe. Methods throw feedline::Error. If the daemon is lost, they wait for another and
+// continue with the same batch; so does the call after a DaemonUnavailable. Destroying the pipeline
+// frees its memory in the daemon.
 //
 // `address` is "unix:PATH". If it is empty, FEEDLINE_ADDRESS is used, or else the user's own
 // daemon, which is started if none runs.
@@ -40,6 +42,9 @@ class Pipeline {
   // Ours, or DALI's, which the daemon translates. `batch_size`, unless 0, replaces the stored one.
   static Pipeline Deserialize(const std::string& serialized, const std::string& address = "",
                               int64_t batch_size = 0);
+  // Fetches the pipeline that Submit or `feedline submit` named. From then on it needs no name.
+  static Pipeline Attach(const std::string& name, const std::string& address = "",
+                         int64_t batch_size = 0);
 
   Pipeline(Pipeline&& other) noexcept;
   Pipeline& operator=(Pipeline&& other) noexcept;
@@ -51,6 +56,10 @@ class Pipeline {
   // Verifies without running anything or touching a GPU.
   PipelineInfo Validate() const;
   std::string ToDot() const;
+  // Validates it, and leaves it with the daemon for others to attach to.
+  PipelineInfo Submit(const std::string& name) const;
+  // How long to wait for a lost daemon. By default FEEDLINE_RECONNECT_TIMEOUT seconds, or 60.
+  void SetReconnectTimeout(std::chrono::duration<double> timeout);
 
   // Copies a batch for the external source of that name. Each Run takes one from every source.
   void Feed(const std::string& name, const FedBatch& batch);

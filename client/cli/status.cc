@@ -1,5 +1,4 @@
-// feedline ops and feedline status.
-#include <absl/strings/ascii.h>
+// feedline status.
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
@@ -14,29 +13,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string Devices(const v1::OperatorSchema& op) {
-  return absl::StrJoin(op.devices(), ", ", [](std::string* out, int device) {
-    *out += absl::AsciiStrToLower(v1::Device_Name(device).substr(std::strlen("DEVICE_")));
-  });
-}
-
-void ShowOperator(const v1::OperatorSchema& op) {
-  std::cout << absl::StrFormat("%s (%s)\n%s\n\n", op.name(), Devices(op), op.doc());
-  std::vector<std::string> ignored;
-  for (const v1::ArgumentSchema& arg : op.arguments()) {
-    if (arg.ignored()) {
-      ignored.push_back(arg.name());
-      continue;
-    }
-    std::cout << "  " << arg.name() << ": " << (arg.is_list() ? "list of " : "")
-              << (arg.choices().empty() ? arg.type() : absl::StrJoin(arg.choices(), " | "))
-              << (arg.default_text().empty() ? "" : " = ") << arg.default_text()
-              << (arg.required() ? ", required" : "") << (arg.per_sample() ? ", per sample" : "")
-              << "\n      " << arg.doc() << '\n';
-  }
-  std::cout << "\nAccepted without effect: " << absl::StrJoin(ignored, ", ") << '\n';
-}
-
 // By hand, because protobuf's JSON writes 64-bit numbers as strings.
 Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
   Json streams = Json::array();
@@ -49,7 +25,25 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
                        {"failed_batches", stream.failed_batches()},
                        {"dataset_size", stream.cursor().dataset_size()},
                        {"epoch", stream.cursor().epoch()},
-                       {"position", stream.cursor().position()}});
+                       {"position", stream.cursor().position()},
+                       {"pipeline", stream.pipeline()},
+                       {"attached_to", stream.attached_to()},
+                       {"behind", stream.behind()},
+                       {"shared_batches", stream.shared_batches()},
+                       {"waiting_for", stream.waiting_for()},
+                       {"holds_up_others", stream.holds_up_others()}});
+  }
+  Json pipelines = Json::array();
+  for (const v1::PipelineStatus& pipeline : status.pipelines()) {
+    pipelines.push_back({{"id", pipeline.id()},
+                         {"graph_hash", pipeline.graph_hash()},
+                         {"streams", pipeline.streams()},
+                         {"computed_batches", pipeline.computed_batches()},
+                         {"computed_samples", pipeline.computed_samples()},
+                         {"sent_batches", pipeline.sent_batches()},
+                         {"cached_batches", pipeline.cached_batches()},
+                         {"cached_bytes", pipeline.cached_bytes()},
+                         {"window", pipeline.window()}});
   }
   Json gpus = Json::array();
   for (const v1::GpuStatus& gpu : status.gpus()) {
@@ -60,7 +54,11 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
                           {"detail", decoder.detail()},
                           {"images", decoder.images()}});
     }
-    gpus.push_back({{"name", gpu.name()}, {"uuid", gpu.uuid()}, {"decoders", decoders}});
+    gpus.push_back({{"name", gpu.name()},
+                    {"uuid", gpu.uuid()},
+                    {"memory_limit", gpu.memory_limit()},
+                    {"memory_used", gpu.memory_used()},
+                    {"decoders", decoders}});
   }
   return {{"address", address},
           {"version", status.version()},
@@ -69,6 +67,7 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
           {"simd", status.simd()},
           {"memory_limit", status.memory_limit()},
           {"memory_used", status.memory_used()},
+          {"pipelines", pipelines},
           {"streams", streams},
           {"gpus", gpus}};
 }
@@ -78,15 +77,26 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
       "feedlined %s at %s\nprocess %d, %d threads (%s), %d of %d MiB in use, %d streams\n",
       status.version(), address, status.pid(), status.threads(), status.simd(),
       status.memory_used() >> 20, status.memory_limit() >> 20, status.streams_size());
+  for (const v1::PipelineStatus& pipeline : status.pipelines()) {
+    std::cout << absl::StrFormat(
+        "pipeline %d (%s) for streams %s: %d batches computed, %d sent, %d cached (%d MiB), window "
+        "%d\n",
+        pipeline.id(), pipeline.graph_hash(), absl::StrJoin(pipeline.streams(), ", "),
+        pipeline.computed_batches(), pipeline.sent_batches(), pipeline.cached_batches(),
+        pipeline.cached_bytes() >> 20, pipeline.window());
+  }
   for (const v1::StreamStatus& stream : status.streams()) {
     std::cout << absl::StrFormat(
-        "stream %d: process %d, epoch %d at %d of %d, %d batches of %d sent, %d failed\n",
+        "stream %d: process %d, epoch %d at %d of %d, %d batches of %d sent, %d failed, %d behind, "
+        "waiting for %s%s\n",
         stream.id(), stream.client_pid(), stream.cursor().epoch(), stream.cursor().position(),
         stream.cursor().dataset_size(), stream.batches(), stream.batch_size(),
-        stream.failed_batches());
+        stream.failed_batches(), stream.behind(), stream.waiting_for(),
+        stream.holds_up_others() ? ", HOLDS UP THE OTHERS" : "");
   }
   for (const v1::GpuStatus& gpu : status.gpus()) {
-    std::cout << gpu.name() << " (" << gpu.uuid() << ")\n";
+    std::cout << absl::StrFormat("%s (%s), %d of %d MiB in use\n", gpu.name(), gpu.uuid(),
+                                 gpu.memory_used() >> 20, gpu.memory_limit() >> 20);
     for (const v1::GpuStatus::Decoder& decoder : gpu.decoders()) {
       std::cout << "  " << decoder.name() << ": "
                 << (decoder.usable() ? std::to_string(decoder.images()) + " images"
@@ -97,18 +107,6 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
 }
 
 }  // namespace
-
-void ShowOperators(const std::string& address, const std::string& name) {
-  const auto response = internal::Connection(address).Call(&v1::Feedline::Stub::ListOperators);
-  for (const v1::OperatorSchema& op : response.operators()) {
-    if (op.name() == name) return ShowOperator(op);
-    if (!name.empty()) continue;
-    std::cout << absl::StrFormat(
-        "%-27s %-11s %s\n", op.name(), Devices(op),
-        op.doc().substr(0, std::min(op.doc().find(". "), op.doc().size() - 1) + 1));
-  }
-  if (!name.empty()) throw Error("no operator \"" + name + "\"; `feedline ops` lists them");
-}
 
 void ShowStatus(const std::string& address, bool as_json) {
   const internal::Connection connection(address);

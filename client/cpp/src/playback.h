@@ -1,0 +1,57 @@
+// A client's place in its sequence of batches, and what loops and checkpoints do to it.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "client/cpp/src/stream.h"
+
+namespace feedline::internal {
+
+// The cursor is the truth. The stream follows it, and is replaced whenever it fails.
+class Playback {
+ public:
+  // `request` has the pipeline and its working directory.
+  Playback(std::string address, v1::Open request);
+  Playback(const Playback&) = delete;
+  ~Playback();
+
+  const std::string& address() const { return address_; }
+  const v1::Open& request() const { return request_; }
+  Feeder& feeder() { return feeder_; }
+  void set_patience(std::chrono::duration<double> patience) { patience_ = patience; }
+  bool is_in_loop() const { return in_loop_; }
+
+  const PipelineInfo& Info();
+  // Having joined the leaders, if that is still to do.
+  const v1::Cursor& Cursor();
+  void Load(const v1::Cursor& cursor);
+  void SetEpoch(int64_t epoch);
+  void BeginLoop();
+  Batch Next(bool in_loop);
+
+ private:
+  // Calls `action`, again on a new stream whenever the daemon is lost and returns in time.
+  void OnStream(const std::function<void(Stream&)>& action);
+  void Retry(const std::function<void(Stream&)>& action, const std::string& loss);
+  void Try(const std::function<void(Stream&)>& action);
+  void MoveTo(const std::optional<v1::Cursor>& target);
+
+  const std::string address_;
+  v1::Open request_;
+  Feeder feeder_;
+  std::optional<std::chrono::duration<double>> patience_;
+
+  std::unique_ptr<Stream> stream_;
+  pid_t owner_ = 0;  // Of the stream.
+  PipelineInfo info_;
+  std::optional<v1::Cursor> cursor_;     // Known from the first connection on.
+  bool must_join_;                       // Unless the user chooses a position first.
+  std::optional<int64_t> loaded_epoch_;  // Until a batch is taken.
+  bool in_loop_ = false;                 // A loop has taken part of the cursor's epoch.
+};
+
+}  // namespace feedline::internal

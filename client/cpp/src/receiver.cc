@@ -1,0 +1,138 @@
+#include "client/cpp/src/receiver.h"
+
+#include <unistd.h>
+
+namespace feedline::internal {
+
+// A batch's last reference may go on any thread, and after the stream has.
+struct Receiver::Leases {
+  const pid_t owner = getpid();
+  std::mutex mutex;
+  size_t held = 0;
+  std::vector<uint64_t> returned;
+};
+
+class Receiver::Lease {
+ public:
+  Lease(std::shared_ptr<Leases> leases, uint64_t id) : leases_(std::move(leases)), id_(id) {
+    const std::lock_guard lock(leases_->mutex);
+    ++leases_->held;
+  }
+  Lease(const Lease&) = delete;
+  ~Lease() {
+    if (getpid() != leases_->owner) return;  // The lock may have been held at the fork.
+    const std::lock_guard lock(leases_->mutex);
+    --leases_->held;
+    leases_->returned.push_back(id_);
+  }
+
+ private:
+  const std::shared_ptr<Leases> leases_;
+  const uint64_t id_;
+};
+
+Receiver::Receiver(Call& call, const v1::Opened& opened, const PipelineInfo& info, Gpu* gpu)
+    : call_(call),
+      uses_gpu_(gpu != nullptr),
+      daemon_confirms_(opened.confirms()),
+      most_leases_(opened.prefetch() + opened.lease_quota() - 1),
+      leases_(std::make_shared<Leases>()),
+      slots_(call.connection(), info, gpu),
+      thread_(&Receiver::Run, this) {}
+
+Receiver::~Receiver() {
+  call_.Cancel();
+  thread_.join();
+}
+
+Receiver::Item Receiver::Take() {
+  std::unique_lock lock(mutex_);
+  if (inbox_.empty()) {
+    lock.unlock();
+    SendFlow(0);  // The daemon may be waiting for a release.
+    lock.lock();
+  }
+  arrived_.wait(lock, [&] { return !inbox_.empty() || failure_ != nullptr; });
+  if (inbox_.empty()) std::rethrow_exception(failure_);
+  Item item = std::move(inbox_.front());
+  inbox_.pop_front();
+  return item;
+}
+
+void Receiver::SendFlow(uint32_t credits, bool confirm) {
+  v1::StreamRequest request;
+  v1::Flow& flow = *request.mutable_flow();
+  flow.set_credits(credits);
+  flow.set_confirm(confirm);
+  {
+    const std::lock_guard lock(leases_->mutex);
+    for (const uint64_t id : std::exchange(leases_->returned, {})) flow.add_released(id);
+  }
+  if (flow.ByteSizeLong() > 0) call_.Send(request);
+}
+
+void Receiver::Run() {
+  try {
+    while (true) Handle(call_.Receive());
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    failure_ = std::current_exception();
+    arrived_.notify_all();
+  }
+}
+
+void Receiver::Handle(const v1::StreamResponse& response) {
+  if (response.has_batch()) {
+    HandleBatch(response.batch());
+  } else if (response.has_moved()) {
+    unconfirmed_.empty() ? Deliver(response.moved()) : unconfirmed_.push_back(response.moved());
+  } else if (response.has_retired()) {
+    slots_.Unmap(response.retired().slots());
+    v1::StreamRequest request;
+    *request.mutable_flow()->mutable_unmapped() = response.retired().slots();
+    call_.Send(request);
+  } else if (response.has_confirmed()) {
+    for (bool first = true; !unconfirmed_.empty(); first = false, unconfirmed_.pop_front()) {
+      if (!first && std::holds_alternative<Arrival>(unconfirmed_.front())) break;
+      Deliver(std::move(unconfirmed_.front()));
+    }
+  }
+}
+
+void Receiver::HandleBatch(const v1::Batch& message) {
+  bool may_lease = !message.must_copy();
+  if (const std::lock_guard lock(leases_->mutex); leases_->held >= most_leases_) may_lease = false;
+  if (!uses_gpu_) {
+    Arrival arrival = Unpack(message, may_lease);
+    if (!may_lease) SendFlow(0);
+    return Deliver(std::move(arrival));
+  }
+  const Connection& connection = call_.connection();
+  connection.CheckAlive();  // Before touching its memory.
+  try {
+    unconfirmed_.emplace_back(Unpack(message, may_lease));
+  } catch (const Error&) {
+    connection.CheckAlive(std::chrono::seconds(1));  // Its memory may go just before its socket.
+    throw;
+  }
+  SendFlow(0, /*confirm=*/true);
+  if (daemon_confirms_) return;
+  connection.CheckAlive();
+  Deliver(std::move(unconfirmed_.back()));
+  unconfirmed_.clear();
+}
+
+Arrival Receiver::Unpack(const v1::Batch& message, bool may_lease) {
+  const auto lease = std::make_shared<Lease>(leases_, message.id());
+  slots_.Update(message);
+  if (message.has_error()) return {FromProto<BatchError>(message.error()), message.next()};
+  return {slots_.Unpack(message, may_lease ? lease : nullptr), message.next()};
+}
+
+void Receiver::Deliver(Item item) {
+  const std::lock_guard lock(mutex_);
+  inbox_.push_back(std::move(item));
+  arrived_.notify_all();
+}
+
+}  // namespace feedline::internal

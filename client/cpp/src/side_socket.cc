@@ -1,0 +1,46 @@
+#include "client/cpp/src/side_socket.h"
+
+#include <pthread.h>
+
+#include <mutex>
+#include <set>
+
+namespace feedline::internal {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::set<UniqueFd*> open;
+};
+
+bool forked = false;
+
+// Never destroyed, since a pipeline may be.
+Registry& Sockets() {
+  static Registry* const registry = [] {
+    pthread_atfork([] { Sockets().mutex.lock(); }, [] { Sockets().mutex.unlock(); },
+                   [] {
+                     forked = true;
+                     for (UniqueFd* fd : Sockets().open) *fd = UniqueFd();
+                     Sockets().mutex.unlock();
+                   });
+    return new Registry();
+  }();
+  return *registry;
+}
+
+}  // namespace
+
+void SideSocket::Reset(UniqueFd fd) {
+  const std::lock_guard lock(Sockets().mutex);
+  fd_ = std::move(fd);
+  if (fd_) {
+    Sockets().open.insert(&fd_);
+  } else {
+    Sockets().open.erase(&fd_);
+  }
+}
+
+bool SideSocket::InForkedChild() { return forked; }
+
+}  // namespace feedline::internal

@@ -1,0 +1,96 @@
+"""The daemon's slots as this process maps them, and the outputs that it makes of them."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import mmap
+import os
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from feedline import _connection, _cuda, tensors
+from feedline.errors import Error
+from feedline.v1 import service_pb2
+
+# Copying so little is free, and labels kept for a whole epoch then hold no lease.
+_ALWAYS_COPY_BYTES = 64 << 10
+
+# Python's own mmap keeps a descriptor open for each mapping, and a cache has hundreds.
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+
+class _Mapping:
+    def __init__(self, fd: int, size: int) -> None:
+        self.address: int = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
+        if self.address == -1:
+            raise Error(f"cannot map a batch: {os.strerror(ctypes.get_errno())}")
+        weakref.finalize(self, _libc.munmap, self.address, size).atexit = False
+
+
+class Slots:
+    """One thread at a time may use it."""
+
+    def __init__(self, connection: _connection.Connection, gpu: _cuda.Gpu | None) -> None:
+        self._connection = connection
+        self._gpu = gpu
+        self._mappings: dict[int, _Mapping] = {}
+
+    def unmap(self, slots: Iterable[int]) -> None:
+        for slot in slots:
+            if self._mappings.pop(slot, None) is None and self._gpu is not None:
+                self._gpu.forget(slot)
+
+    def clear(self) -> None:
+        self._mappings.clear()
+
+    def update(self, message: service_pb2.Batch) -> None:
+        self.unmap(message.retired_slots)
+        on_host = [slot for slot in message.new_slots if not slot.cuda_handle]
+        with contextlib.ExitStack() as closing:
+            fds = self._connection.receive_descriptors() if on_host else []
+            for fd in fds:
+                closing.callback(os.close, fd)
+            for slot, fd in zip(on_host, fds, strict=True):
+                self._mappings[slot.id] = _Mapping(fd, slot.size)
+        for slot in message.new_slots:
+            if slot.cuda_handle and self._gpu is not None:
+                self._gpu.import_slot(slot.id, slot.cuda_handle)
+
+    def unpack(
+        self,
+        data: service_pb2.OutputData,
+        info: service_pb2.OutputInfo,
+        samples: int,
+        lease: object,
+    ) -> tensors.TensorList:
+        """A view keeps `lease` alive. If that is None, the result is a copy."""
+        shapes = _shapes(data, len(info.shape), samples)
+        dtype = np.dtype(info.dtype)
+        count = sum(map(math.prod, shapes))
+        size = count * dtype.itemsize
+        if info.on_gpu and self._gpu is not None:
+            memory = self._gpu.copy_out(data.slot, size)
+            return tensors.TensorListGPU(memory, dtype, shapes, info.layout)
+        mapping = self._mappings[data.slot]
+        flat: npt.NDArray[Any] = tensors.array_at(
+            mapping.address, (count,), dtype, (mapping, lease), writable=False
+        )
+        if lease is None or size <= _ALWAYS_COPY_BYTES:
+            flat = flat.copy()
+        return tensors.TensorListCPU(flat, shapes, info.layout)
+
+
+def _shapes(data: service_pb2.OutputData, rank: int, samples: int) -> list[tuple[int, ...]]:
+    extents = tuple(data.extents)
+    if len(extents) == rank:
+        return [extents] * samples
+    return [extents[start : start + rank] for start in range(0, len(extents), rank)]

@@ -1,0 +1,1 @@
+"""Adapters for frameworks. Each module needs its own framework installed."""

@@ -1,0 +1,185 @@
+"""What DALI's iterators do with epochs, whatever the framework."""
+
+from __future__ import annotations
+
+import enum
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from feedline.errors import BatchError, Error
+from feedline.pipeline import Pipeline
+from feedline.tensors import Batch
+
+_Self = TypeVar("_Self", bound="BaseIterator")
+
+
+class LastBatchPolicy(enum.Enum):
+    """Each is the pipeline's `last_batch` of the same name."""
+
+    FILL = 0
+    DROP = 1
+    PARTIAL = 2
+
+
+class BaseIterator:
+    """Takes a batch from each of its pipelines at each step.
+
+    An epoch is the reader's; or `size` samples, if that is given; or lasts until a source ends.
+    After it, `next` raises StopIteration until `reset`, a new loop or `auto_reset` begins another.
+
+    last_batch_policy: By default the pipeline's `last_batch` if it was given one, or else FILL.
+    last_batch_padded, prepare_first_batch: Accepted without effect.
+    """
+
+    def __init__(
+        self,
+        pipelines: Pipeline | Sequence[Pipeline],
+        size: int = -1,
+        reader_name: str | None = None,
+        auto_reset: str | bool | None = False,
+        fill_last_batch: bool | None = None,
+        last_batch_padded: bool = False,
+        last_batch_policy: LastBatchPolicy | None = None,
+        prepare_first_batch: bool = True,
+    ) -> None:
+        self._pipes = [pipelines] if isinstance(pipelines, Pipeline) else list(pipelines)
+        if len({pipe.batch_size for pipe in self._pipes}) != 1:
+            raise Error("an iterator needs one or more pipelines, all of one batch size")
+        if size == 0 or (size > 0 and reader_name is not None):
+            raise Error(f"give reader_name or a size above 0, but not both; got size={size}")
+        if auto_reset not in (None, False, True, "no", "yes"):
+            raise Error(f"auto_reset is True, False, 'yes' or 'no', got {auto_reset!r}")
+        if fill_last_batch is not None:
+            last_batch_policy = LastBatchPolicy.FILL if fill_last_batch else LastBatchPolicy.PARTIAL
+        asked = None if last_batch_policy is None else last_batch_policy.name.lower()
+        adopted = [pipe._adopt_last_batch(asked) for pipe in self._pipes]
+
+        # DALI's names, since scripts that subclass its iterators read them.
+        self.batch_size = self._pipes[0].batch_size
+        self._num_gpus = len(self._pipes)
+        self._reader_name = reader_name
+        self._auto_reset = auto_reset in (True, "yes")
+        self._size = int(size)
+        readers = self._readers()
+        self._last_batch_policy = (
+            last_batch_policy or LastBatchPolicy[adopted[0].upper() if readers else "FILL"]
+        )
+        self._follows_reader = bool(readers) and size < 0
+        if self._follows_reader:
+            self._size_no_pad: int = readers[0]["epoch_size"]
+            self._shards_num: int = readers[0]["number_of_shards"]
+            self._size = math.ceil(self._size_no_pad / self._shards_num)
+            if len(lengths := {len(pipe) for pipe in self._pipes}) > 1:
+                raise Error(f"the pipelines' epochs differ in length: {sorted(lengths)} batches")
+        self._counter = 0  # Samples so far in an epoch of `size`.
+        self._has_ended = False
+
+    def _readers(self) -> list[dict[str, Any]]:
+        pipe = self._pipes[0]
+        if self._reader_name is not None:
+            return [pipe.reader_meta(self._reader_name)]
+        return list(pipe.reader_meta().values()) if pipe._has_reader() else []
+
+    @property
+    def size(self) -> int:
+        """The samples in one pipeline's epoch; or the `size` that was given; or -1."""
+        return self._size
+
+    def __len__(self) -> int:
+        if self._follows_reader:
+            return len(self._pipes[0])
+        if self._size < 0:
+            raise TypeError("an iterator with no reader and no size has no length")
+        steps = self._size / (self.batch_size * self._num_gpus)
+        return (
+            math.floor(steps)
+            if self._last_batch_policy == LastBatchPolicy.DROP
+            else math.ceil(steps)
+        )
+
+    def __iter__(self: _Self) -> _Self:
+        if self._has_ended:
+            self.reset()
+        return self
+
+    def __next__(self) -> Any:
+        raise NotImplementedError
+
+    def next(self) -> Any:
+        return self.__next__()
+
+    def reset(self) -> None:
+        """Begins the next epoch. As in DALI, it is ignored in the middle of one."""
+        if self._has_ended or self._size < 0:
+            self._has_ended = False
+            self._counter = 0
+        elif self._counter > 0:
+            warnings.warn("reset() is ignored in mid-epoch; use set_epoch", stacklevel=2)
+
+    def set_epoch(self, epoch: int) -> None:
+        """As Pipeline's."""
+        for pipe in self._pipes:
+            pipe.set_epoch(epoch)
+        self._has_ended = False
+        self._counter = 0
+
+    def checkpoints(self) -> list[str]:
+        """For each pipeline's `checkpoint` argument."""
+        return [pipe.checkpoint() for pipe in self._pipes]
+
+    def state_dict(self) -> dict[str, Any]:
+        """The first pipeline's, which resumes any number of ranks."""
+        return self._pipes[0].state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for pipe in self._pipes:
+            pipe.load_state_dict(state)
+        self._has_ended = False
+        self._counter = 0
+
+    def _next_batches(self) -> list[tuple[Batch, int]]:
+        """Each pipeline's batch, and how many of its samples belong to the epoch."""
+        if self._size > 0 and not self._follows_reader and len(self) == 0:
+            self._has_ended = True
+        try:
+            if self._has_ended:
+                raise StopIteration
+            batches = self._run_all()
+        except StopIteration:
+            self._has_ended = True
+            if self._auto_reset:
+                self.reset()
+            raise
+        return batches
+
+    def _run_all(self) -> list[tuple[Batch, int]]:
+        """Every pipeline takes its step, even if another fails, so that they stay together."""
+        batches = []
+        failure: Exception | None = None
+        for pipe in self._pipes:
+            try:
+                batch = pipe.run()
+            except (BatchError, StopIteration) as error:
+                failure = failure or error
+            else:
+                batches.append((batch, self._share_of(batch)))
+            self._counter += self.batch_size
+        if self._follows_reader:
+            self._has_ended = self._pipes[0]._built().cursor.position == 0
+        elif self._size > 0:
+            self._has_ended = self._counter >= len(self) * self.batch_size * self._num_gpus
+        if failure is not None:
+            raise failure
+        return batches
+
+    def _share_of(self, batch: Batch) -> int:
+        samples = len(batch.indices)
+        if (
+            self._follows_reader
+            or self._size < 0
+            or self._last_batch_policy != LastBatchPolicy.PARTIAL
+        ):
+            return samples
+        return max(min(samples, self._size - self._counter), 0)

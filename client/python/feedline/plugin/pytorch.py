@@ -1,0 +1,178 @@
+"""Batches as PyTorch tensors: DALI's iterators, and a loader that stands in for a DataLoader.
+
+The tensors are this process's own, so they are writable and stay valid. Those on a GPU come from
+PyTorch's allocator, and are ready for the current stream.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.dlpack import from_dlpack
+
+from feedline.errors import Error
+from feedline.pipeline import Pipeline
+from feedline.plugin.base_iterator import BaseIterator, LastBatchPolicy
+from feedline.tensors import Batch, TensorGPU, TensorList
+
+__all__ = ["DALIClassificationIterator", "DALIGenericIterator", "LastBatchPolicy", "Loader"]
+
+
+def _to_tensor(data: TensorGPU | np.ndarray[Any, Any], *, pin_memory: bool = False) -> torch.Tensor:
+    if isinstance(data, TensorGPU):
+        # DLPack names the current stream to us, so our memory outlasts this copy.
+        return from_dlpack(data).clone()
+    if not pin_memory:
+        return torch.from_numpy(data.copy())
+    like = torch.from_numpy(np.empty(0, data.dtype))
+    tensor = torch.empty(data.shape, dtype=like.dtype, pin_memory=True)
+    np.copyto(tensor.numpy(), data)
+    return tensor
+
+
+class DALIGenericIterator(BaseIterator):
+    """Gives a list with a dict for each pipeline, from the names in `output_map` to tensors.
+
+    dynamic_shape: Accepted without effect.
+    """
+
+    def __init__(
+        self,
+        pipelines: Pipeline | Sequence[Pipeline],
+        output_map: Sequence[str],
+        size: int = -1,
+        reader_name: str | None = None,
+        auto_reset: str | bool | None = False,
+        fill_last_batch: bool | None = None,
+        dynamic_shape: bool | None = False,
+        last_batch_padded: bool = False,
+        last_batch_policy: LastBatchPolicy | None = None,
+        prepare_first_batch: bool = True,
+    ) -> None:
+        if len(set(output_map)) != len(output_map):
+            raise Error(f"the names in output_map must differ, got {output_map!r}")
+        self.output_map = self._output_categories = list(output_map)
+        super().__init__(
+            pipelines,
+            size,
+            reader_name,
+            auto_reset,
+            fill_last_batch,
+            last_batch_padded,
+            last_batch_policy,
+            prepare_first_batch,
+        )
+        for pipe in self._pipes:
+            if (count := len(pipe._defined().outputs)) != len(output_map):
+                raise Error(f"the pipeline has {count} outputs, but output_map is {output_map!r}")
+
+    def __next__(self) -> list[dict[str, torch.Tensor]]:
+        return [
+            {
+                name: _to_tensor(output.as_tensor())[:samples]
+                for name, output in zip(self.output_map, batch, strict=True)
+            }
+            for batch, samples in self._next_batches()
+        ]
+
+
+class DALIClassificationIterator(DALIGenericIterator):
+    """For pipelines with two outputs, which it names "data" and "label"."""
+
+    def __init__(
+        self,
+        pipelines: Pipeline | Sequence[Pipeline],
+        size: int = -1,
+        reader_name: str | None = None,
+        auto_reset: str | bool | None = False,
+        fill_last_batch: bool | None = None,
+        dynamic_shape: bool | None = False,
+        last_batch_padded: bool = False,
+        last_batch_policy: LastBatchPolicy | None = None,
+        prepare_first_batch: bool = True,
+    ) -> None:
+        super().__init__(
+            pipelines,
+            ["data", "label"],
+            size,
+            reader_name,
+            auto_reset,
+            fill_last_batch,
+            dynamic_shape,
+            last_batch_padded,
+            last_batch_policy,
+            prepare_first_batch,
+        )
+
+
+class Tensors(tuple[Any, ...]):
+    """A batch's outputs, which also says which samples they hold."""
+
+    epoch: int
+    indices: torch.Tensor
+    is_padding: torch.Tensor
+    paths: list[str]
+
+
+class Loader:
+    """`for images, labels in loader` is one epoch of the pipeline, by Pipeline's rules for loops.
+
+    ragged: The outputs, by number, that come as a list with a tensor for each sample.
+    pin_memory: Puts host outputs in pinned memory, if there is a GPU.
+    """
+
+    def __init__(
+        self, pipeline: Pipeline, *, ragged: Sequence[int] = (), pin_memory: bool = False
+    ) -> None:
+        self.pipeline = pipeline
+        self.batch_size = pipeline.batch_size
+        self.pin_memory = pin_memory and torch.cuda.is_available()
+        self._ragged = frozenset(ragged)
+
+    @property
+    def sampler(self) -> Loader:
+        """For scripts that call `loader.sampler.set_epoch`."""
+        return self
+
+    @property
+    def dataset(self) -> range:
+        """The indices of all ranks' samples, for scripts that ask for `len(loader.dataset)`."""
+        len(self.pipeline)  # Raises if there is no reader.
+        return range(max(self.pipeline.epoch_size().values()))
+
+    def __len__(self) -> int:
+        return len(self.pipeline)
+
+    def __iter__(self) -> Iterator[Tensors]:
+        # Unlike a generator, this goes on after a batch has failed.
+        return map(self._convert, self.pipeline)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.pipeline.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.pipeline.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.pipeline.load_state_dict(state)
+
+    def _convert(self, batch: Batch) -> Tensors:
+        tensors = Tensors(self._output(index, output) for index, output in enumerate(batch))
+        tensors.epoch = batch.epoch
+        tensors.indices = torch.from_numpy(batch.indices)
+        tensors.is_padding = torch.from_numpy(batch.is_padding)
+        tensors.paths = batch.paths
+        return tensors
+
+    def _output(self, index: int, output: TensorList) -> torch.Tensor | list[torch.Tensor]:
+        if index in self._ragged:
+            return [_to_tensor(sample, pin_memory=self.pin_memory) for sample in output]
+        if not output.is_dense_tensor():
+            raise Error(
+                f"the samples of output {index} differ in shape; resize or crop them, "
+                f"or give the loader ragged=[{index}]"
+            )
+        return _to_tensor(output.as_tensor(), pin_memory=self.pin_memory)

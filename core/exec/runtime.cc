@@ -1,0 +1,22 @@
+#include "core/exec/runtime.h"
+
+#include <thread>
+
+namespace feedline::engine {
+
+Runtime::Registers::Registers(Runtime& runtime, int worker) : bank_(runtime.banks_[worker]) {
+  while (bank_.in_use.test_and_set()) std::this_thread::yield();  // They are just being freed.
+}
+
+bool Runtime::FreeIdleRegisters() {
+  bool freed = false;
+  for (Bank& bank : banks_) {
+    if (bank.in_use.test_and_set()) continue;
+    for (const Cell& cell : bank.cells) freed |= cell.buffer.capacity() > 0;
+    bank.cells.clear();
+    bank.in_use.clear();
+  }
+  return freed;
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,40 @@
+#include "core/graph/hash.h"
+
+#include <xxhash.h>
+
+#include <set>
+
+namespace feedline::engine {
+namespace {
+
+void Append(std::string& text, const Digest& digest) {
+  text.append(reinterpret_cast<const char*>(digest.data()), sizeof(digest));
+}
+
+}  // namespace
+
+Digest DigestOf(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.high64, hash.low64};
+}
+
+GraphHash HashGraph(const VerifiedGraph& graph) {
+  GraphHash hash;
+  std::vector<Digest> data(graph.data.size());
+  std::set<Digest> preserved;
+  for (const VerifiedOp& op : graph.operators) {
+    std::string text = absl::StrCat(op.type, " ", Name(op.stage), " ", op.inputs.size(), " ");
+    Append(text, op.arguments);
+    for (const int input : op.Reads()) Append(text, data[input]);
+    const Digest digest = hash.operators[op.name] = DigestOf(text);
+    if (op.preserved) preserved.insert(digest);
+    for (size_t i = 0; i < op.outputs.size(); ++i) data[op.outputs[i]] = {digest[0], digest[1] + i};
+  }
+  std::string text = absl::StrCat(graph.outputs.size(), " ");
+  for (const int output : graph.outputs) Append(text, data[output]);
+  for (const Digest& digest : preserved) Append(text, digest);
+  hash.whole = DigestOf(text);
+  return hash;
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,25 @@
+// The canonical hash: equal for graphs that compute the same.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/graph/verified_graph.h"
+
+namespace feedline::engine {
+
+Digest DigestOf(std::string_view bytes);
+
+struct GraphHash {
+  // Of the outputs, in order, and of the preserved operators.
+  Digest whole{};
+  // Each operator's, by name.
+  std::map<std::string, Digest> operators;
+};
+
+// An operator's hash covers its type, stage, arguments, random key, inputs and branch. Names, the
+// order of creation and whatever was pruned count for nothing. Call it before lowering.
+GraphHash HashGraph(const VerifiedGraph& graph);
+
+}  // namespace feedline::engine

@@ -1,0 +1,28 @@
+// Gives back the memory of all pipelines' caches, in the order of what it costs least to lose.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "server/sharing/shared_pipeline.h"
+
+namespace feedline::engine {
+
+// By what their clients have in common.
+using Pipelines = std::map<std::string, std::shared_ptr<SharedPipeline>>;
+
+// All of these need the scheduler's lock.
+
+// Frees a spare slot on that tier, or else evicts one idle batch. Returns whether it did either.
+// It leaves the spares of `asker`, which is about to use them.
+bool ReclaimSome(const Pipelines& pipelines, const Tier& tier, const SlotPool* asker);
+
+// Whether a batch is about to be sent, or a client is about to give one back.
+bool IsAnyBatchInTransit(const Pipelines& pipelines);
+
+// Writes off all loans, and with `leases` those too. Then evicts every batch that no client holds,
+// even one that is asked for.
+void ReclaimAll(const Pipelines& pipelines, bool leases);
+
+}  // namespace feedline::engine

@@ -1,0 +1,322 @@
+#include "server/sharing/scheduler.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <thread>
+#include <tuple>
+
+namespace feedline::engine {
+namespace {
+
+using State = CachedBatch::State;
+
+// A trainer shares its GPU with the daemon, so unless told otherwise the cache takes little of it.
+constexpr int64_t kDefaultGpuCache = int64_t{2} << 30;
+// How long a starved batch waits for other batches, one of which may hang in a read, and then for
+// clients to release or unmap, one of which may be stopped.
+constexpr std::chrono::seconds kPatienceWithBatches{30};
+constexpr std::chrono::seconds kPatienceWithClients{1};
+// After so many shortages a batch runs on one worker, and its failure is final.
+constexpr int kMostShortages = 2;
+
+// Each slot costs a descriptor and a mapping.
+int64_t MostSlots() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return static_cast<int64_t>(std::min<rlim_t>(files.rlim_cur / 4, 16384));
+}
+
+// Whether `more` fits beside what cannot be evicted.
+bool Fits(const Tiers& tiers, const Footprint& more, bool is_needed) {
+  return std::ranges::all_of(std::array{kHost, kGpu}, [&](int index) {
+    const Tier* tier = tiers[index];
+    return tier == nullptr || tier->committed + more[index] <=
+                                  (is_needed ? tier->limit() - tier->Scratch() : tier->Room());
+  });
+}
+
+}  // namespace
+
+// Holds the lock, and before letting go of it acts on whatever has changed.
+class Scheduler::Turn {
+ public:
+  explicit Turn(Scheduler& scheduler) : scheduler_(scheduler), lock_(scheduler.mutex_) {}
+  ~Turn() {
+    scheduler_.StartWhatFits();
+    scheduler_.WakeSenders();
+    scheduler_.changed_.notify_all();
+  }
+
+ private:
+  Scheduler& scheduler_;
+  const std::lock_guard<std::mutex> lock_;
+};
+
+struct Scheduler::Candidate {
+  SharedPipeline* pipeline;
+  std::shared_ptr<CachedBatch> batch;
+  bool is_needed;  // A client is waiting for it.
+  int64_t rank;
+};
+
+Scheduler::Scheduler(Runtime& runtime, std::optional<size_t> gpu_limit)
+    : runtime_(runtime),
+      gpu_limit_(gpu_limit),
+      most_slots_(MostSlots()),
+      host_(runtime.budget, INT64_MAX, static_cast<int64_t>(runtime.budget.limit() / 2)) {
+  runtime.budget.OnShortage(
+      [this] { return Reclaim(nullptr, host_) || runtime_.FreeIdleRegisters(); });
+}
+
+absl::StatusOr<std::shared_ptr<Consumer>> Scheduler::Join(
+    const std::shared_ptr<const CompiledPipeline>& compiled, const std::string& gpu_uuid,
+    bool resumes) {
+  cuda::Device* device = nullptr;
+  if (compiled->plan.UsesGpu()) {
+    FEEDLINE_ASSIGN(device, cuda::Device::Open(gpu_uuid, runtime_.budget, gpu_limit_));
+  }
+  std::string key = absl::StrCat(
+      compiled->hash.whole[0], " ", compiled->hash.whole[1], " ", compiled->schedule.Identity(),
+      " ", static_cast<int>(compiled->on_error), " ", device != nullptr ? device->uuid_text() : "");
+  // What a client feeds is its own.
+  if (!compiled->plan.sources.empty())
+    absl::StrAppend(&key, " ", reinterpret_cast<uintptr_t>(compiled.get()));
+
+  // Making one is slow, so another client may get there first.
+  for (std::shared_ptr<SharedPipeline> made;;) {
+    if (const Turn turn(*this); made != nullptr || pipelines_.contains(key)) {
+      const std::shared_ptr<SharedPipeline>& shared =
+          pipelines_.try_emplace(key, made).first->second;
+      std::shared_ptr<Consumer> consumer(new Consumer{
+          ++newest_consumer_, shared, compiled->prefetch, compiled->lockstep, resumes});
+      shared->Add(*consumer);
+      return consumer;
+    }
+    FEEDLINE_ASSIGN(made, NewPipeline(compiled, device));
+  }
+}
+
+absl::StatusOr<std::shared_ptr<SharedPipeline>> Scheduler::NewPipeline(
+    const std::shared_ptr<const CompiledPipeline>& compiled, cuda::Device* device) {
+  Tiers tiers = {&host_, nullptr};
+  if (device != nullptr) {
+    // Evicting frees GPU memory only once clients have unmapped it, so scratch keeps half.
+    const int64_t ceiling = gpu_limit_ ? static_cast<int64_t>(*gpu_limit_ / 2) : kDefaultGpuCache;
+    const std::lock_guard lock(mutex_);
+    tiers[kGpu] = &gpus_.try_emplace(device, device->budget(), ceiling, ceiling / 2).first->second;
+  }
+  const auto make_room = [this](const SlotPool& asker, const Tier& tier, int64_t bytes) {
+    return (tier.slot_bytes + bytes > tier.Room() || tier.slots >= most_slots_) &&
+           Reclaim(&asker, tier);
+  };
+  return SharedPipeline::Create(compiled, runtime_, tiers, device, make_room);
+}
+
+bool Scheduler::Reclaim(const SlotPool* asker, const Tier& tier) {
+  const std::lock_guard lock(mutex_);
+  const bool freed = ReclaimSome(pipelines_, tier, asker);
+  WakeSenders();
+  return freed;
+}
+
+void Scheduler::Leave(Consumer& consumer) {
+  bool was_last = false;
+  {
+    const Turn turn(*this);
+    consumer.shared->Remove(consumer);
+    consumer.ending = absl::CancelledError();
+    consumer.news.notify_all();
+    was_last = consumer.shared->consumers().empty();
+    if (was_last)
+      std::erase_if(pipelines_, [&](const auto& entry) { return entry.second == consumer.shared; });
+  }
+  if (!was_last) return;
+  consumer.shared->executor().Close();
+  runtime_.FreeIdleRegisters();
+  malloc_trim(0);
+}
+
+void Scheduler::Dismiss(Consumer& consumer, const absl::Status& reason) {
+  const Turn turn(*this);
+  consumer.ending.Update(reason);
+}
+
+void Scheduler::Ask(Consumer& consumer, const Cursor& start, Step step) {
+  const Turn turn(*this);
+  consumer.shared->Ask(consumer, start, std::move(step), ++tickets_);
+}
+
+int Scheduler::Move(Consumer& consumer, const Cursor& cursor) {
+  const Turn turn(*this);
+  return consumer.shared->Move(consumer, cursor);
+}
+
+Cursor Scheduler::LeadersPosition(const Consumer& consumer) const {
+  const std::lock_guard lock(mutex_);
+  return consumer.shared->LeadersPosition(consumer);
+}
+
+absl::Status Scheduler::AwaitNews(Consumer& consumer) {
+  std::unique_lock lock(mutex_);
+  consumer.news.wait(lock, [&] { return consumer.shared->HasNews(consumer); });
+  consumer.retirements_seen = consumer.shared->slots().retirements();
+  return consumer.ending;
+}
+
+std::optional<Delivery> Scheduler::Take(Consumer& consumer) {
+  SharedPipeline& pipeline = *consumer.shared;
+  std::shared_ptr<CachedBatch> doubted;
+  uint64_t newest_consumer = 0;
+  {
+    const Turn turn(*this);
+    if (!pipeline.CanSend(consumer)) return std::nullopt;
+    if (consumer.requests.front().batch->fresh_for >= consumer.id) {
+      return pipeline.Send(consumer, LeaseCeiling(pipeline.tiers()));
+    }
+    doubted = consumer.requests.front().batch;
+    newest_consumer = newest_consumer_;
+  }
+  const bool is_fresh = pipeline.MatchesTheDisk(doubted->result);
+  const Turn turn(*this);
+  if (is_fresh) {
+    doubted->fresh_for = std::max(doubted->fresh_for, newest_consumer);
+  } else {
+    pipeline.Redo(doubted);
+  }
+  return std::nullopt;
+}
+
+absl::Status Scheduler::Release(Consumer& consumer, uint64_t batch) {
+  const Turn turn(*this);
+  return consumer.shared->Release(consumer, batch);
+}
+
+std::vector<v1::PipelineStatus> Scheduler::Describe() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<v1::PipelineStatus> all;
+  for (const auto& [key, pipeline] : pipelines_) all.push_back(pipeline->Describe(Rivals()));
+  std::ranges::sort(all, {}, &v1::PipelineStatus::id);
+  return all;
+}
+
+v1::StreamStatus Scheduler::Describe(const Consumer& consumer) const {
+  const std::lock_guard lock(mutex_);
+  return consumer.shared->Describe(consumer);
+}
+
+void Scheduler::StartWhatFits() {
+  if (starved_ != nullptr || !cuda::FatalError().ok()) return;
+  for (const auto& [pipeline, batch, is_needed, rank] : Candidates()) {
+    if (batch->state != State::kWaiting || !pipeline->HasFreeLane()) continue;
+    const bool starved =
+        batch->shortages > 0 || !Fits(pipeline->tiers(), pipeline->estimate(), is_needed);
+    if (starved && !is_needed) continue;
+    ++running_;
+    pipeline->Begin(*batch, newest_consumer_);
+    pipeline->executor().Start([this, pipeline = pipeline, batch = batch, rank = rank, starved] {
+      Compute(*pipeline, batch, rank, starved);
+    });
+    if (!starved) continue;
+    starved_ = batch.get();
+    return;
+  }
+}
+
+std::vector<Scheduler::Candidate> Scheduler::Candidates() const {
+  constexpr int64_t kHeadStart = int64_t{1} << 60;
+  std::vector<Candidate> candidates;
+  for (const auto& [key, pipeline] : pipelines_) {
+    for (const Consumer* consumer : pipeline->consumers()) {
+      for (const Consumer::Request& request : consumer->requests) {
+        if (request.batch->state != State::kWaiting) continue;
+        // One that trails by less than the window will be served from the cache if it can just get
+        // there, so its batches go first.
+        const double lag = pipeline->Lag(request.batch->place);
+        const bool catches_up = lag > 0 && lag < static_cast<double>(pipeline->Window(Rivals()));
+        const bool is_needed =
+            &request == &consumer->requests.front() && pipeline->IsWaitingForBatch(*consumer);
+        candidates.push_back({pipeline.get(), request.batch, is_needed,
+                              request.batch->ticket - (catches_up ? kHeadStart : 0)});
+      }
+    }
+  }
+  std::ranges::sort(candidates, {},
+                    [](const Candidate& c) { return std::tuple(!c.is_needed, c.rank); });
+  return candidates;
+}
+
+void Scheduler::WakeSenders() {
+  for (const auto& [key, pipeline] : pipelines_) {
+    for (Consumer* consumer : pipeline->consumers()) {
+      if (pipeline->HasNews(*consumer)) consumer->news.notify_one();
+    }
+  }
+}
+
+Footprint Scheduler::LeaseCeiling(const Tiers& tiers) const {
+  Footprint ceiling{};
+  for (const int index : {kHost, kGpu}) {
+    if (tiers[index] == nullptr) continue;
+    // Leases leave room for the largest batch of any pipeline.
+    int64_t largest = 0;
+    for (const auto& [key, pipeline] : pipelines_) {
+      if (pipeline->tiers()[index] == tiers[index])
+        largest = std::max(largest, pipeline->estimate()[index]);
+    }
+    const Tier& tier = *tiers[index];
+    ceiling[index] = std::min(tier.lease_ceiling, tier.limit() - tier.Scratch() - largest);
+  }
+  return ceiling;
+}
+
+int Scheduler::Rivals() const {
+  const auto is_shared = [](const auto& entry) { return entry.second->consumers().size() > 1; };
+  return std::max(static_cast<int>(std::ranges::count_if(pipelines_, is_shared)), 1);
+}
+
+void Scheduler::Compute(SharedPipeline& pipeline, const std::shared_ptr<CachedBatch>& batch,
+                        int64_t rank, bool starved) {
+  if (starved && !AwaitRoom(pipeline, *batch)) EvictEverything(*batch, pipeline.tiers()[kGpu]);
+  const bool last_try = batch->shortages == kMostShortages;
+  BatchResult result = pipeline.executor().Run(*batch->step, {batch->cancelled, rank, last_try});
+  const Turn turn(*this);
+  --running_;
+  if (starved_ == batch.get()) starved_ = nullptr;
+  // Clients are about to be told to reconnect, and must not take this for a bad batch and move on.
+  if (pipeline.tiers()[kGpu] != nullptr && !cuda::FatalError().ok()) return;
+  pipeline.Finish(*batch, std::move(result), last_try);
+}
+
+bool Scheduler::AwaitRoom(SharedPipeline& pipeline, const CachedBatch& batch) {
+  const auto has_room = [&] {
+    return batch.cancelled || (batch.shortages == 0 && Fits(pipeline.tiers(), {}, true));
+  };
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, kPatienceWithBatches, [&] { return has_room() || running_ == 1; });
+  changed_.wait_for(lock, kPatienceWithClients,
+                    [&] { return has_room() || !IsAnyBatchInTransit(pipelines_); });
+  if (!has_room()) return false;
+  starved_ = nullptr;
+  StartWhatFits();
+  return true;
+}
+
+void Scheduler::EvictEverything(const CachedBatch& batch, const Tier* gpu) {
+  std::vector<std::shared_ptr<SharedPipeline>> all;
+  {
+    const Turn turn(*this);
+    ReclaimAll(pipelines_, /*leases=*/batch.shortages == kMostShortages);
+    for (const auto& [key, pipeline] : pipelines_) all.push_back(pipeline);
+  }
+  for (const std::shared_ptr<SharedPipeline>& pipeline : all) pipeline->executor().FreeIdleLanes();
+  runtime_.FreeIdleRegisters();
+  const auto deadline = std::chrono::steady_clock::now() + kPatienceWithClients;
+  while (gpu != nullptr && SharedSlot::AnyAwaitsUnmapping() &&
+         std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,338 @@
+#include "server/sharing/shared_pipeline.h"
+
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "server/convert.h"
+
+namespace feedline::engine {
+namespace {
+
+using State = CachedBatch::State;
+
+// What every client has passed is kept only for one that may yet come.
+constexpr int64_t kMostPassedBytes = int64_t{192} << 20;
+// Each costs the daemon a descriptor, and each client a mapping.
+constexpr size_t kMostSlots = 512;
+// Batches at once, however many clients stand at different places.
+constexpr int kMostLanes = 8;
+constexpr int kCautiousBatches = 64;
+
+std::atomic<uint64_t> next_id = 1;
+
+Footprint SizeOf(const BatchResult& result, const Plan& plan) {
+  Footprint bytes{};
+  for (int index = 0; index < std::ssize(result.outputs); ++index) {
+    const SharedSlot& slot = SharedSlot::Of(result.outputs[index]);
+    if (plan.FirstOutputLike(index) == index)
+      bytes[slot.on_gpu()] += static_cast<int64_t>(slot.size());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<SharedPipeline>> SharedPipeline::Create(
+    std::shared_ptr<const CompiledPipeline> compiled, Runtime& runtime, Tiers tiers,
+    cuda::Device* device, SlotPool::MakeRoom make_room) {
+  const ExecutorOptions options{compiled->batch_size, compiled->on_error, device};
+  std::shared_ptr<SharedPipeline> shared(
+      new SharedPipeline(std::move(compiled), tiers, device, std::move(make_room)));
+  for (const int index : {kHost, kGpu}) {
+    const int64_t needed = shared->estimate_[index];
+    if (needed == 0 || needed <= tiers[index]->limit()) continue;
+    return WithContext(tiers[index]->budget.Refusal(needed, tiers[index]->limit()), "one batch");
+  }
+  FEEDLINE_ASSIGN(shared->executor_,
+                  Executor::Create(shared->compiled().plan, runtime, shared->slots_, options));
+  return shared;
+}
+
+SharedPipeline::SharedPipeline(std::shared_ptr<const CompiledPipeline> compiled, Tiers tiers,
+                               cuda::Device* device, SlotPool::MakeRoom make_room)
+    : id_(next_id++),
+      compiled_(std::move(compiled)),
+      tiers_(tiers),
+      slots_(compiled_->plan, compiled_->batch_size, tiers, device, std::move(make_room)),
+      cache_(tiers),
+      estimate_(slots_.FixedBytes()) {}
+
+bool SharedPipeline::MatchesTheDisk(const BatchResult& result) const {
+  if (!result.status.ok() || !result.tolerated.empty()) return false;  // It may have been mended.
+  uint64_t sources = 0;
+  for (const NamedDataset& reader : compiled_->plan.readers) {
+    for (const SampleId& sample : result.step.samples)
+      sources += reader.dataset->Stamp(sample.index);
+  }
+  return sources == result.sources;
+}
+
+void SharedPipeline::Add(Consumer& consumer) {
+  consumers_.push_back(&consumer);
+  SetCursor(consumer, compiled_->schedule.start());
+  const auto members =
+      std::ranges::count_if(consumers_, [](const Consumer* c) { return c->lockstep > 0; });
+  const bool gathered = std::ranges::any_of(consumers_, [&](const Consumer* c) {
+    return c->lockstep > 0 && (c->gathered || members >= c->lockstep);
+  });
+  for (Consumer* member : consumers_) member->gathered = gathered;
+}
+
+void SharedPipeline::Remove(Consumer& consumer) {
+  Move(consumer, consumer.cursor);
+  for (auto& [id, hold] : consumer.holds) WriteOff(hold);
+  std::erase(consumers_, &consumer);
+  Trim();
+  slots_.DropSpares();
+}
+
+void SharedPipeline::Ask(Consumer& consumer, const Cursor& start, Step step, int64_t ticket) {
+  consumer.requests.push_back({start, std::make_shared<const Step>(std::move(step))});
+  Bind(consumer.requests.back(), ticket);
+}
+
+void SharedPipeline::Bind(Consumer::Request& request, int64_t ticket) {
+  const Schedule& schedule = compiled_->schedule;
+  const Cursor& start = request.start;
+  const BatchKey key{start.epoch, start.position, std::ssize(request.step->samples),
+                     schedule.shuffles() ? start.order_seed : 0};
+  request.batch = cache_.Find(key);
+  if (request.batch == nullptr) {
+    request.batch.reset(new CachedBatch{key, request.step, schedule.StepsBefore(start), ticket});
+    request.batch->reusable = request.step->feed == nullptr;
+    cache_.Add(request.batch);
+  }
+  cache_.Update(*request.batch, [&] { ++request.batch->wanted; });
+}
+
+int SharedPipeline::Move(Consumer& consumer, const Cursor& cursor) {
+  const std::deque<Consumer::Request> withdrawn = std::exchange(consumer.requests, {});
+  for (const Consumer::Request& request : withdrawn) {
+    cache_.Update(*request.batch, [&] { --request.batch->wanted; });
+  }
+  SetCursor(consumer, cursor);
+  consumer.recent.clear();
+  return static_cast<int>(withdrawn.size());
+}
+
+void SharedPipeline::SetCursor(Consumer& consumer, const Cursor& cursor) const {
+  consumer.cursor = cursor;
+  consumer.place = compiled_->schedule.StepsBefore(cursor);
+}
+
+Cursor SharedPipeline::LeadersPosition(const Consumer& asker) const {
+  const Consumer* leader = &asker;
+  for (const Consumer* other : consumers_) {
+    if (other->place > leader->place) leader = other;
+  }
+  // A credit comes back for each batch that is consumed, and becomes a request.
+  const auto unconsumed =
+      std::min(std::ssize(leader->recent), leader->prefetch - std::ssize(leader->requests));
+  return unconsumed > 0 ? *(leader->recent.end() - unconsumed) : leader->cursor;
+}
+
+bool SharedPipeline::IsInStep(const Consumer& consumer) const {
+  const auto is_behind = [&](const Consumer* other) {
+    return other->lockstep > 0 && other->place < consumer.place;
+  };
+  return consumer.lockstep == 0 ||
+         (consumer.gathered && std::ranges::none_of(consumers_, is_behind));
+}
+
+bool SharedPipeline::IsWaitingForBatch(const Consumer& consumer) const {
+  return !consumer.requests.empty() && !consumer.has_loan && consumer.ending.ok() &&
+         IsInStep(consumer);
+}
+
+bool SharedPipeline::CanSend(const Consumer& consumer) const {
+  return !consumer.requests.empty() && consumer.requests.front().batch->state == State::kDone &&
+         IsWaitingForBatch(consumer);
+}
+
+bool SharedPipeline::HasNews(const Consumer& consumer) const {
+  return !consumer.ending.ok() || consumer.retirements_seen != slots_.retirements() ||
+         CanSend(consumer);
+}
+
+Delivery SharedPipeline::Send(Consumer& consumer, const Footprint& lease_ceiling) {
+  const Consumer::Request request = std::move(consumer.requests.front());
+  consumer.requests.pop_front();
+  CachedBatch& batch = *request.batch;
+  bool is_loan = false;
+  for (const int index : {kHost, kGpu}) {
+    if (batch.leased > 0 || batch.bytes[index] == 0) continue;
+    is_loan |= tiers_[index]->leased + batch.bytes[index] > lease_ceiling[index];
+  }
+  cache_.Update(batch, [&] {
+    --batch.wanted;
+    ++batch.held;
+    batch.leased += is_loan ? 0 : 1;
+  });
+  consumer.has_loan = is_loan;
+  const auto id = static_cast<uint64_t>(++consumer.batches);
+  consumer.holds[id] = {request.batch, is_loan};
+  SetCursor(consumer, request.step->next);
+  consumer.recent.push_back(request.start);
+  if (std::ssize(consumer.recent) > consumer.prefetch) consumer.recent.pop_front();
+
+  ++sent_batches_;
+  consumer.shared_batches += std::exchange(batch.was_sent, true) ? 1 : 0;
+  consumer.failed_batches += batch.result.status.ok() ? 0 : 1;
+  consumer.samples += batch.result.status.ok() ? std::ssize(batch.result.step.samples) : 0;
+  return {id, {request.batch, &batch.result}, request.step->next, is_loan};
+}
+
+absl::Status SharedPipeline::Release(Consumer& consumer, uint64_t id) {
+  auto node = consumer.holds.extract(id);
+  if (!node) return Invalid("released batch ", id, ", which is not leased");
+  if (node.mapped().is_loan) consumer.has_loan = false;
+  Unhold(node.mapped());
+  Trim();
+  return absl::OkStatus();
+}
+
+void SharedPipeline::WriteOff(Consumer::Hold& hold) {
+  if (hold.batch == nullptr) return;
+  for (const OutputBatch& output : hold.batch->result.outputs) SharedSlot::Of(output).Freeze();
+  Unhold(hold);
+}
+
+void SharedPipeline::Unhold(Consumer::Hold& hold) {
+  const std::shared_ptr<CachedBatch> batch = std::move(hold.batch);
+  if (batch == nullptr) return;
+  cache_.Update(*batch, [&] {
+    --batch->held;
+    batch->leased -= hold.is_loan ? 0 : 1;
+  });
+}
+
+void SharedPipeline::Redo(const std::shared_ptr<CachedBatch>& batch) {
+  cache_.Update(*batch, [&] { batch->reusable = false; });
+  for (Consumer* consumer : consumers_) {
+    for (Consumer::Request& request : consumer->requests) {
+      if (request.batch != batch) continue;
+      cache_.Update(*batch, [&] { --batch->wanted; });
+      Bind(request, batch->ticket);
+    }
+  }
+}
+
+bool SharedPipeline::HasFreeLane() const {
+  int all = 0;
+  int most = kMostLanes;
+  for (const Consumer* consumer : consumers_) {
+    all += consumer->prefetch;
+    most = std::max(most, consumer->prefetch);
+  }
+  return running_ < (cautious_batches_ > 0 ? 1 : std::min(all, most));
+}
+
+void SharedPipeline::Begin(CachedBatch& batch, uint64_t newest_consumer) {
+  ++running_;
+  batch.fresh_for = newest_consumer;
+  cache_.Update(batch, [&] {
+    batch.state = State::kRunning;
+    batch.bytes = estimate_;
+  });
+}
+
+void SharedPipeline::Finish(CachedBatch& batch, BatchResult result, bool last_try) {
+  --running_;
+  if (absl::IsResourceExhausted(result.status) && !last_try) {
+    cautious_batches_ = kCautiousBatches;
+    ++batch.shortages;
+    return cache_.Update(batch, [&] { batch.state = State::kWaiting; });
+  }
+  const Footprint bytes = SizeOf(result, compiled_->plan);
+  if (result.status.ok()) {
+    estimate_ = bytes;
+    cautious_batches_ -= cautious_batches_ > 0 ? 1 : 0;
+    ++computed_batches_;
+    computed_samples_ += std::ssize(result.step.samples);
+  }
+  cache_.Update(batch, [&] {
+    batch.state = State::kDone;
+    batch.bytes = bytes;
+    batch.reusable &= result.status.ok() && std::ranges::none_of(result.tolerated, IsTransient);
+    batch.result = std::move(result);
+  });
+}
+
+std::vector<double> SharedPipeline::Places() const {
+  std::vector<double> places;
+  places.reserve(consumers_.size());
+  for (const Consumer* consumer : consumers_) places.push_back(consumer->place);
+  std::ranges::sort(places);
+  return places;
+}
+
+size_t SharedPipeline::MostBatches() const {
+  return kMostSlots / compiled_->plan.graph.outputs.size();
+}
+
+void SharedPipeline::Trim() {
+  const int64_t passed_bytes = std::min(kMostPassedBytes, tiers_[kHost]->limit() / 4);
+  cache_.Trim(Places(), consumers_.empty() ? 0 : passed_bytes, MostBatches());
+}
+
+int64_t SharedPipeline::Window(int rivals) const {
+  if (!compiled_->plan.sources.empty()) return 0;
+  auto window = static_cast<int64_t>(MostBatches());
+  for (const int index : {kHost, kGpu}) {
+    if (estimate_[index] > 0)
+      window = std::min(window, tiers_[index]->Room() / rivals / estimate_[index]);
+  }
+  return std::max<int64_t>(window, 0);
+}
+
+double SharedPipeline::Lag(double place) const {
+  double lag = 0;
+  for (const Consumer* consumer : consumers_) lag = std::max(lag, consumer->place - place);
+  return lag;
+}
+
+v1::PipelineStatus SharedPipeline::Describe(int rivals) const {
+  v1::PipelineStatus status;
+  status.set_id(id_);
+  status.set_graph_hash(absl::StrFormat("%016x", compiled_->hash.whole[0]));
+  for (const Consumer* consumer : consumers_) status.add_streams(consumer->id);
+  status.set_computed_batches(computed_batches_);
+  status.set_computed_samples(computed_samples_);
+  status.set_sent_batches(sent_batches_);
+  const BatchCache::Totals cached = cache_.Count();
+  status.set_cached_batches(cached.batches);
+  status.set_cached_bytes(cached.bytes);
+  status.set_window(Window(rivals));
+  return status;
+}
+
+v1::StreamStatus SharedPipeline::Describe(const Consumer& consumer) const {
+  v1::StreamStatus status;
+  status.set_id(consumer.id);
+  status.set_pipeline(id_);
+  status.set_batches(consumer.batches);
+  status.set_samples(consumer.samples);
+  status.set_failed_batches(consumer.failed_batches);
+  status.set_shared_batches(consumer.shared_batches);
+  *status.mutable_cursor() = ToProto(consumer.cursor);
+  status.set_behind(std::llround(std::min(Lag(consumer.place), 1e18)));
+  status.set_waiting_for(WaitingFor(consumer));
+  const auto is_held_back = [&](const Consumer* other) {
+    return !other->requests.empty() && !IsInStep(*other);
+  };
+  status.set_holds_up_others(consumer.lockstep > 0 && IsInStep(consumer) &&
+                             std::ranges::any_of(consumers_, is_held_back));
+  return status;
+}
+
+const char* SharedPipeline::WaitingFor(const Consumer& consumer) const {
+  if (consumer.lockstep > 0 && !consumer.gathered) return "lockstep to gather";
+  if (consumer.requests.empty() || consumer.has_loan) return "client";
+  if (!IsInStep(consumer)) return "lockstep";
+  const bool is_queued = consumer.requests.front().batch->state == State::kWaiting;
+  return is_queued && HasFreeLane() ? "memory" : "computing";
+}
+
+}  // namespace feedline::engine

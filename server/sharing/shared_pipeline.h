@@ -1,0 +1,113 @@
+// One pipeline and the clients that share it: who asks for which batch, and who holds it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/exec/executor.h"
+#include "feedline/v1/service.pb.h"
+#include "server/compile.h"
+#include "server/sharing/consumer.h"
+#include "server/sharing/slot_pool.h"
+
+namespace feedline::engine {
+
+// A batch on its way to one client, who holds it until it releases `id`.
+struct Delivery {
+  uint64_t id;
+  std::shared_ptr<const BatchResult> result;
+  Cursor next;
+  bool must_copy;
+};
+
+// The scheduler's lock must be held, except where a method says otherwise, and must not be held to
+// create or destroy one.
+class SharedPipeline {
+ public:
+  // Refuses a pipeline whose fixed outputs exceed a limit.
+  static absl::StatusOr<std::shared_ptr<SharedPipeline>> Create(
+      std::shared_ptr<const CompiledPipeline> compiled, Runtime& runtime, Tiers tiers,
+      cuda::Device* device, SlotPool::MakeRoom make_room);
+
+  // These need no lock.
+  uint64_t id() const { return id_; }
+  const CompiledPipeline& compiled() const { return *compiled_; }
+  const Tiers& tiers() const { return tiers_; }
+  SlotPool& slots() { return slots_; }
+  Executor& executor() { return *executor_; }
+  // Whether computing it again would read the same files. This may block.
+  bool MatchesTheDisk(const BatchResult& result) const;
+
+  const std::vector<Consumer*>& consumers() const { return consumers_; }
+  void Add(Consumer& consumer);
+  void Remove(Consumer& consumer);
+  void Ask(Consumer& consumer, const Cursor& start, Step step, int64_t ticket);
+  // Withdraws its requests, and returns how many there were.
+  int Move(Consumer& consumer, const Cursor& cursor);
+  // Where the client that is furthest ahead stands, not counting what it has prefetched.
+  Cursor LeadersPosition(const Consumer& asker) const;
+
+  // Whether nothing but computing it keeps the first request from being sent.
+  bool IsWaitingForBatch(const Consumer& consumer) const;
+  bool CanSend(const Consumer& consumer) const;
+  // Whether its sender has anything to do.
+  bool HasNews(const Consumer& consumer) const;
+  // Needs CanSend. `lease_ceiling` is how much all clients of all pipelines may keep.
+  Delivery Send(Consumer& consumer, const Footprint& lease_ceiling);
+  absl::Status Release(Consumer& consumer, uint64_t id);
+  // Leaves a held batch's memory to the client for good.
+  void WriteOff(Consumer::Hold& hold);
+  // Those who asked for `batch`, which is done, get it computed again.
+  void Redo(const std::shared_ptr<CachedBatch>& batch);
+
+  // Of one batch's slots, as far as it is known.
+  const Footprint& estimate() const { return estimate_; }
+  bool HasFreeLane() const;
+  bool IsBusy() const { return running_ > 0; }
+  void Begin(CachedBatch& batch, uint64_t newest_consumer);
+  // A batch that ran out of memory goes back to waiting, unless that was its `last_try`.
+  void Finish(CachedBatch& batch, BatchResult result, bool last_try);
+
+  // The batches that the cache can hold, if `rivals` pipelines need it equally.
+  int64_t Window(int rivals) const;
+  // By how many steps `place` trails the leader.
+  double Lag(double place) const;
+  std::optional<BatchCache::Victim> Worst(int tier) const { return cache_.Worst(tier, Places()); }
+  void Evict(CachedBatch& batch) { cache_.Evict(batch); }
+
+  v1::PipelineStatus Describe(int rivals) const;
+  v1::StreamStatus Describe(const Consumer& consumer) const;
+
+ private:
+  SharedPipeline(std::shared_ptr<const CompiledPipeline> compiled, Tiers tiers,
+                 cuda::Device* device, SlotPool::MakeRoom make_room);
+
+  void Bind(Consumer::Request& request, int64_t ticket);
+  void Unhold(Consumer::Hold& hold);
+  void SetCursor(Consumer& consumer, const Cursor& cursor) const;
+  bool IsInStep(const Consumer& consumer) const;
+  const char* WaitingFor(const Consumer& consumer) const;
+  std::vector<double> Places() const;
+  size_t MostBatches() const;
+  void Trim();
+
+  const uint64_t id_;
+  const std::shared_ptr<const CompiledPipeline> compiled_;
+  const Tiers tiers_;
+  SlotPool slots_;
+  BatchCache cache_;
+  std::vector<Consumer*> consumers_;
+
+  Footprint estimate_;
+  int running_ = 0;
+  // After a shortage, so many batches run one by one.
+  int cautious_batches_ = 0;
+  int64_t computed_batches_ = 0;
+  int64_t computed_samples_ = 0;
+  int64_t sent_batches_ = 0;
+
+  std::unique_ptr<Executor> executor_;  // Last, since its threads use the rest.
+};
+
+}  // namespace feedline::engine

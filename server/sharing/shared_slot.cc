@@ -1,0 +1,61 @@
+#include "server/sharing/shared_slot.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+
+namespace feedline::engine {
+namespace {
+
+std::atomic<uint64_t> next_id = 1;
+std::atomic<int> retired_gpu_slots = 0;
+
+}  // namespace
+
+SharedSlot::SharedSlot(size_t size) : id_(next_id++), size_(size) {}
+
+SharedSlot::~SharedSlot() {
+  if (!on_gpu() && data_ != nullptr) munmap(data_, size_);
+  if (!on_gpu()) return;
+  gpu_memory_.reset();
+  if (retired_) --retired_gpu_slots;
+}
+
+size_t SharedSlot::SizeFor(size_t bytes, bool on_gpu) {
+  return RoundUp(std::max<size_t>(bytes, 1), on_gpu ? cuda::kExportGranularity : 4096);
+}
+
+absl::StatusOr<std::shared_ptr<SharedSlot>> SharedSlot::OnHost(size_t bytes, MemoryBudget& budget) {
+  std::shared_ptr<SharedSlot> slot(new SharedSlot(SizeFor(bytes, false)));
+  FEEDLINE_ASSIGN(slot->charge_, budget.Take(slot->size_));
+  slot->fd_ = UniqueFd(memfd_create("feedline-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!slot->fd_ || ftruncate(slot->fd(), static_cast<off_t>(slot->size_)) != 0) {
+    return SystemError(errno, "cannot create shared memory");
+  }
+  void* const data = mmap(nullptr, slot->size_, PROT_READ | PROT_WRITE, MAP_SHARED, slot->fd(), 0);
+  if (data == MAP_FAILED) return SystemError(errno, "cannot map shared memory");
+  slot->data_ = static_cast<std::byte*>(data);
+  if (fcntl(slot->fd(), F_ADD_SEALS,
+            F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) != 0) {
+    return SystemError(errno, "cannot seal shared memory (this needs Linux 5.1)");
+  }
+  return slot;
+}
+
+absl::StatusOr<std::shared_ptr<SharedSlot>> SharedSlot::OnGpu(size_t bytes, cuda::Device& device) {
+  std::shared_ptr<SharedSlot> slot(new SharedSlot(SizeFor(bytes, true)));
+  FEEDLINE_ASSIGN(slot->gpu_memory_, device.Allocate(cuda::MemoryKind::kDevice, slot->size_));
+  slot->data_ = slot->gpu_memory_->data();
+  FEEDLINE_ASSIGN(slot->cuda_handle_, slot->gpu_memory_->Export());
+  return slot;
+}
+
+void SharedSlot::Retire() {
+  retired_ = true;
+  if (on_gpu()) ++retired_gpu_slots;
+}
+
+bool SharedSlot::AnyAwaitsUnmapping() { return retired_gpu_slots > 0; }
+
+}  // namespace feedline::engine

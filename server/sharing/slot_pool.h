@@ -1,0 +1,61 @@
+// One pipeline's slots.
+#pragma once
+
+#include <absl/base/thread_annotations.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/exec/plan.h"
+#include "server/sharing/shared_slot.h"
+#include "server/sharing/tier.h"
+
+namespace feedline::engine {
+
+// Thread-safe. It must outlive the slots that it hands out, which come back when dropped. A slot
+// is reused, so that each process maps it once, until it is outgrown, frozen or wanted elsewhere.
+class SlotPool final : public SlotSource {
+ public:
+  // Frees something on that tier if one more slot of that size would be too much for the cache.
+  // Returns whether it did. No lock is held when it is called.
+  using MakeRoom = std::function<bool(const SlotPool& asker, const Tier& tier, int64_t bytes)>;
+
+  SlotPool(const Plan& plan, int batch_size, Tiers tiers, cuda::Device* device, MakeRoom make_room);
+  ~SlotPool() override;
+
+  // Of one batch's outputs of fixed size.
+  Footprint FixedBytes() const;
+
+  // The result is a SharedSlot.
+  absl::StatusOr<std::shared_ptr<Slot>> Acquire(int output, size_t bytes) override;
+  // Retires the largest slot on that tier that is not in use. Returns whether there was one.
+  bool DropSpare(const Tier& tier);
+  void DropSpares();
+  // How many slots it has retired so far.
+  uint64_t retirements() const { return retirements_; }
+
+ private:
+  struct Output {
+    bool on_gpu = false;
+    std::optional<size_t> fixed_bytes;  // Of a full batch.
+  };
+
+  absl::StatusOr<std::shared_ptr<SharedSlot>> FindOrMake(int output, size_t bytes);
+  std::shared_ptr<SharedSlot> TakeSpare(int output, size_t bytes);
+  void TakeBack(int output, std::shared_ptr<SharedSlot> slot);
+  void Retire(SharedSlot& slot);
+
+  const Tiers tiers_;
+  cuda::Device* const device_;
+  const MakeRoom make_room_;
+  std::vector<Output> outputs_;
+  std::atomic<uint64_t> retirements_ = 0;
+
+  std::mutex mutex_;
+  // By output. The last to come back is the first to go out, while it is still in cache.
+  std::vector<std::vector<std::shared_ptr<SharedSlot>>> spare_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,47 @@
+// One kind of memory, the host's or a GPU's, and how much of it batches may take.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "core/tensor/buffer.h"
+
+namespace feedline::engine {
+
+inline constexpr int kHost = 0;
+inline constexpr int kGpu = 1;
+// Bytes on each of the two.
+using Footprint = std::array<int64_t, 2>;
+
+// Scratch takes what it needs. A batch that a client is waiting for may take all the rest; the
+// cache and prefetching stay below Room; and clients may keep batches up to `lease_ceiling`.
+struct Tier {
+  Tier(MemoryBudget& memory, int64_t for_cache, int64_t for_leases)
+      : budget(memory), cache_ceiling(for_cache), lease_ceiling(for_leases) {}
+  int64_t limit() const { return static_cast<int64_t>(budget.limit()); }
+  // With retired slots that a client has yet to unmap.
+  int64_t Scratch() const {
+    return std::max<int64_t>(static_cast<int64_t>(budget.used()) - slot_bytes, 0);
+  }
+  // An eighth stays free, so that scratch seldom has to evict.
+  int64_t Room() const { return std::min(cache_ceiling, limit() - limit() / 8 - Scratch()); }
+
+  MemoryBudget& budget;
+  const int64_t cache_ceiling;
+  const int64_t lease_ceiling;
+
+  // Of the slots that are not retired. Pools keep these.
+  std::atomic<int64_t> slot_bytes = 0;
+  std::atomic<int64_t> slots = 0;
+  // The scheduler's lock guards these: batches that cannot be evicted, and those of them that a
+  // client may keep.
+  int64_t committed = 0;
+  int64_t leased = 0;
+};
+
+// A pipeline's. The GPU's is null if it uses none.
+using Tiers = std::array<Tier*, 2>;
+
+}  // namespace feedline::engine

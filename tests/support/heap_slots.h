@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/exec/batch.h"
+#include "core/tensor/buffer.h"
+
+namespace feedline::engine {
+
+// Slots for an executor that serves no client.
+class HeapSlots final : public SlotSource {
+ public:
+  explicit HeapSlots(MemoryBudget& budget) : budget_(budget) {}
+
+  absl::StatusOr<std::shared_ptr<Slot>> Acquire(int /*output*/, size_t bytes) override {
+    auto slot = std::make_shared<HeapSlot>();
+    FEEDLINE_ASSIGN(slot->start, slot->buffer.Reserve(bytes, budget_));
+    return slot;
+  }
+
+ private:
+  struct HeapSlot final : Slot {
+    std::byte* data() const override { return start; }
+    Buffer buffer;
+    std::byte* start = nullptr;
+  };
+
+  MemoryBudget& budget_;
+};
+
+}  // namespace feedline::engine
