@@ -13,6 +13,8 @@ import tempfile
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
+import sharing
+
 from harness import Daemon
 
 CPU_TARGETS = {"train": 1.6, "blend": 2.0}  # Times DALI.
@@ -87,7 +89,7 @@ def compare(options, work, root, scratch):
 
 
 def report(options, work, best):
-    """Prints the table, and returns whether every target that applies was met."""
+    """Prints the table, and returns each target that applies and whether it was met."""
     ours = best["feedline"]
     print(f"\n{work:18} {'images/s':>9} {'CPU us':>7} {'Feedline is':>12}  best settings")
     for name, row in best.items():
@@ -107,6 +109,14 @@ def report(options, work, best):
         targets[f"{times} times DALI"] = ours["rate"] >= times * best["dali"]["rate"]
     if work == "train" and options.batch_size == 64 and not options.gpu:
         targets[f"under {MEMORY_TARGET_MIB} MiB"] = ours["peak_mib"] < MEMORY_TARGET_MIB
+    return targets
+
+
+def run(options, work, root, scratch):
+    if work == "share":
+        targets = sharing.run(options, root, scratch)
+    else:
+        targets = report(options, work, compare(options, work, root, scratch))
     for target, met in targets.items():
         print(f"target {target}: {'met' if met else 'MISSED'}")
     return all(targets.values())
@@ -119,7 +129,7 @@ def main():
     parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch and torchvision")
     parser.add_argument("--gpu", action="store_true", help="deliver the batches on GPU 0")
     parser.add_argument(
-        "--work", nargs="+", choices=["train", "validate", "blend"], default=["train"]
+        "--work", nargs="+", choices=["train", "validate", "blend", "share"], default=["train"]
     )
     parser.add_argument("--files", type=int, default=3200)
     parser.add_argument("--batch-size", type=int, default=64)
@@ -135,7 +145,7 @@ def main():
             f"{options.files} files copied from {originals}, batch {options.batch_size}, "
             f"{len(os.sched_getaffinity(0))} cores, median of {options.rounds}"
         )
-        met = [report(options, w, compare(options, w, root, scratch)) for w in options.work]
+        met = [run(options, work, root, scratch) for work in options.work]
     sys.exit(0 if all(met) else 1)
 
 
