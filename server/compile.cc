@@ -34,6 +34,11 @@ absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const Fil
   FEEDLINE_RETURN_IF_ERROR(CheckRange("last_batch", pipeline.last_batch(), 0, v1::LastBatch_MAX));
   FEEDLINE_RETURN_IF_ERROR(CheckRange("on_error", pipeline.on_error(), 0, v1::OnError_MAX));
   FEEDLINE_RETURN_IF_ERROR(CheckRange("lockstep", pipeline.lockstep(), 0, kMaxLockstep));
+  const double failure_share =
+      pipeline.has_max_failure_share() ? pipeline.max_failure_share() : 0.5;
+  if (!(failure_share >= 0 && failure_share <= 1)) {
+    return InArgument(Invalid("must be from 0 to 1, got ", failure_share), "max_failure_share");
+  }
   if (!working_directory.starts_with('/')) {
     return Invalid("the working directory must be absolute, got ", Quote(working_directory));
   }
@@ -58,6 +63,12 @@ absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const Fil
         Invalid("needs a pipeline that can be shared, but this one has an external source"),
         pipeline.lockstep() > 0 ? "lockstep" : "join_leaders");
   }
+  if (pipeline.join_leaders() && !plan.readers.empty() &&
+      plan.readers.front().dataset->order().num_shards > 1) {
+    return InArgument(
+        Invalid("cannot be used with several shards, whose ranks would join at different steps"),
+        "join_leaders");
+  }
   FEEDLINE_ASSIGN(Schedule schedule,
                   Schedule::Create(plan.readers, pipeline.batch_size(),
                                    static_cast<LastBatch>(pipeline.last_batch()), seed));
@@ -67,6 +78,7 @@ absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const Fil
                           prefetch,
                           static_cast<OnError>(pipeline.on_error()),
                           pipeline.lockstep(),
+                          failure_share,
                           std::move(hash)};
 }
 
@@ -105,6 +117,12 @@ v1::PipelineInfo CompiledPipeline::Describe() const {
     out.set_size(dataset->size());
     out.set_shard_id(dataset->order().shard_id);
     out.set_num_shards(dataset->order().num_shards);
+    for (const auto& [class_name, label] : dataset->classes()) {
+      v1::ReaderInfo::Class& entry = *out.add_classes();
+      entry.set_name(class_name);
+      entry.set_label(label);
+    }
+    for (const std::string& warning : dataset->warnings()) info.add_warnings(warning);
   }
   if (const auto batches = schedule.BatchesPerEpoch()) info.set_batches_per_epoch(*batches);
   for (const std::string& warning : schedule.warnings()) info.add_warnings(warning);

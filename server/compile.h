@@ -17,6 +17,7 @@ struct CompiledPipeline {
   int prefetch;
   OnError on_error;
   int lockstep;
+  double max_failure_share;
   GraphHash hash;
 
   v1::PipelineInfo Describe() const;

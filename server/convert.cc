@@ -108,7 +108,7 @@ v1::ListOperatorsResponse DescribeOperators() {
     out.set_doc(schema.doc);
     out.set_min_inputs(schema.min_inputs);
     out.set_max_inputs(schema.max_inputs);
-    out.set_outputs(schema.outputs);
+    out.set_outputs(schema.count_outputs ? 0 : schema.outputs);
     for (const Stage stage : schema.stages) out.add_devices(static_cast<v1::Device>(stage));
     for (const Arg& arg : schema.args) Describe(arg, *out.add_arguments());
   }

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <set>
 
 #include "server/convert.h"
 #include "server/feeds.h"
@@ -55,6 +56,7 @@ Subscription::Subscription(const v1::Open& request,
       client_(std::move(client)),
       attached_to_(request.attached_to()),
       takes_retired_(request.takes_retired()),
+      failures_(*pipeline_),
       capacity_(pipeline_->prefetch + kLeaseQuota),
       next_(pipeline_->schedule.start()) {}
 
@@ -94,9 +96,10 @@ absl::Status Subscription::Handle(const v1::StreamRequest& request) {
 
 absl::Status Subscription::Apply(const v1::Flow& flow) {
   for (const uint64_t slot : flow.unmapped()) slots_->ConfirmUnmapped(slot);
+  const std::set<uint64_t> inherited(flow.inherited().begin(), flow.inherited().end());
   for (const uint64_t batch : flow.released()) {
     slots_->ConfirmReleased(batch);
-    FEEDLINE_RETURN_IF_ERROR(scheduler_.Release(*consumer_, batch));
+    FEEDLINE_RETURN_IF_ERROR(scheduler_.Release(*consumer_, batch, inherited.contains(batch)));
     --outstanding_;
   }
   credits_ = std::min<int64_t>(credits_ + flow.credits(), INT32_MAX);
@@ -152,6 +155,7 @@ v1::StreamStatus Subscription::Describe() const {
   status.set_client_pid(pid());
   status.set_batch_size(pipeline_->batch_size);
   status.set_attached_to(attached_to_);
+  status.set_bad_samples(failures_.bad_samples());
   return status;
 }
 
@@ -182,6 +186,7 @@ absl::Status Subscription::SendWhatIsDue() {
   }
   std::optional<Delivery> delivery = scheduler_.Take(*consumer_);
   if (!delivery) return absl::OkStatus();
+  FEEDLINE_RETURN_IF_ERROR(failures_.Count(*delivery->result, delivery->requested_samples));
 
   v1::Batch& batch = *response.mutable_batch();
   batch.set_id(delivery->id);
@@ -201,17 +206,21 @@ absl::Status Subscription::SendWhatIsDue() {
 
 void Subscription::DescribeSamples(const BatchResult& result, v1::Batch& batch) const {
   batch.set_epoch(result.step.samples.front().epoch);
+  const std::vector<NamedDataset>& readers = pipeline_->plan.readers;
+  for (const auto& [index, status] : result.reports) {
+    v1::Error& report = *batch.add_tolerated() = InOwnWords(status);
+    if (!readers.empty()) report.set_sample(index);
+  }
   if (!result.status.ok()) {
     *batch.mutable_error() = InOwnWords(result.status);
     return;
   }
-  const std::vector<NamedDataset>& readers = pipeline_->plan.readers;
   for (const SampleId& sample : result.step.samples) {
     batch.add_indices(sample.index);
     batch.add_is_padding(sample.is_padding);
     if (!readers.empty()) batch.add_paths(readers.front().dataset->Source(sample.index));
   }
-  for (const absl::Status& status : result.tolerated) *batch.add_tolerated() = InOwnWords(status);
+
   for (const OutputBatch& output : result.outputs) DescribeOutput(output, *batch.add_outputs());
 }
 

@@ -11,6 +11,7 @@
 
 #include "feedline/v1/service.pb.h"
 #include "server/compile.h"
+#include "server/failure_tally.h"
 #include "server/sharing/scheduler.h"
 #include "server/side_socket.h"
 #include "server/slot_table.h"
@@ -67,6 +68,8 @@ class Subscription {
   const std::string attached_to_;
   const bool takes_retired_;
   const std::shared_ptr<SlotTable> slots_ = std::make_shared<SlotTable>();
+
+  FailureTally failures_;
 
   // These belong to the thread that calls Handle.
   const int capacity_;

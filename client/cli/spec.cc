@@ -58,7 +58,7 @@ class SpecReader {
     const YAML::Node top = Parse(text);
     CheckKeys(top, {"version", "parameters", "batch_size", "seed", "device_id", "last_batch",
                     "on_error", "prefetch_queue_depth", "lockstep", "join_leaders",
-                    "shard_from_env", "operators", "outputs"});
+                    "shard_from_env", "max_failure_share", "operators", "outputs"});
     if (const YAML::Node version = top["version"]; version && Integer(version) != kSpecVersion) {
       Fail(version, absl::StrCat("this feedline reads specs of version ", kSpecVersion));
     }
@@ -207,6 +207,10 @@ class SpecReader {
     if (const YAML::Node node = top["lockstep"]) options.lockstep = Integer<int>(node);
     if (const YAML::Node node = top["join_leaders"]) options.join_leaders = Boolean(node);
     if (const YAML::Node node = top["shard_from_env"]) options.shard_from_env = Boolean(node);
+    if (const YAML::Node node = top["max_failure_share"]) {
+      if (!absl::SimpleAtod(Text(node), &options.max_failure_share.emplace()))
+        Fail(node, "expected a number, got " + Quote(Text(node)));
+    }
     if (const YAML::Node node = top["last_batch"]) {
       options.last_batch = Choice<LastBatch>(node, {"partial", "fill", "drop"});
     }

@@ -58,11 +58,13 @@ class RuntimeMemory final : public Memory {
     return std::string(handle.reserved, sizeof(handle.reserved));
   }
 
+  void StopCounting() override { charge_.reset(); }
+
  private:
   Device& device_;
   const MemoryKind kind_;
   void* const data_;
-  const MemoryBudget::Charge charge_;
+  MemoryBudget::Charge charge_;
 };
 
 class RuntimeStream final : public Stream {
@@ -229,9 +231,10 @@ absl::Status Check(cudaError_t error, const char* action) {
     cudaError_t none = cudaSuccess;
     fatal_error.compare_exchange_strong(none, error);
   }
-  return {error == cudaErrorMemoryAllocation ? absl::StatusCode::kResourceExhausted
-                                             : absl::StatusCode::kInternal,
-          absl::StrCat("CUDA failed to ", action, ": ", cudaGetErrorString(error))};
+  const std::string message =
+      absl::StrCat("CUDA failed to ", action, ": ", cudaGetErrorString(error));
+  return error == cudaErrorMemoryAllocation ? Transient(absl::ResourceExhaustedError(message))
+                                            : absl::InternalError(message);
 }
 
 absl::Status FatalError() {

@@ -27,6 +27,8 @@ class Memory {
   virtual std::byte* data() const = 0;
   // The CUDA IPC handle of device memory, which must then outlive every importer's mapping.
   virtual absl::StatusOr<std::string> Export() const = 0;
+  // Takes it out of its budget before it is freed.
+  virtual void StopCounting() = 0;
 };
 
 // Work runs in order, and never waits for the legacy default stream. Its device must be current.

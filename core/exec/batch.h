@@ -30,14 +30,21 @@ struct OutputBatch {
   std::vector<Shape> shapes;
 };
 
+struct SampleReport {
+  int64_t index;  // In the dataset.
+  absl::Status status;
+};
+
 struct BatchResult {
   // As requested, less what the error policy removed or replaced.
   Step step;
   // Unless this is OK, there are no outputs.
   absl::Status status;
   std::vector<OutputBatch> outputs;
-  // The failures that the error policy stepped over.
-  std::vector<absl::Status> tolerated;
+  // Every sample that failed or drew a warning, whatever the error policy made of that.
+  std::vector<SampleReport> reports;
+  // How many of the samples that were requested failed. Substitutes do not count.
+  int failed_samples = 0;
   // The sum of Dataset::Stamp over the readers and the samples, as they were read.
   uint64_t sources = 0;
 };

@@ -18,7 +18,7 @@ bool IsDaemonsFault(const SampleFailure& failure) {
 }  // namespace
 
 BatchResult RunWithPolicy(
-    Step step, OnError policy, int64_t dataset_size,
+    Step step, OnError policy, int64_t dataset_size, const Weights* weights,
     absl::FunctionRef<absl::StatusOr<Attempt>(std::span<const SampleId>)> run) {
   BatchResult result{.step = std::move(step)};
   std::vector<SampleId>& samples = result.step.samples;
@@ -35,13 +35,17 @@ BatchResult RunWithPolicy(
     if (failures.empty()) {
       result.outputs = std::move(attempt->outputs);
       result.sources = attempt->sources;
+      for (const auto& [row, status] : attempt->warnings)
+        result.reports.push_back({samples[row].index, status});
       return result;
     }
     const auto fatal = std::find_if(failures.begin(), failures.end(), IsDaemonsFault);
     if (fatal != failures.end()) return fail(fatal->status);
+    for (const auto& [row, status] : failures) {
+      result.reports.push_back({samples[row].index, status});
+      result.failed_samples += substitutes[row] == 0 ? 1 : 0;
+    }
     if (policy == OnError::kRaise) return fail(failures.front().status);
-
-    for (const SampleFailure& failure : failures) result.tolerated.push_back(failure.status);
     for (auto failure = failures.rbegin(); failure != failures.rend(); ++failure) {
       const int row = failure->row;
       if (policy == OnError::kSkip && samples.size() > 1) {
@@ -55,9 +59,9 @@ BatchResult RunWithPolicy(
                                 absl::StrCat(kMaxSubstitutes, " substitutes in a row failed")));
       }
       SampleId& sample = samples[row];
-      sample.index =
-          RandomStream(MakeKey("substitute", {substitutes[row]++}), sample.epoch, sample.position)
-              .Below(dataset_size);
+      RandomStream random(MakeKey("substitute", {substitutes[row]++}), sample.epoch,
+                          sample.position);
+      sample.index = weights != nullptr ? weights->Draw(random) : random.Below(dataset_size);
       sample.is_padding |= policy == OnError::kSkip;
     }
   }

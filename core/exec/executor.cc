@@ -44,8 +44,9 @@ BatchResult Executor::Run(Step step, const RunOptions& options) {
   const int64_t dataset_size =
       plan.readers.empty() || !plan.sources.empty() ? 0 : plan.readers.front().dataset->size();
   BatchResult result = RunWithPolicy(
-      std::move(step), on_error_, dataset_size,
+      std::move(step), on_error_, dataset_size, WeightsOf(plan.readers).get(),
       [&](std::span<const SampleId> samples) { return (*lane)->Run(samples, options); });
+  (*lane)->EndBatch();
   const std::lock_guard lock(mutex_);
   idle_lanes_.push_back(*std::move(lane));
   return result;

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 namespace feedline::engine {
 namespace {
 
 // Buffers above this size are freed after use.
 constexpr size_t kLargestKeptBuffer = size_t{16} << 20;
+// At once, for one batch. So many hide the latency of a network file system.
+constexpr int kMostReads = 64;
 // Each data node that outlasts a pass costs a Cell per sample.
 constexpr size_t kMaxCells = size_t{1} << 21;
 
@@ -41,7 +44,7 @@ class Lane::HostSample final : public CpuSample {
     return Guarded([&] { return op.op->Run(*this); });
   }
 
-  const SampleId& id() const override { return lane_.samples_[row_]; }
+  const SampleId& id() const override { return lane_.rows_[row_].id; }
   const TensorView& input(int index) const override { return CellOf(op_->inputs[index]).view; }
 
   absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) override {
@@ -58,7 +61,10 @@ class Lane::HostSample final : public CpuSample {
   }
 
   MemoryBudget& budget() override { return lane_.context_.runtime.budget; }
-  void NoteSource(uint64_t stamp) override { lane_.sources_ += stamp; }
+  void NoteSource(uint64_t stamp) override { lane_.rows_[row_].sources += stamp; }
+  void Warn(const absl::Status& status) override {
+    lane_.rows_[row_].warning = lane_.Blame(row_, *op_, status);
+  }
 
  private:
   Cell& CellOf(int data) const {
@@ -92,6 +98,9 @@ class Lane::DeviceBatch final : public GpuBatch {
   }
   void Fail(int row, const absl::Status& status) override {
     lane_.Fail(lane_.taken_[row], op_, status);
+  }
+  void Warn(int row, const absl::Status& status) override {
+    lane_.rows_[lane_.taken_[row]].warning = lane_.Blame(lane_.taken_[row], op_, status);
   }
 
  private:
@@ -146,39 +155,82 @@ Lane::~Lane() {
 }
 
 absl::StatusOr<Attempt> Lane::Run(std::span<const SampleId> samples, const RunOptions& options) {
-  samples_ = samples;
   options_ = &options;
-  sources_ = 0;
-  statuses_.assign(samples.size(), absl::OkStatus());
+  succeeded_ = false;
   failed_ = out_of_memory_ = false;
+  FEEDLINE_RETURN_IF_ERROR(Guarded([&] {
+    TakeRows(samples);
+    return RunPasses();
+  }));
+  succeeded_ = !failed_;
+  return Collect();
+}
 
-  const absl::Status status = Guarded([&] { return RunPasses(); });
-  absl::StatusOr<Attempt> attempt = status.ok() ? absl::StatusOr<Attempt>(Collect()) : status;
+void Lane::EndBatch() {
+  // Or each buffer would in time grow to the dataset's largest sample.
+  const size_t slack =
+      std::clamp<size_t>((size_t{16} << 20) / context_.max_batch_size, 4096, 512 << 10);
   for (Column& column : columns_) {
     column.slot.reset();
     for (Cell& cell : column.cells) {
-      // Or each would in time grow to the dataset's largest sample. And what a failed batch holds
-      // may be the very memory that made it fail.
-      const bool worked = status.ok() && !failed_ && cell.view.data != nullptr;
-      cell.buffer.Trim(worked ? std::min(2 * cell.view.ByteSize() + 4096, kLargestKeptBuffer) : 0);
+      // What a failed batch holds may be the very memory that made it fail.
+      const bool worked = succeeded_ && cell.view.data != nullptr;
+      cell.buffer.Trim(worked ? std::min(2 * cell.view.ByteSize() + slack, kLargestKeptBuffer) : 0);
       cell.view.data = nullptr;
     }
   }
-  return attempt;
+  rows_.clear();
+}
+
+void Lane::TakeRows(std::span<const SampleId> samples) {
+  const int before = rows();
+  rows_.resize(std::max<size_t>(before, samples.size()));
+  pending_.clear();
+  for (int row = 0, old = 0; row < std::ssize(samples); ++row, ++old) {
+    while (old < before && rows_[old].id.position != samples[row].position) ++old;
+    if (old < before && rows_[old].is_prepared && rows_[old].status.ok()) {
+      if (old != row) MoveRow(old, row);
+    } else {
+      rows_[row] = {samples[row]};
+      pending_.push_back(row);
+    }
+  }
+  rows_.resize(samples.size());
+}
+
+void Lane::MoveRow(int from, int to) {
+  rows_[to] = std::move(rows_[from]);
+  for (size_t index = 0; index < columns_.size(); ++index) {
+    Column& column = columns_[index];
+    std::swap(column.cells[to], column.cells[from]);
+    const Plan::Column& planned = context_.plan.columns[index];
+    TensorView& view = column.cells[to].view;
+    if (!planned.in_slot || context_.plan.graph.data[planned.data].on_gpu || view.data == nullptr)
+      continue;
+    std::byte* const place = column.slot->data() + to * view.ByteSize();
+    view.data = static_cast<std::byte*>(std::memmove(place, view.data, view.ByteSize()));
+  }
 }
 
 absl::Status Lane::RunPasses() {
   FEEDLINE_RETURN_IF_ERROR(AcquireFixedSlots());
+  bool has_used_gpu = false;
   for (const Plan::Pass& pass : context_.plan.passes) {
-    if (pass.on_host) {
-      RunHostPass(pass);
-    } else {
+    if (pass.kind == Plan::Pass::kDevice) {
+      for (Row& row : rows_) row.is_prepared = true;
+      if (failed_) return absl::OkStatus();
+      has_used_gpu = true;
+      pending_.resize(rows());
+      std::iota(pending_.begin(), pending_.end(), 0);
       FEEDLINE_RETURN_IF_ERROR(RunDevicePass(pass));
+    } else {
+      pass.kind == Plan::Pass::kRead ? RunReadPass(pass) : RunHostPass(pass);
     }
     if (options_->cancelled) return absl::CancelledError();
-    if (failed_) return absl::OkStatus();
+    if (failed_ && has_used_gpu) return absl::OkStatus();
   }
-  return FillRemainingSlots();
+  for (Row& row : rows_) row.is_prepared = true;
+  return failed_ ? absl::OkStatus() : FillRemainingSlots();
 }
 
 absl::Status Lane::AcquireFixedSlots() {
@@ -186,30 +238,35 @@ absl::Status Lane::AcquireFixedSlots() {
   for (size_t index = 0; index < columns_.size(); ++index) {
     const Plan::Column& column = plan.columns[index];
     const auto& [spec, on_gpu] = plan.graph.data[column.data];
-    if (!column.in_slot || on_gpu) continue;
+    if (!column.in_slot || on_gpu || columns_[index].slot != nullptr) continue;
     const size_t bytes = rows() * Volume(spec.shape) * SizeOf(spec.dtype);
     FEEDLINE_ASSIGN(columns_[index].slot, context_.slots.Acquire(column.output, bytes));
   }
   return absl::OkStatus();
 }
 
+void Lane::RunOperators(const Plan::Pass& pass, int row, std::vector<Cell>& registers) {
+  HostSample sample(*this, row, registers);
+  for (const int index : pass.operators) {
+    if (options_->cancelled || out_of_memory_ || !rows_[row].status.ok()) return;
+    const VerifiedOp& op = context_.plan.graph.operators[index];
+    if (const absl::Status status = sample.Run(op); !status.ok()) Fail(row, op, status);
+  }
+}
+
+void Lane::RunReadPass(const Plan::Pass& pass) {
+  std::vector<Cell> no_registers;
+  reads_.Run(std::ssize(pending_), options_->one_at_a_time ? 1 : kMostReads,
+             [&](int64_t item) { RunOperators(pass, pending_[item], no_registers); });
+}
+
 void Lane::RunHostPass(const Plan::Pass& pass) {
-  if (pass.operators.empty()) return;
   const Plan& plan = context_.plan;
-  ParallelFor(rows(), [&](int row, int worker) {
-    if (out_of_memory_) return;
+  ParallelFor(static_cast<int>(pending_.size()), [&](int item, int worker) {
     const Runtime::Registers borrowed(context_.runtime, worker);
     std::vector<Cell>& registers = borrowed.cells();
     if (std::ssize(registers) < plan.registers) registers.resize(plan.registers);
-    HostSample sample(*this, row, registers);
-    for (const int index : pass.operators) {
-      if (options_->cancelled) break;
-      const VerifiedOp& op = plan.graph.operators[index];
-      if (const absl::Status status = sample.Run(op); !status.ok()) {
-        Fail(row, op, status);
-        break;
-      }
-    }
+    RunOperators(pass, pending_[item], registers);
     // A wide graph must not leave the pool holding the whole budget.
     constexpr int kKeptRegisters = 16;
     for (int i = 0; i < plan.registers; ++i) {
@@ -245,7 +302,7 @@ absl::Status Lane::RunDeviceOperator(int index) {
     const int row = taken_[item];
     const absl::Status status = Guarded([&]() -> absl::Status {
       FEEDLINE_ASSIGN(const Shape shape,
-                      launchers_[index]->Prepare(DeviceSample(batch, samples_[row], item), item));
+                      launchers_[index]->Prepare(DeviceSample(batch, rows_[row].id, item), item));
       return SetShape(ColumnOf(data).cells[row].view, context_.plan.graph.data[data].spec, shape)
           .status();
     });
@@ -298,13 +355,13 @@ absl::Status Lane::FillRemainingSlots() {
 }
 
 Attempt Lane::Collect() {
-  Attempt attempt{.sources = sources_};
-  if (failed_) {
-    for (int row = 0; row < rows(); ++row) {
-      if (!statuses_[row].ok()) attempt.failures.push_back({row, statuses_[row]});
-    }
-    return attempt;
+  Attempt attempt;
+  for (int row = 0; row < rows(); ++row) {
+    if (!rows_[row].status.ok()) attempt.failures.push_back({row, rows_[row].status});
+    if (!rows_[row].warning.ok() && !failed_) attempt.warnings.push_back({row, rows_[row].warning});
+    attempt.sources += rows_[row].sources;
   }
+  if (failed_) return attempt;
   for (const int data : context_.plan.graph.outputs) {
     const Column& column = ColumnOf(data);
     OutputBatch& output = attempt.outputs.emplace_back();
@@ -326,14 +383,18 @@ void Lane::ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
   pool.ParallelFor(context_.share, options_->rank, 1, all, meanwhile);
 }
 
-void Lane::Fail(int row, const VerifiedOp& op, const absl::Status& status) {
+absl::Status Lane::Blame(int row, const VerifiedOp& op, const absl::Status& status) const {
   std::string sources;
   for (const NamedDataset& reader : context_.plan.readers) {
     absl::StrAppend(&sources, sources.empty() ? "" : " with ",
-                    Quote(reader.dataset->Source(samples_[row].index)));
+                    Quote(reader.dataset->Source(rows_[row].id.index)));
   }
-  if (sources.empty()) sources = absl::StrCat("sample ", samples_[row].position);
-  statuses_[row] = WithContext(InOperator(status, op.name, op.type), sources);
+  if (sources.empty()) sources = absl::StrCat("sample ", rows_[row].id.position);
+  return WithContext(InOperator(status, op.name, op.type), sources);
+}
+
+void Lane::Fail(int row, const VerifiedOp& op, const absl::Status& status) {
+  rows_[row].status = Blame(row, op, status);
   failed_ = true;
   if (absl::IsResourceExhausted(status)) out_of_memory_ = true;
 }

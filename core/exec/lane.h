@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "core/base/blocking_loop.h"
 #include "core/exec/batch.h"
 #include "core/exec/plan.h"
 #include "core/exec/runtime.h"
@@ -37,22 +38,26 @@ struct SampleFailure {
   absl::Status status;
 };
 
-// Either the outputs, or the samples that failed in the first pass where any did.
+// Either the outputs and warnings, or the samples that have failed so far.
 struct Attempt {
   std::vector<OutputBatch> outputs;
   std::vector<SampleFailure> failures;
+  std::vector<SampleFailure> warnings;
   uint64_t sources = 0;  // The sum of the stamps of the files that were read.
 };
 
-// Not thread-safe. Between calls, no GPU work is queued and no slot is held.
+// Not thread-safe. Between calls, no GPU work is queued.
 class Lane {
  public:
   static absl::StatusOr<std::unique_ptr<Lane>> Create(const LaneContext& context);
 
   ~Lane();
 
-  // An error is no one sample's fault.
+  // An error is no one sample's fault. After failures, it may be called again with those samples
+  // removed or replaced, and then does not repeat what it did for the others on the host.
   absl::StatusOr<Attempt> Run(std::span<const SampleId> samples, const RunOptions& options);
+  // Lets go of the batch's slots.
+  void EndBatch();
 
  private:
   class HostSample;
@@ -65,11 +70,23 @@ class Lane {
     std::optional<cuda::GrowingMemory> packed;  // If a GPU pass makes it, outside a slot.
   };
 
+  struct Row {
+    SampleId id;
+    absl::Status status;
+    absl::Status warning;
+    uint64_t sources = 0;
+    bool is_prepared = false;  // It has been through the passes before the GPU's first.
+  };
+
   explicit Lane(const LaneContext& context) : context_(context) {}
 
+  void TakeRows(std::span<const SampleId> samples);
+  void MoveRow(int from, int to);
   absl::Status RunPasses();
   absl::Status AcquireFixedSlots();
+  void RunReadPass(const Plan::Pass& pass);
   void RunHostPass(const Plan::Pass& pass);
+  void RunOperators(const Plan::Pass& pass, int row, std::vector<Cell>& registers);
   absl::Status RunDevicePass(const Plan::Pass& pass);
   absl::Status RunDeviceOperator(int index);
   absl::Status FillRemainingSlots();
@@ -81,7 +98,8 @@ class Lane {
       int count, absl::FunctionRef<void(int item, int worker)> task,
       absl::FunctionRef<void()> meanwhile = [] {});
   void Fail(int row, const VerifiedOp& op, const absl::Status& status);
-  int rows() const { return static_cast<int>(samples_.size()); }
+  absl::Status Blame(int row, const VerifiedOp& op, const absl::Status& status) const;
+  int rows() const { return static_cast<int>(rows_.size()); }
   Column& ColumnOf(int data) { return columns_[context_.plan.homes[data].index]; }
   size_t TotalBytes(const Column& column) const;
 
@@ -90,13 +108,17 @@ class Lane {
   std::unique_ptr<cuda::Stream> stream_;
   std::vector<std::unique_ptr<Launcher>> launchers_;  // By operator; null for CPU operators.
 
+  BlockingLoop reads_;
+
   // Of the batch in hand.
-  std::span<const SampleId> samples_;
+  std::vector<Row> rows_;
+  std::vector<int> pending_;  // The rows that host passes run for.
+  bool succeeded_ = false;
   const RunOptions* options_ = nullptr;
-  std::vector<absl::Status> statuses_;  // By row.
+
   std::atomic<bool> failed_ = false;
   std::atomic<bool> out_of_memory_ = false;  // Then no more samples are worth starting.
-  std::atomic<uint64_t> sources_ = 0;
+
   std::vector<int> taken_;       // The rows that the GPU operator in hand runs for.
   std::vector<size_t> offsets_;  // Scratch for FillRemainingSlots.
 };

@@ -7,8 +7,14 @@
 namespace feedline::engine {
 namespace {
 
-// Passes alternate, host first. Each operator joins the earliest that has its inputs.
+Plan::Pass::Kind KindOf(const VerifiedOp& op) {
+  if (op.op->dataset() != nullptr) return Plan::Pass::kRead;
+  return op.stage == Stage::kCpu ? Plan::Pass::kHost : Plan::Pass::kDevice;
+}
+
+// The three kinds of pass take turns. Each operator joins the earliest that has its inputs.
 std::vector<Plan::Pass> AssignPasses(const VerifiedGraph& graph) {
+  const auto kind_at = [](size_t pass) { return static_cast<Plan::Pass::Kind>(pass % 3); };
   std::vector<Plan::Pass> passes;
   std::vector<size_t> made_in(graph.data.size());
   for (size_t index = 0; index < graph.operators.size(); ++index) {
@@ -16,14 +22,16 @@ std::vector<Plan::Pass> AssignPasses(const VerifiedGraph& graph) {
     size_t pass = 0;
     for (const int input : op.Reads()) {
       // A download's bytes reach the host only at the end of its pass.
-      const bool downloaded = made_in[input] % 2 == 1 && !graph.data[input].on_gpu;
+      const bool downloaded =
+          kind_at(made_in[input]) == Plan::Pass::kDevice && !graph.data[input].on_gpu;
       pass = std::max(pass, made_in[input] + (downloaded ? 1 : 0));
     }
-    if ((pass % 2 == 0) != (op.stage == Stage::kCpu)) ++pass;
-    while (passes.size() <= pass) passes.push_back({.on_host = passes.size() % 2 == 0});
+    while (kind_at(pass) != KindOf(op)) ++pass;
+    while (passes.size() <= pass) passes.push_back({kind_at(passes.size())});
     passes[pass].operators.push_back(static_cast<int>(index));
     for (const int output : op.outputs) made_in[output] = pass;
   }
+  std::erase_if(passes, [](const Plan::Pass& pass) { return pass.operators.empty(); });
   return passes;
 }
 
@@ -46,7 +54,7 @@ void AssignColumns(Plan& plan) {
       }
       for (const int output : graph.operators[index].outputs) {
         made_in[output] = &pass;
-        if (!pass.on_host) keep(output);
+        if (pass.kind != Plan::Pass::kHost) keep(output);
       }
     }
   }
@@ -54,8 +62,9 @@ void AssignColumns(Plan& plan) {
     const int data = graph.outputs[output];
     Plan::Column& column = keep(data);
     column.output = output;
-    column.in_slot =
-        made_in[data]->on_host ? graph.data[data].spec.HasFixedShape() : graph.data[data].on_gpu;
+    column.in_slot = made_in[data]->kind != Plan::Pass::kDevice
+                         ? graph.data[data].spec.HasFixedShape()
+                         : graph.data[data].on_gpu;
   }
 }
 
@@ -91,7 +100,8 @@ void AssignRegisters(Plan& plan) {
 }  // namespace
 
 bool Plan::UsesGpu() const {
-  return std::any_of(passes.begin(), passes.end(), [](const Pass& pass) { return !pass.on_host; });
+  return std::any_of(passes.begin(), passes.end(),
+                     [](const Pass& pass) { return pass.kind == Pass::kDevice; });
 }
 
 Plan Lower(VerifiedGraph graph) {

@@ -10,9 +10,11 @@ namespace feedline::engine {
 
 struct Plan {
   // Operators that run without a barrier between them. On the host, one worker takes a sample
-  // through all of them; on the GPU, they are queued on one stream.
+  // through all of them; on the GPU, they are queued on one stream. Readers, which may block, run
+  // on threads of their own.
   struct Pass {
-    bool on_host = true;
+    enum Kind { kRead, kHost, kDevice };
+    Kind kind;
     std::vector<int> operators;
   };
 

@@ -20,7 +20,7 @@ constexpr StageRule kStageRules[] = {
     {Stage::kGpu, true, false, true},
 };
 
-absl::Status CheckArity(const OpGraph& graph, const OpGraph::OpNode& node, const Schema& schema) {
+absl::Status CheckInputs(const OpGraph::OpNode& node, const Schema& schema) {
   const auto inputs = static_cast<int>(node.def.inputs.size());
   if (inputs < schema.min_inputs || inputs > schema.max_inputs) {
     return Invalid(
@@ -28,10 +28,14 @@ absl::Status CheckArity(const OpGraph& graph, const OpGraph::OpNode& node, const
         schema.max_inputs > schema.min_inputs ? absl::StrCat(" to ", schema.max_inputs) : "",
         schema.max_inputs == 1 ? " input" : " inputs", ", got ", inputs);
   }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOutputs(const OpGraph& graph, const OpGraph::OpNode& node, int outputs) {
   for (const int data : node.outputs) {
-    if (const int64_t index = graph.data()[data].output; index >= schema.outputs) {
-      return Invalid("has ", schema.outputs, schema.outputs == 1 ? " output" : " outputs",
-                     ", but output number ", index + 1, " is used");
+    if (const int64_t index = graph.data()[data].output; index >= outputs) {
+      return Invalid("has ", outputs, outputs == 1 ? " output" : " outputs", ", but output number ",
+                     index + 1, " is used");
     }
   }
   return absl::OkStatus();
@@ -62,8 +66,10 @@ absl::StatusOr<Signature> CheckSignature(const OpGraph& graph, const OpGraph::Op
                                          const std::vector<Signature>& earlier) {
   const OpDef& def = node.def;
   FEEDLINE_ASSIGN(const Schema* schema, FindSchema(def.type));
-  FEEDLINE_RETURN_IF_ERROR(CheckArity(graph, node, *schema));
+  FEEDLINE_RETURN_IF_ERROR(CheckInputs(node, *schema));
   FEEDLINE_ASSIGN(Arguments args, Arguments::Resolve(schema->args, def));
+  const int outputs = schema->count_outputs ? schema->count_outputs(args) : schema->outputs;
+  FEEDLINE_RETURN_IF_ERROR(CheckOutputs(graph, node, outputs));
 
   std::vector<bool> on_gpu;
   Stage stage = def.stage == Stage::kUnspecified ? schema->stages.front() : def.stage;

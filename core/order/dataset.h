@@ -1,8 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
+
+#include "core/order/weights.h"
 
 namespace feedline::engine {
 
@@ -13,7 +18,12 @@ struct OrderOptions {
   int64_t num_shards = 1;
   std::optional<int64_t> shuffle_seed;
   std::optional<int64_t> seed;
+  // If set, each position's sample is drawn by these, with replacement.
+  std::shared_ptr<const Weights> weights;
 };
+
+// Each class's name and label.
+using ClassMap = std::vector<std::pair<std::string, int64_t>>;
 
 // A reader's samples, numbered from 0. Immutable and thread-safe.
 class Dataset {
@@ -31,6 +41,9 @@ class Dataset {
   // What reading the sample now would pass to CpuSample::NoteSource, or 0. It may block.
   virtual uint64_t Stamp(int64_t index) const = 0;
   virtual const OrderOptions& order() const = 0;
+  virtual ClassMap classes() const { return {}; }
+  // What looks wrong, but need not stop a run.
+  virtual std::vector<std::string> warnings() const { return {}; }
 };
 
 }  // namespace feedline::engine

@@ -22,6 +22,8 @@ bool MergeSeed(std::optional<int64_t>& merged, std::optional<int64_t> seed) {
 absl::StatusOr<OrderOptions> MergeOrders(const std::vector<NamedDataset>& readers) {
   const NamedDataset& first = readers.front();
   OrderOptions merged = first.dataset->order();
+  const std::shared_ptr<const Weights> weights = merged.weights = WeightsOf(readers);
+  merged.shuffle |= weights != nullptr;
   for (const NamedDataset& reader : readers) {
     const OrderOptions& order = reader.dataset->order();
     const auto conflict = [&](const std::string& what) {
@@ -35,7 +37,10 @@ absl::StatusOr<OrderOptions> MergeOrders(const std::vector<NamedDataset>& reader
     if (order.shard_id != merged.shard_id || order.num_shards != merged.num_shards) {
       return conflict("shard_id or num_shards");
     }
-    if (order.shuffle != merged.shuffle) return conflict("whether they shuffle");
+    if (order.weights != nullptr && order.weights->Fingerprint() != weights->Fingerprint())
+      return conflict("weights");
+    if (weights == nullptr && order.shuffle != merged.shuffle)
+      return conflict("whether they shuffle");
     if (!MergeSeed(merged.shuffle_seed, order.shuffle_seed)) return conflict("shuffle_seed");
     if (!MergeSeed(merged.seed, order.seed) && order.shuffle) return conflict("seed");
   }
@@ -45,10 +50,18 @@ absl::StatusOr<OrderOptions> MergeOrders(const std::vector<NamedDataset>& reader
 std::string CombinedFingerprint(const std::vector<NamedDataset>& readers) {
   uint64_t sum = 0;  // A sum, so that the order of the readers does not matter.
   for (const NamedDataset& reader : readers) sum += reader.dataset->Fingerprint();
+  if (const auto weights = WeightsOf(readers)) sum += weights->Fingerprint();
   return absl::StrFormat("%016x", sum);
 }
 
 }  // namespace
+
+std::shared_ptr<const Weights> WeightsOf(const std::vector<NamedDataset>& readers) {
+  for (const NamedDataset& reader : readers) {
+    if (reader.dataset->order().weights != nullptr) return reader.dataset->order().weights;
+  }
+  return nullptr;
+}
 
 absl::StatusOr<Schedule> Schedule::Create(const std::vector<NamedDataset>& readers,
                                           int64_t batch_size, LastBatch last_batch,
@@ -91,7 +104,8 @@ std::optional<int64_t> Schedule::BatchesPerEpoch() const {
 
 std::string Schedule::Identity() const {
   return absl::StrCat(batch_size_, " ", order_.shard_id, "/", order_.num_shards, " ",
-                      order_.shuffle ? absl::StrCat(start_.order_seed) : "in order");
+                      order_.shuffle ? absl::StrCat(start_.order_seed) : "in order", " ",
+                      start_.dataset_fingerprint);
 }
 
 double Schedule::StepsBefore(const Cursor& cursor) const {
@@ -143,6 +157,12 @@ Step Schedule::StepAt(const Cursor& cursor) const {
   const int64_t end = cursor.position + PositionsInStep(cursor.position);
   std::optional<Permutation> shuffled;
   if (order_.shuffle) shuffled.emplace(size, cursor.order_seed, cursor.epoch);
+  const uint64_t key = order_.weights != nullptr ? MakeKey("weights", {cursor.order_seed}) : 0;
+  const auto index_at = [&](int64_t position) {
+    if (order_.weights != nullptr)
+      return order_.weights->Draw(RandomStream(key, cursor.epoch, position));
+    return shuffled ? (*shuffled)(position) : position;
+  };
 
   Step step{.next = cursor};
   step.samples.reserve(batch_size_);
@@ -152,7 +172,7 @@ Step Schedule::StepAt(const Cursor& cursor) const {
     const int64_t wrapped = endless() ? position : position % size;
     step.samples.push_back({.epoch = cursor.epoch,
                             .position = position,
-                            .index = shuffled ? (*shuffled)(wrapped) : wrapped,
+                            .index = index_at(wrapped),
                             .is_padding = wrapped != position});
     position += order_.num_shards;
   } while (position < end);

@@ -47,6 +47,9 @@ struct NamedDataset {
   const Dataset* dataset;
 };
 
+// Those of the first reader that has any, or null.
+std::shared_ptr<const Weights> WeightsOf(const std::vector<NamedDataset>& readers);
+
 // Rank r of W takes every W-th position from the cursor on, so what all ranks have consumed is
 // always a prefix of the epoch's order. Immutable.
 class Schedule {

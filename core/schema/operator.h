@@ -36,6 +36,8 @@ class CpuSample : public Sample {
   virtual MemoryBudget& budget() = 0;
   // A reader gives its file's stamp, so that a cached batch can be checked against the disk.
   virtual void NoteSource(uint64_t stamp) = 0;
+  // Tells the client of damage that the operator has made the best of.
+  virtual void Warn(const absl::Status& status) = 0;
 
  protected:
   ~CpuSample() = default;
@@ -53,8 +55,9 @@ class GpuBatch {
   // Calls `task(item, worker)` for items [0, count) on the pool, and `meanwhile` on this thread.
   virtual void ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
                            absl::FunctionRef<void()> meanwhile) = 0;
-  // Blames one sample. Thread-safe for different rows.
+  // These blame one sample, and are thread-safe for different rows.
   virtual void Fail(int row, const absl::Status& status) = 0;
+  virtual void Warn(int row, const absl::Status& status) = 0;
 
  protected:
   ~GpuBatch() = default;
@@ -102,7 +105,7 @@ class Operator {
       const LauncherEnvironment& /*environment*/) const {
     return absl::UnimplementedError("has no GPU form");
   }
-  // Set for readers.
+  // Set for readers. They alone may block, since they run apart from the pool.
   virtual const Dataset* dataset() const { return nullptr; }
   // Whether its output is the client's own data (core/exec/feed.h).
   virtual bool is_fed() const { return false; }

@@ -42,6 +42,8 @@ struct Schema {
   int min_inputs = 1;
   int max_inputs = 1;
   int outputs = 1;
+  // If set, it says how many outputs there are instead.
+  std::function<int(const Arguments&)> count_outputs;
   std::vector<Stage> stages = {Stage::kCpu};
   // Set for the one kind of GPU operator whose output is in host memory.
   bool downloads = false;

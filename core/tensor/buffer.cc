@@ -18,7 +18,8 @@ absl::StatusOr<MemoryBudget::Charge> MemoryBudget::Take(size_t bytes) {
     if (bytes <= limit_ - used) {
       if (used_.compare_exchange_weak(used, used + bytes)) return Charge(this, Refund{bytes});
     } else if (bytes > limit_ || !reclaim_ || !reclaim_()) {
-      return Refusal(bytes, limit_ - used);
+      const absl::Status refusal = Refusal(bytes, limit_ - used);
+      return bytes > limit_ ? refusal : Transient(refusal);
     }
   }
 }

@@ -30,6 +30,8 @@ struct Consumer {
   const int prefetch;
   const int lockstep;
   bool gathered = false;  // Its lockstep has all its clients, or once had.
+  // How often it has gone back. One that has done so more often is not behind, but a lap ahead.
+  int64_t laps = 0;
 
   // Where the next batch to send starts, and that in steps from the very start.
   Cursor cursor;

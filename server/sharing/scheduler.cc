@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <thread>
+
 #include <tuple>
 
 namespace feedline::engine {
@@ -129,13 +129,17 @@ void Scheduler::Leave(Consumer& consumer) {
     consumer.ending = absl::CancelledError();
     consumer.news.notify_all();
     was_last = consumer.shared->consumers().empty();
+    closing_ += was_last ? 1 : 0;
     if (was_last)
       std::erase_if(pipelines_, [&](const auto& entry) { return entry.second == consumer.shared; });
   }
   if (!was_last) return;
   consumer.shared->executor().Close();
+  consumer.shared->slots().DropSpares();
   runtime_.FreeIdleRegisters();
   malloc_trim(0);
+  const Turn turn(*this);
+  --closing_;
 }
 
 void Scheduler::Dismiss(Consumer& consumer, const absl::Status& reason) {
@@ -188,9 +192,9 @@ std::optional<Delivery> Scheduler::Take(Consumer& consumer) {
   return std::nullopt;
 }
 
-absl::Status Scheduler::Release(Consumer& consumer, uint64_t batch) {
+absl::Status Scheduler::Release(Consumer& consumer, uint64_t batch, bool freeze) {
   const Turn turn(*this);
-  return consumer.shared->Release(consumer, batch);
+  return consumer.shared->Release(consumer, batch, freeze);
 }
 
 std::vector<v1::PipelineStatus> Scheduler::Describe() const {
@@ -215,9 +219,10 @@ void Scheduler::StartWhatFits() {
     if (starved && !is_needed) continue;
     ++running_;
     pipeline->Begin(*batch, newest_consumer_);
-    pipeline->executor().Start([this, pipeline = pipeline, batch = batch, rank = rank, starved] {
-      Compute(*pipeline, batch, rank, starved);
-    });
+    pipeline->executor().Start(
+        [this, pipeline = pipeline, batch = batch, rank = rank, starved]() mutable {
+          Compute(*pipeline, std::move(batch), rank, starved);
+        });
     if (!starved) continue;
     starved_ = batch.get();
     return;
@@ -276,8 +281,8 @@ int Scheduler::Rivals() const {
   return std::max(static_cast<int>(std::ranges::count_if(pipelines_, is_shared)), 1);
 }
 
-void Scheduler::Compute(SharedPipeline& pipeline, const std::shared_ptr<CachedBatch>& batch,
-                        int64_t rank, bool starved) {
+void Scheduler::Compute(SharedPipeline& pipeline, std::shared_ptr<CachedBatch> batch, int64_t rank,
+                        bool starved) {
   if (starved && !AwaitRoom(pipeline, *batch)) EvictEverything(*batch, pipeline.tiers()[kGpu]);
   const bool last_try = batch->shortages == kMostShortages;
   BatchResult result = pipeline.executor().Run(*batch->step, {batch->cancelled, rank, last_try});
@@ -287,6 +292,7 @@ void Scheduler::Compute(SharedPipeline& pipeline, const std::shared_ptr<CachedBa
   // Clients are about to be told to reconnect, and must not take this for a bad batch and move on.
   if (pipeline.tiers()[kGpu] != nullptr && !cuda::FatalError().ok()) return;
   pipeline.Finish(*batch, std::move(result), last_try);
+  batch.reset();  // If it was dropped, its slots are free by the time that anyone looks.
 }
 
 bool Scheduler::AwaitRoom(SharedPipeline& pipeline, const CachedBatch& batch) {
@@ -294,9 +300,11 @@ bool Scheduler::AwaitRoom(SharedPipeline& pipeline, const CachedBatch& batch) {
     return batch.cancelled || (batch.shortages == 0 && Fits(pipeline.tiers(), {}, true));
   };
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, kPatienceWithBatches, [&] { return has_room() || running_ == 1; });
+  changed_.wait_for(lock, kPatienceWithBatches,
+                    [&] { return has_room() || running_ + closing_ == 1; });
   changed_.wait_for(lock, kPatienceWithClients,
                     [&] { return has_room() || !IsAnyBatchInTransit(pipelines_); });
+  changed_.wait_for(lock, kPatienceWithClients, [&] { return has_room() || closing_ == 0; });
   if (!has_room()) return false;
   starved_ = nullptr;
   StartWhatFits();
@@ -312,11 +320,7 @@ void Scheduler::EvictEverything(const CachedBatch& batch, const Tier* gpu) {
   }
   for (const std::shared_ptr<SharedPipeline>& pipeline : all) pipeline->executor().FreeIdleLanes();
   runtime_.FreeIdleRegisters();
-  const auto deadline = std::chrono::steady_clock::now() + kPatienceWithClients;
-  while (gpu != nullptr && SharedSlot::AnyAwaitsUnmapping() &&
-         std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
+  if (gpu != nullptr) SharedSlot::AwaitUnmapping(kPatienceWithClients);
 }
 
 }  // namespace feedline::engine

@@ -41,7 +41,8 @@ class Scheduler {
   absl::Status AwaitNews(Consumer& consumer);
   // Its first request, if that can be sent. This may block, to check that the files are unchanged.
   std::optional<Delivery> Take(Consumer& consumer);
-  absl::Status Release(Consumer& consumer, uint64_t batch);
+  // With `freeze`, its memory is never written again.
+  absl::Status Release(Consumer& consumer, uint64_t batch, bool freeze);
 
   std::vector<v1::PipelineStatus> Describe() const;
   v1::StreamStatus Describe(const Consumer& consumer) const;
@@ -62,7 +63,7 @@ class Scheduler {
   int Rivals() const;
 
   // These run on the batch's own thread.
-  void Compute(SharedPipeline& pipeline, const std::shared_ptr<CachedBatch>& batch, int64_t rank,
+  void Compute(SharedPipeline& pipeline, std::shared_ptr<CachedBatch> batch, int64_t rank,
                bool starved);
   bool AwaitRoom(SharedPipeline& pipeline, const CachedBatch& batch);
   void EvictEverything(const CachedBatch& batch, const Tier* gpu);
@@ -78,6 +79,7 @@ class Scheduler {
   uint64_t newest_consumer_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t tickets_ ABSL_GUARDED_BY(mutex_) = 0;
   int running_ ABSL_GUARDED_BY(mutex_) = 0;
+  int closing_ ABSL_GUARDED_BY(mutex_) = 0;  // Pipelines that have left, but still hold memory.
   const CachedBatch* starved_ ABSL_GUARDED_BY(mutex_) = nullptr;
   std::condition_variable changed_;  // For the starved batch.
 };

@@ -60,7 +60,7 @@ SharedPipeline::SharedPipeline(std::shared_ptr<const CompiledPipeline> compiled,
       estimate_(slots_.FixedBytes()) {}
 
 bool SharedPipeline::MatchesTheDisk(const BatchResult& result) const {
-  if (!result.status.ok() || !result.tolerated.empty()) return false;  // It may have been mended.
+  if (!result.status.ok() || !result.reports.empty()) return false;  // It may have been mended.
   uint64_t sources = 0;
   for (const NamedDataset& reader : compiled_->plan.readers) {
     for (const SampleId& sample : result.step.samples)
@@ -70,6 +70,7 @@ bool SharedPipeline::MatchesTheDisk(const BatchResult& result) const {
 }
 
 void SharedPipeline::Add(Consumer& consumer) {
+  if (!consumers_.empty()) consumer.laps = std::ranges::min(consumers_, {}, &Consumer::laps)->laps;
   consumers_.push_back(&consumer);
   SetCursor(consumer, compiled_->schedule.start());
   const auto members =
@@ -108,6 +109,8 @@ void SharedPipeline::Bind(Consumer::Request& request, int64_t ticket) {
 }
 
 int SharedPipeline::Move(Consumer& consumer, const Cursor& cursor) {
+  const Schedule& schedule = compiled_->schedule;
+  if (schedule.StepsBefore(cursor) < schedule.StepsBefore(Consumed(consumer))) ++consumer.laps;
   const std::deque<Consumer::Request> withdrawn = std::exchange(consumer.requests, {});
   for (const Consumer::Request& request : withdrawn) {
     cache_.Update(*request.batch, [&] { --request.batch->wanted; });
@@ -127,15 +130,19 @@ Cursor SharedPipeline::LeadersPosition(const Consumer& asker) const {
   for (const Consumer* other : consumers_) {
     if (other->place > leader->place) leader = other;
   }
+  return Consumed(*leader);
+}
+
+const Cursor& SharedPipeline::Consumed(const Consumer& consumer) {
   // A credit comes back for each batch that is consumed, and becomes a request.
   const auto unconsumed =
-      std::min(std::ssize(leader->recent), leader->prefetch - std::ssize(leader->requests));
-  return unconsumed > 0 ? *(leader->recent.end() - unconsumed) : leader->cursor;
+      std::min(std::ssize(consumer.recent), consumer.prefetch - std::ssize(consumer.requests));
+  return unconsumed > 0 ? *(consumer.recent.end() - unconsumed) : consumer.cursor;
 }
 
 bool SharedPipeline::IsInStep(const Consumer& consumer) const {
   const auto is_behind = [&](const Consumer* other) {
-    return other->lockstep > 0 && other->place < consumer.place;
+    return other->lockstep > 0 && other->place < consumer.place && other->laps <= consumer.laps;
   };
   return consumer.lockstep == 0 ||
          (consumer.gathered && std::ranges::none_of(consumers_, is_behind));
@@ -181,14 +188,18 @@ Delivery SharedPipeline::Send(Consumer& consumer, const Footprint& lease_ceiling
   consumer.shared_batches += std::exchange(batch.was_sent, true) ? 1 : 0;
   consumer.failed_batches += batch.result.status.ok() ? 0 : 1;
   consumer.samples += batch.result.status.ok() ? std::ssize(batch.result.step.samples) : 0;
-  return {id, {request.batch, &batch.result}, request.step->next, is_loan};
+  return {id,
+          {request.batch, &batch.result},
+          request.step->next,
+          std::ssize(request.step->samples),
+          is_loan};
 }
 
-absl::Status SharedPipeline::Release(Consumer& consumer, uint64_t id) {
+absl::Status SharedPipeline::Release(Consumer& consumer, uint64_t id, bool freeze) {
   auto node = consumer.holds.extract(id);
   if (!node) return Invalid("released batch ", id, ", which is not leased");
   if (node.mapped().is_loan) consumer.has_loan = false;
-  Unhold(node.mapped());
+  freeze ? WriteOff(node.mapped()) : Unhold(node.mapped());
   Trim();
   return absl::OkStatus();
 }
@@ -240,7 +251,7 @@ void SharedPipeline::Begin(CachedBatch& batch, uint64_t newest_consumer) {
 
 void SharedPipeline::Finish(CachedBatch& batch, BatchResult result, bool last_try) {
   --running_;
-  if (absl::IsResourceExhausted(result.status) && !last_try) {
+  if (absl::IsResourceExhausted(result.status) && IsTransient(result.status) && !last_try) {
     cautious_batches_ = kCautiousBatches;
     ++batch.shortages;
     return cache_.Update(batch, [&] { batch.state = State::kWaiting; });
@@ -255,7 +266,8 @@ void SharedPipeline::Finish(CachedBatch& batch, BatchResult result, bool last_tr
   cache_.Update(batch, [&] {
     batch.state = State::kDone;
     batch.bytes = bytes;
-    batch.reusable &= result.status.ok() && std::ranges::none_of(result.tolerated, IsTransient);
+    batch.reusable &= result.status.ok() &&
+                      std::ranges::none_of(result.reports, IsTransient, &SampleReport::status);
     batch.result = std::move(result);
   });
 }

@@ -18,6 +18,7 @@ struct Delivery {
   uint64_t id;
   std::shared_ptr<const BatchResult> result;
   Cursor next;
+  int64_t requested_samples;
   bool must_copy;
 };
 
@@ -55,7 +56,7 @@ class SharedPipeline {
   bool HasNews(const Consumer& consumer) const;
   // Needs CanSend. `lease_ceiling` is how much all clients of all pipelines may keep.
   Delivery Send(Consumer& consumer, const Footprint& lease_ceiling);
-  absl::Status Release(Consumer& consumer, uint64_t id);
+  absl::Status Release(Consumer& consumer, uint64_t id, bool freeze);
   // Leaves a held batch's memory to the client for good.
   void WriteOff(Consumer::Hold& hold);
   // Those who asked for `batch`, which is done, get it computed again.
@@ -86,6 +87,7 @@ class SharedPipeline {
   void Bind(Consumer::Request& request, int64_t ticket);
   void Unhold(Consumer::Hold& hold);
   void SetCursor(Consumer& consumer, const Cursor& cursor) const;
+  static const Cursor& Consumed(const Consumer& consumer);
   bool IsInStep(const Consumer& consumer) const;
   const char* WaitingFor(const Consumer& consumer) const;
   std::vector<double> Places() const;

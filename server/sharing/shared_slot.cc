@@ -4,12 +4,21 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <condition_variable>
+#include <mutex>
+#include <set>
+#include <utility>
 
 namespace feedline::engine {
 namespace {
 
 std::atomic<uint64_t> next_id = 1;
-std::atomic<int> retired_gpu_slots = 0;
+struct RetiredGpuMemory {
+  std::mutex mutex;
+  std::condition_variable freed;
+  std::set<cuda::Memory*> blocks;
+};
+auto& retired = *new RetiredGpuMemory();  // Never destroyed.
 
 }  // namespace
 
@@ -18,8 +27,10 @@ SharedSlot::SharedSlot(size_t size) : id_(next_id++), size_(size) {}
 SharedSlot::~SharedSlot() {
   if (!on_gpu() && data_ != nullptr) munmap(data_, size_);
   if (!on_gpu()) return;
+  const std::lock_guard lock(retired.mutex);
+  retired.blocks.erase(gpu_memory_.get());
   gpu_memory_.reset();
-  if (retired_) --retired_gpu_slots;
+  retired.freed.notify_all();
 }
 
 size_t SharedSlot::SizeFor(size_t bytes, bool on_gpu) {
@@ -53,9 +64,15 @@ absl::StatusOr<std::shared_ptr<SharedSlot>> SharedSlot::OnGpu(size_t bytes, cuda
 
 void SharedSlot::Retire() {
   retired_ = true;
-  if (on_gpu()) ++retired_gpu_slots;
+  if (!on_gpu()) return;
+  const std::lock_guard lock(retired.mutex);
+  retired.blocks.insert(gpu_memory_.get());
 }
 
-bool SharedSlot::AnyAwaitsUnmapping() { return retired_gpu_slots > 0; }
+void SharedSlot::AwaitUnmapping(std::chrono::milliseconds patience) {
+  std::unique_lock lock(retired.mutex);
+  retired.freed.wait_for(lock, patience, [] { return retired.blocks.empty(); });
+  for (cuda::Memory* block : std::exchange(retired.blocks, {})) block->StopCounting();
+}
 
 }  // namespace feedline::engine

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -42,8 +43,9 @@ class SharedSlot final : public Slot, public std::enable_shared_from_this<Shared
   // No batch will be sent in it again, so clients are to unmap it.
   void Retire();
   bool is_retired() const { return retired_; }
-  // Whether any retired GPU slot is still alive.
-  static bool AnyAwaitsUnmapping();
+  // Waits for all retired GPU slots to be freed. Those that a client has not unmapped by then count
+  // as that client's memory, and no longer against the limit.
+  static void AwaitUnmapping(std::chrono::milliseconds patience);
 
  private:
   explicit SharedSlot(size_t size);

@@ -143,7 +143,8 @@ TEST(Executor, TurnsAnExceptionIntoAnErrorThatNoPolicyHides) {
 TEST(Executor, SkippingShortensABatchButNeverEmptiesIt) {
   const std::vector<Outcome> results = Harness(Failing({1, 4, 5, 6, 7}), OnError::kSkip).Run(2);
   EXPECT_THAT(results[0].values, ElementsAre(0, 2, 3));
-  EXPECT_THAT(results[0].tolerated, ElementsAre(FailsWith("file1")));
+  ASSERT_EQ(results[0].reports.size(), 1);
+  EXPECT_THAT(results[0].reports[0].status, FailsWith("file1"));
   ASSERT_EQ(results[1].step.samples.size(), 1);
   EXPECT_TRUE(results[1].step.samples[0].is_padding);
   EXPECT_EQ(results[1].step.next.position, 8);
@@ -155,6 +156,22 @@ TEST(Executor, ReplacesWithTheSameSubstituteAtAnyThreadCount) {
   };
   EXPECT_THAT(run(1), ElementsAre(0, ::testing::Ne(1), 2, 3));
   EXPECT_EQ(run(1), run(8));
+}
+
+TEST(Executor, RunsGoodSamplesOnceWhateverFailsBesideThem) {
+  for (const OnError policy : {OnError::kSkip, OnError::kReplace}) {
+    for (const bool ragged : {false, true}) {
+      std::array<std::atomic<int>, 4> runs{};
+      const auto count = [&](const SampleId& id) {
+        ++runs[id.position];
+        return id.index == 0 ? BadData("rotten") : absl::OkStatus();
+      };
+      const std::vector<int64_t> values = Harness(count, policy, ragged).Run(1)[0].values;
+      EXPECT_EQ(runs[1] + runs[2] + runs[3], 3);
+      const std::vector<int64_t> tail(values.end() - 3, values.end());
+      EXPECT_THAT(tail, ElementsAre(1, 2, ragged ? 2 : 3));
+    }
+  }
 }
 
 TEST(Executor, GivesUpWhenEverySubstituteFails) {

@@ -226,8 +226,8 @@ TEST(Lowering, StartsAPassWhereDataChangesSides) {
                                   After("b", "c", "to_cpu"), After("c", "d", "flip")}));
   ASSERT_EQ(plan.passes.size(), 3);
   EXPECT_EQ(plan.passes[1].operators, (std::vector<int>{1, 2, 3}));
-  EXPECT_FALSE(plan.passes[1].on_host);
-  EXPECT_TRUE(plan.passes[2].on_host);
+  EXPECT_EQ(plan.passes[1].kind, Plan::Pass::kDevice);
+  EXPECT_EQ(plan.passes[2].kind, Plan::Pass::kHost);
 }
 
 }  // namespace

@@ -175,3 +175,26 @@ def test_the_gpu_limit_holds_over_epochs_and_closing_returns_it(tmp_path, gpu_da
     wait_until(
         lambda: daemon.status()["gpus"][0]["memory_used"] <= (limit << 18 if REAL_GPU else 0)
     )
+
+
+def test_pipelines_that_come_and_go_cost_nobody_a_batch(dataset, new_daemon):
+    daemon = new_daemon("--memory-limit", "8MiB")
+
+    def visit(seed):
+        pipe = train(dataset, size=320, seed=seed, address=daemon.address)  # 4.7 MiB for a batch.
+        sizes = [len(pipe.run()[0]) for _ in range(1 + seed % 3)]
+        pipe.close()
+        return sizes
+
+    with concurrent.futures.ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(visit, range(90))) == [[4], [4, 4], [4, 4, 4]] * 30
+
+
+def test_a_sample_that_can_never_fit_evicts_nothing(dataset, tmp_path, new_daemon):
+    daemon = new_daemon("--memory-limit", "16MiB")
+    Image.new("RGB", (3000, 3000)).save(tmp_path / "huge.png")
+    neighbour = train(dataset, address=daemon.address)
+    digests(neighbour, 10)
+    with pytest.raises(feedline.BatchError, match="--memory-limit"):
+        decode([tmp_path / "huge.png"], address=daemon.address).run()
+    assert daemon.status()["pipelines"][0]["cached_batches"] >= 10

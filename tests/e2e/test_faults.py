@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import feedline
-from feedline import fn
+from feedline import fn, types
 from harness import (
     BUILD,
     EMULATOR,
@@ -353,3 +353,43 @@ def test_a_short_chaos_run(dataset):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert "none lost, repeated or altered" in result.stdout
+
+
+def test_a_forked_childs_batch_is_never_rewritten(dataset, new_daemon):
+    source = """
+        pipe = train(sys.argv[1], size=128, address=sys.argv[2])
+        held = pipe.run()[0].as_array()
+        before, (done, says_done) = held.copy(), os.pipe()
+        if os.fork() == 0:
+            os.read(done, 1)
+            os._exit(int((held != before).any()))
+        del held
+        for _ in range(60):
+            pipe.run()
+        os.write(says_done, b".")
+        print(os.wait()[1])
+        """
+    daemon = new_daemon("--memory-limit", "16MiB")
+    assert script(source, dataset, daemon.address).communicate(timeout=60)[0] == "0\n"
+
+
+def test_a_stopped_gpu_client_costs_nobody_a_batch(dataset, gpu_daemon, new_daemon):
+    daemon = new_daemon("--gpu-memory-limit", "48MiB", program=GPU_DAEMON)
+    source = """
+        pipe = train(sys.argv[1], "mixed", decoder={"gpu_backend": "host"}, address=sys.argv[2])
+        for _ in range(30):
+            pipe.run()
+        print("holding", flush=True)
+        input()
+        print(len(list(pipe)))
+        """
+    env = os.environ | ({} if REAL_GPU else {"LD_LIBRARY_PATH": str(EMULATOR.parent)})
+    with script(source, dataset, daemon.address, env=env, stdin=subprocess.PIPE) as stopped:
+        stopped.stdout.readline()
+        stopped.send_signal(signal.SIGSTOP)
+        try:
+            large = build(lambda: types.Constant(1, shape=[7 << 20]).gpu(), address=daemon.address)
+            assert [len(large.run()[0]) for _ in range(2)] == [1, 1]  # 28 MiB each.
+        finally:
+            stopped.send_signal(signal.SIGCONT)
+        assert stopped.communicate("\n", timeout=60)[0] == "6\n"

@@ -61,7 +61,10 @@ def test_last_batch_policies(numbers, options, expected):
 
 
 def test_a_pipelines_own_last_batch_holds_unless_a_policy_is_given(numbers):
-    assert values(DALIGenericIterator(numbers({"last_batch": "partial"}), ["n"])) == "0123 4567 89"
+    stored = numbers({"last_batch": "partial"}).serialize()
+    assert (
+        values(DALIGenericIterator(feedline.Pipeline.deserialize(stored), ["n"])) == "0123 4567 89"
+    )
 
 
 @pytest.mark.parametrize("auto_reset", [False, True])
@@ -146,7 +149,7 @@ def test_tensors_are_writable_private_and_stay_valid(dataset):
 
 
 def test_a_loader_behaves_like_a_dataloader(dataset, tmp_path):
-    loader = Loader(train(dataset, last_batch="fill"), pin_memory=True)
+    loader = Loader(train(dataset, last_batch="fill"), pin_memory=REAL_GPU)
     assert (len(loader), len(loader.dataset), loader.batch_size) == (6, 22, 4)
     loader.sampler.set_epoch(3)
     batches = iter(loader)
@@ -229,3 +232,21 @@ def test_jax_takes_batches_through_dlpack(dataset):
 
     expected = np.mean(epoch(build(define, 22)), axis=(0, 1, 2))
     np.testing.assert_allclose(np.float64(output.split()[-3:]), expected, atol=0.011)
+
+
+def test_an_iterators_state_covers_each_pipeline_and_its_size(dataset):
+    def iterator(checkpoints=(None, None)):
+        pipes = [train(dataset, seed=seed, checkpoint=c) for seed, c in enumerate(checkpoints)]
+        return DALIClassificationIterator(pipes, size=40)
+
+    def labels(steps):
+        return [[shard["label"].tolist() for shard in step] for step in steps]
+
+    original, loaded = iterator(), iterator()
+    next(original)
+    next(original)
+    loaded.load_state_dict(original.state_dict())
+    restored = iterator(original.checkpoints())
+    rest = labels(original)
+    assert labels(loaded) == labels(restored) == rest
+    assert len(rest) == 3

@@ -109,6 +109,7 @@ def test_a_spec_takes_the_sharing_settings(dataset, tmp_path, server, monkeypatc
     cli("submit", tmp_path / "spec.yaml", "--name", "x", "--set", f"root={dataset}", check=True)
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
-    pipe = Pipeline.attach("x", seed=-1)
-    assert (pipe._message.lockstep, pipe._message.join_leaders) == (1, True)
-    assert len(pipe.run()[0]) == 11
+    assert Pipeline.attach("x")._message.lockstep == 1
+    with pytest.raises(feedline.Error, match="join_leaders"):
+        Pipeline.attach("x").build()
+    assert len(Pipeline.attach("x", seed=-1, join_leaders=False).run()[0]) == 11

@@ -162,3 +162,15 @@ def test_the_shard_comes_from_torchruns_environment_on_request(connect, dataset,
         monkeypatch.setenv("RANK", rank)
         with pytest.raises(feedline.Error, match="0 <= RANK < WORLD_SIZE"):
             connect(train(dataset, shard_from_env=True)).run()
+
+
+def test_an_epoch_with_only_a_dropped_rest_left_is_empty_and_not_the_next(connect, dataset):
+    before = connect(train(dataset))
+    before.loop(5)
+    after = connect(train(dataset, batch_size=8, last_batch="drop"))
+    after.load(before.state())
+    epochs = []
+    for epoch in range(3):
+        after.set_epoch(epoch)
+        epochs.append([batch["epoch"] for batch in after.loop()])
+    assert epochs == [[], [1, 1], [2, 2]]

@@ -1,8 +1,10 @@
 """Clients with equal pipelines get each batch computed once, and each its own whole sequence."""
 
 import concurrent.futures
+import itertools
 import os
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -305,3 +307,27 @@ def test_a_definition_keeps_its_own_parameter_named_like_a_new_setting():
         return len(checkpoint), lockstep
 
     assert [output.at(0) for output in define(checkpoint="a.pt", lockstep=3).run()] == [4, 3]
+
+
+def test_in_lockstep_one_who_rewinds_first_is_ahead_and_not_behind(dataset, new_daemon):
+    address = new_daemon().address
+
+    def trainer(pause):
+        training, validation = (train(dataset, seed=s, lockstep=2, address=address) for s in (1, 2))
+        seen = []
+        for _ in range(3):
+            for batch in itertools.chain(training, validation):
+                seen += batch.indices.tolist()
+                time.sleep(pause)
+            validation.set_epoch(0)
+        return seen
+
+    with concurrent.futures.ThreadPoolExecutor(2) as threads:
+        fast, slow = threads.map(trainer, (0, 0.02))
+    assert fast == slow
+    assert len(fast) == 6 * 22
+
+
+def test_ranks_cannot_join_leaders(dataset):
+    with pytest.raises(feedline.Error, match="ranks would join at different steps"):
+        train(dataset, num_shards=2, join_leaders=True).build()

@@ -12,9 +12,9 @@
 
 namespace feedline::internal {
 
-template <typename Kind = Error>
-Kind FromProto(const v1::Error& error) {
-  return Kind(error.message(), error.operator_name(), error.argument());
+inline Error FromProto(const v1::Error& error) {
+  return Error(error.message(), error.operator_name(), error.argument(),
+               error.has_sample() ? std::optional(error.sample()) : std::nullopt);
 }
 
 // It was there, so another may take its place.

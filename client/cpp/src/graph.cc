@@ -137,6 +137,7 @@ std::string Graph::Serialize(const PipelineOptions& options) const {
   pipeline.set_last_batch(static_cast<v1::LastBatch>(options.last_batch));
   pipeline.set_on_error(static_cast<v1::OnError>(options.on_error));
   pipeline.set_prefetch_queue_depth(options.prefetch_queue_depth);
+  if (options.max_failure_share) pipeline.set_max_failure_share(*options.max_failure_share);
   pipeline.set_lockstep(options.lockstep);
   pipeline.set_join_leaders(options.join_leaders);
   pipeline.set_shard_from_env(options.shard_from_env);

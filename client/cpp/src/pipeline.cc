@@ -96,9 +96,8 @@ void Pipeline::LoadState(const std::string& state) {
 }
 
 Pipeline::Iterator Pipeline::begin() {
-  state_->BeginLoop();
   Iterator first(*this);
-  ++first;
+  if (state_->BeginLoop()) ++first;
   return first;
 }
 

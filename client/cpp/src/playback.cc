@@ -68,6 +68,7 @@ void Playback::OnStream(const std::function<void(Stream&)>& action) {
     const bool was_there = cursor_ || dynamic_cast<const DaemonLost*>(&error) != nullptr;
     // What was fed cannot be had again.
     if (!was_there || *patience_ <= Seconds(0) || feeder_.has_sources()) throw;
+    if (cursor_) request_.set_resumes(true);
     Retry(action, error.what());
   }
   in_loop_ = was_in_loop;
@@ -131,11 +132,15 @@ const v1::Cursor& Playback::Cursor() {
 void Playback::Load(const v1::Cursor& cursor) {
   MoveTo(cursor);
   loaded_epoch_ = cursor.epoch();
+  is_epoch_spent_ = false;
   in_loop_ = false;
 }
 
 void Playback::SetEpoch(int64_t epoch) {
-  if (loaded_epoch_ == epoch) return;
+  if (loaded_epoch_ == epoch) {
+    is_epoch_spent_ = cursor_->epoch() != epoch;
+    return;
+  }
   Info();
   v1::Cursor start = *cursor_;
   start.set_epoch(epoch);
@@ -144,8 +149,9 @@ void Playback::SetEpoch(int64_t epoch) {
   loaded_epoch_.reset();
 }
 
-void Playback::BeginLoop() {
+bool Playback::BeginLoop() {
   if (in_loop_) SetEpoch(Cursor().epoch() + 1);
+  return !std::exchange(is_epoch_spent_, false);
 }
 
 Batch Playback::Next(bool in_loop) {
@@ -164,9 +170,14 @@ Batch Playback::Next(bool in_loop) {
   cursor_ = stream_->cursor();
   request_.set_resumes(true);
   loaded_epoch_.reset();
+  is_epoch_spent_ = false;
   in_loop_ = (in_loop_ || in_loop) && cursor_->position() != 0;
   if (const auto* error = std::get_if<BatchError>(&outcome)) throw BatchError(*error);
-  return std::get<Batch>(std::move(outcome));
+  Batch batch = std::get<Batch>(std::move(outcome));
+  std::erase_if(batch.tolerated, [&](const Error& error) {
+    return error.sample() && !reported_.insert(*error.sample()).second;
+  });
+  return batch;
 }
 
 }  // namespace feedline::internal

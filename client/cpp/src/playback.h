@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "client/cpp/src/stream.h"
@@ -30,7 +31,8 @@ class Playback {
   const v1::Cursor& Cursor();
   void Load(const v1::Cursor& cursor);
   void SetEpoch(int64_t epoch);
-  void BeginLoop();
+  // Returns whether the loop has any batch.
+  bool BeginLoop();
   Batch Next(bool in_loop);
 
  private:
@@ -51,6 +53,8 @@ class Playback {
   std::optional<v1::Cursor> cursor_;     // Known from the first connection on.
   bool must_join_;                       // Unless the user chooses a position first.
   std::optional<int64_t> loaded_epoch_;  // Until a batch is taken.
+  bool is_epoch_spent_ = false;          // The loaded epoch was asked for, but has no batch left.
+  std::set<int64_t> reported_;           // Bad samples.
   bool in_loop_ = false;                 // A loop has taken part of the cursor's epoch.
 };
 

@@ -9,7 +9,7 @@ struct Receiver::Leases {
   const pid_t owner = getpid();
   std::mutex mutex;
   size_t held = 0;
-  std::vector<uint64_t> returned;
+  v1::Flow returned;
 };
 
 class Receiver::Lease {
@@ -23,12 +23,14 @@ class Receiver::Lease {
     if (getpid() != leases_->owner) return;  // The lock may have been held at the fork.
     const std::lock_guard lock(leases_->mutex);
     --leases_->held;
-    leases_->returned.push_back(id_);
+    leases_->returned.add_released(id_);
+    if (SideSocket::Forks() != forks_) leases_->returned.add_inherited(id_);
   }
 
  private:
   const std::shared_ptr<Leases> leases_;
   const uint64_t id_;
+  const uint64_t forks_ = SideSocket::Forks();
 };
 
 Receiver::Receiver(Call& call, const v1::Opened& opened, const PipelineInfo& info, Gpu* gpu)
@@ -62,12 +64,12 @@ Receiver::Item Receiver::Take() {
 void Receiver::SendFlow(uint32_t credits, bool confirm) {
   v1::StreamRequest request;
   v1::Flow& flow = *request.mutable_flow();
-  flow.set_credits(credits);
-  flow.set_confirm(confirm);
   {
     const std::lock_guard lock(leases_->mutex);
-    for (const uint64_t id : std::exchange(leases_->returned, {})) flow.add_released(id);
+    flow.Swap(&leases_->returned);
   }
+  flow.set_credits(credits);
+  flow.set_confirm(confirm);
   if (flow.ByteSizeLong() > 0) call_.Send(request);
 }
 
@@ -125,7 +127,11 @@ void Receiver::HandleBatch(const v1::Batch& message) {
 Arrival Receiver::Unpack(const v1::Batch& message, bool may_lease) {
   const auto lease = std::make_shared<Lease>(leases_, message.id());
   slots_.Update(message);
-  if (message.has_error()) return {FromProto<BatchError>(message.error()), message.next()};
+  if (message.has_error()) {
+    std::vector<Error> failures;
+    for (const v1::Error& error : message.tolerated()) failures.push_back(FromProto(error));
+    return {BatchError(FromProto(message.error()), std::move(failures)), message.next()};
+  }
   return {slots_.Unpack(message, may_lease ? lease : nullptr), message.next()};
 }
 

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <atomic>
 #include <mutex>
 #include <set>
 
@@ -14,16 +15,22 @@ struct Registry {
 };
 
 bool forked = false;
+std::atomic<uint64_t> forks = 0;
 
 // Never destroyed, since a pipeline may be.
 Registry& Sockets() {
   static Registry* const registry = [] {
-    pthread_atfork([] { Sockets().mutex.lock(); }, [] { Sockets().mutex.unlock(); },
-                   [] {
-                     forked = true;
-                     for (UniqueFd* fd : Sockets().open) *fd = UniqueFd();
-                     Sockets().mutex.unlock();
-                   });
+    pthread_atfork(
+        [] {
+          ++forks;
+          Sockets().mutex.lock();
+        },
+        [] { Sockets().mutex.unlock(); },
+        [] {
+          forked = true;
+          for (UniqueFd* fd : Sockets().open) *fd = UniqueFd();
+          Sockets().mutex.unlock();
+        });
     return new Registry();
   }();
   return *registry;
@@ -42,5 +49,7 @@ void SideSocket::Reset(UniqueFd fd) {
 }
 
 bool SideSocket::InForkedChild() { return forked; }
+
+uint64_t SideSocket::Forks() { return forks; }
 
 }  // namespace feedline::internal

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "common/unique_fd.h"
 
 namespace feedline::internal {
@@ -18,6 +20,8 @@ class SideSocket {
 
   // Whether this process was forked from one that had connected.
   static bool InForkedChild();
+  // How often this process has forked since it first connected.
+  static uint64_t Forks();
 
  private:
   UniqueFd fd_;

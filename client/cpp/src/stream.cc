@@ -22,6 +22,8 @@ PipelineInfo FromProto(const v1::PipelineInfo& info) {
   if (info.has_batches_per_epoch()) {
     result.dataset_size = info.readers(0).size();
     result.batches_per_epoch = info.batches_per_epoch();
+    for (const auto& entry : info.readers(0).classes())
+      result.class_map[entry.name()] = entry.label();
   }
   return result;
 }

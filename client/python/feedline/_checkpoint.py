@@ -22,9 +22,9 @@ def to_state(cursor: service_pb2.Cursor) -> dict[str, Any]:
     }
 
 
-def from_text(text: str | bytes) -> service_pb2.Cursor:
+def from_text(text: str | bytes) -> dict[str, Any]:
     try:
-        return from_state(json.loads(text))
+        return dict(json.loads(text))
     except (TypeError, ValueError) as error:
         raise Error(f"not a Feedline checkpoint: {error}") from None
 

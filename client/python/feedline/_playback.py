@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from feedline._connection import Connection, DaemonLost, to_exception
@@ -33,9 +33,11 @@ class Playback:
         self._patience = 0 if feeder.inputs else patience
         self._stream: Stream | None = None
         self._has_connected = False
-        self._has_played = False
+        self._resumes = False
         self._must_join = order.pipeline.join_leaders  # Unless the user chooses a position first.
         self._loaded_epoch: int | None = None  # Until a batch is taken.
+        self._is_epoch_spent = False  # The loaded epoch was asked for, but has no batch left.
+        self._reported: set[int] = set()  # Bad samples.
         self._in_loop = False  # A loop has taken part of the cursor's epoch.
         self.cursor = self._on_stream(lambda stream: stream.cursor)
 
@@ -66,6 +68,7 @@ class Playback:
 
     def _retry(self, action: Callable[[Stream], _Result], loss: str) -> _Result:
         _log.warning("feedline: %s; reconnecting", loss)
+        self._resumes |= self._has_connected
         deadline = time.monotonic() + self._patience
         pause = 0.01
         while True:
@@ -81,7 +84,7 @@ class Playback:
     def _try(self, action: Callable[[Stream], _Result]) -> _Result:
         try:
             if self._stream is None:
-                self._stream = Stream(self._order, self._feeder, resumes=self._has_played)
+                self._stream = Stream(self._order, self._feeder, resumes=self._resumes)
                 self._has_connected = True
                 self.info = self._stream.info
                 self._prefetch = self._stream.prefetch
@@ -115,10 +118,12 @@ class Playback:
         self._move_to(cursor)
         self._must_join = False
         self._loaded_epoch = cursor.epoch
+        self._is_epoch_spent = False
         self._in_loop = False
 
     def set_epoch(self, epoch: int) -> None:
         if epoch == self._loaded_epoch:
+            self._is_epoch_spent = self.cursor.epoch != epoch
             return
         start = service_pb2.Cursor()
         start.CopyFrom(self.cursor)
@@ -129,7 +134,10 @@ class Playback:
             self._restart_sources()
         self._loaded_epoch = None
 
-    def begin_loop(self) -> EpochIterator:
+    def begin_loop(self) -> Iterator[Batch]:
+        if self._is_epoch_spent:
+            self._is_epoch_spent = False
+            return iter(())
         self.settle()
         if self._in_loop:
             self.set_epoch(self.cursor.epoch + 1)
@@ -161,15 +169,22 @@ class Playback:
         self.settle()
         message, batch = self._on_stream(self._next_on)
         self.cursor = message.next
-        self._has_played = True
+        self._resumes = True
+        self._is_epoch_spent = False
         self._loaded_epoch = None
         self._in_loop = (self._in_loop or in_loop) and self.cursor.position != 0
         if failure is not None:
             raise failure
         if message.HasField("error"):
-            raise self._locate(to_exception(message.error, BatchError))
-        for skipped in message.tolerated:
-            warnings.warn(str(to_exception(skipped, Error)), SampleWarning, stacklevel=3)
+            error = to_exception(message.error, BatchError)
+            error.failures = [to_exception(report, Error) for report in message.tolerated]
+            raise self._locate(error)
+        for report in message.tolerated:
+            if report.HasField("sample"):
+                if report.sample in self._reported:
+                    continue
+                self._reported.add(report.sample)
+            warnings.warn(str(to_exception(report, Error)), SampleWarning, stacklevel=3)
         return batch
 
 

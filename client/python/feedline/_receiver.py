@@ -40,7 +40,7 @@ class Receiver:
     ) -> None:
         self.inbox: queue.SimpleQueue[Arrival | service_pb2.Moved | Exception] = queue.SimpleQueue()
         # Garbage collection changes these two, on any thread and at any moment.
-        self.returned: collections.deque[int] = collections.deque()
+        self.returned: collections.deque[tuple[int, bool]] = collections.deque()
         self._leased: set[int] = set()
 
         self._call = call
@@ -67,7 +67,10 @@ class Receiver:
         flow.credits, flow.confirm = credits, confirm
         with contextlib.suppress(IndexError):
             while self.returned:
-                flow.released.append(self.returned.popleft())
+                batch, is_inherited = self.returned.popleft()
+                flow.released.append(batch)
+                if is_inherited:
+                    flow.inherited.append(batch)
         self._call.send(request)
 
     def _run(self) -> None:
@@ -122,7 +125,8 @@ class Receiver:
         self._slots.update(message)
         lease = _Lease()
         self._leased.add(message.id)
-        weakref.finalize(lease, _give_back, message.id, self._leased, self.returned).atexit = False
+        ledger = (self._leased, self.returned)
+        weakref.finalize(lease, _give_back, message.id, _forks, *ledger).atexit = False
         batch = Batch(
             self._slots.unpack(data, info, len(message.indices), lease if may_lease else None)
             for data, info in zip(message.outputs, self._opened.info.outputs, strict=False)
@@ -134,8 +138,15 @@ class Receiver:
         return Arrival(message, batch)
 
 
-def _give_back(batch: int, leased: set[int], returned: collections.deque[int]) -> None:
-    returned.append(batch)
+def _count_fork() -> None:
+    global _forks
+    _forks += 1
+
+
+def _give_back(
+    batch: int, forks: int, leased: set[int], returned: collections.deque[tuple[int, bool]]
+) -> None:
+    returned.append((batch, forks != _forks))  # A child may be reading it still.
     leased.discard(batch)
 
 
@@ -143,3 +154,7 @@ def _stop(cancel: Callable[[], object], thread: threading.Thread) -> None:
     cancel()
     if thread is not threading.current_thread():
         thread.join()
+
+
+_forks = 0
+os.register_at_fork(before=_count_fork)

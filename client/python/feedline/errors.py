@@ -1,5 +1,7 @@
 """What Feedline raises."""
 
+from collections.abc import Sequence
+
 
 class Error(RuntimeError):
     """Base class of what the daemon and the verifier report.
@@ -22,8 +24,13 @@ class DaemonUnavailable(Error):
 
 
 class BatchError(Error):
-    """One batch could not be made. The pipeline has moved past it, and can go on."""
+    """One batch could not be made. The pipeline has moved past it, and can go on.
+
+    `failures` has an error for each of its samples that failed.
+    """
+
+    failures: Sequence[Error] = ()
 
 
 class SampleWarning(UserWarning):
-    """A sample failed, and `on_error` skipped or replaced it."""
+    """A sample was skipped or replaced, or decoded though damaged. Each is reported once."""

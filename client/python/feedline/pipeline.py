@@ -66,6 +66,7 @@ class Pipeline:
     prefetch_queue_depth: Batches prepared ahead. By default 2.
     last_batch: What ends an epoch whose samples do not fill a batch. By default "partial".
     on_error: What a sample that fails does to its batch. By default "raise".
+    max_failure_share: Skipping and replacing stop once more has failed. By default 0.5.
     enable_conditionals: Lets `if` and its kin work on nodes, in the defining function.
     lockstep: Waits until so many clients with this setting share the pipeline, and stays in step.
     join_leaders: Starts where those who share the pipeline are, unless given a position first.
@@ -89,6 +90,7 @@ class Pipeline:
         lockstep: int | None = None,
         join_leaders: bool | None = None,
         shard_from_env: bool | None = None,
+        max_failure_share: float | None = None,
         reconnect_timeout: float | None = None,
         checkpoint: str | bytes | None = None,
         address: str | None = None,
@@ -109,7 +111,7 @@ class Pipeline:
         self._set("lockstep", lockstep)
         self._set("join_leaders", join_leaders)
         self._set("shard_from_env", shard_from_env)
-        self._has_last_batch = last_batch is not None
+        self._set("max_failure_share", max_failure_share)
         self._patience = _connection.reconnect_timeout(reconnect_timeout)
         self._start = None if checkpoint is None else _checkpoint.from_text(checkpoint)
         self._address = address
@@ -126,12 +128,15 @@ class Pipeline:
         if value is None:
             return
         choices = _CHOICES.get(setting)
+        is_share = setting == "max_failure_share"
         try:
-            setattr(
-                self._message, setting, choices.index(value) if choices else operator.index(value)
+            number = (
+                choices.index(value) if choices else value if is_share else operator.index(value)
             )
+            setattr(self._message, setting, number)
         except (TypeError, ValueError):
-            expected = f"one of {choices}" if choices else "an integer in range"
+            kind = "a number" if is_share else "an integer in range"
+            expected = f"one of {choices}" if choices else kind
             raise GraphError(f"{setting} must be {expected}, got {value!r}", "", setting) from None
 
     @property
@@ -304,7 +309,7 @@ class Pipeline:
             locate = functools.partial(_locate, self._operators)
             playback = Playback(order, locate, feeder, self._patience)
             if self._start is not None:
-                playback.load(self._start)
+                playback.load(_checkpoint.from_state(self._start))
             self._playback = playback
             for warning in self._playback.info.warnings:
                 warnings.warn(warning, stacklevel=3)
@@ -317,7 +322,9 @@ class Pipeline:
         """For iterators. Without a `policy`, the pipeline's own holds, or else DALI's "fill"."""
         before = self._defined().last_batch
         if self._has_reader():
-            self._set("last_batch", policy or (None if self._has_last_batch or before else "fill"))
+            self._set(
+                "last_batch", policy or (None if self._message.HasField("last_batch") else "fill")
+            )
         if self._playback is not None and self._message.last_batch != before:
             self._playback.reopen()
         return _CHOICES["last_batch"][self._message.last_batch]
@@ -380,6 +387,12 @@ class Pipeline:
             raise GraphError(f"no reader is named {name!r}; the readers are {list(sizes)}")
         return sizes if name is None else sizes[name]
 
+    def class_map(self, name: str | None = None) -> dict[str, int]:
+        """Each class's label, for another reader's `class_map`. By default the first reader's."""
+        self.epoch_size(name)
+        readers = [r for r in self._built().info.readers if name in (None, r.name)]
+        return {os.fsdecode(c.name): c.label for reader in readers[:1] for c in reader.classes}
+
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
         """A reader's size and shard, under DALI's keys; or each reader's, by name."""
         self.epoch_size(name)
@@ -423,7 +436,14 @@ def _locate(operators: Mapping[str, _graph.Operator], error: Error) -> Error:
 
 _SETTINGS = _WITHOUT_EFFECT | inspect.signature(Pipeline).parameters.keys() - {"tuning"}
 # A definition with a parameter of one of these names keeps it to itself, as it always could.
-_YIELDING = {"checkpoint", "join_leaders", "lockstep", "reconnect_timeout", "shard_from_env"}
+_YIELDING = {
+    "checkpoint",
+    "join_leaders",
+    "lockstep",
+    "max_failure_share",
+    "reconnect_timeout",
+    "shard_from_env",
+}
 _Definition = Callable[..., Any]
 _Factory = Callable[..., Pipeline]
 

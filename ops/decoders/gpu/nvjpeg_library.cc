@@ -45,10 +45,12 @@ absl::Status CheckNvjpeg(nvjpegStatus_t status, const char* action) {
                                                     "incomplete bitstream"};
 
   const auto number = static_cast<size_t>(status);
-  return {status == NVJPEG_STATUS_ALLOCATOR_FAILURE ? absl::StatusCode::kResourceExhausted
-                                                    : absl::StatusCode::kAborted,
-          absl::StrCat("nvJPEG failed to ", action, ": ",
-                       number < kReasons.size() ? kReasons[number] : "", " (", number, ")")};
+  const std::string message =
+      absl::StrCat("nvJPEG failed to ", action, ": ",
+                   number < kReasons.size() ? kReasons[number] : "", " (", number, ")");
+  return status == NVJPEG_STATUS_ALLOCATOR_FAILURE
+             ? Transient(absl::ResourceExhaustedError(message))
+             : absl::AbortedError(message);
 }
 
 }  // namespace feedline::engine

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace feedline {
 
@@ -10,18 +13,22 @@ namespace feedline {
 class Error : public std::runtime_error {
  public:
   explicit Error(const std::string& message, std::string operator_name = "",
-                 std::string argument = "")
+                 std::string argument = "", std::optional<int64_t> sample = std::nullopt)
       : std::runtime_error(message),
         operator_name_(std::move(operator_name)),
-        argument_(std::move(argument)) {}
+        argument_(std::move(argument)),
+        sample_(sample) {}
 
   // The operator and argument at fault, or empty.
   const std::string& operator_name() const { return operator_name_; }
   const std::string& argument() const { return argument_; }
+  // In a report on one sample, its index in the dataset.
+  std::optional<int64_t> sample() const { return sample_; }
 
  private:
   std::string operator_name_;
   std::string argument_;
+  std::optional<int64_t> sample_;
 };
 
 // The daemon cannot be reached, or did not come back in time.
@@ -34,6 +41,14 @@ class DaemonUnavailable : public Error {
 class BatchError : public Error {
  public:
   using Error::Error;
+  BatchError(const Error& first, std::vector<Error> failures)
+      : Error(first), failures_(std::move(failures)) {}
+
+  // Each of its samples that failed. Empty if the fault was no sample's.
+  const std::vector<Error>& failures() const { return failures_; }
+
+ private:
+  std::vector<Error> failures_;
 };
 
 }  // namespace feedline

@@ -31,6 +31,8 @@ struct PipelineOptions {
   bool join_leaders = false;
   // Gives the readers torchrun's RANK and WORLD_SIZE as shard_id and num_shards.
   bool shard_from_env = false;
+  // With kSkip and kReplace, Run throws once more than this share has failed. By default 0.5.
+  std::optional<double> max_failure_share;
 };
 
 namespace internal {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <iterator>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,6 +21,8 @@ struct PipelineInfo {
   std::optional<int64_t> dataset_size;
   std::optional<int64_t> batches_per_epoch;
   std::vector<std::string> warnings;
+  // The first reader's labels, by the name of their class.
+  std::map<std::string, int64_t> class_map;
 };
 
 // Samples for an external source, packed one after another.

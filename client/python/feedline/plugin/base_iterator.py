@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import json
 import math
 import warnings
 from collections.abc import Mapping, Sequence
@@ -73,7 +74,8 @@ class BaseIterator:
             self._size = math.ceil(self._size_no_pad / self._shards_num)
             if len(lengths := {len(pipe) for pipe in self._pipes}) > 1:
                 raise Error(f"the pipelines' epochs differ in length: {sorted(lengths)} batches")
-        self._counter = 0  # Samples so far in an epoch of `size`.
+        # Samples so far in this epoch.
+        self._counter: int = (self._pipes[0]._start or {}).get("iterator_samples", 0)
         self._has_ended = False
 
     def _readers(self) -> list[dict[str, Any]]:
@@ -127,17 +129,25 @@ class BaseIterator:
 
     def checkpoints(self) -> list[str]:
         """For each pipeline's `checkpoint` argument."""
-        return [pipe.checkpoint() for pipe in self._pipes]
+        return [json.dumps(state) for state in self._states()]
 
     def state_dict(self) -> dict[str, Any]:
-        """The first pipeline's, which resumes any number of ranks."""
-        return self._pipes[0].state_dict()
+        """With another number of pipelines, the first one's position resumes them all."""
+        first, *others = self._states()
+        return first | {"other_pipelines": others}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for pipe in self._pipes:
-            pipe.load_state_dict(state)
+        states = [state, *state.get("other_pipelines", [])]
+        if len(states) != len(self._pipes):
+            states = [state] * len(self._pipes)
+        for pipe, own in zip(self._pipes, states, strict=True):
+            pipe.load_state_dict(own)
         self._has_ended = False
-        self._counter = 0
+        self._counter = state.get("iterator_samples", 0)
+
+    def _states(self) -> list[dict[str, Any]]:
+        counter = {"iterator_samples": 0 if self._has_ended else self._counter}
+        return [pipe.state_dict() | counter for pipe in self._pipes]
 
     def _next_batches(self) -> list[tuple[Batch, int]]:
         """Each pipeline's batch, and how many of its samples belong to the epoch."""
