@@ -1,5 +1,7 @@
 #include "server/compile.h"
 
+#include <absl/strings/escaping.h>
+
 #include <map>
 
 #include "server/convert.h"
@@ -122,7 +124,11 @@ v1::PipelineInfo CompiledPipeline::Describe() const {
       entry.set_name(class_name);
       entry.set_label(label);
     }
-    for (const std::string& warning : dataset->warnings()) info.add_warnings(warning);
+    for (const std::string& warning : dataset->warnings()) {
+      // It may quote a file's name, but this field must be UTF-8.
+      const bool is_utf8 = google::protobuf::internal::IsStructurallyValidUTF8(warning);
+      info.add_warnings(is_utf8 ? warning : absl::CHexEscape(warning));
+    }
   }
   if (const auto batches = schedule.BatchesPerEpoch()) info.set_batches_per_epoch(*batches);
   for (const std::string& warning : schedule.warnings()) info.add_warnings(warning);

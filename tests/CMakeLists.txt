@@ -31,10 +31,17 @@ set_tests_properties(engine client PROPERTIES TIMEOUT 600)
 add_executable(puppet client/puppet.cc)
 target_link_libraries(puppet PRIVATE feedline::client absl::strings nlohmann_json::nlohmann_json)
 
+add_library(slow_storage SHARED support/slow_storage.cc)
+target_link_libraries(slow_storage PRIVATE ${CMAKE_DL_LIBS})
+
 # Always compiled, so that it cannot rot, but linked only with libFuzzer.
 add_library(fuzz_target OBJECT fuzz/loaders.cc)
 target_link_libraries(fuzz_target PUBLIC feedline_core feedline_proto feedline::client)
+add_library(fuzz_parsers_target OBJECT fuzz/parsers.cc)
+target_link_libraries(fuzz_parsers_target PUBLIC feedline_core PkgConfig::ISAL)
 if(FEEDLINE_FUZZ)
+  add_executable(fuzz_parsers)
+  target_link_libraries(fuzz_parsers PRIVATE fuzz_parsers_target feedline_ops -fsanitize=fuzzer)
   set(loaders server/compile.cc server/convert.cc server/dali/import.cc server/dali/names.cc
     client/cli/spec.cc)
   list(TRANSFORM loaders PREPEND ${PROJECT_SOURCE_DIR}/)

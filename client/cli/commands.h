@@ -20,8 +20,18 @@ struct RunFlags {
   std::string preview;
 };
 
+struct ScanFlags {
+  std::vector<std::string> paths;
+  std::string reader;  // Empty to tell it from the first path.
+  std::string image;   // Its extension or feature; empty for the usual ones.
+  bool decodes = true;
+  std::vector<std::string> arguments;  // Of the reader, each NAME=VALUE.
+};
+
+// Returns whether every sample is good.
+bool Scan(const std::string& address, const ScanFlags& flags);
 void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flags);
-void Validate(const std::string& address, const SpecFlags& spec);
+void Validate(const std::string& address, const SpecFlags& spec, bool lists_classes);
 void Submit(const std::string& address, const SpecFlags& spec);
 void ListNamed(const std::string& address, bool as_json);
 void StopNamed(const std::string& address, const std::string& name, bool end_clients);

@@ -30,6 +30,21 @@ CLI::App* AddSpecCommand(CLI::App& app, const char* name, const char* descriptio
   return command;
 }
 
+CLI::App* AddScanCommand(CLI::App& app, ScanFlags& flags) {
+  CLI::App* scan =
+      app.add_subcommand("scan", "Read all of a dataset, and list what is wrong with it");
+  scan->add_option("PATH", flags.paths, "A folder, a list, a CSV or COCO file, or shards")
+      ->required();
+  scan->add_option("--reader", flags.reader, "By default, told from the path")
+      ->check(CLI::IsMember({"file", "csv", "webdataset", "tfrecord", "numpy", "coco"}));
+  scan->add_option("--image", flags.image, "The extension or feature that holds a shard's images");
+  scan->add_flag("!--no-decode", flags.decodes, "Read the samples, but do not decode them");
+  scan->add_option("--set", flags.arguments, "Give the reader an argument")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
+  return scan;
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Runs and inspects Feedline pipelines.", "feedline");
   app.set_version_flag("--version", FEEDLINE_VERSION);
@@ -48,9 +63,14 @@ int Main(int argc, char** argv) {
   run->add_option("--preview", run_flags.preview, "Draw the first batch")->type_name("FILE.png");
   run->callback([&] { Run(address, spec, run_flags); });
 
-  AddSpecCommand(app, "validate", "Check a pipeline without running it", spec)->callback([&] {
-    Validate(address, spec);
-  });
+  bool lists_classes = false;
+  CLI::App* validate = AddSpecCommand(app, "validate", "Check a pipeline without running it", spec);
+  validate->add_flag("--classes", lists_classes, "List each class's label");
+  validate->callback([&] { Validate(address, spec, lists_classes); });
+
+  ScanFlags scan_flags;
+  bool is_clean = true;
+  AddScanCommand(app, scan_flags)->callback([&] { is_clean = Scan(address, scan_flags); });
 
   AddSpecCommand(app, "graph", "Print a pipeline's graph for Graphviz", spec)->callback([&] {
     ShowGraph(address, spec);
@@ -81,7 +101,7 @@ int Main(int argc, char** argv) {
   status->callback([&] { ShowStatus(address, as_json); });
 
   CLI11_PARSE(app, argc, argv);
-  return 0;
+  return is_clean ? 0 : 1;
 }
 
 }  // namespace

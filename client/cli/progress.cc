@@ -8,8 +8,8 @@
 
 namespace feedline::cli {
 
-Progress::Progress(int64_t epoch, int64_t total_batches)
-    : epoch_(epoch), total_batches_(total_batches) {}
+Progress::Progress(std::string title, int64_t total_batches)
+    : title_(std::move(title)), total_batches_(total_batches) {}
 
 Progress::~Progress() { Erase(); }
 
@@ -21,14 +21,14 @@ void Progress::Add(size_t samples) {
   drawn_at_ = seconds;
   constexpr int64_t kWidth = 30;
   const std::string bar(std::min(kWidth, kWidth * batches_ / total_batches_), '#');
-  std::cerr << absl::StrFormat("\repoch %d [%-*s] %d/%d  %.0f images/s\x1b[K", epoch_, kWidth, bar,
+  std::cerr << absl::StrFormat("\r%s [%-*s] %d/%d  %.0f images/s\x1b[K", title_, kWidth, bar,
                                batches_, total_batches_, static_cast<double>(samples_) / seconds);
 }
 
 void Progress::Finish() {
   Erase();
   const double seconds = Seconds();
-  std::cout << absl::StrFormat("epoch %d: %d images in %d batches, %.2f s, %.0f images/s", epoch_,
+  std::cout << absl::StrFormat("%s: %d images in %d batches, %.2f s, %.0f images/s", title_,
                                samples_, batches_, seconds, static_cast<double>(samples_) / seconds)
             << std::endl;
 }

@@ -2,25 +2,27 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 
 namespace feedline::cli {
 
-// Times one epoch, and draws a bar on standard error if that is a terminal.
+// Times one pass over a dataset, and draws a bar on standard error if that is a terminal.
 class Progress {
  public:
-  Progress(int64_t epoch, int64_t total_batches);
+  Progress(std::string title, int64_t total_batches);
   // Erases the bar.
   ~Progress();
 
   void Add(size_t samples);
+  // Makes room for a line of output.
+  void Erase();
   // Prints the totals and the rate on standard output.
   void Finish();
 
  private:
   double Seconds() const;
-  void Erase();
 
-  const int64_t epoch_;
+  const std::string title_;
   const int64_t total_batches_;
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   int64_t batches_ = 0;

@@ -1,4 +1,5 @@
 // The subcommands that take a spec: run, validate, graph and submit.
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
 
 #include <array>
@@ -77,7 +78,7 @@ void Describe(const PipelineInfo& info) {
 }
 
 void RunEpoch(Pipeline& pipeline, int64_t epoch, int64_t batches, const std::string& preview) {
-  Progress progress(epoch, batches);
+  Progress progress("epoch " + std::to_string(epoch), batches);
   std::optional<Batch> first;
   int64_t done = 0;
   for (const Batch& batch : pipeline) {
@@ -121,8 +122,14 @@ void ShowGraph(const std::string& address, const SpecFlags& spec) {
   WithPipeline(address, spec, [](Pipeline& pipeline) { std::cout << pipeline.ToDot(); });
 }
 
-void Validate(const std::string& address, const SpecFlags& spec) {
-  WithPipeline(address, spec, [](Pipeline& pipeline) { Describe(pipeline.Validate()); });
+void Validate(const std::string& address, const SpecFlags& spec, bool lists_classes) {
+  WithPipeline(address, spec, [&](Pipeline& pipeline) {
+    const PipelineInfo info = pipeline.Validate();
+    Describe(info);
+    if (!lists_classes) return;
+    for (const auto& [name, label] : info.class_map)
+      std::cout << "class " << label << ": " << absl::Utf8SafeCHexEscape(name) << '\n';
+  });
 }
 
 }  // namespace feedline::cli

@@ -23,6 +23,7 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
                        {"batches", stream.batches()},
                        {"samples", stream.samples()},
                        {"failed_batches", stream.failed_batches()},
+                       {"bad_samples", stream.bad_samples()},
                        {"dataset_size", stream.cursor().dataset_size()},
                        {"epoch", stream.cursor().epoch()},
                        {"position", stream.cursor().position()},
@@ -87,11 +88,12 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
   }
   for (const v1::StreamStatus& stream : status.streams()) {
     std::cout << absl::StrFormat(
-        "stream %d: process %d, epoch %d at %d of %d, %d batches of %d sent, %d failed, %d behind, "
+        "stream %d: process %d, epoch %d at %d of %d, %d batches of %d sent, %d failed, %d bad "
+        "samples, %d behind, "
         "waiting for %s%s\n",
         stream.id(), stream.client_pid(), stream.cursor().epoch(), stream.cursor().position(),
         stream.cursor().dataset_size(), stream.batches(), stream.batch_size(),
-        stream.failed_batches(), stream.behind(), stream.waiting_for(),
+        stream.failed_batches(), stream.bad_samples(), stream.behind(), stream.waiting_for(),
         stream.holds_up_others() ? ", HOLDS UP THE OTHERS" : "");
   }
   for (const v1::GpuStatus& gpu : status.gpus()) {

@@ -15,17 +15,25 @@ MODULE_HEADER = '''"""Operators. Generated from the daemon's schemas."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, NoReturn
 
-from feedline import _graph, types
+from feedline import _graph, _readers, types
 from feedline._graph import Input
 from feedline.data_node import DataNode
+from feedline.tfrecord import Feature
 '''
 
 HAND_WRITTEN = {
     "external_source": "from feedline._sources import external_source as external_source"
+}
+
+# What _readers.py takes beyond the schema's type.
+READERS_TAKE = {
+    "class_map": "Mapping[str, int]",
+    "features": "Mapping[str, Feature]",
+    "labels": "Sequence[Sequence[float]]",
 }
 
 REFERENCE_HEADER = """# Operators
@@ -67,9 +75,14 @@ def argument_doc(arg: Schema) -> str:
 
 def function(op: Schema) -> str:
     args = op["arguments"]
+    is_reader = op["name"].startswith("readers.")
+    more = {name: f" | {kind}" for name, kind in READERS_TAKE.items() if is_reader}
     parameters = [
         "*inputs: Input",
-        *(f"{a['name']}: {annotation(a)}" + python_default(a) for a in args),
+        *(
+            f"{a['name']}: {annotation(a)}{more.get(a['name'], '')}{python_default(a)}"
+            for a in args
+        ),
         f"device: Literal{devices(op)} | str | None = None",
         "name: str | None = None",
         # Type checkers refuse any other keyword. At run time the verifier suggests a spelling.
@@ -81,13 +94,13 @@ def function(op: Schema) -> str:
         if not a["ignored"]
     ]
     count = op["outputs"]
-    returns = "DataNode" if count == 1 else f"tuple[{', '.join(['DataNode'] * count)}]"
+    returns = {0: "Any", 1: "DataNode"}.get(count, f"tuple[{', '.join(['DataNode'] * count)}]")
     body = [
         '"""' + "\n".join(doc) + '\n"""',
         "arguments: dict[str, Any] = {"
         + ", ".join(f"{a['name']!r}: {a['name']}" for a in args)
         + "}",
-        f"result: {returns} = _graph.call(",
+        f"result: {returns} = {'_readers' if is_reader else '_graph'}.call(",
         f"    {op['name']!r}, inputs, arguments | unknown, device, name, outputs={count}",
         ")",
         "return result",

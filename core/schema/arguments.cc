@@ -115,20 +115,25 @@ std::optional<int64_t> Arguments::Seed(const std::string& name) const {
 }
 
 void Arguments::AppendIdentity(std::string& key) const {
+  for (const auto& [name, entry] : entries_) {
+    if (!entry.arg->ignored && name != "preserve") AppendIdentity(name, key);
+  }
+}
+
+void Arguments::AppendIdentity(const std::string& name, std::string& key) const {
   const auto append = [&](const void* data, size_t bytes) {
     absl::StrAppend(&key, bytes, ":", absl::string_view(static_cast<const char*>(data), bytes));
   };
-  for (const auto& [name, entry] : entries_) {
-    if (!entry.given || entry.arg->ignored || name == "preserve") continue;
-    absl::StrAppend(&key, ";", name, "=", entry.input, "=");
-    if (!entry.value) continue;
-    if (const auto* ints = std::get_if<Ints>(&*entry.value)) {
-      append(ints->data(), ints->size() * sizeof(int64_t));
-    } else if (const auto* floats = std::get_if<Floats>(&*entry.value)) {
-      append(floats->data(), floats->size() * sizeof(double));
-    } else {
-      for (const std::string& text : StringList(name)) append(text.data(), text.size());
-    }
+  const Entry& entry = entries_.at(name);
+  if (!entry.given) return;
+  absl::StrAppend(&key, ";", name, "=", entry.input, "=");
+  if (!entry.value) return;
+  if (const auto* ints = std::get_if<Ints>(&*entry.value)) {
+    append(ints->data(), ints->size() * sizeof(int64_t));
+  } else if (const auto* floats = std::get_if<Floats>(&*entry.value)) {
+    append(floats->data(), floats->size() * sizeof(double));
+  } else {
+    for (const std::string& text : StringList(name)) append(text.data(), text.size());
   }
 }
 

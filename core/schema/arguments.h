@@ -83,6 +83,7 @@ class Arguments {
 
   // Appends text that is equal only for equal arguments, given equal inputs.
   void AppendIdentity(std::string& key) const;
+  void AppendIdentity(const std::string& name, std::string& key) const;
 
  private:
   struct Entry {

@@ -1,18 +1,40 @@
-// decoders.image, decoders.image_crop and decoders.image_random_crop.
+// decoders.image, decoders.image_crop, decoders.image_random_crop and peek_image_shape.
 #include "ops/decoders/image_decoder.h"
 
 #include "core/schema/schema.h"
 #include "ops/image/crop_window.h"
 
 namespace feedline::engine {
+namespace {
+
+// Height and width.
+std::pair<int64_t, int64_t> Turned(const ImageHeader& header, int orientation) {
+  return SwapsAxes(orientation) ? std::pair(header.width, header.height)
+                                : std::pair(header.height, header.width);
+}
+
+}  // namespace
 
 absl::StatusOr<OpenedImage> OpenImage(const ImageDecoderOptions& options, const Sample& sample) {
   FEEDLINE_ASSIGN(std::unique_ptr<ImageReader> reader, ImageReader::Open(sample.input(0).Bytes()));
   const ImageHeader header = reader->header();
-  FEEDLINE_ASSIGN(const Window window, options.choose_window(sample, header.height, header.width));
+  if (header.height * header.width > options.max_pixels) {
+    return BadData("the image has ", header.width, " x ", header.height,
+                   " pixels; the limit is max_pixels=", options.max_pixels);
+  }
+  DecodeOptions decode = options.decode;
+  if (decode.palette_indices && !header.has_palette && header.format > PixelFormat::kGrayAlpha) {
+    return BadData("palette_indices needs a palette or a grey image, but this one has colours");
+  }
+  if (decode.palette_indices && header.is_deep && decode.dtype == DType::kUint8) {
+    return BadData("the image has 16-bit values, so palette_indices needs dtype=UINT16");
+  }
+  if (options.adjust_orientation) decode.orientation = reader->Orientation();
+  const auto [height, width] = Turned(header, decode.orientation);
+  FEEDLINE_ASSIGN(decode.window, options.choose_window(sample, height, width));
   return OpenedImage{std::move(reader),
-                     {window, options.color, options.fast_idct},
-                     {window.height, window.width, Channels(options.color, header.format)}};
+                     decode,
+                     {decode.window.height, decode.window.width, OutputChannels(header, decode)}};
 }
 
 namespace {
@@ -23,16 +45,18 @@ class ImageDecoder final : public Operator {
       : options_(std::move(options)), height_(height), width_(width) {}
 
   std::vector<TensorSpec> Outputs() const override {
-    const int64_t channels = options_.color == ColorSpace::kAnyData
-                                 ? kVaries
-                                 : Channels(options_.color, PixelFormat::kRgb);
-    return {{DType::kUint8, {height_, width_, channels}, "HWC"}};
+    const DecodeOptions& decode = options_.decode;
+    const bool varies = decode.color == ColorSpace::kAnyData && !decode.palette_indices;
+    return {
+        {decode.dtype, {height_, width_, varies ? kVaries : OutputChannels({}, decode)}, "HWC"}};
   }
 
   absl::Status Run(CpuSample& sample) const override {
     FEEDLINE_ASSIGN(const OpenedImage image, OpenImage(options_, sample));
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, image.shape));
-    return image.reader->Decode(image.decode, sample.budget(), reinterpret_cast<uint8_t*>(out));
+    FEEDLINE_RETURN_IF_ERROR(image.reader->Decode(image.decode, sample.budget(), out));
+    if (!image.reader->damage().ok()) sample.Warn(image.reader->damage());
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(
@@ -50,19 +74,30 @@ class ImageDecoder final : public Operator {
   const int64_t width_;
 };
 
+absl::Status CheckIsBytes(const TensorSpec& input) {
+  if (input.dtype == DType::kUint8 && input.shape.size() == 1) return absl::OkStatus();
+  return Invalid("expected a file's bytes (uint8 with one axis), got ", Name(input.dtype), " ",
+                 ToString(input.shape));
+}
+
 OperatorOr MakeDecoder(const OpContext& context,
                        decltype(ImageDecoderOptions::choose_window) choose_window,
                        int64_t height = kVaries, int64_t width = kVaries) {
-  const TensorSpec& input = context.inputs[0];
-  if (input.dtype != DType::kUint8 || input.shape.size() != 1) {
-    return Invalid("expected a file's bytes (uint8 with one axis), got ", Name(input.dtype), " ",
-                   ToString(input.shape));
-  }
+  FEEDLINE_RETURN_IF_ERROR(CheckIsBytes(context.inputs[0]));
   const Arguments& args = context.args;
+  const DType dtype = args.DTypeOr("dtype", DType::kUint8);
+  if (dtype != DType::kUint8 && dtype != DType::kUint16 && dtype != DType::kFloat32) {
+    return InArgument(Invalid("must be uint8, uint16 or float32, got ", Name(dtype)), "dtype");
+  }
   return std::make_unique<ImageDecoder>(
       ImageDecoderOptions{.choose_window = std::move(choose_window),
-                          .color = args.Enum<ColorSpace>("output_type"),
-                          .fast_idct = args.Bool("use_fast_idct"),
+                          .decode = {.color = args.Enum<ColorSpace>("output_type"),
+                                     .fast_idct = args.Bool("use_fast_idct"),
+                                     .dtype = dtype,
+                                     .palette_indices = args.Bool("palette_indices"),
+                                     .lenient = args.Bool("lenient")},
+                          .adjust_orientation = args.Bool("adjust_orientation"),
+                          .max_pixels = args.Int("max_pixels"),
                           .host_only = args.Bool("gpu_backend"),
                           .hardware_share = args.Float("hw_decoder_load"),
                           .gpu_huffman_pixels = args.Int("hybrid_huffman_threshold")},
@@ -93,14 +128,69 @@ OperatorOr CreateRandomCrop(const OpContext& context) {
   });
 }
 
+class ShapePeeker final : public Operator {
+ public:
+  explicit ShapePeeker(const Arguments& args)
+      : dtype_(args.DTypeOr("dtype", DType::kInt64)),
+        color_(args.Enum<ColorSpace>("image_type")),
+        adjust_orientation_(args.Bool("adjust_orientation")) {}
+
+  std::vector<TensorSpec> Outputs() const override { return {{dtype_, {3}}}; }
+
+  absl::Status Run(CpuSample& sample) const override {
+    FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(sample.input(0).Bytes()));
+    const auto [height, width] =
+        Turned(reader->header(), adjust_orientation_ ? reader->Orientation() : 1);
+    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, {3}));
+    StoreFrom(height, out, dtype_, 0);
+    StoreFrom(width, out, dtype_, 1);
+    StoreFrom(Channels(color_, reader->header().format), out, dtype_, 2);
+    return absl::OkStatus();
+  }
+
+ private:
+  const DType dtype_;
+  const ColorSpace color_;
+  const bool adjust_orientation_;
+};
+
+OperatorOr CreatePeeker(const OpContext& context) {
+  FEEDLINE_RETURN_IF_ERROR(CheckIsBytes(context.inputs[0]));
+  return std::make_unique<ShapePeeker>(context.args);
+}
+
+Arg ColorArg(const char* name, const char* doc) {
+  return Arg::Enum(name, "DALIImageType",
+                   {{0, "RGB"}, {1, "BGR"}, {2, "GRAY"}, {3, "YCbCr"}, {4, "ANY_DATA"}}, doc);
+}
+
+Arg OrientationArg() {
+  return Arg::Bool("adjust_orientation",
+                   "Turns the image as its EXIF orientation says, before anything else.")
+      .Default(0);
+}
+
 bool RegisterDecoder(const char* name, const char* doc, std::vector<Arg> args,
                      OperatorOr (*create)(const OpContext&)) {
   args = Args(
       {args,
-       {Arg::Enum("output_type", "DALIImageType",
-                  {{0, "RGB"}, {1, "BGR"}, {2, "GRAY"}, {3, "YCbCr"}, {4, "ANY_DATA"}},
-                  "Colour space of the output. `ANY_DATA` keeps the file's grey or alpha channels.")
+       {ColorArg("output_type",
+                 "Colour space of the output. `ANY_DATA` keeps the file's grey or alpha channels.")
             .Default(0),
+        Arg::DataType(
+            "dtype",
+            "uint8, the default; uint16, which keeps 16-bit values; or float32, from 0 to 1."),
+        Arg::Bool("palette_indices",
+                  "For masks: one channel with a palette image's indices, or a grey image's "
+                  "values, not scaled.")
+            .Default(0),
+        OrientationArg(),
+        Arg::Bool("lenient",
+                  "Decodes a cut or damaged JPEG, with grey for what is missing, and warns.")
+            .Default(0),
+        Arg::Int("max_pixels", "A larger image fails, from its header alone.")
+            .Default(1 << 27)
+            .Range(1, 0x1p32),
         Arg::Bool("use_fast_idct", "Uses libjpeg-turbo's less exact transform.").Default(0),
         Arg::Word("gpu_backend", {"auto", "host"},
                   "With `device=\"mixed\"`: `host` decodes everything on the CPU and uploads it."),
@@ -131,7 +221,7 @@ bool RegisterDecoder(const char* name, const char* doc, std::vector<Arg> args,
 
 const bool kWholeRegistered = RegisterDecoder(
     "decoders.image",
-    "Decodes a JPEG or PNG, told apart by content, to uint8 HWC. EXIF orientation is ignored.", {},
+    "Decodes a JPEG, PNG, WebP, TIFF, BMP, PNM or GIF, told apart by content, to HWC.", {},
     CreateWhole);
 
 const bool kCropRegistered = RegisterDecoder(
@@ -141,6 +231,17 @@ const bool kCropRegistered = RegisterDecoder(
 const bool kRandomCropRegistered =
     RegisterDecoder("decoders.image_random_crop", "Decodes a random window of an image.",
                     RandomWindow::Args(), CreateRandomCrop);
+
+const bool kPeekRegistered = Register({
+    .name = "peek_image_shape",
+    .doc = "An encoded image's height, width and channels, from its header.",
+    .args = {Arg::DataType("dtype", "By default int64."),
+             ColorArg("image_type",
+                      "The colour space whose channels are counted; by default the file's own.")
+                 .Default(4),
+             OrientationArg()},
+    .create = CreatePeeker,
+});
 
 }  // namespace
 }  // namespace feedline::engine

@@ -12,8 +12,9 @@ namespace feedline::engine {
 struct ImageDecoderOptions {
   // Returns a window inside the image.
   std::function<absl::StatusOr<Window>(const Sample&, int64_t height, int64_t width)> choose_window;
-  ColorSpace color = ColorSpace::kRgb;
-  bool fast_idct = false;
+  DecodeOptions decode;  // All but the window and the orientation.
+  bool adjust_orientation = false;
+  int64_t max_pixels = 0;
 
   // For the mixed form.
   bool host_only = false;

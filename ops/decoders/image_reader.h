@@ -7,52 +7,51 @@
 
 #include "core/base/status.h"
 #include "core/tensor/buffer.h"
-#include "ops/decoders/pixels.h"
-#include "ops/image/geometry.h"
+#include "ops/decoders/row_sink.h"
 
 namespace feedline::engine {
 
-inline constexpr int64_t kMaxImagePixels = int64_t{1} << 27;
-
-struct ImageHeader {
-  int64_t height = 0;
-  int64_t width = 0;
-  PixelFormat format = PixelFormat::kRgb;
-  // A Huffman-coded grey or YCbCr JPEG that ends in its end marker: what nvJPEG may be given.
-  bool is_plain_jpeg = false;
-  bool is_progressive = false;
-};
-
-struct DecodeOptions {
-  Window window;  // Inside the image.
-  ColorSpace color = ColorSpace::kRgb;
-  bool fast_idct = false;
-};
-
-// Decodes one image once. The encoded bytes must outlive it.
+// Decodes one image once. The encoded bytes must outlive it. Each format's is in formats/.
 class ImageReader {
  public:
-  // Tells the format from the content, reads the header, and refuses more than kMaxImagePixels.
+  // Tells the format from the content, and reads the header. Nothing as large as the image is
+  // allocated before Decode.
   static absl::StatusOr<std::unique_ptr<ImageReader>> Open(std::span<const uint8_t> encoded);
 
   virtual ~ImageReader() = default;
 
   const ImageHeader& header() const { return header_; }
+  // EXIF's, from 1 to 8. It is 1 if the file has none that makes sense.
+  int Orientation();
+
   // Writes the window, interleaved and packed. It equals that part of the whole image.
-  absl::Status Decode(const DecodeOptions& options, MemoryBudget& budget, uint8_t* out);
+  absl::Status Decode(const DecodeOptions& options, MemoryBudget& budget, std::byte* out);
+  // What a lenient Decode made up pixels for, if anything.
+  const absl::Status& damage() const { return damage_; }
 
  protected:
-  // What DecodeWindow holds beyond a few rows, until the reader is destroyed.
-  virtual size_t ScratchBytes(const DecodeOptions& options) = 0;
-  virtual absl::Status DecodeWindow(const DecodeOptions& options, uint8_t* out) = 0;
   virtual absl::Status ReadHeader(ImageHeader& header) = 0;
+  virtual int ReadOrientation() { return 1; }
+  // What DecodeRows holds beyond a few rows, until the reader is destroyed.
+  virtual size_t ScratchBytes(const RowSink& sink) = 0;
+  virtual absl::Status DecodeRows(const DecodeOptions& options, RowSink& sink) = 0;
+
+  void NoteDamage(absl::Status damage) { damage_ = std::move(damage); }
+  // From a TIFF structure, with or without "Exif\0\0" before it.
+  static int OrientationIn(std::span<const uint8_t> exif);
 
  private:
   ImageHeader header_;
+  absl::Status damage_;
   MemoryBudget::Charge scratch_;
 };
 
+std::unique_ptr<ImageReader> NewBmpReader(std::span<const uint8_t> encoded);
+std::unique_ptr<ImageReader> NewGifReader(std::span<const uint8_t> encoded);
 std::unique_ptr<ImageReader> NewJpegReader(std::span<const uint8_t> encoded);
 std::unique_ptr<ImageReader> NewPngReader(std::span<const uint8_t> encoded);
+std::unique_ptr<ImageReader> NewPnmReader(std::span<const uint8_t> encoded);
+std::unique_ptr<ImageReader> NewTiffReader(std::span<const uint8_t> encoded);
+std::unique_ptr<ImageReader> NewWebpReader(std::span<const uint8_t> encoded);
 
 }  // namespace feedline::engine

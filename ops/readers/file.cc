@@ -1,111 +1,116 @@
-#include <filesystem>
-#include <limits>
+// readers.file and readers.csv: whole files, and their labels.
+#include <algorithm>
+#include <map>
 
-#include "core/schema/schema.h"
-#include "ops/readers/file_listing.h"
-#include "ops/readers/order_args.h"
+#include "ops/readers/listed_reader.h"
+#include "ops/readers/manifest.h"
+#include "ops/readers/paths.h"
 
 namespace feedline::engine {
 namespace {
 
-class FileReader final : public Operator, public Dataset {
+class FileReader final : public ListedReader {
  public:
-  FileReader(const FileAccess& files, std::string root, FileListing listing, OrderOptions order)
-      : files_(files),
-        root_(std::move(root)),
-        real_root_(RealPath(root_)),
-        listing_(FileListing::Share(std::move(listing))),
-        order_(order) {}
+  explicit FileReader(const OpContext& context) : ListedReader(context) {}
+
+  absl::Status ListFiles(const OpContext& context) {
+    const Arguments& args = context.args;
+    FEEDLINE_ASSIGN(Labels labels, Labels::Create(args));
+    const Floats* given = args.Has("labels") ? &args.FloatList("labels") : nullptr;
+    if (given != nullptr && !args.Has("files"))
+      return InArgument(Invalid("can only be given with files"), "labels");
+    const size_t each =
+        given == nullptr ? std::min(labels.count(), 1) != 0 : std::max(labels.count(), 0);
+    if (given != nullptr && given->size() != each * args.StringList("files").size()) {
+      return InArgument(
+          Invalid("has ", given->size(), " values for ", args.StringList("files").size(),
+                  " files with num_labels=", labels.count()),
+          "labels");
+    }
+    const auto label_of = [&](size_t index, Labels& to) -> absl::Status {
+      for (size_t i = index * each; i < (index + 1) * each; ++i) {
+        FEEDLINE_RETURN_IF_ERROR(InArgument(
+            to.AddNumber(given != nullptr ? (*given)[i] : static_cast<double>(i)), "labels"));
+      }
+      return absl::OkStatus();
+    };
+    const FolderFilters filters{
+        args.StringList("file_filters"),
+        args.Has("dir_filters") ? args.StringList("dir_filters") : Strings(),
+        args.Bool("case_sensitive_filter")};
+    FEEDLINE_RETURN_IF_ERROR(List(context, filters, std::move(labels), label_of));
+    return Finish(context, {});
+  }
+
+  absl::Status ListManifest(const OpContext& context) {
+    const Arguments& args = context.args;
+    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"weight_column"}, {"weights"}));
+    ManifestColumns columns{args.String("file_column"), args.StringList("label_columns"),
+                            std::nullopt, args.Bool("decimal")};
+    if (args.Has("weight_column")) columns.weight = args.String("weight_column");
+    FEEDLINE_ASSIGN(Labels labels, Labels::Create(args, static_cast<int>(columns.labels.size())));
+    if (labels.count() == 0) columns.labels.clear();
+    const std::string path = JoinPath(context.working_directory, args.String("path"));
+    const std::string root = RootFor(context, path);
+    absl::StatusOr<Manifest> manifest =
+        ReadManifest(files(), path, root, columns, std::move(labels));
+    FEEDLINE_RETURN_IF_ERROR(InArgument(manifest.status(), "path"));
+    Adopt(root, std::move(manifest->listing));
+    return Finish(context, std::move(manifest->weights));
+  }
 
   std::vector<TensorSpec> Outputs() const override {
-    return {{DType::kUint8, {kVaries}}, {DType::kInt32, {1}}};
+    return {{DType::kUint8, {kVaries}},
+            {labels().dtype(), {labels().count() < 0 ? kVaries : labels().count()}}};
   }
 
   absl::Status Run(CpuSample& sample) const override {
-    const int64_t index = sample.id().index;
-    FEEDLINE_ASSIGN(const InputFile file, Open(index));
-    sample.NoteSource(file.stamp());
-    FEEDLINE_ASSIGN(std::byte* const content,
-                    sample.Allocate(0, {static_cast<int64_t>(file.size())}));
-    FEEDLINE_ASSIGN(std::byte* const label, sample.Allocate(1, {1}));
-    StoreFrom(listing_->label(index), label, DType::kInt32, 0);
-    return file.Read(0, {content, file.size()});
+    const std::span<const std::byte> values = labels().Of(sample.id().index);
+    FEEDLINE_ASSIGN(
+        std::byte* const label,
+        sample.Allocate(1, {static_cast<int64_t>(values.size() / SizeOf(labels().dtype()))}));
+    std::ranges::copy(values, label);
+    FEEDLINE_ASSIGN(const InputFile file, OpenSample(sample));
+    return ReadInto(file, 0, file.size(), DType::kUint8, sample, 0);
   }
-
-  const Dataset* dataset() const override { return this; }
-  int64_t size() const override { return listing_->size(); }
-  std::string Source(int64_t index) const override {
-    return JoinPath(root_, listing_->name(index));
-  }
-  uint64_t Fingerprint() const override { return listing_->Fingerprint(); }
-  std::string Identity() const override { return absl::StrCat(Fingerprint(), " ", real_root_); }
-  uint64_t Stamp(int64_t index) const override {
-    const absl::StatusOr<InputFile> file = Open(index);
-    return file.ok() ? file->stamp() : 0;
-  }
-  const OrderOptions& order() const override { return order_; }
 
  private:
-  absl::StatusOr<InputFile> Open(int64_t index) const {
-    return files_.Open(JoinPath(real_root_, listing_->name(index)));
+  absl::Status Finish(const OpContext& context, std::vector<double> weights) {
+    if (context.args.Bool("balance_classes")) {
+      if (labels().count() != 1 || !weights.empty() || context.args.Has("weights")) {
+        return InArgument(Invalid("needs one label for each sample, and no other weights"),
+                          "balance_classes");
+      }
+      const auto label = [&](int64_t i) {
+        return LoadAs<int64_t>(labels().Of(i).data(), labels().dtype(), 0);
+      };
+      std::map<int64_t, double> sizes;
+      for (int64_t i = 0; i < size(); ++i) ++sizes[label(i)];
+      for (int64_t i = 0; i < size(); ++i) weights.push_back(1 / sizes[label(i)]);
+    }
+    return SetUp(context, {"label_dtype", "num_labels"}, std::move(weights));
   }
-  const FileAccess& files_;
-  const std::string root_;
-  const std::string real_root_;  // So that a link that is moved changes no running pipeline.
-  const std::shared_ptr<const FileListing> listing_;
-  const OrderOptions order_;
 };
 
-absl::StatusOr<FileListing> ListGivenFiles(const Arguments& args) {
-  const Strings& names = args.StringList("files");
-  const Ints* labels = args.Has("labels") ? &args.IntList("labels") : nullptr;
-  if (labels != nullptr && labels->size() != names.size()) {
-    return InArgument(Invalid("has ", labels->size(), " values for ", names.size(), " files"),
-                      "labels");
-  }
-  FileListing listing;
-  for (size_t i = 0; i < names.size(); ++i) {
-    listing.Add(names[i], static_cast<int32_t>(labels != nullptr ? (*labels)[i] : i));
-  }
-  return listing;
-}
-
+template <absl::Status (FileReader::*kList)(const OpContext&)>
 OperatorOr Create(const OpContext& context) {
-  const Arguments& args = context.args;
-  FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"files"}, {"file_list"}));
-  if (args.Has("labels") && !args.Has("files")) {
-    return InArgument(Invalid("can only be given with files"), "labels");
-  }
-  FEEDLINE_ASSIGN(const OrderOptions order, ReadOrderOptions(args));
-
-  const auto path = [&](const char* name) {
-    return JoinPath(context.working_directory, args.String(name));
-  };
-  // An empty root is usually an unset variable. Reading the working directory would hide that.
-  const bool has_root = args.Has("file_root") && !args.String("file_root").empty();
-  std::string root = has_root ? path("file_root") : context.working_directory;
-  absl::StatusOr<FileListing> listing;
-  if (args.Has("files")) {
-    FEEDLINE_ASSIGN(listing, ListGivenFiles(args));
-  } else if (args.Has("file_list")) {
-    if (!has_root) root = std::filesystem::path(path("file_list")).parent_path();
-    listing = ReadFileList(context.files, path("file_list"), root);
-    FEEDLINE_RETURN_IF_ERROR(InArgument(listing.status(), "file_list"));
-  } else if (has_root) {
-    listing = ListFolder(context.files, root,
-                         {args.StringList("file_filters"),
-                          args.Has("dir_filters") ? args.StringList("dir_filters") : Strings(),
-                          args.Bool("case_sensitive_filter")});
-    FEEDLINE_RETURN_IF_ERROR(InArgument(listing.status(), "file_root"));
-  } else {
-    return Invalid("needs file_root, file_list or files");
-  }
-  return std::make_unique<FileReader>(context.files, std::move(root), *std::move(listing), order);
+  auto reader = std::make_unique<FileReader>(context);
+  FEEDLINE_RETURN_IF_ERROR((*reader.*kList)(context));
+  return reader;
 }
 
-const bool kRegistered = Register({
+std::vector<Arg> CommonArgs() {
+  return Args({Labels::Args(),
+               {Arg::Bool("balance_classes",
+                          "Draws samples with replacement, so that all classes are equally likely.")
+                    .Default(0)},
+               OrderArgs()});
+}
+
+const bool kFileRegistered = Register({
     .name = "readers.file",
-    .doc = "Reads whole files. Returns their bytes (uint8) and their labels (int32, shape [1]).",
+    .doc = "Reads whole files. Returns their bytes (uint8) and their labels (by default int32, "
+           "shape [1]).",
     .min_inputs = 0,
     .max_inputs = 0,
     .outputs = 2,
@@ -115,12 +120,13 @@ const bool kRegistered = Register({
                       "the files themselves, all of class 0. With `file_list` or `files`, where "
                       "their names start."),
           Arg::String("file_list",
-                      "A text file with a name and an integer label on each line. Without "
+                      "A text file with a name and its labels on each line. Without "
                       "`file_root`, names start at its folder."),
           Arg::String("files", "The files' names.").List(1),
-          Arg::Int("labels", "A label for each of `files`; by default its place in that list.")
+          Arg::Float("labels",
+                     "`num_labels` for each of `files`; by default its place in that list.")
               .List()
-              .Range(std::numeric_limits<int32_t>::min(), std::numeric_limits<int32_t>::max()),
+              .AnyFloat(),
           Arg::String("file_filters", "Glob patterns for the files to take from `file_root`.")
               .List(1)
               .Default(Strings{"*.jpg", "*.jpeg", "*.png", "*.bmp", "*.tif", "*.tiff", "*.pnm",
@@ -128,8 +134,32 @@ const bool kRegistered = Register({
                                "*.wav"}),
           Arg::String("dir_filters", "Glob patterns for the class folders to take.").List(),
           Arg::Bool("case_sensitive_filter", "Whether the patterns mind letter case.").Default(0)},
-         OrderArgs()}),
-    .create = Create,
+         CommonArgs()}),
+    .create = Create<&FileReader::ListFiles>,
+});
+
+const bool kCsvRegistered = Register({
+    .name = "readers.csv",
+    .doc = "Reads the files that a table names. Returns their bytes (uint8) and their labels.",
+    .min_inputs = 0,
+    .max_inputs = 0,
+    .outputs = 2,
+    .args = Args(
+        {{Arg::String("path",
+                      "A table with a header, whose cells are separated by commas, semicolons, "
+                      "tabs or bars.")
+              .Required(),
+          Arg::String("file_root", "Where the names start; by default the table's folder."),
+          Arg::String("file_column", "The column of the files' names.").Default(Strings{"path"}),
+          Arg::String("label_columns",
+                      "Their columns. `num_labels` is by default their number; if it differs, a "
+                      "cell holds several.")
+              .List()
+              .Default(Strings{"label"}),
+          Arg::String("weight_column", "A column of `weights`."),
+          Arg::Word("decimal", {".", ","}, "The decimal mark.")},
+         CommonArgs()}),
+    .create = Create<&FileReader::ListManifest>,
 });
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 
@@ -36,6 +37,22 @@ void AddValues(const dali::Argument& from, v1::Value& to) {
   for (const int64_t number : from.ints()) to.mutable_ints()->add_values(number);
   for (const bool truth : from.bools()) to.mutable_ints()->add_values(truth ? 1 : 0);
   for (const std::string& text : from.strings()) to.mutable_strings()->add_values(text);
+}
+
+// A feature of a TFRecord, as readers.tfrecord spells it.
+std::string FeatureText(const dali::Argument& feature) {
+  std::map<std::string, v1::Value> parts;
+  for (const dali::Argument& part : feature.items()) AddValues(part, parts[part.name()]);
+  const auto joined = [&](const char* name) {
+    const v1::Value& value = parts[name];
+    return absl::StrJoin(value.ints().values(), ",") + absl::StrJoin(value.strings().values(), "") +
+           absl::StrJoin(value.floats().values(), ",", [](std::string* out, double number) {
+             absl::StrAppendFormat(out, "%.9g", number);
+           });
+  };
+  const char* type = joined("type") == "0" ? "int64" : joined("type") == "1" ? "string" : "float32";
+  if (joined("has_shape") != "1") return absl::StrCat(type, "[?]");
+  return absl::StrCat(type, "[", joined("shape"), "]=", joined("default_value"));
 }
 
 v1::Value IntValue(int64_t number) {
@@ -138,8 +155,19 @@ class Importer {
       v1::Value value;
       value.mutable_ints();  // What an empty list stays.
       AddValues(argument, value);
-      for (const dali::Argument& item : argument.items()) AddValues(item, value);
+      for (const dali::Argument& item : argument.items()) {
+        item.items().empty() ? AddValues(item, value)
+                             : value.mutable_strings()->add_values(FeatureText(item));
+      }
       draft.Set(Text(argument.name()), std::move(value));
+    }
+    // DALI's experimental decoders turn images unless told not to, and count RGB's channels.
+    if (op.schema().starts_with("experimental__") &&
+        (draft.type.starts_with("decoders.image") || draft.type == "peek_image_shape")) {
+      if (!draft.arguments.contains("adjust_orientation"))
+        draft.Set("adjust_orientation", IntValue(1));
+      if (draft.type == "peek_image_shape" && !draft.arguments.contains("image_type"))
+        draft.Set("image_type", IntValue(0));
     }
     const std::string device = draft.TakeText("device");
     draft.on_gpu = device == "gpu" || device == "mixed";

@@ -26,6 +26,11 @@ std::string OperatorFromDali(const std::string& schema) {
     name += absl::ascii_tolower(c);
   }
   return Renamed({{"file_reader", "readers.file"},
+                  {"readers.t_f_record", "readers.tfrecord"},
+                  {"t_f_record_reader", "readers.tfrecord"},
+                  {"readers.c_o_c_o", "readers.coco"},
+                  {"c_o_c_o_reader", "readers.coco"},
+                  {"numpy_reader", "readers.numpy"},
                   {"image_decoder", "decoders.image"},
                   {"image_decoder_crop", "decoders.image_crop"},
                   {"image_decoder_random_crop", "decoders.image_random_crop"},

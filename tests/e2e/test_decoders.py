@@ -127,7 +127,8 @@ def test_random_crops_keep_to_their_ranges_and_cover_them(tmp_path):
     [
         (b"", "the file is empty"),
         (b"<html>\x00Not Found", r'starts with "<html>\\x00'),
-        (b"GIF89a....", "the content is GIF"),
+        (b"GIF89a....", "bad GIF"),
+        (b"\0\0\0\x1cftypavif", "the content is HEIF, AVIF"),
         (b"\xff\xd8\xff\xe0 and no more", "bad JPEG"),
         (b"\x89PNG\r\n\x1a\n and no more", "bad PNG"),
     ],

@@ -26,9 +26,10 @@ def read(**arguments):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:f.* in ")
 def test_classes_are_numbered_as_torchvision_does(tmp_path):
     write(tmp_path, "2/b.JPEG", "2/a.png", "10/x/deep.jpg", "10/z.jpg", "1/notes.txt", "stray.jpg")
-    write(tmp_path, "2/._a.png", ".ipynb_checkpoints/c.jpg")
+    write(tmp_path, "2/._a.png", ".ipynb_checkpoints/c.jpg", "__MACOSX/2/a.png")
     expected = [("10/z.jpg", 1), ("10/x/deep.jpg", 1), ("2/a.png", 2), ("2/b.JPEG", 2)]
     assert read(file_root=tmp_path) == expected
     assert read(file_root=tmp_path, file_filters="*.txt") == [("1/notes.txt", 0)]
@@ -77,13 +78,13 @@ def test_a_list_reads_alike_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"a.jpg 0\r\n\r\na.jpg cat", 'line 3: .*integer label, got "a.jpg cat"'),
+        (b"a.jpg 0\r\n\r\na.jpg cat", 'line 3: .*integer label.*got "cat"'),
         (b"a.jpg 2.5", "line 1: .*integer label"),
         (b"a.jpg", "line 1: .*integer label"),
         (b"a.jpg 99999999999", "line 1: .*integer label"),
         (b"a.jpg 1 4 7", "line 1: .*several"),
         (b"a.jpg,\x1b[2J", r"a.jpg,\\x1b"),
-        ("a.jpg 0".encode("utf-16"), "UTF-16"),
+        ("a.jpg 0".encode("utf-16-le"), "NUL bytes"),
         (b"\n\n", "lists no files"),
     ],
 )

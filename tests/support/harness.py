@@ -35,6 +35,11 @@ GPU_DAEMON = (
     if REAL_GPU or "FEEDLINE_TEST_DAEMON" in os.environ
     else BUILD / "emulator/feedlined-emulated"
 )
+# For a daemon's environment. See slow_storage.cc.
+SLOW_STORAGE = {
+    "LD_PRELOAD": str(BUILD / "tests/libslow_storage.so"),
+    "ASAN_OPTIONS": "verify_asan_link_order=0",
+}
 
 
 def public_data(name):

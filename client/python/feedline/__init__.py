@@ -1,6 +1,6 @@
 """Feedline prepares training batches in a daemon. Its API is that of NVIDIA DALI."""
 
-from feedline import fn, math, ops, types
+from feedline import fn, math, ops, tfrecord, types
 from feedline.conditionals import cond, do_not_convert
 from feedline.data_node import DataNode, newaxis
 from feedline.errors import BatchError, DaemonUnavailable, Error, GraphError, SampleWarning
@@ -26,5 +26,6 @@ __all__ = [
     "newaxis",
     "ops",
     "pipeline_def",
+    "tfrecord",
     "types",
 ]

@@ -15,6 +15,9 @@ from feedline import fn
 
 _OLD_NAMES: dict[str, Callable[..., Any]] = {
     "FileReader": fn.readers.file,
+    "TFRecordReader": fn.readers.tfrecord,
+    "COCOReader": fn.readers.coco,
+    "NumpyReader": fn.readers.numpy,
     "ImageDecoder": fn.decoders.image,
     "ImageDecoderCrop": fn.decoders.image_crop,
     "ImageDecoderRandomCrop": fn.decoders.image_random_crop,
@@ -33,7 +36,8 @@ class _Family:
         self._module = module
 
     def __getattr__(self, name: str) -> Any:
-        found = getattr(self._module, re.sub("(?<=.)([A-Z])", r"_\1", name).lower(), None)
+        in_words = re.sub("(?<=.)([A-Z])", r"_\1", name).lower()
+        found = getattr(self._module, in_words, None) or getattr(self._module, name.lower(), None)
         if isinstance(found, ModuleType) and found.__name__.startswith("feedline.fn."):
             return _Family(found)
         if name[0].isupper() and callable(found):

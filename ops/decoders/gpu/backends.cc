@@ -19,15 +19,16 @@ absl::Status WorkerDecoder::DecodeHybrid(const NvjpegHandle& nvjpeg, Backend bac
   return decoder->Decode(image);
 }
 
-absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& budget) {
+absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& budget,
+                                         absl::Status& damage) {
   FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(image.encoded));
   const Window& window = image.options.window;
-  const size_t bytes =
-      window.height * window.width * Channels(image.options.color, image.header.format);
+  const size_t bytes = window.height * window.width * OutputChannels(image.header, image.options) *
+                       SizeOf(image.options.dtype);
   FEEDLINE_RETURN_IF_ERROR(stream_->Finish());  // The last upload may still read the staging.
   FEEDLINE_ASSIGN(std::byte* const staging, staging_.Reserve(bytes));
-  FEEDLINE_RETURN_IF_ERROR(
-      reader->Decode(image.options, budget, reinterpret_cast<uint8_t*>(staging)));
+  FEEDLINE_RETURN_IF_ERROR(reader->Decode(image.options, budget, staging));
+  damage = reader->damage();
   return stream_->Copy(image.destination, staging, bytes);
 }
 

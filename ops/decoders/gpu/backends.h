@@ -23,8 +23,8 @@ class WorkerDecoder {
 
   // kAborted if nvJPEG refuses the image.
   absl::Status DecodeHybrid(const NvjpegHandle& nvjpeg, Backend backend, const GpuImage& image);
-  // With the CPU's decoders, for any format and colour space.
-  absl::Status DecodeOnHost(const GpuImage& image, MemoryBudget& budget);
+  // With the CPU's decoders, for any format and options. Sets `damage` as ImageReader does.
+  absl::Status DecodeOnHost(const GpuImage& image, MemoryBudget& budget, absl::Status& damage);
 
   // Where the rest of each image's work is queued.
   cuda::Stream& stream() const { return *stream_; }

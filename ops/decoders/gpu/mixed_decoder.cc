@@ -60,8 +60,10 @@ class MixedDecoder final : public Launcher {
   };
 
   bool SuitsNvjpeg(const GpuImage& image) const {
-    return !options_.host_only && image.header.is_plain_jpeg &&
-           (options_.color == ColorSpace::kRgb || options_.color == ColorSpace::kBgr);
+    const DecodeOptions& asked = image.options;
+    return !options_.host_only && image.header.is_plain_jpeg && asked.orientation == 1 &&
+           asked.dtype == DType::kUint8 && !asked.palette_indices &&
+           (asked.color == ColorSpace::kRgb || asked.color == ColorSpace::kBgr);
   }
 
   // Multiples of the golden ratio fall evenly over [0, 1), so each batch is split alike.
@@ -99,14 +101,16 @@ class MixedDecoder final : public Launcher {
                        absl::FunctionRef<void()> meanwhile) {
     const auto task = [&](int item, int worker) {
       worker_used_[worker] = 1;
+      absl::Status damage;
       const absl::Status status =
-          Guarded([&] { return DecodeOne((*workers_)[worker], rows_[rows[item]].image); });
+          Guarded([&] { return DecodeOne((*workers_)[worker], rows_[rows[item]].image, damage); });
       if (!status.ok()) batch.Fail(rows[item], status);
+      if (!damage.ok()) batch.Warn(rows[item], damage);
     };
     batch.ParallelFor(static_cast<int>(rows.size()), task, meanwhile);
   }
 
-  absl::Status DecodeOne(WorkerDecoder& decoder, const GpuImage& image) {
+  absl::Status DecodeOne(WorkerDecoder& decoder, const GpuImage& image, absl::Status& damage) {
     FEEDLINE_RETURN_IF_ERROR(device_.MakeCurrent());
     if (const Backend backend = ThreadBackend(image); backend != Backend::kHost) {
       absl::Status status = decoder.DecodeHybrid(backends_.software(), backend, image);
@@ -114,7 +118,7 @@ class MixedDecoder final : public Launcher {
       if (!absl::IsAborted(status)) return status;
     }
     backends_.Count(Backend::kHost);
-    return decoder.DecodeOnHost(image, host_budget_);
+    return decoder.DecodeOnHost(image, host_budget_, damage);
   }
 
   const ImageDecoderOptions& options_;

@@ -96,7 +96,8 @@ absl::Status CheckDecoder(
       images[i] = {files[i / 2], reader->header(), {window, color}, on_gpu->data() + i * kBytes};
       batch[i] = &images[i];
       expected[i].resize(window.height * window.width * 3);
-      FEEDLINE_RETURN_IF_ERROR(reader->Decode(images[i].options, unlimited, expected[i].data()));
+      FEEDLINE_RETURN_IF_ERROR(reader->Decode(images[i].options, unlimited,
+                                              reinterpret_cast<std::byte*>(expected[i].data())));
     }
     // Cleared, so that a decoder that writes nothing cannot pass on another's pixels.
     std::memset(on_host->data(), 0, kAllBytes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csetjmp>
 #include <cstdio>
+#include <cstring>
 
 // These need <cstdio> first.
 #include <jpeglib.h>
@@ -16,6 +17,7 @@ namespace {
 
 // Each scan of a progressive file costs a pass over the image, and needs only a few bytes.
 constexpr int kMaxScans = 256;
+constexpr uint8_t kStartOfScan = 0xDA;
 
 class JpegReader final : public ImageReader {
  public:
@@ -30,7 +32,7 @@ class JpegReader final : public ImageReader {
 
  private:
   // A file of several scans needs all its coefficients in memory.
-  size_t ScratchBytes(const DecodeOptions& /*options*/) override {
+  size_t ScratchBytes(const RowSink& /*sink*/) override {
     size_t blocks = 0;
     for (const jpeg_component_info& plane : std::span(info_.comp_info, info_.num_components)) {
       blocks += size_t{plane.width_in_blocks} * plane.height_in_blocks;
@@ -38,14 +40,16 @@ class JpegReader final : public ImageReader {
     return jpeg_has_multiple_scans(&info_) ? blocks * sizeof(JBLOCK) : 0;
   }
 
-  absl::Status DecodeWindow(const DecodeOptions& options, uint8_t* out) override {
+  absl::Status DecodeRows(const DecodeOptions& options, RowSink& sink) override {
+    is_lenient_ = options.lenient;
     if (setjmp(jump_) != 0) return Failure();
     if (header().format == PixelFormat::kInvertedCmyk) info_.out_color_space = JCS_CMYK;
     if (options.fast_idct) info_.dct_method = JDCT_IFAST;
     if (info_.progressive_mode) info_.progress = &progress_;
     jpeg_start_decompress(&info_);
-    ReadWindow(options, out);
+    ReadWindow(sink);
     if (!EndsWithMarker()) CheckComplete();
+    if (is_damaged_) NoteDamage(ran_out_ ? Failure() : BadData("bad JPEG: its data is damaged"));
     return absl::OkStatus();
   }
 
@@ -69,8 +73,23 @@ class JpegReader final : public ImageReader {
     return absl::OkStatus();
   }
 
-  void ReadWindow(const DecodeOptions& options, uint8_t* out) {
-    const Window& window = options.window;
+  // Having libjpeg save the segment would cost every image a copy of it.
+  int ReadOrientation() override {
+    for (size_t at = 2;
+         at + 10 < encoded_.size() && encoded_[at] == 0xFF && encoded_[at + 1] != kStartOfScan;) {
+      const size_t length = encoded_[at + 1] == 0xFF ? 0 : encoded_[at + 2] << 8 | encoded_[at + 3];
+      if (encoded_[at + 1] == JPEG_APP0 + 1 && length > 8 &&
+          std::memcmp(&encoded_[at + 4], "Exif", 5) == 0) {
+        return OrientationIn(
+            encoded_.subspan(at + 4, std::min(length - 2, encoded_.size() - at - 4)));
+      }
+      at += encoded_[at + 1] == 0xFF ? 1 : 2 + length;
+    }
+    return 1;
+  }
+
+  void ReadWindow(RowSink& sink) {
+    const Window& window = sink.window();
     // Chroma is interpolated from its neighbours, and libjpeg takes the edge of the columns that
     // it is asked for as the image's. A margin keeps that edge, and its other arithmetic for very
     // narrow regions, out of the window.
@@ -81,17 +100,12 @@ class JpegReader final : public ImageReader {
     jpeg_crop_scanline(&info_, &left, &width);  // Moves `left` to the start of a block.
     if (window.y > 0) jpeg_skip_scanlines(&info_, window.y);
 
-    const PixelFormat format = header().format;
-    const int64_t out_stride = window.width * Channels(options.color, format);
-    const int64_t skipped = (window.x - left) * info_.output_components;
     rows_ = info_.mem->alloc_sarray(reinterpret_cast<j_common_ptr>(&info_), JPOOL_IMAGE,
                                     width * info_.output_components, kRowsPerCall);
     for (int64_t y = 0; y < window.height;) {
       const JDIMENSION count =
           jpeg_read_scanlines(&info_, rows_, std::min<int64_t>(kRowsPerCall, window.height - y));
-      for (JDIMENSION i = 0; i < count; ++i, ++y) {
-        ConvertRow(rows_[i] + skipped, format, out + y * out_stride, options.color, window.width);
-      }
+      for (JDIMENSION i = 0; i < count; ++i, ++y) sink.Put(window.y + y, rows_[i], left);
     }
   }
 
@@ -111,7 +125,12 @@ class JpegReader final : public ImageReader {
       lost_scans |= std::any_of(info_.coef_bits[c], info_.coef_bits[c] + DCTSIZE2,
                                 [](int missing_bits) { return missing_bits != 0; });
     }
-    if (lost_scans) std::longjmp(jump_, 1);
+    if (lost_scans) OnDamage();
+  }
+
+  void OnDamage() {
+    if (!is_lenient_) std::longjmp(jump_, 1);
+    is_damaged_ = true;
   }
 
   bool EndsWithMarker() const {
@@ -132,7 +151,7 @@ class JpegReader final : public ImageReader {
 
   [[noreturn]] static void OnError(j_common_ptr info) { std::longjmp(Of(info).jump_, 1); }
 
-  // Of libjpeg's warnings, those that mean made-up pixels are errors here.
+  // Of libjpeg's warnings, these mean made-up pixels.
   static void OnMessage(j_common_ptr info, int /*level*/) {
     switch (info->err->msg_code) {
       case JWRN_JPEG_EOF:
@@ -142,7 +161,8 @@ class JpegReader final : public ImageReader {
       case JWRN_HUFF_BAD_CODE:
       case JWRN_ARITH_BAD_CODE:
       case JWRN_MUST_RESYNC:
-        OnError(info);
+        Of(info).OnDamage();
+        break;
       default:
         break;
     }
@@ -161,6 +181,8 @@ class JpegReader final : public ImageReader {
   std::jmp_buf jump_{};
   JSAMPARRAY rows_ = nullptr;  // Owned by `info_`.
   bool ran_out_ = false;
+  bool is_lenient_ = false;
+  bool is_damaged_ = false;
 };
 
 }  // namespace

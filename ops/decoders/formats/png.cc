@@ -1,0 +1,124 @@
+// libpng reports errors by longjmp, so between a setjmp and its library calls nothing here may
+// need a destructor.
+#include <png.h>
+
+#include <bit>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "ops/decoders/image_reader.h"
+
+namespace feedline::engine {
+namespace {
+
+class PngReader final : public ImageReader {
+ public:
+  explicit PngReader(std::span<const uint8_t> encoded)
+      : unread_(encoded),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, OnError, OnWarning)),
+        info_(png_create_info_struct(png_)) {}
+  ~PngReader() override { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+ private:
+  absl::Status ReadHeader(ImageHeader& header) override {
+    if (info_ == nullptr) return absl::ResourceExhaustedError("cannot start libpng");
+    if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
+    png_set_read_fn(png_, this, OnRead);
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);  // Text, profiles.
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
+                                reinterpret_cast<png_const_bytep>("eXIf"), 1);
+    png_read_info(png_, info_);
+    header.height = png_get_image_height(png_, info_);
+    header.width = png_get_image_width(png_, info_);
+    const int type = png_get_color_type(png_, info_);
+    const bool has_alpha =
+        (type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
+    header.format = static_cast<PixelFormat>(((type & PNG_COLOR_MASK_COLOR) != 0 ? 2 : 0) +
+                                             (has_alpha ? 1 : 0));
+    header.has_palette = type == PNG_COLOR_TYPE_PALETTE;
+    header.is_deep = png_get_bit_depth(png_, info_) == 16;
+    passes_ = png_set_interlace_handling(png_);
+    return absl::OkStatus();
+  }
+
+  int ReadOrientation() override {
+    png_uint_32 size = 0;
+    png_bytep exif = nullptr;
+    return png_get_eXIf_1(png_, info_, &size, &exif) != 0 ? OrientationIn({exif, size}) : 1;
+  }
+
+  // An interlaced image builds up each row over several passes. Row 0 takes what is not wanted.
+  size_t ScratchBytes(const RowSink& sink) override {
+    return header().width * sink.pixel_bytes() * (passes_ > 1 ? sink.window().height + 1 : 1);
+  }
+
+  absl::Status DecodeRows(const DecodeOptions& /*options*/, RowSink& sink) override {
+    const int64_t stride = header().width * sink.pixel_bytes();
+    rows_.resize(ScratchBytes(sink));
+    if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
+    ChooseTransforms(sink);
+    if (static_cast<int64_t>(png_get_rowbytes(png_, info_)) != stride)
+      png_error(png_, "unexpected row size");
+    for (int pass = 1; pass <= passes_; ++pass) {
+      // Every row, so that whether a damaged file fails does not depend on the window.
+      for (int64_t y = 0; y < header().height; ++y) {
+        uint8_t* row =
+            &rows_[sink.Wants(y) && passes_ > 1 ? (y - sink.window().y + 1) * stride : 0];
+        png_read_row(png_, row, nullptr);
+        if (pass == passes_) sink.Put(y, row);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void ChooseTransforms(RowSink& sink) {
+    if (header().has_palette) {
+      png_set_packing(png_);
+      png_colorp colors = nullptr;
+      png_bytep alphas = nullptr;
+      int count = 0;
+      png_get_PLTE(png_, info_, &colors, &count);
+      for (int i = 0; i < count; ++i)
+        sink.palette()[i] = {colors[i].red, colors[i].green, colors[i].blue, 255};
+      if (png_get_tRNS(png_, info_, &alphas, &count, nullptr) == 0) count = 0;
+      for (int i = 0; i < count; ++i) sink.palette()[i][3] = alphas[i];
+    } else {
+      png_set_expand(png_);
+      if (!sink.is_deep()) png_set_strip_16(png_);
+      if (sink.is_deep() && std::endian::native == std::endian::little) png_set_swap(png_);
+    }
+    png_read_update_info(png_, info_);
+  }
+
+  absl::Status Failure() const { return BadData("bad PNG: ", message_); }
+
+  static void OnRead(png_structp png, png_bytep to, size_t count) {
+    std::span<const uint8_t>& unread = static_cast<PngReader*>(png_get_io_ptr(png))->unread_;
+    if (count > unread.size()) png_error(png, "the file is truncated");
+    std::memcpy(to, unread.data(), count);
+    unread = unread.subspan(count);
+  }
+
+  [[noreturn]] static void OnError(png_structp png, png_const_charp message) {
+    static_cast<PngReader*>(png_get_error_ptr(png))->message_ = message;
+    png_longjmp(png, 1);
+  }
+
+  static void OnWarning(png_structp /*png*/, png_const_charp /*message*/) {}
+
+  std::span<const uint8_t> unread_;
+  std::string message_;
+  png_structp png_;
+  png_infop info_;
+  int passes_ = 1;
+  std::vector<uint8_t> rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageReader> NewPngReader(std::span<const uint8_t> encoded) {
+  return std::make_unique<PngReader>(encoded);
+}
+
+}  // namespace feedline::engine

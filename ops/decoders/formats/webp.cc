@@ -1,0 +1,81 @@
+// Of an animation, the first frame.
+#include <webp/decode.h>
+#include <webp/demux.h>
+
+#include <vector>
+
+#include "ops/decoders/image_reader.h"
+
+namespace feedline::engine {
+namespace {
+
+class WebpReader final : public ImageReader {
+ public:
+  explicit WebpReader(std::span<const uint8_t> encoded) : data_{encoded.data(), encoded.size()} {}
+
+ private:
+  absl::Status ReadHeader(ImageHeader& header) override {
+    WebPBitstreamFeatures features{};
+    FEEDLINE_RETURN_IF_ERROR(Check(WebPGetFeatures(data_.bytes, data_.size, &features)));
+    header.height = features.height;
+    header.width = features.width;
+    header.format = features.has_alpha != 0 ? PixelFormat::kRgbAlpha : PixelFormat::kRgb;
+    is_animated_ = features.has_animation != 0;
+    return absl::OkStatus();
+  }
+
+  int ReadOrientation() override {
+    const auto demuxer = Demuxer();
+    WebPChunkIterator exif{};
+    if (demuxer == nullptr || WebPDemuxGetChunk(demuxer.get(), "EXIF", 1, &exif) == 0) return 1;
+    return OrientationIn({exif.chunk.bytes, exif.chunk.size});
+  }
+
+  // The canvas, and the four bytes a pixel that the lossless decoder works in.
+  size_t ScratchBytes(const RowSink& sink) override {
+    return header().height * header().width * (sink.pixel_bytes() + 4);
+  }
+
+  absl::Status DecodeRows(const DecodeOptions& /*options*/, RowSink& sink) override {
+    WebPIterator frame{.fragment = data_};
+    const auto demuxer = is_animated_ ? Demuxer() : Owner(nullptr, WebPDemuxDelete);
+    if (is_animated_ && (demuxer == nullptr || WebPDemuxGetFrame(demuxer.get(), 1, &frame) == 0)) {
+      return BadData("bad WebP: the animation is damaged or truncated");
+    }
+    const int64_t stride = header().width * sink.pixel_bytes();
+    std::vector<uint8_t> canvas(header().height * stride);
+    // The demuxer has checked that the frame lies inside the canvas.
+    const std::span<uint8_t> target =
+        std::span(canvas).subspan(frame.y_offset * stride + frame.x_offset * sink.pixel_bytes());
+    WebPDecoderConfig config;
+    if (WebPInitDecoderConfig(&config) == 0) return absl::InternalError("cannot start libwebp");
+    config.output.colorspace = header().format == PixelFormat::kRgb ? MODE_RGB : MODE_RGBA;
+    config.output.is_external_memory = 1;
+    config.output.u.RGBA = {target.data(), static_cast<int>(stride), target.size()};
+    FEEDLINE_RETURN_IF_ERROR(Check(WebPDecode(frame.fragment.bytes, frame.fragment.size, &config)));
+    for (int64_t y = 0; y < header().height; ++y) sink.Put(y, &canvas[y * stride]);
+    return absl::OkStatus();
+  }
+
+  using Owner = std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)>;
+  Owner Demuxer() const { return {WebPDemux(&data_), WebPDemuxDelete}; }
+
+  static absl::Status Check(VP8StatusCode code) {
+    if (code == VP8_STATUS_OK) return absl::OkStatus();
+    if (code == VP8_STATUS_OUT_OF_MEMORY)
+      return absl::ResourceExhaustedError("libwebp has no memory");
+    const bool is_cut = code == VP8_STATUS_NOT_ENOUGH_DATA || code == VP8_STATUS_SUSPENDED;
+    return BadData("bad WebP: ", is_cut ? "the file is truncated" : "its data is damaged");
+  }
+
+  const WebPData data_;
+  bool is_animated_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<ImageReader> NewWebpReader(std::span<const uint8_t> encoded) {
+  return std::make_unique<WebpReader>(encoded);
+}
+
+}  // namespace feedline::engine

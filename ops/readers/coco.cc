@@ -1,0 +1,301 @@
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/numbers.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/readers/coco_file.h"
+#include "ops/readers/coco_masks.h"
+#include "ops/readers/file_listing.h"
+#include "ops/readers/listed_reader.h"
+#include "ops/readers/paths.h"
+#include "ops/readers/shared_index.h"
+
+namespace feedline::engine {
+namespace {
+
+using Annotation = CocoFile::Annotation;
+using Objects = std::vector<const Annotation*>;
+
+constexpr int64_t kLargestMask = int64_t{1} << 27;
+
+template <typename T>
+absl::Status Emit(CpuSample& sample, int output, const Shape& shape, const std::vector<T>& values) {
+  FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(output, shape));
+  std::ranges::copy(values, reinterpret_cast<T*>(out));
+  return absl::OkStatus();
+}
+
+class CocoReader final : public Reader {
+ public:
+  explicit CocoReader(const OpContext& context)
+      : Reader(context),
+        has_polygons_(context.args.Bool("polygon_masks")),
+        has_pixels_(context.args.Bool("pixelwise_masks")),
+        has_ids_(context.args.Bool("image_ids")),
+        is_ltrb_(context.args.Bool("ltrb")),
+        is_relative_(context.args.Bool("ratio")),
+        takes_crowds_(context.args.Bool("include_iscrowd")),
+        least_side_(static_cast<float>(context.args.Float("size_threshold"))) {}
+
+  absl::Status Open(const OpContext& context) {
+    const Arguments& args = context.args;
+    if (has_polygons_ && has_pixels_)
+      return Invalid("polygon_masks and pixelwise_masks cannot be combined");
+    const std::string path = JoinPath(context.working_directory, args.String("annotations_file"));
+    const absl::StatusOr<InputFile> file = files().Open(path);
+    FEEDLINE_RETURN_IF_ERROR(
+        InArgument(WithContext(file.status(), Quote(path)), "annotations_file"));
+    const bool with_masks = has_polygons_ || has_pixels_;
+    const auto parsed = SharedIndex<CocoFile>(absl::StrCat(file->stamp(), " ", with_masks), [&] {
+      return CocoFile::Read(files(), path, with_masks);
+    });
+    FEEDLINE_RETURN_IF_ERROR(InArgument(parsed.status(), "annotations_file"));
+    coco_ = *parsed;
+    if (coco_->orphans > 0)
+      AddWarning(absl::StrCat(
+          Quote(path),
+          ": annotations that are left out, since their images are not listed: ", coco_->orphans));
+
+    root_ = RootFor(context, path);
+    real_root_ = RealPath(root_);
+    FEEDLINE_RETURN_IF_ERROR(NumberCategories(args.Bool("avoid_class_remapping")));
+    FEEDLINE_RETURN_IF_ERROR(ChooseImages(args));
+    NameChecker checker(files(), root_);
+    std::vector<int32_t> labels;
+    for (const uint32_t image : samples_) {
+      FEEDLINE_RETURN_IF_ERROR(checker.Add(coco_->images[image].file_name, names_));
+      for (const Annotation& object : coco_->AnnotationsOf(image))
+        labels.push_back(labels_[object.category]);
+    }
+    const uint64_t fingerprint =
+        XXH3_64bits_withSeed(labels.data(), labels.size() * sizeof(int32_t), names_.Fingerprint());
+    return SetUp(context, fingerprint, absl::StrCat(file->stamp(), " ", real_root_),
+                 {"polygon_masks", "pixelwise_masks", "image_ids", "ltrb", "ratio",
+                  "include_iscrowd", "size_threshold"});
+  }
+
+  std::vector<TensorSpec> Outputs() const override {
+    std::vector<TensorSpec> specs = {
+        {DType::kUint8, {kVaries}}, {DType::kFloat32, {kVaries, 4}}, {DType::kInt32, {kVaries}}};
+    if (has_polygons_)
+      specs.insert(specs.end(), {{DType::kInt32, {kVaries, 3}}, {DType::kFloat32, {kVaries, 2}}});
+    if (has_pixels_) specs.push_back({DType::kInt32, {kVaries, kVaries, 1}, "HWC"});
+    if (has_ids_) specs.push_back({DType::kInt32, {1}});
+    return specs;
+  }
+
+  absl::Status Run(CpuSample& sample) const override {
+    const CocoFile::Image& image = coco_->images[samples_[sample.id().index]];
+    const Objects objects = ObjectsOf(samples_[sample.id().index]);
+    if ((is_relative_ || has_pixels_) && (image.width == 0 || image.height == 0)) {
+      return BadData("the annotations give no width and height for image ", Quote(image.id));
+    }
+    FEEDLINE_RETURN_IF_ERROR(EmitBoxes(image, objects, sample));
+    if (has_polygons_) FEEDLINE_RETURN_IF_ERROR(EmitPolygons(image, objects, sample));
+    if (has_pixels_) FEEDLINE_RETURN_IF_ERROR(EmitPixels(image, objects, sample));
+    if (has_ids_) {
+      int32_t id = 0;
+      if (!absl::SimpleAtoi(image.id, &id))
+        return BadData(
+            "the image's id, ", Quote(image.id),
+            ", does not fit int32; use the batch's indices or paths instead of image_ids");
+      FEEDLINE_RETURN_IF_ERROR(Emit<int32_t>(sample,
+                                             has_polygons_ ? 5
+                                             : has_pixels_ ? 4
+                                                           : 3,
+                                             {1}, {id}));
+    }
+    FEEDLINE_ASSIGN(const InputFile file, OpenSample(sample));
+    return ReadInto(file, 0, file.size(), DType::kUint8, sample, 0);
+  }
+
+  int64_t size() const override { return std::ssize(samples_); }
+  std::string Source(int64_t index) const override { return JoinPath(root_, names_[index]); }
+  ClassMap classes() const override {
+    ClassMap classes;
+    for (size_t i = 0; i < labels_.size(); ++i)
+      classes.emplace_back(coco_->categories[i].name, labels_[i]);
+    return classes;
+  }
+
+ private:
+  std::string PathOf(int64_t index) const override { return JoinPath(real_root_, names_[index]); }
+
+  absl::Status NumberCategories(bool keeps_ids) {
+    for (const CocoFile::Category& category : coco_->categories) {
+      auto label = static_cast<int32_t>(labels_.size() + 1);
+      if (keeps_ids && !absl::SimpleAtoi(category.id, &label)) {
+        return InArgument(
+            Invalid("needs ids that fit int32, but a category has ", Quote(category.id)),
+            "avoid_class_remapping");
+      }
+      labels_.push_back(label);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseImages(const Arguments& args) {
+    const std::vector<CocoFile::Image>& images = coco_->images;
+    if (args.Has("images")) {
+      absl::flat_hash_map<std::string, uint32_t> by_name;
+      for (uint32_t i = 0; i < images.size(); ++i) by_name.emplace(images[i].file_name, i);
+      for (const std::string& name : args.StringList("images")) {
+        if (!by_name.contains(name))
+          return InArgument(Invalid("the annotations have no image ", Quote(name)), "images");
+        samples_.push_back(by_name[name]);
+      }
+    } else {
+      samples_.resize(images.size());
+      std::iota(samples_.begin(), samples_.end(), 0);
+      // Numbers by value, and then strings.
+      std::ranges::sort(samples_, {}, [&](uint32_t i) {
+        int64_t number = 0;
+        return std::pair<int64_t, const std::string&>(
+            absl::SimpleAtoi(images[i].id, &number) ? number : INT64_MAX, images[i].id);
+      });
+    }
+    if (args.Bool("skip_empty"))
+      std::erase_if(samples_, [&](uint32_t image) { return ObjectsOf(image).empty(); });
+    return samples_.empty() ? InArgument(Invalid("leaves no image"), "skip_empty")
+                            : absl::OkStatus();
+  }
+
+  Objects ObjectsOf(uint32_t image) const {
+    Objects objects;
+    for (const Annotation& object : coco_->AnnotationsOf(image)) {
+      if ((takes_crowds_ || !object.is_crowd) && object.box[2] >= least_side_ &&
+          object.box[3] >= least_side_)
+        objects.push_back(&object);
+    }
+    return objects;
+  }
+
+  // x and y in turn.
+  void Scale(const CocoFile::Image& image, std::vector<float>& points) const {
+    for (size_t i = 0; is_relative_ && i < points.size(); ++i)
+      points[i] /= static_cast<float>(i % 2 == 0 ? image.width : image.height);
+  }
+
+  absl::Status EmitBoxes(const CocoFile::Image& image, const Objects& objects,
+                         CpuSample& sample) const {
+    std::vector<float> boxes;
+    std::vector<int32_t> labels;
+    for (const Annotation* object : objects) {
+      const auto [x, y, width, height] = object->box;
+      boxes.insert(boxes.end(),
+                   {x, y, is_ltrb_ ? x + width : width, is_ltrb_ ? y + height : height});
+      labels.push_back(labels_[object->category]);
+    }
+    Scale(image, boxes);
+    FEEDLINE_RETURN_IF_ERROR(Emit(sample, 1, {std::ssize(objects), 4}, boxes));
+    return Emit(sample, 2, {std::ssize(objects)}, labels);
+  }
+
+  absl::Status EmitPolygons(const CocoFile::Image& image, const Objects& objects,
+                            CpuSample& sample) const {
+    std::vector<int32_t> polygons;
+    std::vector<float> points;
+    for (int32_t i = 0; i < std::ssize(objects); ++i) {
+      for (const std::vector<float>& polygon : objects[i]->polygons) {
+        const auto start = static_cast<int32_t>(points.size() / 2);
+        points.insert(points.end(), polygon.begin(), polygon.end());
+        polygons.insert(polygons.end(), {i, start, static_cast<int32_t>(points.size() / 2)});
+      }
+    }
+    Scale(image, points);
+    FEEDLINE_RETURN_IF_ERROR(Emit(sample, 3, {std::ssize(polygons) / 3, 3}, polygons));
+    return Emit(sample, 4, {std::ssize(points) / 2, 2}, points);
+  }
+
+  absl::Status EmitPixels(const CocoFile::Image& image, const Objects& objects,
+                          CpuSample& sample) const {
+    const int64_t height = image.height;
+    const int64_t width = image.width;
+    if (std::max(height, width) > 1 << 16 || height * width > kLargestMask) {
+      return BadData("the mask would have ", width, " x ", height, " pixels; the limit is ",
+                     kLargestMask, ", and 65536 a side");
+    }
+    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(3, {height, width, 1}));
+    auto* const pixels = reinterpret_cast<int32_t*>(out);
+    std::fill_n(pixels, height * width, 0);
+    for (const Annotation* object : objects) {
+      const int32_t label = labels_[object->category];
+      for (const std::vector<float>& polygon : object->polygons)
+        Paint(SwitchesOfPolygon(polygon, height, width), label, height, width, pixels);
+      if (object->runs.empty()) continue;
+      if (object->runs_size != std::array{height, width}) {
+        return BadData("a mask of image ", Quote(image.id), " has ", object->runs_size[1], " x ",
+                       object->runs_size[0], " pixels, but the image ", width, " x ", height);
+      }
+      Paint(SwitchesOfRuns(object->runs), label, height, width, pixels);
+    }
+    return absl::OkStatus();
+  }
+
+  const bool has_polygons_;
+  const bool has_pixels_;
+  const bool has_ids_;
+  const bool is_ltrb_;
+  const bool is_relative_;
+  const bool takes_crowds_;
+  const float least_side_;
+  std::shared_ptr<const CocoFile> coco_;
+  std::string root_;
+  std::string real_root_;
+  std::vector<int32_t> labels_;    // By category.
+  std::vector<uint32_t> samples_;  // Their images.
+  Names names_;                    // By sample.
+};
+
+const bool kRegistered = Register({
+    .name = "readers.coco",
+    .doc = "Reads a COCO dataset, in the order of the images' ids. Returns each image's bytes, its "
+           "boxes (float32, [n, 4]) and their labels (int32, [n]), and then the masks and the id "
+           "if those are asked for.",
+    .min_inputs = 0,
+    .max_inputs = 0,
+    .count_outputs =
+        [](const Arguments& args) {
+          return 3 + (args.Bool("polygon_masks") ? 2 : 0) + (args.Bool("pixelwise_masks") ? 1 : 0) +
+                 (args.Bool("image_ids") ? 1 : 0);
+        },
+    .args = Args(
+        {{Arg::String("annotations_file", "The JSON file.").Required(),
+          Arg::String("file_root", "The images' folder; by default that of `annotations_file`."),
+          Arg::String("images", "The file names to read, in this order; by default all.").List(1),
+          Arg::Bool("ltrb",
+                    "Boxes are left, top, right and bottom, and not x, y, width and height.")
+              .Default(0),
+          Arg::Bool("ratio", "Boxes and vertices are shares of the image's size.").Default(0),
+          Arg::Float("size_threshold", "Boxes with a shorter side are left out.")
+              .Default(0.1)
+              .Range(-1e30, 1e30),
+          Arg::Bool("skip_empty", "Leaves out images with no box.").Default(0),
+          Arg::Bool("include_iscrowd", "Whether annotations of crowds count.").Default(1),
+          Arg::Bool("avoid_class_remapping",
+                    "Labels are the categories' ids, and not their places in the file from 1.")
+              .Default(0),
+          Arg::Bool("polygon_masks",
+                    "Adds polygons (int32, [p, 3]: box, first vertex, end) and vertices (float32, "
+                    "[v, 2]).")
+              .Default(0),
+          Arg::Bool("pixelwise_masks",
+                    "Adds an image of labels (int32, HWC), the highest where objects overlap.")
+              .Default(0),
+          Arg::Bool("image_ids", "Adds the image's id (int32, [1]).").Default(0),
+          Arg::Bool("masks").Default(0).OnlyDefault("use polygon_masks"),
+          Arg::String("preprocessed_annotations")
+              .Default(Strings{""})
+              .OnlyDefault("give annotations_file, which is parsed once for all ranks"),
+          Arg::Bool("save_preprocessed_annotations")
+              .Default(0)
+              .OnlyDefault("the daemon writes no files"),
+          Arg::String("save_preprocessed_annotations_dir").Ignored()},
+         OrderArgs()}),
+    .create = CreateReader<CocoReader>,
+});
+
+}  // namespace
+}  // namespace feedline::engine

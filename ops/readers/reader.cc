@@ -1,0 +1,115 @@
+#include "ops/readers/reader.h"
+
+namespace feedline::engine {
+namespace {
+
+constexpr size_t kMostWarnings = 10;
+
+absl::StatusOr<OrderOptions> ReadOrderOptions(const Arguments& args) {
+  const OrderOptions order{
+      .shuffle = args.Bool("random_shuffle") || args.Bool("shuffle_after_epoch"),
+      .shard_id = args.Int("shard_id"),
+      .num_shards = args.Int("num_shards"),
+      .shuffle_seed = args.Seed("shuffle_seed"),
+      .seed = args.Seed("seed")};
+  if (order.shard_id >= order.num_shards) {
+    return InArgument(
+        Invalid("must be less than num_shards=", order.num_shards, ", got ", order.shard_id),
+        "shard_id");
+  }
+  if (args.Bool("stick_to_shard") && order.shuffle && order.num_shards > 1) {
+    return InArgument(
+        absl::UnimplementedError("a shuffle spans all shards, so no rank keeps its samples"),
+        "stick_to_shard");
+  }
+  return order;
+}
+
+}  // namespace
+
+std::vector<Arg> OrderArgs() {
+  constexpr double kMaxShards = 1 << 20;
+  return {
+      Arg::Bool("random_shuffle", "Gives each epoch a new permutation of all samples.").Default(0),
+      Arg::Bool("shuffle_after_epoch", "The same as `random_shuffle`.").Default(0),
+      Arg::Int("shuffle_seed", "Keys the order. Give every rank the same one."),
+      Arg::Int("seed",
+               "Keys the order if there is one shard and no `shuffle_seed`; by default the "
+               "pipeline's seed does."),
+      Arg::Int("shard_id", "This rank. It takes every `num_shards`-th position of the order.")
+          .Default(0)
+          .Range(0, kMaxShards),
+      Arg::Int("num_shards", "The number of ranks.").Default(1).Range(1, kMaxShards),
+      Arg::Float("weights",
+                 "One for each sample. Each position of an epoch then draws a sample in proportion "
+                 "to them, with replacement.")
+          .List(1),
+      Arg::Bool("stick_to_shard",
+                "Without shuffling a rank always gets the same samples. With shuffling and "
+                "several shards this is refused.")
+          .Default(0),
+      Arg::Bool("pad_last_batch", "Has no effect: the pipeline's `last_batch` decides.").Default(0),
+      Arg::Int("initial_fill").Ignored(),
+      Arg::Int("prefetch_queue_depth").Ignored(),
+      Arg::Int("tensor_init_bytes").Ignored(),
+      Arg::Bool("dont_use_mmap").Ignored(),
+      Arg::Bool("lazy_init").Ignored(),
+      Arg::Bool("read_ahead").Ignored(),
+      Arg::Bool("use_o_direct").Ignored(),
+      Arg::Bool("skip_cached_images").Ignored(),
+  };
+}
+
+absl::Status Reader::SetUp(const OpContext& context, uint64_t fingerprint,
+                           const std::string& places, const Strings& settings,
+                           std::vector<double> weights) {
+  const Arguments& args = context.args;
+  FEEDLINE_ASSIGN(order_, ReadOrderOptions(args));
+  if (args.Has("weights")) {
+    weights = args.FloatList("weights");
+    if (std::ssize(weights) != size()) {
+      return InArgument(Invalid("has ", weights.size(), " values for ", size(), " samples"),
+                        "weights");
+    }
+  }
+  if (!weights.empty()) {
+    FEEDLINE_ASSIGN(order_.weights, Weights::Create(std::move(weights)));
+  }
+  fingerprint_ = fingerprint;
+  identity_ = absl::StrCat(fingerprint, " ", places.size(), " ", places);
+  for (const std::string& name : settings) args.AppendIdentity(name, identity_);
+  return absl::OkStatus();
+}
+
+void Reader::AddWarning(const std::string& warning) {
+  if (warnings_.size() > kMostWarnings) return;
+  warnings_.push_back(warnings_.size() < kMostWarnings
+                          ? warning
+                          : "and more; `feedline scan` lists every bad sample");
+}
+
+uint64_t Reader::Stamp(int64_t index) const {
+  const absl::StatusOr<InputFile> file = files_.Open(PathOf(index));
+  return file.ok() ? file->stamp() : 0;
+}
+
+absl::StatusOr<InputFile> Reader::OpenSample(CpuSample& sample) const {
+  FEEDLINE_ASSIGN(InputFile file, files_.Open(PathOf(sample.id().index)));
+  sample.NoteSource(file.stamp());
+  return file;
+}
+
+absl::Status ReadInto(const InputFile& file, size_t offset, size_t bytes, DType dtype,
+                      CpuSample& sample, int output) {
+  if (bytes % SizeOf(dtype) != 0)
+    return BadData("has ", bytes, " bytes, which is no whole number of ", Name(dtype));
+  FEEDLINE_ASSIGN(std::byte* const content,
+                  sample.Allocate(output, {static_cast<int64_t>(bytes / SizeOf(dtype))}));
+  FEEDLINE_RETURN_IF_ERROR(file.Read(offset, {content, bytes}));
+  // Any other byte in a bool is undefined behaviour.
+  for (size_t i = 0; dtype == DType::kBool && i < bytes; ++i)
+    content[i] = std::byte{content[i] != std::byte{0}};
+  return absl::OkStatus();
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,51 @@
+// Walking a tar archive's headers: ustar, GNU and PAX.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/base/file_access.h"
+
+namespace feedline::engine {
+
+inline constexpr size_t kTarBlock = 512;
+
+// What a member's own header block says, which lies just before its data. A long name or a huge
+// size is cut here, and whole in an earlier block.
+struct TarHeader {
+  // None if its checksum is wrong.
+  static std::optional<TarHeader> Parse(std::string_view block);
+
+  // Never 0.
+  uint32_t NameHash() const;
+
+  std::string name;
+  std::string link;
+  char type;
+  uint64_t size;
+};
+
+struct TarEntry {
+  enum Kind {
+    kFile,
+    kHardLink,  // To the earlier member that `detail` names.
+    kDamage,    // `detail` says what. It has a name if it is one member's.
+    kNoEnd,     // The archive stops after a member, with no end marker.
+  };
+  Kind kind;
+  std::string name;
+  uint64_t offset = 0;  // Of its data.
+  uint64_t size = 0;
+  std::string detail;
+  uint32_t header_hash = 0;  // A file's TarHeader::NameHash.
+};
+
+// From the header at `start` on. After damage, it goes on at the next header that is sound.
+// Folders and other special members are left out.
+absl::Status WalkTar(const InputFile& file, uint64_t start,
+                     absl::FunctionRef<void(const TarEntry&)> visit);
+
+}  // namespace feedline::engine

@@ -1,0 +1,40 @@
+// A tar archive's members, grouped into samples as WebDataset does.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ops/readers/file_listing.h"
+#include "ops/readers/shards.h"
+
+namespace feedline::engine {
+
+struct TarIndex {
+  struct Member {
+    uint64_t offset;
+    uint64_t size;
+    uint32_t sample;
+    uint32_t extension;
+    // Of the name in its header block, which is compared on each read. 0 if that is not known.
+    uint32_t name_hash;
+  };
+
+  // Walks the archive, or reads the index that DALI's wds2idx made and checks both its ends.
+  static absl::StatusOr<TarIndex> Make(const FileAccess& files, const InputFile& file,
+                                       const ShardPaths& paths);
+
+  std::span<const Member> MembersOf(uint32_t sample) const;
+  // Fails unless the header before the member is the one that was indexed.
+  absl::Status CheckHeader(const InputFile& file, const Member& member) const;
+
+  Names keys;  // By sample, in the order in which they first appear.
+  Strings extensions;
+  std::vector<Member> members;  // By sample.
+  // Samples that cannot be read, and why. Damage that is no member's is a sample of its own, so
+  // that what it hides is not lost in silence.
+  std::map<uint32_t, std::string> damage;
+  bool lacks_end = false;
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,90 @@
+"""Writes a folder of small, valid inputs for each of the parsers in parsers.cc."""
+
+import json
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+sys.path.append(str(Path(__file__).parents[1] / "support"))
+import containers
+import pictures
+
+DIVIDE = b"\n--\n"
+
+
+def images(folder):
+    for path in pictures.write_all(folder):
+        if not path.name.startswith(("BMP", "PPM")):
+            path.rename(folder.parent / "images" / path.name)
+    (exif := Image.Exif())[0x0112] = 6
+    for kind in ("JPEG", "PNG", "WEBP", "TIFF"):
+        Image.new("RGB", (9, 5)).save(folder.parent / "images" / f"turned-{kind}", kind, exif=exif)
+
+
+def tars(folder):
+    members = [(f"{key}.{e}", b"17") for key in ("a", "n" * 120) for e in ("jpg", "cls")]
+    for form in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
+        places = containers.write_tar(path := folder / f"{form}", members, form)
+        containers.write_tar_index(index := folder / f"{form}-indexed", places, 2)
+        path.write_bytes(data := path.read_bytes()[: places[-1][0] + 1024])
+        index.write_bytes(data + DIVIDE + index.read_bytes())
+
+
+def records(folder):
+    example = {"image": (b"abc", "byte"), "label": (3, "int"), "boxes": ([1, 2], "float")}
+    places = containers.write_records(
+        path := folder / "two", [example, {"words": ([b"a", b"bc"], "byte")}]
+    )
+    containers.write_record_index(index := folder / "indexed", places)
+    index.write_bytes(path.read_bytes() + DIVIDE + index.read_bytes())
+    for padding in range(10):  # An input's length chooses how it is used.
+        bare = path.read_bytes()[12 : places[0][1] - 4]
+        (folder / f"bare{padding}").write_bytes(
+            bare + DIVIDE + b"float32[2,1]=1,2" + b" " * padding
+        )
+
+
+def arrays(folder):
+    for index, (dtype, order) in enumerate([("<f4", "C"), (">i2", "F"), ("?", "F")]):
+        np.save(folder / f"{index}.npy", np.ones((2, 3, 4), dtype, order))
+
+
+def annotations(folder):
+    box = {"image_id": 1, "category_id": "a", "bbox": [1, 2, 3.5, 4], "iscrowd": 0}
+    masks = [
+        [[1, 1, 8, 2, 4, 7]],
+        {"size": [8, 9], "counts": "0a1N2"},
+        {"size": [8, 9], "counts": [3, 9]},
+    ]
+    content = {
+        "images": [{"id": 1, "file_name": "0", "width": 9, "height": 8}],
+        "categories": [{"id": "a", "name": "cat"}],
+        "annotations": [box | {"segmentation": mask} for mask in masks],
+    }
+    for padding in range(2):
+        (folder / str(padding)).write_text(json.dumps(content) + " " * padding)
+
+
+def lists(folder):
+    (folder / "a").write_text('{00..3}{a,b} 1\r\n"0" 2 3.5\n\nsub\\0\tsea lion\n')
+    (folder / "b").write_text("0 1\n0 2\n", "utf-16")
+
+
+def tables(folder):
+    (folder / "a").write_text('title\npath,label,weight\r\n0,1,0.5\n"0","1 2",3\n')
+    (folder / "b").write_text("Label;path\n2,5;0\n", "utf-16")
+
+
+def main():
+    writers = {"images": None, "bitmaps": images, "tar": tars, "tfrecord": records, "npy": arrays}
+    for name, write in (writers | {"coco": annotations, "list": lists, "csv": tables}).items():
+        (folder := Path(sys.argv[1], name)).mkdir(parents=True)
+        if write:
+            write(folder)
+
+
+if __name__ == "__main__":
+    main()
