@@ -4,12 +4,16 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <filesystem>
 #include <iostream>
 #include <map>
+#include <regex>
 
 #include "client/cli/commands.h"
 #include "client/cli/progress.h"
+#include "client/cli/quote.h"
 #include "feedline/feedline.h"
 
 namespace feedline::cli {
@@ -21,17 +25,23 @@ using Strings = std::vector<std::string>;
 // Small, since a reader's output may be large.
 constexpr int kBatchSize = 16;
 
+// Of a folder, looked at to tell what it holds.
+constexpr int kMostEntries = 10'000;
+constexpr std::array kImageExtensions = {"jpg", "jpeg", "png", "webp", "tif", "tiff",
+                                         "bmp", "pnm",  "ppm", "pgm",  "pbm", "gif"};
+
 // The reader for a file of that name, or nothing.
 std::string ReaderFor(const fs::path& path) {
+  static const std::regex kRecords(R"(.*(tfrec.*|\d-of-\d+|\.records?))");
   const std::string name = absl::AsciiStrToLower(path.filename().string());
-  const std::string extension = absl::AsciiStrToLower(path.extension().string());
-  if (name.starts_with('.') || extension == ".idx") return "";
-  if (absl::StrContains(name, ".tar") || extension == ".tgz") return "webdataset";
-  if (absl::StrContains(name, "tfrec") || absl::StrContains(name, "-of-") || extension == ".record")
-    return "tfrecord";
-  if (extension == ".csv" || extension == ".tsv") return "csv";
-  if (extension == ".json") return "coco";
-  return extension == ".npy" ? "numpy" : "";
+  const std::string extension = name.substr(name.rfind('.') + 1);
+  if (name.starts_with('.') || extension == "idx" || extension == "txt") return "";
+  if (std::ranges::count(kImageExtensions, extension) > 0) return "file";
+  if (extension == "csv" || extension == "tsv") return "csv";
+  if (extension == "json") return "coco";
+  if (extension == "npy") return "numpy";
+  if (absl::StrContains(name, ".tar") || extension == "tgz") return "webdataset";
+  return name.size() <= NAME_MAX && std::regex_match(name, kRecords) ? "tfrecord" : "";
 }
 
 struct Target {
@@ -40,39 +50,71 @@ struct Target {
   bool is_folder = false;
 };
 
-// A folder is scanned for its shards or arrays if it has any, and otherwise for its images.
-Target Identify(const ScanFlags& flags) {
-  const fs::path first = flags.paths.front();
+bool IsOfShards(const std::string& reader) {
+  return reader == "webdataset" || reader == "tfrecord";
+}
+
+// The images, arrays and shards beneath a folder, by reader. Of the first two, only some.
+std::map<std::string, Strings> Survey(const fs::path& folder) {
+  std::map<std::string, Strings> found;
+  int entries = 0;
   std::error_code error;
-  Target target{flags.reader.empty() ? ReaderFor(first) : flags.reader, flags.paths,
-                fs::is_directory(first, error)};
-  if (target.is_folder) {
-    std::map<std::string, Strings> found;
-    for (const fs::directory_entry& entry : fs::directory_iterator(first, error)) {
-      if (!entry.is_directory(error)) found[ReaderFor(entry.path())].push_back(entry.path());
-    }
-    target.reader = flags.reader;
-    for (const char* kind : {"webdataset", "tfrecord", "numpy"}) {
-      if (!found.contains(kind) || (!flags.reader.empty() && flags.reader != kind)) continue;
-      std::ranges::sort(found[kind]);
-      return kind == std::string("numpy") ? Target{kind, flags.paths, true}
-                                          : Target{kind, found[kind]};
-    }
+  for (fs::recursive_directory_iterator
+           entry(folder, fs::directory_options::skip_permission_denied, error),
+       end;
+       entry != end; entry.increment(error)) {
+    const bool is_enough =
+        entries++ >= kMostEntries && (found.contains("file") || found.contains("numpy"));
+    if (is_enough || entry->path().filename().string().starts_with('.'))
+      entry.disable_recursion_pending();
+    const std::string reader = entry->is_directory(error) ? "" : ReaderFor(entry->path());
+    if (IsOfShards(reader) || ((reader == "file" || reader == "numpy") && !found.contains(reader)))
+      found[reader].push_back(entry->path());
   }
-  if (target.reader.empty()) target.reader = "file";
-  return target;
+  return found;
+}
+
+Target IdentifyFolder(const std::string& folder, std::string reader) {
+  std::map<std::string, Strings> found = Survey(folder);
+  if (reader.empty() && found.size() > 1) {
+    const auto choice = [](std::string* out, const auto& kind) {
+      *out += "--reader " + kind.first + " for " + Quote(kind.second.front());
+    };
+    throw Error(Quote(folder) + " holds several kinds of data; choose " +
+                absl::StrJoin(found, ", or ", choice));
+  }
+  if (reader.empty()) reader = found.empty() ? "file" : found.begin()->first;
+  if (!IsOfShards(reader) || !found.contains(reader)) return {reader, {folder}, true};
+  std::ranges::sort(found[reader]);
+  return {reader, found[reader]};
+}
+
+// Each folder and each list is a dataset; shards or arrays of one kind make one together.
+std::vector<Target> Identify(const ScanFlags& flags) {
+  std::vector<Target> targets;
+  for (const std::string& path : flags.paths) {
+    std::error_code error;
+    if (fs::is_directory(path, error)) {
+      targets.push_back(IdentifyFolder(path, flags.reader));
+      continue;
+    }
+    const std::string reader = flags.reader.empty() ? ReaderFor(path) : flags.reader;
+    const bool joins = !targets.empty() && targets.back().reader == reader &&
+                       !targets.back().is_folder && (IsOfShards(reader) || reader == "numpy");
+    if (!joins) targets.push_back({reader.empty() ? "file" : reader});
+    targets.back().paths.push_back(path);
+  }
+  return targets;
 }
 
 Arguments ArgumentsFor(const Target& target, const ScanFlags& flags) {
   std::map<std::string, Strings> values;
   const std::string& reader = target.reader;
   if (reader == "webdataset") {
-    values = {
-        {"paths", target.paths},
-        {"ext",
-         {flags.image.empty() ? "jpg;jpeg;png;webp;tif;tiff;bmp;ppm;pgm;pbm;gif" : flags.image}},
-        {"case_sensitive_extensions", {"false"}},
-        {"missing_component_behavior", {"error"}}};
+    values = {{"paths", target.paths},
+              {"ext", {flags.image.empty() ? absl::StrJoin(kImageExtensions, ";") : flags.image}},
+              {"case_sensitive_extensions", {"false"}},
+              {"missing_component_behavior", {"error"}}};
   } else if (reader == "tfrecord") {
     values = {{"path", target.paths},
               {"feature_names", {flags.image.empty() ? "image/encoded" : flags.image}},
@@ -106,10 +148,7 @@ Pipeline Plan(const std::string& address, const Target& target, const ScanFlags&
   return {graph, {.batch_size = kBatchSize, .prefetch_queue_depth = 8}, address};
 }
 
-}  // namespace
-
-bool Scan(const std::string& address, const ScanFlags& flags) {
-  const Target target = Identify(flags);
+bool ScanOne(const std::string& address, const Target& target, const ScanFlags& flags) {
   Pipeline pipeline = Plan(address, target, flags);
   const PipelineInfo info = pipeline.Build();
   for (const std::string& warning : info.warnings) std::cout << "warning: " << warning << '\n';
@@ -136,6 +175,14 @@ bool Scan(const std::string& address, const ScanFlags& flags) {
   if (!info.class_map.empty()) std::cout << " in " << info.class_map.size() << " classes";
   std::cout << ", " << bad << " bad\n";
   return bad == 0;
+}
+
+}  // namespace
+
+bool Scan(const std::string& address, const ScanFlags& flags) {
+  bool is_sound = true;
+  for (const Target& target : Identify(flags)) is_sound &= ScanOne(address, target, flags);
+  return is_sound;
 }
 
 }  // namespace feedline::cli

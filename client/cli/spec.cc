@@ -1,7 +1,7 @@
 #include "client/cli/spec.h"
+#include "client/cli/quote.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -21,10 +21,6 @@ constexpr size_t kLargestSpec = size_t{16} << 20;
 constexpr size_t kMostText = size_t{128} << 20;
 
 using Words = std::vector<std::string>;
-
-std::string Quote(const std::string& text) {
-  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(text), "\"");
-}
 
 // Finds where a document's content starts, if it has any.
 struct FirstContent final : YAML::EventHandler {

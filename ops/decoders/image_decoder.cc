@@ -133,6 +133,7 @@ class ShapePeeker final : public Operator {
   explicit ShapePeeker(const Arguments& args)
       : dtype_(args.DTypeOr("dtype", DType::kInt64)),
         color_(args.Enum<ColorSpace>("image_type")),
+        counts_alpha_(args.Has("image_type")),
         adjust_orientation_(args.Bool("adjust_orientation")) {}
 
   std::vector<TensorSpec> Outputs() const override { return {{dtype_, {3}}}; }
@@ -144,13 +145,15 @@ class ShapePeeker final : public Operator {
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, {3}));
     StoreFrom(height, out, dtype_, 0);
     StoreFrom(width, out, dtype_, 1);
-    StoreFrom(Channels(color_, reader->header().format), out, dtype_, 2);
+    const int channels = Channels(color_, reader->header().format);
+    StoreFrom(counts_alpha_ || channels % 2 == 1 ? channels : channels - 1, out, dtype_, 2);
     return absl::OkStatus();
   }
 
  private:
   const DType dtype_;
   const ColorSpace color_;
+  const bool counts_alpha_;
   const bool adjust_orientation_;
 };
 
@@ -237,7 +240,8 @@ const bool kPeekRegistered = Register({
     .doc = "An encoded image's height, width and channels, from its header.",
     .args = {Arg::DataType("dtype", "By default int64."),
              ColorArg("image_type",
-                      "The colour space whose channels are counted; by default the file's own.")
+                      "The colour space whose channels are counted. If it is not given, the file's "
+                      "own, without alpha.")
                  .Default(4),
              OrientationArg()},
     .create = CreatePeeker,

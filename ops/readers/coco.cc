@@ -62,6 +62,7 @@ class CocoReader final : public Reader {
     real_root_ = RealPath(root_);
     FEEDLINE_RETURN_IF_ERROR(NumberCategories(args.Bool("avoid_class_remapping")));
     FEEDLINE_RETURN_IF_ERROR(ChooseImages(args));
+    ReportStrayBoxes(path);
     NameChecker checker(files(), root_);
     std::vector<int32_t> labels;
     for (const uint32_t image : samples_) {
@@ -170,6 +171,25 @@ class CocoReader final : public Reader {
         objects.push_back(&object);
     }
     return objects;
+  }
+
+  // Up to a pixel counts as rounding.
+  void ReportStrayBoxes(const std::string& path) {
+    int64_t count = 0;
+    const CocoFile::Image* first = nullptr;
+    for (const uint32_t index : samples_) {
+      const CocoFile::Image& image = coco_->images[index];
+      if (image.width <= 0 || image.height <= 0) continue;
+      for (const Annotation& object : coco_->AnnotationsOf(index)) {
+        const auto [x, y, width, height] = object.box;
+        const float overshoot = std::max({-x, -y, x + width - static_cast<float>(image.width),
+                                          y + height - static_cast<float>(image.height)});
+        if (overshoot > 1 && count++ == 0) first = &image;
+      }
+    }
+    if (first == nullptr) return;
+    AddWarning(absl::StrCat(Quote(path), ": boxes that reach outside their images: ", count,
+                            ", such as in the image with id ", Quote(first->id)));
   }
 
   // x and y in turn.

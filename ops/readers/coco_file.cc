@@ -255,8 +255,8 @@ absl::StatusOr<CocoFile> CocoFile::Read(const FileAccess& files, const std::stri
 }
 
 std::span<const CocoFile::Annotation> CocoFile::AnnotationsOf(uint32_t image) const {
-  const auto found = std::ranges::equal_range(annotations, image, {}, &Annotation::image);
-  return {found.begin(), found.end()};
+  return {std::ranges::lower_bound(annotations, image, {}, &Annotation::image),
+          std::ranges::upper_bound(annotations, image, {}, &Annotation::image)};
 }
 
 }  // namespace feedline::engine

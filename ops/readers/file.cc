@@ -37,7 +37,8 @@ class FileReader final : public ListedReader {
     const FolderFilters filters{
         args.StringList("file_filters"),
         args.Has("dir_filters") ? args.StringList("dir_filters") : Strings(),
-        args.Bool("case_sensitive_filter")};
+        args.Bool("case_sensitive_filter"),
+        args.Has("file_filters") ? Strings() : Strings{"*.gif", "*.jfif"}};
     FEEDLINE_RETURN_IF_ERROR(List(context, filters, std::move(labels), label_of));
     return Finish(context, {});
   }

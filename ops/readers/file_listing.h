@@ -61,6 +61,7 @@ struct FolderFilters {
   Strings files;
   Strings folders;  // Of the class folders; empty allows all.
   bool case_sensitive = false;
+  Strings notable;  // Files that draw a remark if `files` leaves them out.
 };
 
 // Classes are the folders in `root`, ordered as torchvision does, each with all files beneath it.

@@ -24,6 +24,7 @@ struct Folder {
   FolderId id;
   Strings files;  // Both sorted.
   Strings folders;
+  Strings passed_over;
 };
 
 bool Matches(const Strings& patterns, const std::string& name, bool case_sensitive) {
@@ -56,6 +57,8 @@ absl::StatusOr<Folder> ReadFolder(const FileAccess& files, const std::string& pa
       folder.folders.emplace_back(entry->d_name);
     } else if (Matches(filters.files, entry->d_name, filters.case_sensitive)) {
       folder.files.emplace_back(entry->d_name);
+    } else if (Matches(filters.notable, entry->d_name, false)) {
+      folder.passed_over.emplace_back(entry->d_name);
     }
   }
   if (errno != 0) return SystemError(errno, Quote(path));
@@ -64,20 +67,58 @@ absl::StatusOr<Folder> ReadFolder(const FileAccess& files, const std::string& pa
   return folder;
 }
 
-// All files beneath the class's folder, relative to `root`.
-absl::StatusOr<Strings> ListClass(const FileAccess& files, const std::string& root,
-                                  const FolderId& root_id, const std::string& name,
-                                  const FolderFilters& filters) {
-  Strings found;
-  std::set<FolderId> seen = {root_id};
+// Adds the folder's id, and then those of the folders above it if `with_parents`.
+void AddIds(const FileAccess& files, const std::string& path, bool with_parents,
+            std::set<FolderId>& ids) {
+  const absl::StatusOr<UniqueFd> fd = files.OpenFolder(path);
+  struct stat info {};
+  for (std::string up = with_parents ? ".." : ".";
+       fd.ok() && fstatat(fd->get(), up.c_str(), &info, 0) == 0; up += "/..") {
+    if (!ids.emplace(info.st_dev, info.st_ino).second || !with_parents) break;
+  }
+}
+
+struct ClassFiles {
+  Strings names;  // Relative to the root.
+  Strings passed_over;
+  bool loops = false;  // Whether a link led back to the class's folder.
+};
+
+// All files beneath the class's folder. Enters none of `seen`.
+absl::StatusOr<ClassFiles> Walk(const FileAccess& files, const std::string& root,
+                                const std::string& name, const FolderFilters& filters,
+                                std::set<FolderId> seen) {
+  ClassFiles found;
+  FolderId own;
   for (std::set<std::string> pending = {name}; !pending.empty();) {
     const std::string relative = pending.extract(pending.begin()).value();
     FEEDLINE_ASSIGN(const Folder folder, ReadFolder(files, JoinPath(root, relative), filters));
+    if (relative == name) own = folder.id;
+    found.loops |= relative != name && folder.id == own;
     if (!seen.insert(folder.id).second) continue;
-    for (const std::string& file : folder.files) found.push_back(JoinPath(relative, file));
+    for (const std::string& file : folder.files) found.names.push_back(JoinPath(relative, file));
+    for (const std::string& file : folder.passed_over)
+      found.passed_over.push_back(JoinPath(relative, file));
     for (const std::string& inner : folder.folders) pending.insert(JoinPath(relative, inner));
   }
   return found;
+}
+
+// A link to a folder above is a loop, and so is one to another class that links back.
+absl::StatusOr<ClassFiles> ListClass(const FileAccess& files, const std::string& root,
+                                     const Folder& top, const std::string& name,
+                                     const FolderFilters& filters) {
+  std::set<FolderId> barred;
+  AddIds(files, JoinPath(root, name), true, barred);
+  if (barred.insert(top.id).second) AddIds(files, root, true, barred);
+  FEEDLINE_ASSIGN(ClassFiles found, Walk(files, root, name, filters, barred));
+  if (!found.loops) return found;
+  std::set<FolderId> own;
+  std::set<FolderId> classes;
+  AddIds(files, JoinPath(root, name), false, own);
+  for (const std::string& other : top.folders) AddIds(files, JoinPath(root, other), false, classes);
+  std::ranges::set_difference(classes, own, std::inserter(barred, barred.end()));
+  return Walk(files, root, name, filters, barred);
 }
 
 // Without a name, the label is 0.
@@ -109,16 +150,18 @@ absl::StatusOr<FileListing> ListFolder(const FileAccess& files, const std::strin
     FEEDLINE_RETURN_IF_ERROR(AddFiles(std::exchange(top.files, {}), nullptr, listing));
 
   Strings empty;
+  Strings passed_over = top.passed_over;
   BlockingLoop loop;
   for (std::span<const std::string> rest = top.folders; !rest.empty();) {
-    std::vector<absl::StatusOr<Strings>> found(std::min<size_t>(rest.size(), kClassesAtOnce));
+    std::vector<absl::StatusOr<ClassFiles>> found(std::min<size_t>(rest.size(), kClassesAtOnce));
     loop.Run(std::ssize(found), kClassesAtOnce / 4, [&](int64_t i) {
-      found[i] = Guarded([&] { return ListClass(files, root, top.id, rest[i], filters); });
+      found[i] = Guarded([&] { return ListClass(files, root, top, rest[i], filters); });
     });
     for (size_t i = 0; i < found.size(); ++i) {
       FEEDLINE_RETURN_IF_ERROR(found[i].status());
-      FEEDLINE_RETURN_IF_ERROR(AddFiles(*found[i], &rest[i], listing));
-      if (found[i]->empty()) empty.push_back(rest[i]);
+      FEEDLINE_RETURN_IF_ERROR(AddFiles(found[i]->names, &rest[i], listing));
+      if (found[i]->names.empty()) empty.push_back(rest[i]);
+      std::ranges::move(found[i]->passed_over, std::back_inserter(passed_over));
     }
     rest = rest.subspan(found.size());
   }
@@ -141,6 +184,11 @@ absl::StatusOr<FileListing> ListFolder(const FileAccess& files, const std::strin
   if (listing.names.size() == 0) {
     return absl::NotFoundError(absl::StrCat("no files in ", Quote(root), " match ",
                                             Quote(absl::StrJoin(filters.files, " "))));
+  }
+  if (!passed_over.empty()) {
+    remarks.push_back(absl::StrCat("images in ", Quote(root),
+                                   " that the default file_filters leave out: ", passed_over.size(),
+                                   ", such as ", Quote(passed_over[0])));
   }
   FEEDLINE_RETURN_IF_ERROR(listing.labels.Finish());
   return listing;

@@ -11,6 +11,7 @@
 namespace feedline::engine {
 namespace {
 
+constexpr uint64_t kTarRecord = 20 * kTarBlock;
 constexpr uint64_t kLargestExtension = 1 << 20;
 constexpr uint64_t kLargestSize = uint64_t{1} << 62;
 
@@ -64,17 +65,19 @@ class Walker {
   Walker(const InputFile& file, absl::FunctionRef<void(const TarEntry&)> visit)
       : size_(file.size()), window_(file), visit_(visit) {}
 
-  absl::Status Run(uint64_t at) {
-    bool has_end = false;
+  absl::Status Run(uint64_t at, uint64_t stop) {
+    uint64_t member_end = at;
     bool is_lost = false;
-    while (at < size_) {
+    while (at < stop) {
       FEEDLINE_ASSIGN(const std::string_view block, window_.At(at, kTarBlock));
       // Archives may have been joined, so the walk goes on after an end marker.
       const bool is_blank = block.find_first_not_of('\0') == std::string_view::npos;
       const std::optional<TarHeader> header = is_blank ? std::nullopt : TarHeader::Parse(block);
       if (header) {
-        FEEDLINE_ASSIGN(at, Member(*header, at + kTarBlock));
-        has_end = is_lost = false;
+        if (!is_lost && at > member_end) CheckBlanks(member_end, at);
+        FEEDLINE_ASSIGN(member_end, Member(*header, at + kTarBlock));
+        at = member_end;
+        is_lost = false;
         continue;
       }
       if (!is_blank && !std::exchange(is_lost, true)) {
@@ -84,14 +87,28 @@ class Walker {
                at);
         next_ = {};
       }
-      has_end = true;
       at += kTarBlock;
     }
-    if (!has_end && !is_cut_) visit_({TarEntry::kNoEnd});
+    if (stop == size_ && !is_lost && !is_cut_) CheckBlanks(member_end, at);
     return absl::OkStatus();
   }
 
  private:
+  // An archive ends in two blank blocks, and most writers then fill up their record. Other runs of
+  // zeros are what an interrupted download leaves.
+  void CheckBlanks(uint64_t from, uint64_t to) {
+    const uint64_t start = std::exchange(archive_start_, to);
+    const uint64_t marker_end = from + 2 * kTarBlock;
+    TarEntry end{TarEntry::kEnd};
+    if (from == to) {
+      end.detail = "has no end marker, so it may be truncated";
+    } else if (to != marker_end && to != start + RoundUp(marker_end - start, kTarRecord)) {
+      end.detail = absl::StrCat("has ", to - from, " bytes of zeros at byte ", from,
+                                ", where members may have been lost");
+    }
+    visit_(end);
+  }
+
   // Returns where the next header is.
   absl::StatusOr<uint64_t> Member(const TarHeader& header, uint64_t data) {
     const bool is_extension =
@@ -113,6 +130,8 @@ class Walker {
       Damage(name, "the member at byte ", data, " is sparse; make the archive without --sparse");
     } else if (header.type == '1') {
       visit_({TarEntry::kHardLink, name, data, 0, given.link.value_or(header.link)});
+    } else if (header.type == '2') {
+      visit_({TarEntry::kSymbolicLink, name});
     } else if ((header.type == '0' || header.type == '\0' || header.type == '7') &&
                !name.ends_with('/')) {
       visit_({TarEntry::kFile, name, data, size, "", header.NameHash()});
@@ -129,6 +148,7 @@ class Walker {
   FileWindow window_;
   const absl::FunctionRef<void(const TarEntry&)> visit_;
   Overrides next_;
+  uint64_t archive_start_ = 0;
   bool is_cut_ = false;
 };
 
@@ -157,9 +177,9 @@ uint32_t TarHeader::NameHash() const {
   return static_cast<uint32_t>(XXH3_64bits(name.data(), name.size())) | 1;
 }
 
-absl::Status WalkTar(const InputFile& file, uint64_t start,
+absl::Status WalkTar(const InputFile& file, uint64_t start, uint64_t stop,
                      absl::FunctionRef<void(const TarEntry&)> visit) {
-  return Walker(file, visit).Run(start);
+  return Walker(file, visit).Run(start, stop);
 }
 
 }  // namespace feedline::engine

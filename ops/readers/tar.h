@@ -32,8 +32,9 @@ struct TarEntry {
   enum Kind {
     kFile,
     kHardLink,  // To the earlier member that `detail` names.
-    kDamage,    // `detail` says what. It has a name if it is one member's.
-    kNoEnd,     // The archive stops after a member, with no end marker.
+    kSymbolicLink,
+    kDamage,  // `detail` says what. It has a name if it is one member's.
+    kEnd,     // Of one archive. If members may have been lost there, `detail` says why.
   };
   Kind kind;
   std::string name;
@@ -43,9 +44,9 @@ struct TarEntry {
   uint32_t header_hash = 0;  // A file's TarHeader::NameHash.
 };
 
-// From the header at `start` on. After damage, it goes on at the next header that is sound.
+// The headers from `start` up to `stop`. After damage, it goes on at the next header that is sound.
 // Folders and other special members are left out.
-absl::Status WalkTar(const InputFile& file, uint64_t start,
+absl::Status WalkTar(const InputFile& file, uint64_t start, uint64_t stop,
                      absl::FunctionRef<void(const TarEntry&)> visit);
 
 }  // namespace feedline::engine

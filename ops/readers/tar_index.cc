@@ -32,11 +32,21 @@ std::optional<size_t> KeyEnd(const std::string& name) {
 class Builder {
  public:
   void Add(const TarEntry& entry) {
-    index_.lacks_end |= entry.kind == TarEntry::kNoEnd;
+    if (entry.kind == TarEntry::kEnd) {
+      if (index_.doubt.empty()) index_.doubt = entry.detail;
+      archive_start_ = std::ssize(index_.members);
+      return;
+    }
     const std::optional<size_t> dot = KeyEnd(entry.name);
     if (entry.kind == TarEntry::kDamage) {
       index_.damage.emplace(dot ? SampleFor(entry.name, *dot) : NewSample("(damage)"),
                             entry.detail);
+      return;
+    }
+    if (entry.kind == TarEntry::kSymbolicLink && dot) {
+      index_.damage.emplace(
+          SampleFor(entry.name, *dot),
+          Quote(entry.name) + " is a symbolic link; make the archive with tar -h");
       return;
     }
     const auto target =
@@ -75,12 +85,9 @@ class Builder {
       const std::string name =
           fields == 4 ? std::string(words[i + 3]) : absl::StrCat(key_, ".", words[i]);
       Add({TarEntry::kFile, name, offset, size});
-      end_ = std::max(end_, offset + RoundUp(size, kTarBlock));
     }
     return absl::OkStatus();
   }
-
-  uint64_t end() const { return end_; }
 
   TarIndex Finish() && {
     std::ranges::stable_sort(index_.members, {}, &TarIndex::Member::sample);
@@ -94,12 +101,25 @@ class Builder {
     return index_.keys.size() - 1;
   }
 
-  // A key that comes again with an extension that it already has begins another sample.
+  // A key that comes again with an extension that it already has begins another sample. That
+  // takes the members with the key just before it, unless it is one of those that it repeats.
   uint32_t SampleFor(const std::string& name, size_t dot) {
     const std::string key = name.substr(0, dot);
     const uint32_t extension = ExtensionOf(name.substr(dot + 1));
     const auto [sample, is_new] = samples_.try_emplace(key);
-    if (is_new || taken_.contains({sample->second, extension})) sample->second = NewSample(key);
+    if (is_new || taken_.contains({sample->second, extension})) {
+      const auto run = std::find_if(index_.members.rbegin(), index_.members.rend() - archive_start_,
+                                    [earlier = is_new ? UINT32_MAX : sample->second](
+                                        const auto& member) { return member.sample != earlier; });
+      const std::span<TarIndex::Member> before(run.base(), index_.members.end());
+      sample->second = NewSample(key);
+      if (std::ranges::count(before, extension, &TarIndex::Member::extension) == 0) {
+        for (TarIndex::Member& member : before) {
+          member.sample = sample->second;
+          taken_.emplace(member.sample, member.extension);
+        }
+      }
+    }
     taken_.emplace(sample->second, extension);
     return sample->second;
   }
@@ -116,8 +136,30 @@ class Builder {
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> taken_;
   absl::flat_hash_map<std::string, TarIndex::Member> files_;  // For hard links.
   std::string key_;
-  uint64_t end_ = 0;
+  ptrdiff_t archive_start_ = 0;  // In the members: archives may have been joined.
 };
+
+// Walks what lies between the members and after them. A gap as long as one that proved empty is
+// taken for another extended header, of which most writers put one before each member.
+absl::Status CheckGaps(const InputFile& file, std::vector<TarIndex::Member> members) {
+  std::ranges::sort(members, {}, &TarIndex::Member::offset);
+  members.push_back({file.size() + kTarBlock});
+  absl::flat_hash_set<uint64_t> empty_gaps;
+  uint64_t end = 0;
+  for (const TarIndex::Member& member : members) {
+    const uint64_t header = member.offset - kTarBlock;
+    if (header > end && (empty_gaps.insert(header - end).second || header == file.size())) {
+      absl::Status found;
+      FEEDLINE_RETURN_IF_ERROR(WalkTar(file, end, header, [&](const TarEntry& entry) {
+        if (KeyEnd(entry.name)) found.Update(Invalid("the index leaves out ", Quote(entry.name)));
+        if (entry.kind == TarEntry::kDamage) found.Update(Invalid(entry.detail));
+      }));
+      FEEDLINE_RETURN_IF_ERROR(found);
+    }
+    end = std::max<uint64_t>(end, member.offset + RoundUp(member.size, kTarBlock));
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<TarIndex> ReadGivenIndex(const FileAccess& files, const InputFile& file,
                                         const std::string& path) {
@@ -140,18 +182,12 @@ absl::StatusOr<TarIndex> ReadGivenIndex(const FileAccess& files, const InputFile
   if (fields == 0 || lines_left != 0)
     return Invalid(Quote(path), " does not have as many samples as its first line says");
 
-  const uint64_t end = builder.end();
   TarIndex index = std::move(builder).Finish();
   if (!index.members.empty()) {
     FEEDLINE_RETURN_IF_ERROR(index.CheckHeader(file, index.members.front()));
     FEEDLINE_RETURN_IF_ERROR(index.CheckHeader(file, index.members.back()));
   }
-  bool has_more = false;
-  FEEDLINE_RETURN_IF_ERROR(WalkTar(file, end, [&](const TarEntry& entry) {
-    has_more |=
-        entry.kind == TarEntry::kDamage || (entry.kind == TarEntry::kFile && KeyEnd(entry.name));
-  }));
-  if (has_more) return Invalid("the archive goes on after byte ", end, ", where the index ends");
+  FEEDLINE_RETURN_IF_ERROR(CheckGaps(file, index.members));
   return index;
 }
 
@@ -174,13 +210,14 @@ absl::StatusOr<TarIndex> TarIndex::Make(const FileAccess& files, const InputFile
   }
   Builder builder;
   if (file.size() == 0) builder.Add({.kind = TarEntry::kDamage, .detail = "the archive is empty"});
-  FEEDLINE_RETURN_IF_ERROR(WalkTar(file, 0, [&](const TarEntry& entry) { builder.Add(entry); }));
+  FEEDLINE_RETURN_IF_ERROR(
+      WalkTar(file, 0, file.size(), [&](const TarEntry& entry) { builder.Add(entry); }));
   return std::move(builder).Finish();
 }
 
 std::span<const TarIndex::Member> TarIndex::MembersOf(uint32_t sample) const {
-  const auto found = std::ranges::equal_range(members, sample, {}, &Member::sample);
-  return {found.begin(), found.end()};
+  return {std::ranges::lower_bound(members, sample, {}, &Member::sample),
+          std::ranges::upper_bound(members, sample, {}, &Member::sample)};
 }
 
 absl::Status TarIndex::CheckHeader(const InputFile& file, const Member& member) const {

@@ -20,7 +20,8 @@ struct TarIndex {
     uint32_t name_hash;
   };
 
-  // Walks the archive, or reads the index that DALI's wds2idx made and checks both its ends.
+  // Walks the archive, or reads the index that DALI's wds2idx made and checks that it leaves
+  // nothing out.
   static absl::StatusOr<TarIndex> Make(const FileAccess& files, const InputFile& file,
                                        const ShardPaths& paths);
 
@@ -34,7 +35,7 @@ struct TarIndex {
   // Samples that cannot be read, and why. Damage that is no member's is a sample of its own, so
   // that what it hides is not lost in silence.
   std::map<uint32_t, std::string> damage;
-  bool lacks_end = false;
+  std::string doubt;  // The first sign that members may have been lost.
 };
 
 }  // namespace feedline::engine

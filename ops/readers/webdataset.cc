@@ -65,7 +65,8 @@ class WebdatasetReader final : public Reader {
       const Component& component = components_[output];
       const TarIndex::Member* member = Find(index, number, component);
       if (member == nullptr) {
-        if (missing_ == Missing::kError) return Lacks(index, number, component);
+        if (missing_ == Missing::kError || !index.damage.empty())
+          return Lacks(index, number, component);
         FEEDLINE_RETURN_IF_ERROR(sample.Allocate(output, {0}).status());
         continue;
       }
@@ -145,8 +146,7 @@ class WebdatasetReader final : public Reader {
     }
     const std::string where = Quote(shards_[shard].path);
     for (const auto& [number, damage] : index.damage) AddWarning(absl::StrCat(where, ": ", damage));
-    if (index.lacks_end && index.damage.empty())
-      AddWarning(where + " has no end marker, so it may be truncated");
+    if (!index.doubt.empty() && index.damage.empty()) AddWarning(where + " " + index.doubt);
     return hash;
   }
 
@@ -183,7 +183,8 @@ class WebdatasetReader final : public Reader {
     };
     return BadData("the sample ", Quote(index.keys[number]), " has no ",
                    Quote(absl::StrJoin(component.extensions, ";")), ", only ",
-                   absl::StrJoin(index.MembersOf(number), ", ", name));
+                   absl::StrJoin(index.MembersOf(number), ", ", name),
+                   index.damage.empty() ? "" : "; and " + index.damage.begin()->second);
   }
 
   absl::Status ReadNumbers(const InputFile& file, const TarIndex::Member& member, CpuSample& sample,

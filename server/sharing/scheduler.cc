@@ -126,7 +126,7 @@ void Scheduler::Leave(Consumer& consumer) {
   {
     const Turn turn(*this);
     consumer.shared->Remove(consumer);
-    consumer.ending = absl::CancelledError();
+    consumer.ending.Update(absl::CancelledError());
     consumer.news.notify_all();
     was_last = consumer.shared->consumers().empty();
     closing_ += was_last ? 1 : 0;

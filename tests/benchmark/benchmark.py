@@ -2,24 +2,27 @@
 
 import argparse
 import itertools
-import json
 import os
-import re
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
+import datasets
 import sharing
-
-from harness import Daemon
+from runs import measure
 
 CPU_TARGETS = {"train": 1.6, "blend": 2.0}  # Times DALI.
 GPU_TARGET = 2.0  # Times the better peer.
 MEMORY_TARGET_MIB = 512  # Of the daemon, with one client at batch 64.
+OTHER_WORK = {
+    "share": sharing.run,
+    "readers": datasets.readers,
+    "storage": datasets.slow_storage,
+    "lists": datasets.long_lists,
+}
 
 
 def contenders(options, work):
@@ -48,23 +51,6 @@ def copy_files(source, target, count):
         shutil.copyfile(original, folder / f"{index:07}.jpg")
     os.sync()  # Or writing them back would take CPU time from the first loader.
     return len(originals)
-
-
-def measure(name, python, arguments, scratch):
-    daemon = Daemon(scratch) if name == "feedline" else None
-    try:
-        request = json.dumps([name, arguments, [daemon.process.pid] if daemon else []])
-        env = os.environ | ({"FEEDLINE_ADDRESS": daemon.address} if daemon else {})
-        command = [python, Path(__file__).with_name("measure.py"), request]
-        result = json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
-        if daemon:
-            status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-            result["peak_mib"] = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
-            result["status"] = daemon.status()
-        return result
-    finally:
-        if daemon:
-            daemon.stop()
 
 
 def compare(options, work, root, scratch):
@@ -113,8 +99,8 @@ def report(options, work, best):
 
 
 def run(options, work, root, scratch):
-    if work == "share":
-        targets = sharing.run(options, root, scratch)
+    if work in OTHER_WORK:
+        targets = OTHER_WORK[work](options, root, scratch)
     else:
         targets = report(options, work, compare(options, work, root, scratch))
     for target, met in targets.items():
@@ -129,7 +115,7 @@ def main():
     parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch and torchvision")
     parser.add_argument("--gpu", action="store_true", help="deliver the batches on GPU 0")
     parser.add_argument(
-        "--work", nargs="+", choices=["train", "validate", "blend", "share"], default=["train"]
+        "--work", nargs="+", choices=["train", "validate", "blend", *OTHER_WORK], default=["train"]
     )
     parser.add_argument("--files", type=int, default=3200)
     parser.add_argument("--batch-size", type=int, default=64)

@@ -4,6 +4,7 @@ A loader is a generator that makes itself ready, yields None, and then yields th
 of one epoch once that batch can be used.
 """
 
+import importlib
 import os
 
 MEAN = [123.675, 116.28, 103.53]
@@ -19,9 +20,36 @@ def blend(lib):
     return lib.math.clamp(a * 0.7 + b * 0.3 - 5, 0, 255)
 
 
-def define(lib, root, work, device, files=None):
+def reader_alone(lib, root, kind, **tuning):
+    """The sample's bytes, and whatever goes with them. datasets.py writes the containers."""
+    readers, folder = lib.fn.readers, os.path.join(os.path.dirname(root), "containers")
+    common = {"random_shuffle": True, "name": "Reader", **tuning}
+    shards = [f"{folder}/{shard}.{'tar' if kind == 'webdataset' else kind}" for shard in range(4)]
+    indexes = [f"{shard}.idx" for shard in shards]
+    if kind == "webdataset":
+        return tuple(
+            readers.webdataset(paths=shards, index_paths=indexes, ext=["jpg", "cls"], **common)
+        )
+    if kind == "tfrecord":
+        tf = importlib.import_module(f"{lib.__name__}.tfrecord")
+        features = {
+            "image": tf.FixedLenFeature((), tf.string, ""),
+            "label": tf.FixedLenFeature([1], tf.int64, -1),
+        }
+        found = readers.tfrecord(path=shards, index_path=indexes, features=features, **common)
+        return found["image"], found["label"]
+    if kind == "numpy":
+        return readers.numpy(file_root=f"{folder}/arrays", **common)
+    if kind == "coco":
+        return tuple(readers.coco(file_root=root, annotations_file=f"{folder}/coco.json", **common))
+    return tuple(readers.file(file_root=root, **common))
+
+
+def define(lib, root, work, device, files=None, tuning=()):
     """The same code for Feedline and DALI."""
     fn = lib.fn
+    if work not in ("train", "validate", "blend"):
+        return reader_alone(lib, root, work, **dict(tuning))
     if work == "blend":  # The reader only gives the epoch its length.
         names = [__file__] * sum(len(found) for _, _, found in os.walk(root))
         return blend(lib), fn.readers.file(files=names, name="Reader")[1]
@@ -39,27 +67,36 @@ def define(lib, root, work, device, files=None):
     return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, **last), labels
 
 
-def feedline(root, work, batch_size, gpu, prefetch=2):
+def feedline(root, work, batch_size, gpu, prefetch=2, epochs=1):
     import feedline as lib
 
     make = lib.pipeline_def(define, batch_size=batch_size, seed=1, prefetch_queue_depth=prefetch)
     pipe = make(lib, root, work, "mixed" if gpu else "cpu")
     pipe.build()
     yield None
-    for images, _ in pipe:
-        yield images.as_tensor().shape()[0] if gpu else len(images.as_array())
+    for _ in range(epochs):
+        for images, *_ in pipe:
+            yield images.as_tensor().shape()[0] if gpu else len(images)
 
 
-def dali(root, work, batch_size, gpu, threads, dynamic):
+def dali(root, work, batch_size, gpu, threads, dynamic, mmap=True, epochs=1):
     import nvidia.dali as lib
     import nvidia.dali.math  # noqa: F401
 
     make = lib.pipeline_def(define, batch_size=batch_size, seed=1, num_threads=threads)
-    pipe = make(lib, root, work, "cpu", device_id=None, exec_dynamic=dynamic)
+    pipe = make(
+        lib,
+        root,
+        work,
+        "cpu",
+        tuning={"dont_use_mmap": not mmap},
+        device_id=None,
+        exec_dynamic=dynamic,
+    )
     pipe.build()
     yield None
-    for _ in range(pipe.epoch_size("Reader") // batch_size):
-        images, _ = pipe.run()
+    for _ in range(epochs * pipe.epoch_size("Reader") // batch_size):
+        images, *_ = pipe.run()
         yield len(images)  # Left where it is, so that DALI pays for no copy.
 
 

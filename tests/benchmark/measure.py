@@ -29,12 +29,15 @@ def main():
         next(batches)
     pids = family(os.getpid()) + daemon_pids
     start, cpu_start = time.perf_counter(), cpu_seconds(pids)
-    images = 0
+    images = next_reading = 0
     for size in batches:
         images += size
-        end, cpu_end = time.perf_counter(), cpu_seconds(pids)
+        end = time.perf_counter()
+        if images >= next_reading:  # Reading /proc would slow a fast loader down.
+            next_reading = images + max(images // 50, size)
+            cpu_end, images_read = cpu_seconds(pids), images
     cpu = cpu_end - cpu_start
-    print(json.dumps({"rate": images / (end - start), "cpu_us": cpu * 1e6 / images}))
+    print(json.dumps({"rate": images / (end - start), "cpu_us": cpu * 1e6 / images_read}))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import loaders
 from measure import cpu_seconds
+from runs import mebibytes
 
 import feedline
 from harness import Daemon, wait_until
@@ -20,10 +20,6 @@ TRAINERS = 8
 MANY = 64
 LIMIT = "768MiB"
 STAGGER_SECONDS = 0.4  # From the first trainer's start to the last one's.
-
-
-def mebibytes(pid, file, key):
-    return int(re.search(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text())[1]) / 1024
 
 
 @contextlib.contextmanager

@@ -2,11 +2,13 @@
 
 import concurrent.futures
 import os
+import re
 import shutil
 import warnings
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import feedline
 from containers import write_records, write_tar
@@ -159,7 +161,12 @@ def test_scan_lists_what_is_wrong(seventh_is_corrupt, tmp_path):
         assert source in bad
         assert (summary.split(": ")[1], result.returncode) == ("10 samples, 1 bad", 1)
         assert cli("scan", tmp_path / path, "--no-decode").returncode == 0
-    assert "readers.webdataset: 10 samples" in cli("scan", tmp_path).stdout
+    assert "several kinds of data; choose --reader file for" in cli("scan", tmp_path).stderr
+    assert "webdataset: 10 samples" in cli("scan", tmp_path, "--reader", "webdataset").stdout
+    (tmp_path / "flat").mkdir()
+    Image.new("RGB", (4, 4)).save(tmp_path / "flat/photo-of-cat.jpg")
+    both = cli("scan", tmp_path / "flat", tmp_path / "folder")
+    assert (re.findall(r"(\d+) bad", both.stdout), both.returncode) == (["0", "1"], 1)
 
 
 def test_scan_takes_every_other_kind_of_dataset(eight, tmp_path):
@@ -177,8 +184,11 @@ def test_scan_takes_every_other_kind_of_dataset(eight, tmp_path):
         bad, summary = cli("scan", *arguments, cwd=root).stdout.splitlines()
         assert "gone.jpg" in bad
         assert summary.endswith("2 samples, 1 bad")
-    np.save(tmp_path / "a.npy", [1])
-    assert cli("scan", tmp_path, check=True).stdout == "readers.numpy: 1 samples, 0 bad\n"
+    (tmp_path / "arrays/inner").mkdir(parents=True)
+    np.save(tmp_path / "arrays/inner/a.npy", [1])
+    assert (
+        cli("scan", tmp_path / "arrays", check=True).stdout == "readers.numpy: 1 samples, 0 bad\n"
+    )
     assert "No such file" in cli("scan", tmp_path / "nothing").stderr
 
 

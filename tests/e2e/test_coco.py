@@ -26,7 +26,7 @@ def example():
                 "iscrowd": 1,
                 "segmentation": [],
             },
-            {"image_id": 9.0, "category_id": "11", "bbox": [1, 1, 0.05, 9], "iscrowd": False},
+            {"image_id": 9.0, "category_id": "11", "bbox": [1, 0, 0.05, 9], "iscrowd": False},
         ],
         "images": [
             {"id": "b", "file_name": "b.jpg", "width": 100, "height": 50},
@@ -172,3 +172,10 @@ def test_mistakes_are_explained(coco, content, arguments, message):
 def test_annotations_of_images_that_are_not_listed_draw_a_warning(coco):
     with pytest.warns(UserWarning, match="images are not listed: 1"):
         assert lists(coco(changed(["annotations", 0, "image_id"], 77)))[2] == [[], [], [2]]
+
+
+def test_a_box_far_outside_its_image_draws_a_warning(coco):
+    with pytest.warns(
+        UserWarning, match="reach outside their images: 1, such as in the image with id"
+    ):
+        lists(coco(changed(["annotations", 0, "bbox"], [1, -5, 4, 9])))

@@ -49,6 +49,21 @@ def test_links_are_followed_and_a_loop_repeats_nothing(tmp_path):
     assert read(file_root=tmp_path / "root") == [("root/cat/a.jpg", 0), ("elsewhere/b.jpg", 1)]
 
 
+def test_a_loop_through_another_class_or_above_the_root_repeats_nothing(tmp_path):
+    write(tmp_path, "train/cat/a.jpg", "train/dog/b.jpg", "val/dog/c.jpg")
+    (tmp_path / "train/cat/x").symlink_to("../dog")
+    (tmp_path / "train/dog/y").symlink_to("../cat")
+    (tmp_path / "train/cat/up").symlink_to("../..")
+    assert read(file_root=tmp_path / "train") == [("train/cat/a.jpg", 0), ("train/dog/b.jpg", 1)]
+
+
+def test_images_that_the_default_filters_leave_out_draw_a_warning(tmp_path):
+    write(tmp_path, "cat/a.jpg", "cat/b.GIF")
+    with pytest.warns(UserWarning, match=r'leave out: 1, such as "cat/b\.GIF"'):
+        assert read(file_root=tmp_path) == [("cat/a.jpg", 0)]
+    assert read(file_root=tmp_path, file_filters="*.gif") == [("cat/b.GIF", 0)]
+
+
 def test_given_files_keep_their_order_duplicates_and_any_bytes(tmp_path):
     odd = os.fsdecode(b"caf\xe9\n.jpg")
     write(tmp_path, "a.jpg", odd)

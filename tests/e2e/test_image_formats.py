@@ -48,16 +48,20 @@ def test_every_format_crops_greys_keeps_alpha_and_tells_its_shape(every_format):
             fn.decoders.image_crop(encoded, crop=[11, 20], crop_pos_x=0.2, crop_pos_y=1),
             fn.decoders.image(encoded, output_type=types.GRAY),
             fn.decoders.image(encoded, output_type=types.ANY_DATA),
+            fn.peek_image_shape(encoded, image_type=types.ANY_DATA),
             fn.peek_image_shape(encoded),
         )
 
     with_alpha = 0
-    for path, crop, grey, stored, shape in zip(every_format, *build(define, 99).run(), strict=True):
+    for path, crop, grey, stored, shape, opaque in zip(
+        every_format, *build(define, 99).run(), strict=True
+    ):
         np.testing.assert_array_equal(crop, pillow(path)[26:, 5:25], path.name)
         np.testing.assert_array_equal(
             grey[..., 0], Image.fromarray(pillow(path)).convert("L"), path.name
         )
         assert tuple(shape) == stored.shape
+        assert opaque[2] == (1 if shape[2] < 3 else 3)
         if shape[2] in (2, 4):
             with_alpha += 1
             np.testing.assert_array_equal(stored[..., -1], pillow(path, "RGBA")[..., 3], path.name)

@@ -162,6 +162,36 @@ def test_damage_is_reported_with_shard_and_offset_and_can_be_skipped(
     assert skipped == rows(left)
 
 
+def test_a_sample_that_lost_a_member_to_damage_fails(tmp_path):
+    spoil(tmp_path / "a.tar", write_tar(tmp_path / "a.tar", numbered(3))[3][0] - 500)
+    with pytest.warns(UserWarning, match="header is damaged"):
+        assert read(tmp_path / "a.tar", settings={"on_error": "skip"}) == rows([0, 2])
+
+
+@pytest.mark.parametrize(("end", "left"), [(4096, [0, 2, 3, 4, 5]), (20480, [0])])
+def test_zeros_in_place_of_members_draw_a_warning(tmp_path, end, left):
+    write_tar(tmp_path / "a.tar", numbered(6), tarfile.GNU_FORMAT)
+    with (tmp_path / "a.tar").open("r+b") as file:
+        file.seek(2048)
+        file.write(bytes(end - 2048))
+    with pytest.warns(UserWarning, match=f"{end - 2048} bytes of zeros at byte 2048"):
+        assert read(tmp_path / "a.tar") == rows(left)
+
+
+def test_a_key_that_comes_again_keeps_its_neighbours(tmp_path):
+    members = [("0.jpg", b"first"), *numbered(1, 1), *reversed(numbered(1))]
+    write_tar(tmp_path / "a.tar", members)
+    assert read(tmp_path / "a.tar") == [(b"first", b""), *rows([1, 0])]
+
+
+def test_a_symbolic_link_is_its_samples_error(tmp_path):
+    (tmp_path / "a.jpg").write_text("a")
+    (tmp_path / "b.jpg").symlink_to("a.jpg")
+    subprocess.run(["tar", "cf", "a.tar", "a.jpg", "b.jpg"], cwd=tmp_path, check=True)
+    with pytest.warns(UserWarning, match=r'"b\.jpg" is a symbolic link.*tar -h'):
+        assert read(tmp_path / "a.tar", ["jpg"], settings={"on_error": "skip"}) == [(b"a",)]
+
+
 def test_an_unclosed_archive_is_read_with_a_warning(tmp_path):
     os.truncate(tmp_path / "a.tar", write_tar(tmp_path / "a.tar", numbered(2))[-1][0] + 512)
     with pytest.warns(UserWarning, match="no end marker"):
@@ -217,12 +247,15 @@ def test_a_given_index_is_used_and_checked(tmp_path):
     assert read(tar, index_paths=index) == rows(range(4))
 
     write_tar_index(index, places[:-2], 2)
-    with pytest.raises(feedline.Error, match=r"does not fit its index.*a\.idx.*goes on after"):
+    with pytest.raises(feedline.Error, match=r'not fit its index.*a\.idx.*leaves out "3.jpg"'):
+        read(tar, index_paths=index)
+    write_tar_index(index, places[:2] + places[4:], 2)
+    with pytest.raises(feedline.Error, match=r'leaves out "1\.jpg"'):
         read(tar, index_paths=index)
     write_tar_index(index, write_tar(tmp_path / "b.tar", numbered(4, 5)), 2)
     with pytest.raises(feedline.Error, match="does not fit its index"):
         read(tar, index_paths=index)
-    places[2] = (places[4][0], *places[2][1:])
+    places[2], places[4] = (places[4][0], *places[2][1:]), (places[2][0], *places[4][1:])
     write_tar_index(index, places, 2)
     with pytest.raises(feedline.BatchError, match=r"1\.jpg.*the index is wrong"):
         read(tar, index_paths=index)
