@@ -1,7 +1,10 @@
 #include "core/base/blocking_loop.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <atomic>
+#include <ctime>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -12,19 +15,47 @@ namespace {
 // A thread is worth starting for this much work, which is some 50 times its cost.
 constexpr std::chrono::milliseconds kWorkPerThread{2};
 
+// Of the calling thread.
+struct Usage {
+  static Usage Now() {
+    rusage usage{};
+    timespec cpu{};
+    getrusage(RUSAGE_THREAD, &usage);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
+    return {std::chrono::steady_clock::now(),
+            std::chrono::seconds(cpu.tv_sec) + std::chrono::nanoseconds(cpu.tv_nsec),
+            usage.ru_nvcsw};
+  }
+
+  // More threads shorten waiting for storage. They shorten copying much less, and waiting for a
+  // core not at all.
+  std::chrono::nanoseconds WorkSince(const Usage& start) const {
+    constexpr int kCopyDiscount = 8;
+    return sleeps > start.sleeps ? wall - start.wall : (cpu - start.cpu) / kCopyDiscount;
+  }
+
+  std::chrono::steady_clock::time_point wall;
+  std::chrono::nanoseconds cpu;
+  int64_t sleeps;
+};
+
 }  // namespace
+
+int64_t BlockingLoop::ThreadsFor(int64_t count, int most_threads) const {
+  return std::max<int64_t>(
+      std::min<int64_t>({item_time_ * count / kWorkPerThread, count, most_threads}), 1);
+}
 
 void BlockingLoop::Run(int64_t count, int most_threads, absl::FunctionRef<void(int64_t)> task) {
   if (count == 0) return;
   std::atomic<int64_t> next = 0;
   std::atomic<int64_t> nanoseconds = 0;
   const auto work = [&] {
-    const auto start = std::chrono::steady_clock::now();
+    const Usage start = Usage::Now();
     for (int64_t item = next++; item < count; item = next++) task(item);
-    nanoseconds += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+    nanoseconds += Usage::Now().WorkSince(start).count();
   };
-  const int64_t threads =
-      std::min<int64_t>({item_time_ * count / kWorkPerThread, count, most_threads});
+  const int64_t threads = ThreadsFor(count, most_threads);
   {
     std::vector<std::jthread> helpers;
     try {

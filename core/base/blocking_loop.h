@@ -15,6 +15,8 @@ class BlockingLoop {
   // Calls `task` for items [0, count), on at most `most_threads`. Tasks may not throw.
   void Run(int64_t count, int most_threads, absl::FunctionRef<void(int64_t)> task);
 
+  int64_t ThreadsFor(int64_t count, int most_threads) const;
+
  private:
   std::chrono::nanoseconds item_time_ = std::chrono::milliseconds(1);
 };

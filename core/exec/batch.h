@@ -15,6 +15,7 @@ class Slot {
  public:
   virtual ~Slot() = default;
   virtual std::byte* data() const = 0;
+  virtual size_t size() const = 0;
 };
 
 class SlotSource {

@@ -54,6 +54,10 @@ class Lane::HostSample final : public CpuSample {
     const Plan::Home& home = plan_.homes[data];
     if (home.kind == Plan::Home::kColumn && plan_.columns[home.index].in_slot) {
       cell.view.data = lane_.columns_[home.index].slot->data() + row_ * bytes;
+    } else if (home.kind == Plan::Home::kColumn && bytes < lane_.columns_[home.index].room.size()) {
+      std::span<std::byte>& room = lane_.columns_[home.index].room;
+      cell.view.data = room.data();
+      room = room.subspan(bytes);
     } else {
       FEEDLINE_ASSIGN(cell.view.data, cell.buffer.Reserve(bytes, budget()));
     }
@@ -256,8 +260,24 @@ void Lane::RunOperators(const Plan::Pass& pass, int row, std::vector<Cell>& regi
 
 void Lane::RunReadPass(const Plan::Pass& pass) {
   std::vector<Cell> no_registers;
-  reads_.Run(std::ssize(pending_), options_->one_at_a_time ? 1 : kMostReads,
+  const int most_threads = options_->one_at_a_time ? 1 : kMostReads;
+  if (!options_->one_at_a_time && reads_.ThreadsFor(std::ssize(pending_), most_threads) == 1)
+    AcquireSlotsToReadInto(pass);
+  reads_.Run(std::ssize(pending_), most_threads,
              [&](int64_t item) { RunOperators(pass, pending_[item], no_registers); });
+  for (Column& column : columns_) column.room = {};
+}
+
+void Lane::AcquireSlotsToReadInto(const Plan::Pass& pass) {
+  for (const int index : pass.operators) {
+    for (const int data : context_.plan.graph.operators[index].outputs) {
+      Column& column = ColumnOf(data);
+      if (column.recent_bytes == 0 || column.slot != nullptr) continue;
+      const int output = context_.plan.columns[context_.plan.homes[data].index].output;
+      column.slot = context_.slots.Acquire(output, column.recent_bytes).value_or(nullptr);
+      if (column.slot != nullptr) column.room = {column.slot->data(), column.slot->size()};
+    }
+  }
 }
 
 void Lane::RunHostPass(const Plan::Pass& pass) {
@@ -341,7 +361,12 @@ absl::Status Lane::FillRemainingSlots() {
     const Plan::Column& planned = context_.plan.columns[index];
     if (planned.output < 0 || planned.in_slot) continue;
     Column& column = columns_[index];
-    FEEDLINE_ASSIGN(column.slot, context_.slots.Acquire(planned.output, TotalBytes(column)));
+    const size_t bytes = TotalBytes(column);
+    column.recent_bytes =
+        std::clamp(column.recent_bytes - column.recent_bytes / 16, bytes, 2 * bytes);
+    if (LiesInItsSlot(column)) continue;
+    const std::shared_ptr<Slot> outgrown = std::move(column.slot);  // Samples may lie in it.
+    FEEDLINE_ASSIGN(column.slot, context_.slots.Acquire(planned.output, bytes));
     offsets_.assign(1, 0);
     for (int row = 0; row < rows(); ++row) {
       offsets_.push_back(offsets_.back() + column.cells[row].view.ByteSize());
@@ -397,6 +422,16 @@ void Lane::Fail(int row, const VerifiedOp& op, const absl::Status& status) {
   rows_[row].status = Blame(row, op, status);
   failed_ = true;
   if (absl::IsResourceExhausted(status)) out_of_memory_ = true;
+}
+
+bool Lane::LiesInItsSlot(const Column& column) const {
+  if (column.slot == nullptr) return false;
+  const std::byte* next = column.slot->data();
+  for (int row = 0; row < rows(); ++row) {
+    if (column.cells[row].view.data != next) return false;
+    next += column.cells[row].view.ByteSize();
+  }
+  return true;
 }
 
 size_t Lane::TotalBytes(const Column& column) const {

@@ -68,6 +68,10 @@ class Lane {
     std::vector<Cell> cells;  // By row.
     std::shared_ptr<Slot> slot;
     std::optional<cuda::GrowingMemory> packed;  // If a GPU pass makes it, outside a slot.
+    // A reader's output of varying size is read straight into a slot sized by recent batches, for
+    // as long as the samples fit.
+    size_t recent_bytes = 0;
+    std::span<std::byte> room;  // What is left of that slot.
   };
 
   struct Row {
@@ -85,6 +89,7 @@ class Lane {
   absl::Status RunPasses();
   absl::Status AcquireFixedSlots();
   void RunReadPass(const Plan::Pass& pass);
+  void AcquireSlotsToReadInto(const Plan::Pass& pass);
   void RunHostPass(const Plan::Pass& pass);
   void RunOperators(const Plan::Pass& pass, int row, std::vector<Cell>& registers);
   absl::Status RunDevicePass(const Plan::Pass& pass);
@@ -102,6 +107,7 @@ class Lane {
   int rows() const { return static_cast<int>(rows_.size()); }
   Column& ColumnOf(int data) { return columns_[context_.plan.homes[data].index]; }
   size_t TotalBytes(const Column& column) const;
+  bool LiesInItsSlot(const Column& column) const;
 
   const LaneContext context_;
   std::vector<Column> columns_;

@@ -211,8 +211,9 @@ absl::Status Feature::Write(const Values& values, CpuSample& sample, int output)
   FEEDLINE_ASSIGN(std::byte * out, sample.Allocate(output, shape));
   std::ranges::copy(values.numbers, out);
   for (const std::string_view text : values.strings) {
-    out = std::fill_n(std::ranges::copy(std::as_bytes(std::span(text)), out).out,
-                      longest - text.size(), std::byte{0});
+    // Not ranges::copy, which goes byte by byte here.
+    out = std::copy_n(reinterpret_cast<const std::byte*>(text.data()), text.size(), out);
+    out = std::fill_n(out, longest - text.size(), std::byte{0});
   }
   return absl::OkStatus();
 }

@@ -31,7 +31,7 @@ class SharedSlot final : public Slot, public std::enable_shared_from_this<Shared
 
   std::byte* data() const override { return data_; }
   uint64_t id() const { return id_; }
-  size_t size() const { return size_; }
+  size_t size() const override { return size_; }
   bool on_gpu() const { return gpu_memory_ != nullptr; }
   // What a client maps it by.
   int fd() const { return fd_.get(); }

@@ -58,12 +58,12 @@ def readers(options, root, scratch):
     write_containers(root, folder)
     os.sync()
     choices = itertools.product((1, 2), (True, False), (True, False))
-    contenders = [("feedline", sys.executable, {"prefetch": 4})] + [
+    contenders = [("feedline", sys.executable, {"prefetch": 8})] + [
         ("dali", options.dali, {"threads": t, "dynamic": d, "mmap": m})
         for t, d, m in choices
         if options.dali
     ]
-    print("\nreader alone       samples/s  CPU us      DALI  CPU us  Feedline is  DALI's best")
+    print("\nreader     samples/s  CPU us      DALI  CPU us  Feedline is  unmapped  DALI's best")
     targets = {}
     for reader in READERS:
         common = {
@@ -71,7 +71,7 @@ def readers(options, root, scratch):
             "work": reader,
             "batch_size": options.batch_size,
             "gpu": False,
-            "epochs": 6,
+            "epochs": 16,
         }
         runs = [
             [measure(name, python, common | own, scratch) for name, python, own in contenders]
@@ -83,9 +83,12 @@ def readers(options, root, scratch):
         )
         best = max(range(1, len(rates)), key=rates.__getitem__, default=0)
         ratio = rates[0] / rates[best]
+        reading = (r for r, c in zip(rates, contenders, strict=True) if c[2].get("mmap") is False)
+        unmapped = rates[0] / max(reading, default=rates[0])
         print(
-            f"{reader:18} {rates[0]:9.0f} {costs[0]:7.0f}",
-            f"{rates[best]:9.0f} {costs[best]:7.0f} {ratio:11.2f}x  {contenders[best][2]}",
+            f"{reader:10} {rates[0]:9.0f} {costs[0]:7.0f}",
+            f"{rates[best]:9.0f} {costs[best]:7.0f} {ratio:11.2f}x {unmapped:8.2f}x ",
+            contenders[best][2],
         )
         if options.dali:
             targets[f"readers.{reader} as fast as DALI's"] = ratio >= 1

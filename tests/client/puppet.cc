@@ -37,7 +37,9 @@ json Obey(Pipeline& pipeline, const std::string& command, const json& argument) 
   if (command == "state") return json::parse(pipeline.SaveState());
   if (command == "fork") {
     const pid_t child = fork();
-    while (child == 0) pause();
+    if (child == 0) {
+      while (true) pause();
+    }
     return child;
   }
   if (command == "load") pipeline.LoadState(argument.dump());

@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 
 import pytest
@@ -62,6 +63,26 @@ def test_images_that_the_default_filters_leave_out_draw_a_warning(tmp_path):
     with pytest.warns(UserWarning, match=r'leave out: 1, such as "cat/b\.GIF"'):
         assert read(file_root=tmp_path) == [("cat/a.jpg", 0)]
     assert read(file_root=tmp_path, file_filters="*.gif") == [("cat/b.GIF", 0)]
+
+
+@pytest.mark.filterwarnings("ignore::feedline.SampleWarning")
+def test_bytes_arrive_whole_however_the_sizes_of_batches_change(tmp_path):
+    draw = random.Random(1)
+    sizes = [draw.choice([0, 1, 900, 5000, 5000, 5000, 300_000]) for _ in range(400)]
+    contents = [draw.randbytes(size) for size in sizes]
+    for index, content in enumerate(contents):
+        if index % 23 != 7:
+            (tmp_path / str(index)).write_bytes(content)
+
+    def define():
+        data, _ = fn.readers.file(files=list(map(str, range(400))), file_root=tmp_path)
+        return data, data ^ data
+
+    for policy in ("skip", "replace"):
+        batches = list(build(define, 4, on_error=policy))
+        indices = [index for batch in batches for index in batch.indices]
+        assert len(indices) == (400 if policy == "replace" else 382)
+        assert [bytes(x) for batch in batches for x in batch[0]] == [contents[i] for i in indices]
 
 
 def test_given_files_keep_their_order_duplicates_and_any_bytes(tmp_path):

@@ -13,13 +13,16 @@ class HeapSlots final : public SlotSource {
   absl::StatusOr<std::shared_ptr<Slot>> Acquire(int /*output*/, size_t bytes) override {
     auto slot = std::make_shared<HeapSlot>();
     FEEDLINE_ASSIGN(slot->start, slot->buffer.Reserve(bytes, budget_));
+    slot->bytes = bytes;
     return slot;
   }
 
  private:
   struct HeapSlot final : Slot {
     std::byte* data() const override { return start; }
+    size_t size() const override { return bytes; }
     Buffer buffer;
+    size_t bytes = 0;
     std::byte* start = nullptr;
   };
 
