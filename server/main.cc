@@ -148,7 +148,7 @@ absl::Status Run(Flags flags) {
   if (background) background->Report(daemon.status());
   FEEDLINE_RETURN_IF_ERROR(daemon.status());
 
-  const absl::Status fault = WaitForStop(**daemon, signals, flags.idle_seconds);
+  absl::Status fault = WaitForStop(**daemon, signals, flags.idle_seconds);
   alarm(kShutdownSeconds);
   if (fault.ok()) return fault;
   spdlog::critical("{}; exiting, to be restarted", std::string(fault.message()));

@@ -32,7 +32,7 @@ constexpr std::array kImageExtensions = {"jpg", "jpeg", "png", "webp", "tif", "t
 
 // The reader for a file of that name, or nothing.
 std::string ReaderFor(const fs::path& path) {
-  static const std::regex kRecords(R"(.*(tfrec.*|\d-of-\d+|\.records?))");
+  static const std::regex records(R"(.*(tfrec.*|\d-of-\d+|\.records?))");
   const std::string name = absl::AsciiStrToLower(path.filename().string());
   const std::string extension = name.substr(name.rfind('.') + 1);
   if (name.starts_with('.') || extension == "idx" || extension == "txt") return "";
@@ -41,7 +41,7 @@ std::string ReaderFor(const fs::path& path) {
   if (extension == "json") return "coco";
   if (extension == "npy") return "numpy";
   if (absl::StrContains(name, ".tar") || extension == "tgz") return "webdataset";
-  return name.size() <= NAME_MAX && std::regex_match(name, kRecords) ? "tfrecord" : "";
+  return name.size() <= NAME_MAX && std::regex_match(name, records) ? "tfrecord" : "";
 }
 
 struct Target {

@@ -14,7 +14,10 @@ struct Point {
   int64_t y;
 };
 
-int64_t Nearest(double value) { return static_cast<int64_t>(value + 0.5); }
+// As pycocotools rounds, negative values included.
+int64_t Nearest(double value) {
+  return static_cast<int64_t>(value + 0.5);  // NOLINT(bugprone-incorrect-roundings)
+}
 
 // The point `step` places along the line, which is always worked out from the end with the lower
 // coordinate on its longer axis.

@@ -19,7 +19,7 @@ struct BatchKey {
   int64_t samples = 0;
   int64_t order_seed = 0;
 
-  auto operator<=>(const BatchKey&) const = default;
+  auto operator<=>(const BatchKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct CachedBatch {

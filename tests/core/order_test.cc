@@ -18,7 +18,7 @@ using feedline::testing::FailsWith;
 class FakeDataset final : public Dataset {
  public:
   FakeDataset(int64_t size, OrderOptions order, uint64_t fingerprint = 1)
-      : size_(size), order_(order), fingerprint_(fingerprint) {}
+      : size_(size), order_(std::move(order)), fingerprint_(fingerprint) {}
 
   int64_t size() const override { return size_; }
   std::string Source(int64_t /*index*/) const override { return ""; }
@@ -132,7 +132,9 @@ TEST(Schedule, ResumesAtEveryStepWithOtherRanksAndBatchSize) {
 }
 
 TEST(Schedule, ChoosesTheOrdersSeed) {
-  const auto seed_of = [](OrderOptions order) { return Make({9, order})->start().order_seed; };
+  const auto seed_of = [](const OrderOptions& order) {
+    return Make({9, order})->start().order_seed;
+  };
   EXPECT_EQ(seed_of({.shuffle = true}), 5);
   EXPECT_EQ(seed_of({.shuffle = true, .seed = 6}), 6);
   EXPECT_EQ(seed_of({.shuffle = true, .num_shards = 2, .seed = 6}), 0);
