@@ -1,6 +1,7 @@
 // feedlined: flags, signals, and the order of starting and stopping.
 #include <absl/synchronization/mutex.h>
 #include <absl/time/clock.h>
+#include <malloc.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
@@ -143,6 +144,9 @@ absl::Status Run(Flags flags) {
   if (flags.background) {
     FEEDLINE_ASSIGN(background, Background::Enter(*path + ".log"));
   }
+  // If another allocator replaces glibc's, the first malloc_trim sets glibc's up, and two threads
+  // that do so at once abort later.
+  malloc_trim(0);
   const sigset_t signals = BlockStopSignals();
   const absl::StatusOr<std::unique_ptr<Daemon>> daemon = Daemon::Start(flags.daemon);
   if (background) background->Report(daemon.status());
