@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <mutex>
 #include <set>
 
 #include "core/base/blocking_loop.h"
@@ -81,6 +82,7 @@ void AddIds(const FileAccess& files, const std::string& path, bool with_parents,
 struct ClassFiles {
   Strings names;  // Relative to the root.
   Strings passed_over;
+  FolderId id;
   bool loops = false;  // Whether a link led back to the class's folder.
 };
 
@@ -89,12 +91,12 @@ absl::StatusOr<ClassFiles> Walk(const FileAccess& files, const std::string& root
                                 const std::string& name, const FolderFilters& filters,
                                 std::set<FolderId> seen) {
   ClassFiles found;
-  FolderId own;
+
   for (std::set<std::string> pending = {name}; !pending.empty();) {
     const std::string relative = pending.extract(pending.begin()).value();
     FEEDLINE_ASSIGN(const Folder folder, ReadFolder(files, JoinPath(root, relative), filters));
-    if (relative == name) own = folder.id;
-    found.loops |= relative != name && folder.id == own;
+    if (relative == name) found.id = folder.id;
+    found.loops |= relative != name && folder.id == found.id;
     if (!seen.insert(folder.id).second) continue;
     for (const std::string& file : folder.files) found.names.push_back(JoinPath(relative, file));
     for (const std::string& file : folder.passed_over)
@@ -106,18 +108,16 @@ absl::StatusOr<ClassFiles> Walk(const FileAccess& files, const std::string& root
 
 // A link to a folder above is a loop, and so is one to another class that links back.
 absl::StatusOr<ClassFiles> ListClass(const FileAccess& files, const std::string& root,
-                                     const Folder& top, const std::string& name,
-                                     const FolderFilters& filters) {
+                                     const FolderId& root_id, const std::string& name,
+                                     const FolderFilters& filters,
+                                     absl::FunctionRef<const std::set<FolderId>&()> class_ids) {
   std::set<FolderId> barred;
   AddIds(files, JoinPath(root, name), true, barred);
-  if (barred.insert(top.id).second) AddIds(files, root, true, barred);
+  if (barred.insert(root_id).second) AddIds(files, root, true, barred);
   FEEDLINE_ASSIGN(ClassFiles found, Walk(files, root, name, filters, barred));
   if (!found.loops) return found;
-  std::set<FolderId> own;
-  std::set<FolderId> classes;
-  AddIds(files, JoinPath(root, name), false, own);
-  for (const std::string& other : top.folders) AddIds(files, JoinPath(root, other), false, classes);
-  std::ranges::set_difference(classes, own, std::inserter(barred, barred.end()));
+  barred.insert(class_ids().begin(), class_ids().end());
+  barred.erase(found.id);
   return Walk(files, root, name, filters, barred);
 }
 
@@ -149,13 +149,24 @@ absl::StatusOr<FileListing> ListFolder(const FileAccess& files, const std::strin
   if (!has_labels)
     FEEDLINE_RETURN_IF_ERROR(AddFiles(std::exchange(top.files, {}), nullptr, listing));
 
+  // Only a dataset with a loop needs them.
+  std::once_flag once;
+  std::set<FolderId> ids;
+  const auto class_ids = [&]() -> const std::set<FolderId>& {
+    std::call_once(once, [&] {
+      for (const std::string& name : top.folders) AddIds(files, JoinPath(root, name), false, ids);
+    });
+    return ids;
+  };
+
   Strings empty;
   Strings passed_over = top.passed_over;
   BlockingLoop loop;
   for (std::span<const std::string> rest = top.folders; !rest.empty();) {
     std::vector<absl::StatusOr<ClassFiles>> found(std::min<size_t>(rest.size(), kClassesAtOnce));
     loop.Run(std::ssize(found), kClassesAtOnce / 4, [&](int64_t i) {
-      found[i] = Guarded([&] { return ListClass(files, root, top, rest[i], filters); });
+      found[i] =
+          Guarded([&] { return ListClass(files, root, top.id, rest[i], filters, class_ids); });
     });
     for (size_t i = 0; i < found.size(); ++i) {
       FEEDLINE_RETURN_IF_ERROR(found[i].status());
