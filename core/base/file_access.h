@@ -14,15 +14,25 @@
 
 namespace feedline::engine {
 
-// An open regular file. It is read, never mapped, so one that shrinks is an error, not a SIGBUS.
-class InputFile {
+class ByteSource {
+ public:
+  virtual size_t size() const = 0;
+  virtual absl::Status Read(size_t offset, std::span<std::byte> into) const = 0;
+
+ protected:
+  ~ByteSource() = default;
+};
+
+// An open regular file. One that shrinks while it is read gives an error.
+class InputFile final : public ByteSource {
  public:
   InputFile(UniqueFd fd, const struct stat& info);
 
-  size_t size() const { return size_; }
+  int fd() const { return fd_.get(); }
+  size_t size() const override { return size_; }
   // Differs once the file has been written to or replaced.
   uint64_t stamp() const { return stamp_; }
-  absl::Status Read(size_t offset, std::span<std::byte> into) const;
+  absl::Status Read(size_t offset, std::span<std::byte> into) const override;
 
  private:
   UniqueFd fd_;

@@ -64,6 +64,11 @@ class Lane::HostSample final : public CpuSample {
     return cell.view.data;
   }
 
+  bool IsReadIntoSlot(int output) const override {
+    const Plan::Home& home = plan_.homes[op_->outputs[output]];
+    return home.kind == Plan::Home::kColumn && !lane_.columns_[home.index].room.empty();
+  }
+
   MemoryBudget& budget() override { return lane_.context_.runtime.budget; }
   void NoteSource(uint64_t stamp) override { lane_.rows_[row_].sources += stamp; }
   void Warn(const absl::Status& status) override {

@@ -32,6 +32,9 @@ class CpuSample : public Sample {
   // Memory for an output, which may be the slot that the client will read. Each output is
   // allocated once, with a shape that its spec admits.
   virtual absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) = 0;
+  // Whether a reader's output will be allocated in the client's slot. Then recent reads have not
+  // had to wait for storage.
+  virtual bool IsReadIntoSlot(int output) const = 0;
   // For scratch that grows with the sample.
   virtual MemoryBudget& budget() = 0;
   // A reader gives its file's stamp, so that a cached batch can be checked against the disk.

@@ -12,6 +12,7 @@
 #include <protozero/pbf_reader.hpp>
 
 #include "ops/readers/labels.h"
+#include "ops/readers/shard_mapping.h"
 
 namespace feedline::engine {
 namespace {
@@ -211,9 +212,12 @@ absl::Status Feature::Write(const Values& values, CpuSample& sample, int output)
   FEEDLINE_ASSIGN(std::byte * out, sample.Allocate(output, shape));
   std::ranges::copy(values.numbers, out);
   for (const std::string_view text : values.strings) {
-    // Not ranges::copy, which goes byte by byte here.
-    out = std::copy_n(reinterpret_cast<const std::byte*>(text.data()), text.size(), out);
-    out = std::fill_n(out, longest - text.size(), std::byte{0});
+    if (sample.IsReadIntoSlot(output)) {
+      CopyPastCache(std::as_bytes(std::span(text)), out);
+    } else {
+      std::memcpy(out, text.data(), text.size());
+    }
+    out = std::fill_n(out + text.size(), longest - text.size(), std::byte{0});
   }
   return absl::OkStatus();
 }

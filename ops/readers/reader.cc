@@ -99,7 +99,7 @@ absl::StatusOr<InputFile> Reader::OpenSample(CpuSample& sample) const {
   return file;
 }
 
-absl::Status ReadInto(const InputFile& file, size_t offset, size_t bytes, DType dtype,
+absl::Status ReadInto(const ByteSource& file, size_t offset, size_t bytes, DType dtype,
                       CpuSample& sample, int output) {
   if (bytes % SizeOf(dtype) != 0)
     return BadData("has ", bytes, " bytes, which is no whole number of ", Name(dtype));

@@ -54,7 +54,7 @@ OperatorOr CreateReader(const OpContext& context) {
 }
 
 // Reads `bytes` of the file from `offset` on into an output with one axis.
-absl::Status ReadInto(const InputFile& file, size_t offset, size_t bytes, DType dtype,
+absl::Status ReadInto(const ByteSource& file, size_t offset, size_t bytes, DType dtype,
                       CpuSample& sample, int output);
 
 }  // namespace feedline::engine

@@ -216,11 +216,16 @@ absl::StatusOr<TarIndex> TarIndex::Make(const FileAccess& files, const InputFile
 }
 
 std::span<const TarIndex::Member> TarIndex::MembersOf(uint32_t sample) const {
-  return {std::ranges::lower_bound(members, sample, {}, &Member::sample),
-          std::ranges::upper_bound(members, sample, {}, &Member::sample)};
+  // Where all samples have as many members, that is where this one's start.
+  auto first = members.begin() + static_cast<ptrdiff_t>(members.size() / keys.size() * sample);
+  if (first == members.end() || first->sample != sample ||
+      (first != members.begin() && first[-1].sample == sample))
+    first = std::ranges::lower_bound(members, sample, {}, &Member::sample);
+  return {first, std::find_if(first, members.end(),
+                              [&](const Member& member) { return member.sample != sample; })};
 }
 
-absl::Status TarIndex::CheckHeader(const InputFile& file, const Member& member) const {
+absl::Status TarIndex::CheckHeader(const ByteSource& file, const Member& member) const {
   if (member.offset + member.size > file.size()) {
     return Transient(BadData("the archive has shrunk to ", file.size(),
                              " bytes, but the member starts at byte ", member.offset));

@@ -27,7 +27,7 @@ struct TarIndex {
 
   std::span<const Member> MembersOf(uint32_t sample) const;
   // Fails unless the header before the member is the one that was indexed.
-  absl::Status CheckHeader(const InputFile& file, const Member& member) const;
+  absl::Status CheckHeader(const ByteSource& file, const Member& member) const;
 
   Names keys;  // By sample, in the order in which they first appear.
   Strings extensions;

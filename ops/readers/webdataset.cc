@@ -9,6 +9,7 @@
 
 #include "ops/readers/labels.h"
 #include "ops/readers/reader.h"
+#include "ops/readers/shard_mapping.h"
 #include "ops/readers/tar_index.h"
 
 namespace feedline::engine {
@@ -30,6 +31,8 @@ class WebdatasetReader final : public Reader {
       return TarIndex::Make(files(), file, shard);
     };
     FEEDLINE_ASSIGN(shards_, IndexShards<TarIndex>(files(), paths, make));
+
+    mappings_ = std::vector<ShardMapping>(shards_.size());
 
     uint64_t fingerprint = 0;
     std::string places;
@@ -60,24 +63,18 @@ class WebdatasetReader final : public Reader {
     const auto [shard, number] = samples_[sample.id().index];
     const TarIndex& index = *shards_[shard].index;
     if (index.damage.contains(number)) return BadData(index.damage.at(number));
-    FEEDLINE_ASSIGN(const InputFile file, OpenSample(sample));
-    for (int output = 0; output < std::ssize(components_); ++output) {
-      const Component& component = components_[output];
-      const TarIndex::Member* member = Find(index, number, component);
-      if (member == nullptr) {
-        if (missing_ == Missing::kError || !index.damage.empty())
-          return Lacks(index, number, component);
-        FEEDLINE_RETURN_IF_ERROR(sample.Allocate(output, {0}).status());
-        continue;
-      }
-      FEEDLINE_RETURN_IF_ERROR(index.CheckHeader(file, *member));
-      const absl::Status status = component.is_text ? ReadNumbers(file, *member, sample, output)
-                                                    : ReadInto(file, member->offset, member->size,
-                                                               component.dtype, sample, output);
-      if (!status.ok())
-        return WithContext(status, "component " + Quote(index.extensions[member->extension]));
+    ShardMapping& mapping = mappings_[shard];
+    const bool is_passed_on = IsPassedOn(sample);
+    const size_t end = EndOf(index.MembersOf(number));
+    if (is_passed_on && mapping.IsFreshUpTo(end)) {
+      sample.NoteSource(mapping.stamp());
+      return ReadMembers(mapping, index, number, sample);
     }
-    return absl::OkStatus();
+    FEEDLINE_ASSIGN(const InputFile file, OpenSample(sample));
+    if (is_passed_on) mapping.Refresh(file);
+    if (is_passed_on && mapping.IsFreshUpTo(end) && mapping.stamp() == file.stamp())
+      return ReadMembers(mapping, index, number, sample);
+    return ReadMembers(file, index, number, sample);
   }
 
   int64_t size() const override { return std::ssize(samples_); }
@@ -97,6 +94,41 @@ class WebdatasetReader final : public Reader {
     DType dtype = DType::kUint8;
     bool is_text = false;
   };
+
+  // Whether the daemon does nothing with the sample but hand it over.
+  bool IsPassedOn(const CpuSample& sample) const {
+    for (int output = 0; output < std::ssize(components_); ++output) {
+      if (!sample.IsReadIntoSlot(output)) return false;
+    }
+    return true;
+  }
+
+  static size_t EndOf(std::span<const TarIndex::Member> members) {
+    size_t end = 0;
+    for (const TarIndex::Member& member : members) end = std::max(end, member.offset + member.size);
+    return end;
+  }
+
+  absl::Status ReadMembers(const ByteSource& file, const TarIndex& index, uint32_t number,
+                           CpuSample& sample) const {
+    for (int output = 0; output < std::ssize(components_); ++output) {
+      const Component& component = components_[output];
+      const TarIndex::Member* member = Find(index, number, component);
+      if (member == nullptr) {
+        if (missing_ == Missing::kError || !index.damage.empty())
+          return Lacks(index, number, component);
+        FEEDLINE_RETURN_IF_ERROR(sample.Allocate(output, {0}).status());
+        continue;
+      }
+      FEEDLINE_RETURN_IF_ERROR(index.CheckHeader(file, *member));
+      const absl::Status status = component.is_text ? ReadNumbers(file, *member, sample, output)
+                                                    : ReadInto(file, member->offset, member->size,
+                                                               component.dtype, sample, output);
+      if (!status.ok())
+        return WithContext(status, "component " + Quote(index.extensions[member->extension]));
+    }
+    return absl::OkStatus();
+  }
 
   absl::Status ReadComponents(const Arguments& args) {
     is_case_sensitive_ = args.Bool("case_sensitive_extensions");
@@ -187,8 +219,8 @@ class WebdatasetReader final : public Reader {
                    index.damage.empty() ? "" : "; and " + index.damage.begin()->second);
   }
 
-  absl::Status ReadNumbers(const InputFile& file, const TarIndex::Member& member, CpuSample& sample,
-                           int output) const {
+  absl::Status ReadNumbers(const ByteSource& file, const TarIndex::Member& member,
+                           CpuSample& sample, int output) const {
     if (member.size > kLongestText)
       return BadData("has ", FormatBytes(member.size), " of text; the limit is ",
                      FormatBytes(kLongestText));
@@ -214,6 +246,7 @@ class WebdatasetReader final : public Reader {
   Missing missing_ = Missing::kEmpty;
   bool is_case_sensitive_ = true;
   std::vector<Shard<TarIndex>> shards_;
+  mutable std::vector<ShardMapping> mappings_;
   std::vector<std::pair<uint32_t, uint32_t>> samples_;  // The shard, and the number in it.
 };
 

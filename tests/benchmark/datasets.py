@@ -71,7 +71,7 @@ def readers(options, root, scratch):
             "work": reader,
             "batch_size": options.batch_size,
             "gpu": False,
-            "epochs": 16,
+            "epochs": 48,
         }
         runs = [
             [measure(name, python, common | own, scratch) for name, python, own in contenders]

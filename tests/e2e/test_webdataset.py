@@ -284,3 +284,29 @@ def test_mistakes_are_explained(tmp_path, monkeypatch, arguments, message):
     (tmp_path / "pointer").write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(feedline.Error, match=message):
         read(**{"paths": "a.tar"} | arguments)
+
+
+@pytest.mark.filterwarnings("ignore::feedline.SampleWarning")
+def test_a_mapped_shard_gives_its_bytes_until_it_is_cut(tmp_path, new_daemon):
+    daemon = new_daemon()
+    random = np.random.default_rng(0)
+    content = [random.bytes(random.integers(9000, 11000)) for _ in range(256)]
+    path = tmp_path / "a.tar"
+    write_tar(path, [(f"{i}.jpg", data) for i, data in enumerate(content)])
+    settings = {"on_error": "skip", "address": daemon.address}
+    pipe = reader(path, ["jpg"], 16, settings, random_shuffle=True)
+
+    def epoch():
+        seen = set()
+        for batch in pipe:
+            assert list(map(bytes, batch[0])) == [content[i] for i in batch.indices]
+            seen.update(batch.indices.tolist())
+        return seen
+
+    assert all(len(epoch()) == 256 for _ in range(3))
+    with open(f"/proc/{daemon.process.pid}/maps") as maps:
+        assert str(path) in maps.read()
+    with tarfile.open(path) as archive:
+        os.truncate(path, archive.getmember("240.jpg").offset_data + 8900)
+    epoch()
+    assert epoch() == set(range(240))

@@ -14,8 +14,6 @@ import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from feedline import _connection, _cuda
 from feedline._slots import Slots
 from feedline.errors import Error
@@ -132,9 +130,7 @@ class Receiver:
             for data, info in zip(message.outputs, self._opened.info.outputs, strict=False)
         )
         batch.epoch = message.epoch
-        batch.indices = np.array(message.indices[:], np.int64)
-        batch.is_padding = np.array(message.is_padding[:], np.bool_)
-        batch._encoded_paths = message.paths
+        batch._message = message
         return Arrival(message, batch)
 
 

@@ -73,9 +73,8 @@ class Slots:
         lease: object,
     ) -> tensors.TensorList:
         """A view keeps `lease` alive. If that is None, the result is a copy."""
-        shapes = _shapes(data, len(info.shape), samples)
+        shapes, count = _shapes(data, len(info.shape), samples)
         dtype = np.dtype(info.dtype)
-        count = sum(map(math.prod, shapes))
         size = count * dtype.itemsize
         if info.on_gpu and self._gpu is not None:
             memory = self._gpu.copy_out(data.slot, size)
@@ -89,8 +88,12 @@ class Slots:
         return tensors.TensorListCPU(flat, shapes, info.layout)
 
 
-def _shapes(data: service_pb2.OutputData, rank: int, samples: int) -> list[tuple[int, ...]]:
-    extents = tuple(data.extents)
+def _shapes(
+    data: service_pb2.OutputData, rank: int, samples: int
+) -> tuple[list[tensors.Shape], int]:
+    """Each sample's, and the elements of all."""
+    extents = data.extents[:]
     if len(extents) == rank:
-        return [extents] * samples
-    return [extents[start : start + rank] for start in range(0, len(extents), rank)]
+        return [tuple(extents)] * samples, math.prod(extents) * samples
+    shapes = list(zip(*(extents[axis::rank] for axis in range(rank)), strict=True))
+    return shapes, sum(extents if rank == 1 else map(math.prod, shapes))

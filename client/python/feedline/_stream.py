@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import queue
 import weakref
 
 from feedline import _connection, _cuda
@@ -12,6 +13,8 @@ from feedline._feeder import Feeder
 from feedline._receiver import Arrival, Receiver
 from feedline.errors import Error
 from feedline.v1 import graph_pb2, service_pb2
+
+_BRIEF_WAIT = 0.002  # Seconds.
 
 
 @dataclasses.dataclass
@@ -67,6 +70,8 @@ class Stream:
         self.cursor = opened.cursor  # Where the next batch starts.
         # Held back until a batch is asked for, since a seek often comes first.
         self._unsent_credits = self.prefetch = opened.prefetch
+        # A message costs as much as a small batch, so a deep queue is topped up in quarters.
+        self._credits_at_once = 1 if pipeline.lockstep else max(opened.prefetch // 4, 1)
 
     def _open(self, request: service_pb2.Open) -> service_pb2.Opened:
         request.token = self._connection.token
@@ -99,26 +104,35 @@ class Stream:
         return _connection.to_exception(moved.error, Error) if moved.HasField("error") else None
 
     def next(self) -> Arrival:
-        receiver = self._receiver
         ready = self._feeder.ready
         while self._fed < min(len(ready), self.prefetch):
             self._connection.send_descriptor(ready[self._fed].fd)
             self._call.send(service_pb2.StreamRequest(feed=ready[self._fed].message))
             self._fed += 1
-        if self._unsent_credits or (receiver.returned and receiver.inbox.empty()):
-            receiver.send_flow(self._unsent_credits)
-            self._unsent_credits = 0
-        arrival = self._take()
+        if self._unsent_credits >= self._credits_at_once:
+            self._send_flow()
+        try:
+            arrival = self._take(_BRIEF_WAIT)
+        except queue.Empty:
+            if self._unsent_credits or self._receiver.returned:  # The daemon may be short of them.
+                self._send_flow()
+            arrival = self._take()
         assert isinstance(arrival, Arrival)
-        receiver.send_flow(1)
+        self._unsent_credits += 1
+        if self._unsent_credits >= self._credits_at_once:
+            self._send_flow()
         if self._fed:
             ready.popleft()
             self._fed -= 1
         self.cursor = arrival.message.next
         return arrival
 
-    def _take(self) -> Arrival | service_pb2.Moved:
-        item = self._receiver.inbox.get()
+    def _send_flow(self) -> None:
+        self._receiver.send_flow(self._unsent_credits)
+        self._unsent_credits = 0
+
+    def _take(self, timeout: float | None = None) -> Arrival | service_pb2.Moved:
+        item = self._receiver.inbox.get(timeout=timeout)
         if isinstance(item, Exception):
             raise item
         return item

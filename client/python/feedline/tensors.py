@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy.typing as npt
 
 from feedline import _cuda, _dlpack, types
 from feedline.errors import Error
+from feedline.v1 import service_pb2
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -230,12 +231,18 @@ class Batch(tuple[TensorList, ...]):
     """A tuple of the pipeline's outputs, which also says which samples they hold."""
 
     epoch: int
-    indices: npt.NDArray[np.int64]
-    """In the dataset."""
-    is_padding: npt.NDArray[np.bool_]
-    _encoded_paths: Iterable[bytes]
+    _message: service_pb2.Batch
+
+    @functools.cached_property
+    def indices(self) -> npt.NDArray[np.int64]:
+        """In the dataset."""
+        return np.array(self._message.indices[:], np.int64)
+
+    @functools.cached_property
+    def is_padding(self) -> npt.NDArray[np.bool_]:
+        return np.array(self._message.is_padding[:], np.bool_)
 
     @functools.cached_property
     def paths(self) -> list[str]:
         """Where each sample came from. Empty if the pipeline has no reader."""
-        return [os.fsdecode(path) for path in self._encoded_paths]
+        return [os.fsdecode(path) for path in self._message.paths]
