@@ -9,22 +9,26 @@
 #include <spdlog/spdlog.h>
 
 #include <list>
+#include <map>
 #include <mutex>
 #include <thread>
 
 #include "common/protocol.h"
 #include "core/graph/dot.h"
 #include "feedline/v1/service.grpc.pb.h"
+#include "ops/decoders/jpeg/seek_index.h"
 #include "ops/simd.h"
 #include "server/convert.h"
 #include "server/dali/import.h"
 #include "server/named_pipelines.h"
+#include "server/profiling.h"
 #include "server/subscription.h"
 
 namespace feedline::engine {
 namespace {
 
 using BatchStream = grpc::ServerReaderWriter<v1::StreamResponse, v1::StreamRequest>;
+using ProfileStream = grpc::ServerReaderWriter<v1::ProfileResponse, v1::ProfileRequest>;
 
 void DescribeGpu(cuda::Device& device, v1::GpuStatus& gpu) {
   gpu.set_name(device.name());
@@ -38,6 +42,17 @@ void DescribeGpu(cuda::Device& device, v1::GpuStatus& gpu) {
     decoder.set_detail(report->problem);
     decoder.set_images(report->images);
   }
+}
+
+void DescribeIndex(const jpeg::SeekIndex& index, v1::IndexStatus& status) {
+  const auto [files, bytes, limit, decodes] = index.usage();
+  status.set_files(static_cast<int64_t>(files));
+  status.set_bytes(bytes);
+  status.set_limit(limit);
+  status.set_indexed_decodes(decodes[jpeg::SeekIndex::kIndexed]);
+  status.set_first_decodes(decodes[jpeg::SeekIndex::kFirstSight]);
+  status.set_unindexed_decodes(decodes[jpeg::SeekIndex::kNoRoom]);
+  status.set_library_decodes(decodes[jpeg::SeekIndex::kByLibrary]);
 }
 
 // Runs a call whose failures go into its response.
@@ -124,6 +139,7 @@ class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
                                        {session, send}));
     Enrol(*subscription);
     const absl::Cleanup strike_off = [&] { StrikeOff(*subscription); };
+    subscription->Start();
     while (stream.Read(&request)) FEEDLINE_RETURN_IF_ERROR(subscription->Handle(request));
     return absl::OkStatus();
   }
@@ -186,12 +202,43 @@ class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
     response->set_simd(SimdTargetName());
     response->set_memory_limit(runtime_.budget.limit());
     response->set_memory_used(runtime_.budget.used());
+    if (const jpeg::SeekIndex* index = jpeg::SeekIndex::Shared())
+      DescribeIndex(*index, *response->mutable_jpeg_index());
     for (cuda::Device* gpu : cuda::Device::Opened()) DescribeGpu(*gpu, *response->add_gpus());
     const std::lock_guard lock(mutex_);
     for (const Subscription* stream : subscriptions_) *response->add_streams() = stream->Describe();
     for (const v1::PipelineStatus& shared : scheduler_.Describe())
       *response->add_pipelines() = shared;
     return grpc::Status::OK;
+  }
+
+  grpc::Status Profile(grpc::ServerContext* /*context*/, ProfileStream* stream) override {
+    v1::ProfileResponse response;
+    Answer(&response, [&]() -> absl::Status {
+      v1::ProfileRequest request;
+      if (!stream->Read(&request)) return Invalid("a profile must start with a request");
+      FEEDLINE_ASSIGN(const auto recordings, StartRecordings(request));
+      stream->Write(response);
+      stream->Read(&request);
+      for (const auto& [id, recording] : recordings)
+        *response.add_pipelines() = recording.Describe();
+      return absl::OkStatus();
+    });
+    stream->Write(response);
+    return grpc::Status::OK;
+  }
+
+  absl::StatusOr<std::map<uint64_t, Recording>> StartRecordings(const v1::ProfileRequest& request) {
+    FEEDLINE_ASSIGN(const std::shared_ptr<Session> session, side_.Claim(request.token()));
+    std::map<uint64_t, Recording> recordings;
+    const std::lock_guard lock(mutex_);
+    for (const Subscription* stream : subscriptions_) {
+      if (stream->pid() != session->pid() || recordings.contains(stream->shared().id())) continue;
+      FEEDLINE_ASSIGN(recordings[stream->shared().id()],
+                      Recording::Start(stream->shared(), request.trace()));
+    }
+    if (recordings.empty()) return absl::NotFoundError("this process has no pipeline to profile");
+    return recordings;
   }
 
   grpc::Status Submit(grpc::ServerContext* /*context*/, const v1::SubmitRequest* request,
@@ -253,6 +300,7 @@ class GrpcDaemon final : public Daemon, public v1::Feedline::Service {
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& options) {
   FEEDLINE_ASSIGN(FileAccess files, FileAccess::Beneath(options.data_roots));
+  if (!options.libjpeg_only) jpeg::SeekIndex::Share(options.index_limit);
   auto daemon = std::make_unique<GrpcDaemon>(options, std::move(files));
   FEEDLINE_RETURN_IF_ERROR(daemon->Listen(options.socket_path));
   spdlog::info("feedlined {} listens on unix:{} with {} threads ({}) and {}", FEEDLINE_VERSION,

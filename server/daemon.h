@@ -18,6 +18,8 @@ struct DaemonOptions {
   int threads = 1;
   size_t memory_limit = 0;
   std::optional<size_t> gpu_memory_limit;
+  size_t index_limit = 0;
+  bool libjpeg_only = false;
 };
 
 // Serves on its own threads. Destroying it ends all streams and waits for them.

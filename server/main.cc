@@ -15,8 +15,8 @@
 #include <optional>
 
 #include "common/protocol.h"
+#include "core/base/machine.h"
 #include "core/cuda/device.h"
-#include "core/exec/thread_pool.h"
 #include "server/background.h"
 #include "server/daemon.h"
 #include "server/socket_claim.h"
@@ -29,16 +29,18 @@ constexpr int kShutdownSeconds = 10;
 
 struct Flags {
   std::string listen;
-  DaemonOptions daemon{.threads = AvailableCores(), .memory_limit = size_t{2} << 30};
+  DaemonOptions daemon{.threads = AvailableCores(),
+                       .memory_limit = size_t{2} << 30,
+                       .index_limit = AvailableMemory() / 20};
   double idle_seconds = 0;
   bool background = false;
   std::string log_level = "info";
   bool print_schemas = false;
 };
 
-CLI::Option* AsSize(CLI::Option* option) {
+CLI::Option* AsSize(CLI::Option* option, size_t least = size_t{1} << 20) {
   return option->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->check(CLI::Range(size_t{1} << 20, size_t{1} << 50).description(""))
+      ->check(CLI::Range(least, size_t{1} << 50).description(""))
       ->type_name("SIZE");
 }
 
@@ -58,6 +60,13 @@ void Declare(CLI::App& app, Flags& flags) {
   AsSize(app.add_option("--gpu-memory-limit", flags.daemon.gpu_memory_limit,
                         "The same on each GPU; by default all of it, but only 2GiB for the cache"))
       ->envname("FEEDLINE_GPU_MEMORY_LIMIT");
+  AsSize(app.add_option("--index-limit", flags.daemon.index_limit,
+                        "Memory for the JPEG seek index; by default a twentieth of all there is"),
+         0)
+      ->envname("FEEDLINE_INDEX_LIMIT");
+  app.add_flag("--libjpeg-only", flags.daemon.libjpeg_only,
+               "Turn off the daemon's own JPEG decoder, which gives the same pixels faster")
+      ->envname("FEEDLINE_LIBJPEG_ONLY");
   app.add_option("--idle-exit", flags.idle_seconds, "Exit after so long without a client")
       ->check(CLI::NonNegativeNumber.description(""))
       ->type_name("SECONDS");

@@ -42,9 +42,12 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Open(v1::Open reques
                   scheduler.Join(pipeline, request.gpu_uuid(), request.resumes()));
   std::unique_ptr<Subscription> subscription(
       new Subscription(request, pipeline, scheduler, std::move(consumer), std::move(client)));
-  subscription->SendOpened();
-  subscription->sender_ = std::thread(&Subscription::SendUntilClosed, subscription.get());
   return subscription;
+}
+
+void Subscription::Start() {
+  SendOpened();
+  sender_ = std::thread(&Subscription::SendUntilClosed, this);
 }
 
 Subscription::Subscription(const v1::Open& request,

@@ -30,18 +30,20 @@ class Subscription {
     std::function<void(const v1::StreamResponse&)> send;
   };
 
-  // Sends `opened` on success.
   static absl::StatusOr<std::unique_ptr<Subscription>> Open(v1::Open request,
                                                             const FileAccess& files,
                                                             Scheduler& scheduler, Client client);
   ~Subscription();
 
+  // Sends `opened`.
+  void Start();
   // An error means that the client broke the protocol.
   absl::Status Handle(const v1::StreamRequest& request);
   // Sends the reason in place of the next batch, and nothing after it.
   void End(const absl::Status& reason) { scheduler_.Dismiss(*consumer_, reason); }
 
   v1::StreamStatus Describe() const;
+  SharedPipeline& shared() const { return *consumer_->shared; }
   pid_t pid() const { return client_.session->pid(); }
   const std::string& attached_to() const { return attached_to_; }
 

@@ -18,6 +18,8 @@ struct RunFlags {
   int64_t epochs = 1;
   int64_t batches = 0;  // In each epoch; 0 for all.
   std::string preview;
+  bool profile = false;
+  std::string trace;
 };
 
 struct ScanFlags {

@@ -9,6 +9,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/preview.h"
+#include "client/cli/profiler.h"
 #include "client/cli/progress.h"
 #include "client/cli/spec.h"
 #include "common/protocol.h"
@@ -103,11 +104,14 @@ void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flag
     if (!info.batches_per_epoch && flags.batches == 0) {
       throw Error("this pipeline has no reader, so it never ends; give --batches");
     }
+    std::optional<Profiler> profiler;
+    if (flags.profile || !flags.trace.empty()) profiler.emplace(address, flags.trace);
     const int64_t all = info.batches_per_epoch.value_or(flags.batches);
     for (int64_t epoch = 0; epoch < flags.epochs; ++epoch) {
       RunEpoch(pipeline, epoch, flags.batches == 0 ? all : std::min(all, flags.batches),
                epoch == 0 ? flags.preview : "");
     }
+    if (profiler) profiler->Finish();
   });
 }
 

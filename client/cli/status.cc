@@ -13,6 +13,24 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+// The share of JPEGs that were in the index, or went into it.
+double Coverage(const v1::IndexStatus& index) {
+  const int64_t covered = index.indexed_decodes() + index.first_decodes();
+  const int64_t all = covered + index.unindexed_decodes() + index.library_decodes();
+  return all == 0 ? 1 : static_cast<double>(covered) / static_cast<double>(all);
+}
+
+Json ToJson(const v1::IndexStatus& index) {
+  return {{"files", index.files()},
+          {"bytes", index.bytes()},
+          {"limit", index.limit()},
+          {"coverage", Coverage(index)},
+          {"indexed_decodes", index.indexed_decodes()},
+          {"first_decodes", index.first_decodes()},
+          {"unindexed_decodes", index.unindexed_decodes()},
+          {"library_decodes", index.library_decodes()}};
+}
+
 // By hand, because protobuf's JSON writes 64-bit numbers as strings.
 Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
   Json streams = Json::array();
@@ -68,6 +86,7 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
           {"simd", status.simd()},
           {"memory_limit", status.memory_limit()},
           {"memory_used", status.memory_used()},
+          {"jpeg_index", status.has_jpeg_index() ? ToJson(status.jpeg_index()) : Json()},
           {"pipelines", pipelines},
           {"streams", streams},
           {"gpus", gpus}};
@@ -78,6 +97,12 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
       "feedlined %s at %s\nprocess %d, %d threads (%s), %d of %d MiB in use, %d streams\n",
       status.version(), address, status.pid(), status.threads(), status.simd(),
       status.memory_used() >> 20, status.memory_limit() >> 20, status.streams_size());
+  if (const v1::IndexStatus& index = status.jpeg_index(); status.has_jpeg_index()) {
+    std::cout << absl::StrFormat(
+        "JPEG index: %d files in %d of %d MiB, covering %.1f%% of decodes%s\n", index.files(),
+        index.bytes() >> 20, index.limit() >> 20, 100 * Coverage(index),
+        index.unindexed_decodes() > 0 ? "; it is full, so raise --index-limit" : "");
+  }
   for (const v1::PipelineStatus& pipeline : status.pipelines()) {
     std::cout << absl::StrFormat(
         "pipeline %d (%s) for streams %s: %d batches computed, %d sent, %d cached (%d MiB), window "

@@ -50,10 +50,13 @@ void BlockingLoop::Run(int64_t count, int most_threads, absl::FunctionRef<void(i
   if (count == 0) return;
   std::atomic<int64_t> next = 0;
   std::atomic<int64_t> nanoseconds = 0;
+  std::atomic<int64_t> computing = 0;
   const auto work = [&] {
     const Usage start = Usage::Now();
     for (int64_t item = next++; item < count; item = next++) task(item);
-    nanoseconds += Usage::Now().WorkSince(start).count();
+    const Usage end = Usage::Now();
+    nanoseconds += end.WorkSince(start).count();
+    computing += (end.cpu - start.cpu).count();
   };
   const int64_t threads = ThreadsFor(count, most_threads);
   {
@@ -66,6 +69,7 @@ void BlockingLoop::Run(int64_t count, int most_threads, absl::FunctionRef<void(i
     work();
   }
   item_time_ = std::chrono::nanoseconds(nanoseconds / count);
+  has_waited_ = nanoseconds > 2 * computing;
 }
 
 }  // namespace feedline::engine

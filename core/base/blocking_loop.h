@@ -16,9 +16,12 @@ class BlockingLoop {
   void Run(int64_t count, int most_threads, absl::FunctionRef<void(int64_t)> task);
 
   int64_t ThreadsFor(int64_t count, int most_threads) const;
+  // Whether the last run spent more time asleep than computing.
+  bool has_waited() const { return has_waited_; }
 
  private:
   std::chrono::nanoseconds item_time_ = std::chrono::milliseconds(1);
+  bool has_waited_ = true;
 };
 
 }  // namespace feedline::engine

@@ -36,7 +36,19 @@ void Executor::Start(std::function<void()> task) {
   }).IgnoreError();
 }
 
-BatchResult Executor::Run(Step step, const RunOptions& options) {
+bool Executor::Record(const std::shared_ptr<Profile>& profile) {
+  const std::lock_guard lock(mutex_);
+  if (!profile_.expired()) return false;
+  profile_ = profile;
+  return true;
+}
+
+BatchResult Executor::Run(Step step, RunOptions options) {
+  const std::shared_ptr<Profile> profile = [&] {
+    const std::lock_guard lock(mutex_);
+    return profile_.lock();
+  }();
+  options.profile = profile.get();
   absl::StatusOr<std::unique_ptr<Lane>> lane = Guarded([&] { return TakeLane(); });
   if (!lane.ok()) return {.step = std::move(step), .status = lane.status()};
   // A substitute would not go with the data that the client fed for that sample.

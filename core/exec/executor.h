@@ -37,7 +37,9 @@ class Executor {
 
   // Runs `task` on a thread of its own, at once. It is meant to call Run.
   void Start(std::function<void()> task);
-  BatchResult Run(Step step, const RunOptions& options);
+  BatchResult Run(Step step, RunOptions options);
+  // The batches that start while `profile` lives go into it. Returns false if another has them.
+  bool Record(const std::shared_ptr<Profile>& profile);
 
   void FreeIdleLanes();
   // Waits for the tasks, and frees the lanes. Nothing may be started afterwards.
@@ -60,6 +62,7 @@ class Executor {
   std::vector<std::unique_ptr<Lane>> idle_lanes_ ABSL_GUARDED_BY(mutex_);
   std::deque<std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
+  std::weak_ptr<Profile> profile_ ABSL_GUARDED_BY(mutex_);
   size_t unfinished_ ABSL_GUARDED_BY(mutex_) = 0;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };

@@ -37,12 +37,15 @@ class Lane::HostSample final : public CpuSample {
 
   absl::Status Run(const VerifiedOp& op) {
     op_ = &op;
-    if (op.gate != kNoGate && !IsOpen(CellOf(op.gate).view)) {
+    was_skipped_ = op.gate != kNoGate && !IsOpen(CellOf(op.gate).view);
+    if (was_skipped_) {
       for (const int output : op.outputs) CellOf(output).view.data = nullptr;
       return absl::OkStatus();
     }
     return Guarded([&] { return op.op->Run(*this); });
   }
+
+  bool was_skipped() const { return was_skipped_; }
 
   const SampleId& id() const override { return lane_.rows_[row_].id; }
   const TensorView& input(int index) const override { return CellOf(op_->inputs[index]).view; }
@@ -87,6 +90,7 @@ class Lane::HostSample final : public CpuSample {
   const int row_;
   std::vector<Cell>& registers_;
   const VerifiedOp* op_ = nullptr;
+  bool was_skipped_ = false;
 };
 
 class Lane::DeviceBatch final : public GpuBatch {
@@ -256,14 +260,20 @@ absl::Status Lane::AcquireFixedSlots() {
 
 void Lane::RunOperators(const Plan::Pass& pass, int row, std::vector<Cell>& registers) {
   HostSample sample(*this, row, registers);
+  Profile* const profile = options_->profile;
   for (const int index : pass.operators) {
     if (options_->cancelled || out_of_memory_ || !rows_[row].status.ok()) return;
     const VerifiedOp& op = context_.plan.graph.operators[index];
+    const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
     if (const absl::Status status = sample.Run(op); !status.ok()) Fail(row, op, status);
+    if (profile != nullptr && !sample.was_skipped())
+      profile->Add(index, rows_[row].id.position, 1, start);
   }
 }
 
 void Lane::RunReadPass(const Plan::Pass& pass) {
+  const Profile::Stay stay(options_->profile,
+                           reads_.has_waited() ? Profile::kStorage : Profile::kCpu);
   std::vector<Cell> no_registers;
   const int most_threads = options_->one_at_a_time ? 1 : kMostReads;
   if (!options_->one_at_a_time && reads_.ThreadsFor(std::ssize(pending_), most_threads) == 1)
@@ -301,11 +311,18 @@ void Lane::RunHostPass(const Plan::Pass& pass) {
 }
 
 absl::Status Lane::RunDevicePass(const Plan::Pass& pass) {
+  const Profile::Stay stay(options_->profile, Profile::kGpu);
   FEEDLINE_RETURN_IF_ERROR(context_.device->MakeCurrent());
   absl::Status status;
   for (const int index : pass.operators) {
     const VerifiedOp& op = context_.plan.graph.operators[index];
+    const auto start = Profile::Clock::now();
     status = InOperator(Guarded([&] { return RunDeviceOperator(index); }), op.name, op.type);
+    if (options_->profile != nullptr && !taken_.empty()) {
+      status.Update(stream_->Finish());  // Or its time would be the next operator's.
+      options_->profile->Add(index, rows_[taken_[0]].id.position, static_cast<int>(taken_.size()),
+                             start);
+    }
     if (!status.ok() || failed_ || options_->cancelled) break;
   }
   status.Update(stream_->Finish());  // Even after a failure: queued work uses our buffers.
@@ -404,6 +421,7 @@ Attempt Lane::Collect() {
 
 void Lane::ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
                        absl::FunctionRef<void()> meanwhile) {
+  const Profile::Stay stay(count > 0 ? options_->profile : nullptr, Profile::kCpu);
   ThreadPool& pool = context_.runtime.pool;
   if (!options_->one_at_a_time)
     return pool.ParallelFor(context_.share, options_->rank, count, task, meanwhile);

@@ -10,6 +10,7 @@
 #include "core/base/blocking_loop.h"
 #include "core/exec/batch.h"
 #include "core/exec/plan.h"
+#include "core/exec/profile.h"
 #include "core/exec/runtime.h"
 
 namespace feedline::engine {
@@ -31,6 +32,7 @@ struct RunOptions {
   int64_t rank = 0;
   // Takes one worker, and so the scratch of one sample.
   bool one_at_a_time = false;
+  Profile* profile = nullptr;
 };
 
 struct SampleFailure {
@@ -94,6 +96,7 @@ class Lane {
   void RunOperators(const Plan::Pass& pass, int row, std::vector<Cell>& registers);
   absl::Status RunDevicePass(const Plan::Pass& pass);
   absl::Status RunDeviceOperator(int index);
+
   absl::Status FillRemainingSlots();
   // Gives column `index` its memory for `rows()` samples of known shape.
   absl::Status Pack(int index);

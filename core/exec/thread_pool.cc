@@ -2,12 +2,8 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
-#include <string>
 
 namespace feedline::engine {
 namespace {
@@ -15,39 +11,7 @@ namespace {
 // So that a pipeline does not pay for long for one sample that hung.
 constexpr std::chrono::seconds kMostDebt{1};
 
-// Lowers `cores` to the quota of one cgroup. "max" and -1, which mean none, fail the test.
-void ApplyQuota(std::istream& quota_file, std::istream& period_file, int& cores) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (quota_file >> quota && period_file >> period && quota > 0 && period > 0) {
-    cores = static_cast<int>(std::min<int64_t>(cores, (quota + period - 1) / period));
-  }
-}
-
 }  // namespace
-
-int AvailableCores() {
-  cpu_set_t mask;
-  int cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
-                  ? CPU_COUNT(&mask)
-                  : static_cast<int>(std::thread::hardware_concurrency());
-
-  // Version 2: a quota may sit on any ancestor.
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::")) continue;
-    std::filesystem::path group = "/sys/fs";
-    for (const auto& part : std::filesystem::path("cgroup" + line.substr(3))) {
-      std::ifstream limit((group /= part) / "cpu.max");
-      ApplyQuota(limit, limit, cores);
-    }
-  }
-  // Version 1, as a container sees it.
-  std::ifstream quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  ApplyQuota(quota, period, cores);
-  return std::max(cores, 1);
-}
 
 struct ThreadPool::Job {
   int64_t rank;

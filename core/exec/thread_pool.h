@@ -13,9 +13,6 @@
 
 namespace feedline::engine {
 
-// The cores that this process may use: its affinity mask, capped by its cgroup's quota.
-int AvailableCores();
-
 // Thread-safe. A free worker takes one item from the share that has had the least of the workers'
 // time, so neither large batches nor costly samples can starve another pipeline.
 class ThreadPool {

@@ -7,6 +7,7 @@
 
 #include "core/base/status.h"
 #include "core/tensor/buffer.h"
+#include "ops/decoders/jpeg/scan.h"
 #include "ops/decoders/row_sink.h"
 
 namespace feedline::engine {
@@ -26,6 +27,11 @@ class ImageReader {
 
   // Writes the window, interleaved and packed. It equals that part of the whole image.
   absl::Status Decode(const DecodeOptions& options, MemoryBudget& budget, std::byte* out);
+  // For a JPEG that our own decoder takes; `window` is in the image as it is stored.
+  virtual std::optional<jpeg::Scan> OpenScan(const DecodeOptions& /*options*/,
+                                             const Window& /*window*/, jpeg::Frame& /*frame*/) {
+    return std::nullopt;
+  }
   // What a lenient Decode made up pixels for, if anything.
   const absl::Status& damage() const { return damage_; }
 

@@ -51,6 +51,15 @@ void RowSink::Put(int64_t y, const uint8_t* row, int64_t first_x) {
   Write(y - window_.y, row);
 }
 
+uint8_t* RowSink::PlaceOf(int64_t y) const {
+  const bool keeps_colors =
+      options_.color == ColorSpace::kRgb || options_.color == ColorSpace::kAnyData;
+  if (header_.format != PixelFormat::kRgb || header_.has_palette || !keeps_colors || step_x_ != 1 ||
+      options_.dtype != DType::kUint8)
+    return nullptr;
+  return reinterpret_cast<uint8_t*>(out_) + (origin_ + (y - window_.y) * step_y_) * channels_;
+}
+
 const uint8_t* RowSink::LookUp(const uint8_t* indices) {
   const int64_t step = Channels(header_.format);
   colors_.resize(window_.width * step + 4);

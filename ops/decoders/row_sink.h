@@ -12,6 +12,10 @@
 
 namespace feedline::engine {
 
+namespace jpeg {
+class SeekIndex;
+}
+
 // As the image is stored, before any turning.
 struct ImageHeader {
   int64_t height = 0;
@@ -32,6 +36,7 @@ struct DecodeOptions {
   int orientation = 1;          // EXIF's.
   bool palette_indices = false;
   bool lenient = false;
+  jpeg::SeekIndex* seek_index = nullptr;  // Without one, libjpeg decodes every JPEG.
 };
 
 inline bool SwapsAxes(int orientation) { return orientation >= 5; }
@@ -58,6 +63,8 @@ class RowSink {
 
   // Takes row `y` of the image, which starts at column `first_x`, unless the window lacks it.
   void Put(int64_t y, const uint8_t* row, int64_t first_x = 0);
+  // Where the window's part of row `y` may be written instead. Null if it has to be converted.
+  uint8_t* PlaceOf(int64_t y) const;
 
  private:
   const uint8_t* LookUp(const uint8_t* indices);

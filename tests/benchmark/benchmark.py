@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import os
-import shutil
 import statistics
 import sys
 import tempfile
@@ -41,14 +40,16 @@ def contenders(options, work):
 
 
 def copy_files(source, target, count):
-    """Distinct files, so that every loader meets each of them for the first time."""
+    """Each gets a comment of its own, or the seek index would know it for a copy."""
     originals = sorted(p for p in source.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
     if not originals:
         sys.exit(f"no JPEGs in {source}")
     for index, original in zip(range(count), itertools.cycle(originals)):
         folder = target / f"{index % 100:02}"
         folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(original, folder / f"{index:07}.jpg")
+        data = original.read_bytes()
+        comment = b"\xff\xfe\x00\x09%07d" % index
+        (folder / f"{index:07}.jpg").write_bytes(data[:2] + comment + data[2:])
     os.sync()  # Or writing them back would take CPU time from the first loader.
     return len(originals)
 

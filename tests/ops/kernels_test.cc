@@ -1,6 +1,5 @@
 // The CPU kernels against plain per-pixel code, on every instruction set that this machine has.
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <random>
 #include <set>
@@ -8,28 +7,13 @@
 #include "ops/image/resize_table.h"
 #include "ops/image/window_job.h"
 #include "ops/math/program.h"
-#include "ops/simd.h"
+#include "tests/support/simd_targets.h"
 
 namespace feedline::engine {
 namespace {
 
+using feedline::testing::OnEachTarget;
 using Bytes = std::vector<uint8_t>;
-
-void OnEachTarget(const std::function<void()>& test) {
-#if HWY_ARCH_X86
-  const int64_t supported = hwy::SupportedTargets();
-  for (const int64_t target : {HWY_SSSE3, HWY_AVX2, HWY_AVX3}) {
-    if ((supported & target) == 0) continue;
-    hwy::SetSupportedTargetsForTest(target);
-    ASSERT_EQ(SimdTargetName(), hwy::TargetName(target));
-    SCOPED_TRACE(SimdTargetName());
-    test();
-  }
-  hwy::SetSupportedTargetsForTest(0);
-#else
-  test();
-#endif
-}
 
 class Random {
  public:

@@ -19,6 +19,10 @@ struct JpegRecipe {
   bool progressive = false;
   bool arithmetic = false;
   int restart_interval = 0;
+  int quality = 75;
+  int contrast = 256;  // Of the noise.
+  bool grey = false;
+  bool optimized = false;  // Huffman codes of its own.
 };
 
 // Noise, in which every pixel taken from the wrong place shows.
@@ -35,6 +39,10 @@ inline std::vector<uint8_t> NoiseJpeg(const JpegRecipe& recipe, std::mt19937& ra
   info.input_components = 3;
   info.in_color_space = JCS_RGB;
   jpeg_set_defaults(&info);
+  if (recipe.grey) jpeg_set_colorspace(&info, JCS_GRAYSCALE);
+  // Quantisers above 255 would draw a message.
+  jpeg_set_quality(&info, recipe.quality, /*force_baseline=*/TRUE);
+  info.optimize_coding = recipe.optimized;
   info.comp_info[0].h_samp_factor = recipe.luma_x;
   info.comp_info[0].v_samp_factor = recipe.luma_y;
   info.arith_code = recipe.arithmetic;
@@ -43,7 +51,8 @@ inline std::vector<uint8_t> NoiseJpeg(const JpegRecipe& recipe, std::mt19937& ra
   jpeg_start_compress(&info, TRUE);
   std::vector<uint8_t> row(size_t{3} * recipe.width);
   while (info.next_scanline < info.image_height) {
-    for (uint8_t& value : row) value = random();
+    for (size_t i = 0; i < row.size(); ++i)
+      row[i] = random() % recipe.contrast + i * (1 + i % 3) / 4;
     JSAMPROW start = row.data();
     jpeg_write_scanlines(&info, &start, 1);
   }

@@ -11,6 +11,7 @@
 #include <jerror.h>
 
 #include "ops/decoders/image_reader.h"
+#include "ops/decoders/jpeg/cpu_decoder.h"
 
 namespace feedline::engine {
 namespace {
@@ -30,17 +31,83 @@ class JpegReader final : public ImageReader {
   }
   ~JpegReader() override { jpeg_destroy_decompress(&info_); }
 
+  std::optional<jpeg::Scan> OpenScan(const DecodeOptions& options, const Window& window,
+                                     jpeg::Frame& frame) override {
+    if (options.seek_index == nullptr || options.fast_idct || !IsBaseline() || !Describe(frame))
+      return std::nullopt;
+    return jpeg::Scan::Open(frame, encoded_, encoded_.last(info_.src->bytes_in_buffer), window,
+                            *options.seek_index);
+  }
+
  private:
-  // A file of several scans needs all its coefficients in memory.
+  // Of the kinds that our own decoder knows. libjpeg does not interpolate two columns of chroma.
+  bool IsBaseline() const {
+    const std::span planes(info_.comp_info, info_.num_components);
+    const auto is_least = [](const jpeg_component_info& plane) {
+      return plane.h_samp_factor == 1 && plane.v_samp_factor == 1;
+    };
+    const bool is_usual_color = info_.jpeg_color_space == JCS_YCbCr &&
+                                planes[0].h_samp_factor <= 2 && planes[0].v_samp_factor <= 2 &&
+                                std::all_of(planes.begin() + 1, planes.end(), is_least) &&
+                                (planes[0].h_samp_factor == 1 || info_.image_width > 4);
+    return !info_.progressive_mode && !info_.arith_code && !ran_out_ && info_.data_precision == 8 &&
+           info_.comps_in_scan == info_.num_components && (planes.size() == 1 || is_usual_color);
+  }
+
+  // Returns false if a table is missing or wrong.
+  bool Describe(jpeg::Frame& frame) const {
+    const std::span planes(info_.comp_info, info_.num_components);
+    frame.width = static_cast<int>(info_.image_width);
+    frame.height = static_cast<int>(info_.image_height);
+    frame.components = info_.num_components;
+    frame.luma_x = planes.size() == 1 ? 1 : planes[0].h_samp_factor;
+    frame.luma_y = planes.size() == 1 ? 1 : planes[0].v_samp_factor;
+    frame.restart_interval = static_cast<int>(info_.restart_interval);
+    const auto build = [](jpeg::HuffmanCode& code, JHUFF_TBL* const* tables, int number,
+                          bool is_dc) {
+      return number < NUM_HUFF_TBLS && tables[number] != nullptr &&
+             code.Build(tables[number]->bits, tables[number]->huffval, is_dc);
+    };
+    for (int c = 0; c < frame.components; ++c) {
+      const jpeg_component_info& plane = planes[c];
+      if (info_.cur_comp_info[c] != &plane || plane.quant_tbl_no >= NUM_QUANT_TBLS ||
+          info_.quant_tbl_ptrs[plane.quant_tbl_no] == nullptr)
+        return false;
+      std::copy_n(info_.quant_tbl_ptrs[plane.quant_tbl_no]->quantval, DCTSIZE2,
+                  frame.quantisers[c]);
+      int& first = frame.codes_of[c] = 0;
+      while (planes[first].dc_tbl_no != plane.dc_tbl_no ||
+             planes[first].ac_tbl_no != plane.ac_tbl_no)
+        ++first;
+      if (first == c && !(build(frame.dc[c], info_.dc_huff_tbl_ptrs, plane.dc_tbl_no, true) &&
+                          build(frame.ac[c], info_.ac_huff_tbl_ptrs, plane.ac_tbl_no, false)))
+        return false;
+    }
+    return true;
+  }
+
+  // A file of several scans needs all its coefficients in memory, and our decoder a copy of the
+  // data.
   size_t ScratchBytes(const RowSink& /*sink*/) override {
     size_t blocks = 0;
     for (const jpeg_component_info& plane : std::span(info_.comp_info, info_.num_components)) {
       blocks += size_t{plane.width_in_blocks} * plane.height_in_blocks;
     }
-    return jpeg_has_multiple_scans(&info_) ? blocks * sizeof(JBLOCK) : 0;
+    if (jpeg_has_multiple_scans(&info_)) return blocks * sizeof(JBLOCK);
+    return IsBaseline() ? encoded_.size() : 0;
   }
 
   absl::Status DecodeRows(const DecodeOptions& options, RowSink& sink) override {
+    jpeg::Frame frame;
+    if (const std::optional<jpeg::Scan> scan = OpenScan(options, sink.window(), frame)) {
+      jpeg::DecodeOnCpu(frame, *scan, sink);
+      return absl::OkStatus();
+    }
+    if (options.seek_index != nullptr) options.seek_index->Count(jpeg::SeekIndex::kByLibrary);
+    return DecodeWithLibrary(options, sink);
+  }
+
+  absl::Status DecodeWithLibrary(const DecodeOptions& options, RowSink& sink) {
     is_lenient_ = options.lenient;
     if (setjmp(jump_) != 0) return Failure();
     if (header().format == PixelFormat::kInvertedCmyk) info_.out_color_space = JCS_CMYK;

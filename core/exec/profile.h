@@ -1,0 +1,73 @@
+// Where one pipeline's time goes, for as long as somebody asks.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+namespace feedline::engine {
+
+// Thread-safe.
+class Profile {
+ public:
+  using Clock = std::chrono::steady_clock;
+  // Each moment counts for the first that holds; the last always does.
+  enum State { kCpu, kGpu, kStorage, kConsumer, kStates };
+
+  static constexpr size_t kMostSpans = 500'000;
+
+  struct Span {
+    int op;
+    int thread;
+    int64_t position;  // Of its first sample.
+    Clock::duration start;
+    Clock::duration length;
+  };
+  struct Total {
+    int64_t samples = 0;
+    Clock::duration time{};
+  };
+  struct Result {
+    // The CPU, unless it is left without work for a tenth of the time.
+    State Limit() const;
+
+    std::vector<Total> operators;
+    std::array<Clock::duration, kStates> states{};
+    std::vector<Span> spans;
+    int64_t dropped_spans = 0;
+  };
+
+  // A batch is in `state` while this lives. It does nothing if `profile` is null.
+  class Stay {
+   public:
+    Stay(Profile* profile, State state) : profile_(profile), state_(state) { Change(1); }
+    Stay(const Stay&) = delete;
+    ~Stay() { Change(-1); }
+
+   private:
+    void Change(int batches);
+
+    Profile* const profile_;
+    const State state_;
+  };
+
+  Profile(size_t operators, bool keeps_spans);
+
+  // This thread has run operator `op` from `start` until now.
+  void Add(int op, int64_t position, int samples, Clock::time_point start);
+  Result Read();
+
+ private:
+  void CatchUp();
+
+  const bool keeps_spans_;
+  const Clock::time_point start_ = Clock::now();
+  std::mutex mutex_;
+  Clock::time_point counted_until_ = start_;
+  std::array<int, kStates> batches_{};
+  Result result_;
+};
+
+}  // namespace feedline::engine

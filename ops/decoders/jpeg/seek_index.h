@@ -1,0 +1,63 @@
+// Remembers where to enter each JPEG that the daemon has decoded.
+#pragma once
+
+#include <absl/base/thread_annotations.h>
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <shared_mutex>
+#include <span>
+#include <vector>
+
+#include "ops/decoders/jpeg/frame.h"
+
+namespace feedline::engine::jpeg {
+
+// A file is known by a hash of all its bytes, so one that has changed is another file, and copies
+// are one. Nothing is ever dropped: under a shuffle, the file that was used longest ago is as
+// likely to come next as any. Thread-safe.
+class SeekIndex {
+ public:
+  using Key = std::pair<uint64_t, uint64_t>;
+  // How a JPEG came to be decoded.
+  enum Use { kIndexed, kFirstSight, kNoRoom, kByLibrary, kUses };
+
+  struct Usage {
+    size_t files;
+    size_t bytes;
+    size_t limit;
+    std::array<int64_t, kUses> decodes;
+  };
+
+  explicit SeekIndex(size_t limit);
+
+  // The one that all pipelines share. It is null, which leaves every JPEG to libjpeg, until Share
+  // is called; call that before any operator is made.
+  static SeekIndex* Shared();
+  static void Share(size_t limit);
+
+  Key KeyOf(std::span<const uint8_t> file) const;
+  // Valid for as long as the index. Empty for a file that was found to be damaged.
+  std::optional<std::span<const Entry>> Find(const Key& key) const;
+  bool HasRoomFor(size_t entries) const { return bytes_ + Cost(entries) <= limit_; }
+  // Returns false if there is no room.
+  bool Add(const Key& key, std::span<const Entry> entries);
+
+  void Count(Use use) { ++decodes_[use]; }
+  Usage usage() const;
+
+ private:
+  // With the allocator's header, and a share of a table that has just doubled.
+  static size_t Cost(size_t entries) { return entries * sizeof(Entry) + 112; }
+
+  const size_t limit_;
+  const uint64_t seed_;  // Secret, so that files cannot be made to collide.
+  std::atomic<size_t> bytes_ = 0;
+  std::array<std::atomic<int64_t>, kUses> decodes_{};
+  mutable std::shared_mutex mutex_;
+  absl::flat_hash_map<Key, std::vector<Entry>> files_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace feedline::engine::jpeg

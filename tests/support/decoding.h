@@ -1,0 +1,75 @@
+// Compares the daemon's own JPEG decoder with libjpeg-turbo. The tests and the fuzzer share it.
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "ops/decoders/image_reader.h"
+
+namespace feedline::testing {
+
+struct Decoded {
+  bool operator==(const Decoded&) const = default;
+
+  absl::Status status;
+  absl::Status damage;
+  std::vector<std::byte> pixels;
+};
+
+// The encoded bytes must have a good header.
+inline Decoded DecodeWith(std::span<const uint8_t> encoded, engine::DecodeOptions options,
+                          engine::jpeg::SeekIndex* index) {
+  engine::MemoryBudget budget(1 << 30);
+  const auto reader = *engine::ImageReader::Open(encoded);
+  options.seek_index = index;
+  Decoded decoded;
+  decoded.pixels.resize(options.window.height * options.window.width * SizeOf(options.dtype) *
+                        OutputChannels(reader->header(), options));
+  decoded.status = reader->Decode(options, budget, decoded.pixels.data());
+  decoded.damage = reader->damage();
+  if (!decoded.status.ok()) decoded.pixels.clear();
+  return decoded;
+}
+
+// Half of them reach each edge.
+inline engine::Window RandomWindow(int64_t height, int64_t width, std::mt19937& random) {
+  const auto below = [&](int64_t limit) {
+    return random() % 2 == 0 ? 0 : static_cast<int64_t>(random() % limit);
+  };
+  engine::Window window{below(width), below(height)};
+  window.width = width - window.x - below(width - window.x);
+  window.height = height - window.y - below(height - window.y);
+  return window;
+}
+
+// Returns how the results differ for a few windows, or nothing: with no room in the index, at first
+// sight, and by the index.
+inline std::string DifferenceFromLibjpeg(std::span<const uint8_t> encoded, std::mt19937& random,
+                                         engine::jpeg::SeekIndex& index, int64_t most_pixels) {
+  const auto reader = engine::ImageReader::Open(encoded);
+  if (!reader.ok()) return "";
+  const engine::ImageHeader& header = (*reader)->header();
+  if (header.height * header.width > most_pixels) return "";
+  engine::jpeg::SeekIndex full(0);
+  for (engine::jpeg::SeekIndex* used : {&full, &index, &index}) {
+    engine::DecodeOptions options{.lenient = random() % 2 == 0};
+    if (random() % 4 == 0) {
+      options.color = static_cast<engine::ColorSpace>(random() % 5);
+      options.dtype = random() % 2 == 0 ? engine::DType::kUint8 : engine::DType::kUint16;
+      options.orientation = static_cast<int>(1 + random() % 8);
+    }
+    options.window = engine::SwapsAxes(options.orientation)
+                         ? RandomWindow(header.width, header.height, random)
+                         : RandomWindow(header.height, header.width, random);
+    const Decoded ours = DecodeWith(encoded, options, used);
+    const Decoded theirs = DecodeWith(encoded, options, nullptr);
+    if (ours == theirs) continue;
+    const auto& [x, y, width, height] = options.window;
+    return absl::StrCat(width, "x", height, " at ", x, ",", y, " of ", header.width, "x",
+                        header.height, ": ", ours.status.ToString(), " against ",
+                        theirs.status.ToString());
+  }
+  return "";
+}
+
+}  // namespace feedline::testing
