@@ -5,6 +5,10 @@
 //   int64_t Items() const;                       host and device
 //   void Compute(int64_t item) const;            host and device; items are independent
 //   void RunOnCpu() const;                       all items, by whatever way is fastest
+// and, if it can do with a part of an image,
+//   std::optional<Window> WindowRead() const;    see Operator
+//   Window wanted;                               of the output, if it can also write just a part;
+//   set by this class
 // Its GPU form is then one launch per batch, instantiated in a .cu file (core/cuda/kernel.h).
 #pragma once
 
@@ -32,8 +36,22 @@ class KernelOperator : public Operator {
     FEEDLINE_ASSIGN(const Shape shape, Describe(sample, job));
     FEEDLINE_ASSIGN(job.output, sample.Allocate(0, shape));
     job.input = sample.input(SourceInput(sample)).data;
+    NoteWanted(sample, shape, job);
     job.RunOnCpu();
     return absl::OkStatus();
+  }
+
+  bool writes_part() const final { return kWritesPart; }
+  bool reads_part() const final { return kReadsPart; }
+  std::optional<Window> WindowRead([[maybe_unused]] const Sample& sample) const final {
+    if constexpr (kReadsPart) {
+      Job job{};
+      const absl::StatusOr<Shape> shape = Describe(sample, job);
+      if (!shape.ok()) return std::nullopt;  // It will fail in its own turn.
+      NoteWanted(sample, *shape, job);
+      return job.WindowRead();
+    }
+    return std::nullopt;
   }
 
   absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(
@@ -55,6 +73,13 @@ class KernelOperator : public Operator {
   const TensorSpec& output() const { return output_; }
 
  private:
+  static constexpr bool kReadsPart = requires(Job job) { job.WindowRead(); };
+  static constexpr bool kWritesPart = requires(Job job) { job.wanted; };
+
+  static void NoteWanted(const Sample& sample, const Shape& shape, Job& job) {
+    if constexpr (kWritesPart) job.wanted = sample.Wanted(shape).value_or(Window());
+  }
+
   class JobLauncher final : public Launcher {
    public:
     JobLauncher(const KernelOperator& op, const LauncherEnvironment& environment)

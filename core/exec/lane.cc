@@ -11,6 +11,8 @@ namespace {
 constexpr size_t kLargestKeptBuffer = size_t{16} << 20;
 // At once, for one batch. So many hide the latency of a network file system.
 constexpr int kMostReads = 64;
+// Operators, when asking which part of an image is wanted. One that looks less far reads no less.
+constexpr int kMostLookahead = 4;
 // Each data node that outlasts a pass costs a Cell per sample.
 constexpr size_t kMaxCells = size_t{1} << 21;
 
@@ -50,6 +52,10 @@ class Lane::HostSample final : public CpuSample {
   const SampleId& id() const override { return lane_.rows_[row_].id; }
   const TensorView& input(int index) const override { return CellOf(op_->inputs[index]).view; }
 
+  std::optional<Window> Wanted(const Shape& shape) const override {
+    return WantedOf(*op_, shape, kMostLookahead);
+  }
+
   absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) override {
     const int data = op_->outputs[output];
     Cell& cell = CellOf(data);
@@ -79,6 +85,36 @@ class Lane::HostSample final : public CpuSample {
   }
 
  private:
+  // The sample as a later operator will see it, but for the data of its first input.
+  class Preview final : public Sample {
+   public:
+    Preview(const HostSample& now, const VerifiedOp& op, const Shape& shape, int lookahead)
+        : now_(now),
+          op_(op),
+          image_{nullptr, now.plan_.graph.data[op.inputs[0]].spec.dtype, shape},
+          lookahead_(lookahead) {}
+
+    const SampleId& id() const override { return now_.id(); }
+    const TensorView& input(int index) const override {
+      return index == 0 ? image_ : now_.CellOf(op_.inputs[index]).view;
+    }
+    std::optional<Window> Wanted(const Shape& shape) const override {
+      return now_.WantedOf(op_, shape, lookahead_);
+    }
+
+   private:
+    const HostSample& now_;
+    const VerifiedOp& op_;
+    const TensorView image_;
+    const int lookahead_;
+  };
+
+  std::optional<Window> WantedOf(const VerifiedOp& op, const Shape& shape, int lookahead) const {
+    if (!op.serves_next || lookahead == 0) return std::nullopt;
+    const VerifiedOp& next = *(&op + 1);
+    return next.op->WindowRead(Preview(*this, next, shape, lookahead - 1));
+  }
+
   Cell& CellOf(int data) const {
     const Plan::Home& home = plan_.homes[data];
     return home.kind == Plan::Home::kRegister ? registers_[home.index]

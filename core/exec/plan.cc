@@ -107,11 +107,16 @@ bool Plan::UsesGpu() const {
 Plan Lower(VerifiedGraph graph) {
   Fuse(graph);
   SinkIntoBranches(graph);
+  PairUpForWindows(graph);
   Plan plan{.graph = std::move(graph)};
   plan.passes = AssignPasses(plan.graph);
   plan.homes.resize(plan.graph.data.size());
   AssignColumns(plan);
   AssignRegisters(plan);
+  for (VerifiedOp& op : plan.graph.operators) {
+    // If its reader runs in a later pass, that one's arguments are not known in time.
+    op.serves_next = op.serves_next && plan.homes[op.outputs[0]].kind == Plan::Home::kRegister;
+  }
   for (const VerifiedOp& op : plan.graph.operators) {
     if (const Dataset* dataset = op.op->dataset()) plan.readers.push_back({op.name, dataset});
     if (op.op->is_fed()) plan.sources.push_back(&op);

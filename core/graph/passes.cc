@@ -73,6 +73,36 @@ class Fuser {
 
 void Fuse(VerifiedGraph& graph) { Fuser(graph).Run(); }
 
+void PairUpForWindows(VerifiedGraph& graph) {
+  std::vector<int> uses(graph.data.size());
+  for (const VerifiedOp& op : graph.operators) {
+    for (const int data : op.Reads()) ++uses[data];
+  }
+  for (const int output : graph.outputs) ++uses[output];
+
+  std::vector<VerifiedOp*> writers(graph.data.size());
+  for (VerifiedOp& op : graph.operators) {
+    if (op.stage != Stage::kCpu) continue;
+    if (op.op->writes_part() && !op.preserved) writers[op.outputs[0]] = &op;
+    if (!op.op->reads_part()) continue;
+    if (VerifiedOp* writer = writers[op.inputs[0]])
+      writer->serves_next = uses[op.inputs[0]] == 1 && writer->gate == op.gate;
+  }
+
+  std::vector<VerifiedOp> ordered;
+  for (VerifiedOp& op : graph.operators) {
+    if (op.serves_next) continue;
+    std::vector<VerifiedOp*> chain = {&op};
+    while (chain.back()->op->reads_part()) {
+      VerifiedOp* const writer = writers[chain.back()->inputs[0]];
+      if (writer == nullptr || !writer->serves_next) break;
+      chain.push_back(writer);
+    }
+    for (; !chain.empty(); chain.pop_back()) ordered.push_back(std::move(*chain.back()));
+  }
+  graph.operators = std::move(ordered);
+}
+
 void SinkIntoBranches(VerifiedGraph& graph) {
   constexpr int kUnused = -2;
   std::vector<int> used_under(graph.data.size(), kUnused);  // kNoGate if under several.

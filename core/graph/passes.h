@@ -12,4 +12,8 @@ void Fuse(VerifiedGraph& graph);
 // it, this moves it there, so that other samples do not pay for it.
 void SinkIntoBranches(VerifiedGraph& graph);
 
+// Moves each operator that can write a part of an image to just before its only reader, if that can
+// say which part. All that the reader needs in order to say so is then known.
+void PairUpForWindows(VerifiedGraph& graph);
+
 }  // namespace feedline::engine

@@ -32,7 +32,8 @@ struct VerifiedOp {
   std::vector<int> outputs;
   int gate = kNoGate;  // See branches.h.
   bool preserved = false;
-  Digest arguments{};  // With its random key, or its dataset. See hash.h.
+  bool serves_next = false;  // Only the next operator reads its output, and perhaps only a part.
+  Digest arguments{};        // With its random key, or its dataset. See hash.h.
 };
 
 struct VerifiedData {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <absl/functional/function_ref.h>
@@ -13,6 +14,7 @@
 #include "core/order/dataset.h"
 #include "core/order/schedule.h"
 #include "core/tensor/tensor.h"
+#include "core/tensor/window.h"
 
 namespace feedline::engine {
 
@@ -22,6 +24,9 @@ class Sample {
   virtual const SampleId& id() const = 0;
   // Regular inputs, then argument inputs.
   virtual const TensorView& input(int index) const = 0;
+  // If the operator's output is an image of that shape, the only part of it that will be read. The
+  // rest may be left unwritten.
+  virtual std::optional<Window> Wanted(const Shape& /*shape*/) const { return std::nullopt; }
 
  protected:
   ~Sample() = default;
@@ -112,6 +117,13 @@ class Operator {
   virtual const Dataset* dataset() const { return nullptr; }
   // Whether its output is the client's own data (core/exec/feed.h).
   virtual bool is_fed() const { return false; }
+
+  // Whether its CPU form asks Sample::Wanted, and whether it answers WindowRead.
+  virtual bool writes_part() const { return false; }
+  virtual bool reads_part() const { return false; }
+  // What it will read of input 0, whose shape is known but not yet its data. That lies inside the
+  // image and is not empty.
+  virtual std::optional<Window> WindowRead(const Sample& /*sample*/) const { return std::nullopt; }
 
   // Its one output, if that is the same scalar for every sample.
   virtual const void* ScalarValue() const { return nullptr; }

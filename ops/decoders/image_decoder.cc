@@ -52,12 +52,15 @@ class ImageDecoder final : public Operator {
   }
 
   absl::Status Run(CpuSample& sample) const override {
-    FEEDLINE_ASSIGN(const OpenedImage image, OpenImage(options_, sample));
+    FEEDLINE_ASSIGN(OpenedImage image, OpenImage(options_, sample));
+    image.decode.wanted = sample.Wanted(image.shape);
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, image.shape));
     FEEDLINE_RETURN_IF_ERROR(image.reader->Decode(image.decode, sample.budget(), out));
     if (!image.reader->damage().ok()) sample.Warn(image.reader->damage());
     return absl::OkStatus();
   }
+
+  bool writes_part() const override { return true; }
 
   absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(
       const LauncherEnvironment& environment) const override {

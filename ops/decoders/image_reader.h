@@ -27,9 +27,9 @@ class ImageReader {
 
   // Writes the window, interleaved and packed. It equals that part of the whole image.
   absl::Status Decode(const DecodeOptions& options, MemoryBudget& budget, std::byte* out);
-  // For a JPEG that our own decoder takes; `window` is in the image as it is stored.
+  // For a JPEG that our own decoder takes. The scan covers the part that is wanted.
   virtual std::optional<jpeg::Scan> OpenScan(const DecodeOptions& /*options*/,
-                                             const Window& /*window*/, jpeg::Frame& /*frame*/) {
+                                             jpeg::Frame& /*frame*/) {
     return std::nullopt;
   }
   // What a lenient Decode made up pixels for, if anything.

@@ -17,14 +17,16 @@ int OutputChannels(const ImageHeader& header, const DecodeOptions& options) {
   return options.palette_indices ? 1 : Channels(options.color, header.format);
 }
 
-RowSink::RowSink(const ImageHeader& header, const DecodeOptions& options, std::byte* out)
+RowSink::RowSink(const ImageHeader& header, const DecodeOptions& options, std::byte* out,
+                 const Window& part)
     : header_(header),
       options_(options),
       out_(out),
       is_deep_(header.is_deep && (options.dtype != DType::kUint8)),
       keeps_indices_(header.has_palette && options.palette_indices),
       channels_(OutputChannels(header, options)),
-      window_(options.window),
+      window_{options.window.x + part.x, options.window.y + part.y, part.width, part.height},
+      origin_(part.y * options.window.width + part.x),
       step_y_(options.window.width) {
   if (SwapsAxes(options.orientation)) {
     window_ = {window_.y, window_.x, window_.height, window_.width};

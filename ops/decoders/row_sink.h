@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/tensor/dtype.h"
@@ -36,6 +37,7 @@ struct DecodeOptions {
   int orientation = 1;          // EXIF's.
   bool palette_indices = false;
   bool lenient = false;
+  std::optional<Window> wanted;  // In the output. What lies outside it may be left unwritten.
   jpeg::SeekIndex* seek_index = nullptr;  // Without one, libjpeg decodes every JPEG.
 };
 
@@ -47,7 +49,12 @@ class RowSink {
   // RGBA.
   using Palette = std::array<std::array<uint8_t, 4>, 256>;
 
-  RowSink(const ImageHeader& header, const DecodeOptions& options, std::byte* out);
+  RowSink(const ImageHeader& header, const DecodeOptions& options, std::byte* out)
+      : RowSink(header, options, out, {0, 0, options.window.width, options.window.height}) {}
+  // A sink for only the part that is wanted.
+  RowSink Wanted() const {
+    return options_.wanted ? RowSink(header_, options_, out_, *options_.wanted) : *this;
+  }
 
   // In the image as it is stored.
   const Window& window() const { return window_; }
@@ -67,6 +74,9 @@ class RowSink {
   uint8_t* PlaceOf(int64_t y) const;
 
  private:
+  RowSink(const ImageHeader& header, const DecodeOptions& options, std::byte* out,
+          const Window& part);
+
   const uint8_t* LookUp(const uint8_t* indices);
   template <typename T>
   void Write(int64_t y, const T* pixels);

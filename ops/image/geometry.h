@@ -4,16 +4,9 @@
 #include <cstdint>
 
 #include "core/base/host_device.h"
+#include "core/tensor/window.h"
 
 namespace feedline::engine {
-
-// A rectangle in pixels. It may reach outside its image.
-struct Window {
-  int64_t x = 0;
-  int64_t y = 0;
-  int64_t width = 0;
-  int64_t height = 0;
-};
 
 struct ImageGeometry {
   int64_t height = 0;

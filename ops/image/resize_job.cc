@@ -1,6 +1,7 @@
 #include "ops/image/resize_job.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "ops/image/resize_table.h"
 
@@ -9,9 +10,10 @@ namespace {
 
 template <typename In, typename Out>
 void ResizeInFloat(const In* input, int64_t in_width, int64_t channels, const ResizeTable& rows,
-                   const ResizeTable& columns, Out* output) {
+                   const ResizeTable& columns, Out* corner, int64_t out_width) {
   thread_local std::vector<float> line;
   for (size_t y = 0; y < rows.first.size(); ++y) {
+    Out* output = corner + y * out_width * channels;
     line.assign((columns.end - columns.begin) * channels, 0);
     for (int tap = 0; tap < rows.taps; ++tap) {
       const float weight = rows.weights[y * rows.taps + tap];
@@ -41,33 +43,49 @@ void ResizePlanes(const ResizeJob& job, const ResizeTable& rows, const ResizeTab
   const int64_t channels = job.in.planar ? 1 : job.in.channels;
   for (int64_t plane = 0; plane < job.in.channels / channels; ++plane) {
     const In* input = static_cast<const In*>(job.input) + job.in.Index(0, 0, plane);
-    const int64_t offset = job.out.Index(0, 0, plane);
+    const int64_t offset = job.out.Index(job.wanted.y, job.wanted.x, plane);
     if (job.out_type == DType::kFloat32) {
       ResizeInFloat(input, job.in.width, channels, rows, columns,
-                    static_cast<float*>(job.output) + offset);
+                    static_cast<float*>(job.output) + offset, job.out.width);
       continue;
     }
     In* output = static_cast<In*>(job.output) + offset;
     if constexpr (std::is_same_v<In, uint8_t>) {
       if (std::max(rows.taps, columns.taps) <= kMostFixedTaps) {
-        ResizeBytes(input, job.in.width, channels, rows, columns, output);
+        ResizeBytes(input, job.in.width, channels, rows, columns, output, job.out.width);
         continue;
       }
     }
-    ResizeInFloat(input, job.in.width, channels, rows, columns, output);
+    ResizeInFloat(input, job.in.width, channels, rows, columns, output, job.out.width);
   }
+}
+
+Window OutputWindow(const ResizeJob& job) {
+  return job.wanted.width > 0 ? job.wanted : Window{0, 0, job.out.width, job.out.height};
+}
+
+// The start and length of the input that a table for those output pixels uses.
+std::pair<int64_t, int64_t> Reach(const ResizeAxis& axis, int64_t in_extent, int64_t out_extent,
+                                  int64_t out_first) {
+  const int64_t taps = std::min<int64_t>(axis.taps, in_extent);
+  const auto start = [&](int64_t out) {
+    return std::clamp<int64_t>(axis.ReachOf(out).first, 0, in_extent - taps);
+  };
+  const auto [least, most] = std::minmax({start(out_first), start(out_first + out_extent - 1)});
+  return {least, most - least + taps};
 }
 
 }  // namespace
 
-void ResizeTable::Build(const ResizeAxis& axis, int64_t in_extent, int64_t out_extent) {
+void ResizeTable::Build(const ResizeAxis& axis, int64_t in_extent, int64_t out_extent,
+                        int64_t out_first) {
   taps = static_cast<int>(std::min<int64_t>(axis.taps, in_extent));
   pairs = (taps + 1) / 2;
   first.resize(out_extent);
   weights.assign(out_extent * taps, 0);
   fixed.assign(out_extent * pairs * 2, 0);
   for (int64_t i = 0; i < out_extent; ++i) {
-    const ResizeAxis::Reach reach = axis.ReachOf(i);
+    const ResizeAxis::Reach reach = axis.ReachOf(out_first + i);
     first[i] = static_cast<int32_t>(std::clamp<int64_t>(reach.first, 0, in_extent - taps));
     float* own = &weights[i * taps];
     float total = 0;
@@ -87,15 +105,23 @@ void ResizeTable::Build(const ResizeAxis& axis, int64_t in_extent, int64_t out_e
       given = due;
     }
   }
-  begin = std::min(first.front(), first.back());
-  end = std::max(first.front(), first.back()) + taps;
+  std::tie(begin, end) = Reach(axis, in_extent, out_extent, out_first);
+  end += begin;
+}
+
+std::optional<Window> ResizeJob::WindowRead() const {
+  const Window window = OutputWindow(*this);
+  const auto [top, height] = Reach(y, in.height, window.height, window.y);
+  const auto [left, width] = Reach(x, in.width, window.width, window.x);
+  return Window{left, top, width, height};
 }
 
 void ResizeJob::RunOnCpu() const {
   thread_local ResizeTable rows;
   thread_local ResizeTable columns;
-  rows.Build(y, in.height, out.height);
-  columns.Build(x, in.width, out.width);
+  const Window window = OutputWindow(*this);
+  rows.Build(y, in.height, window.height, window.y);
+  columns.Build(x, in.width, window.width, window.x);
   switch (in_type) {
     case DType::kUint8:
       return ResizePlanes<uint8_t>(*this, rows, columns);

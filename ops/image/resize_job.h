@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <optional>
 
 #include "core/tensor/dtype.h"
 #include "ops/image/geometry.h"
@@ -101,6 +102,7 @@ struct ResizeJob {
 
   // Filters the two axes in turn, so it may round differently from Compute.
   void RunOnCpu() const;
+  std::optional<Window> WindowRead() const;
 
   const void* input;
   void* output;
@@ -110,6 +112,7 @@ struct ResizeJob {
   ImageGeometry out;
   ResizeAxis y;
   ResizeAxis x;
+  Window wanted;  // Empty for all.
 
  private:
   template <typename In>

@@ -13,7 +13,8 @@ namespace feedline::engine {
 struct ResizeTable {
   static constexpr int kFractionBits = 14;
 
-  void Build(const ResizeAxis& axis, int64_t in_extent, int64_t out_extent);
+  // For `out_extent` output pixels, from `out_first` on.
+  void Build(const ResizeAxis& axis, int64_t in_extent, int64_t out_extent, int64_t out_first = 0);
 
   int taps = 0;
   int pairs = 0;      // Half the taps, rounded up.
@@ -28,6 +29,6 @@ struct ResizeTable {
 
 // One interleaved uint8 image, or one plane. Integer arithmetic, the same on every target.
 void ResizeBytes(const uint8_t* input, int64_t in_width, int64_t channels, const ResizeTable& rows,
-                 const ResizeTable& columns, uint8_t* output);
+                 const ResizeTable& columns, uint8_t* output, int64_t out_width);
 
 }  // namespace feedline::engine

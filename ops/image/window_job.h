@@ -1,6 +1,8 @@
 // Copies a window of an image, and on the way may flip, pad, transpose, convert and normalise it.
 #pragma once
 
+#include <optional>
+
 #include "core/tensor/dtype.h"
 #include "ops/image/geometry.h"
 
@@ -43,6 +45,10 @@ struct WindowJob {
   }
 
   void RunOnCpu() const;
+  std::optional<Window> WindowRead() const {
+    const Window window{x, y, out.width, out.height};
+    return Items() > 0 && in.Contains(window) ? std::optional(window) : std::nullopt;
+  }
 
   FEEDLINE_HOST_DEVICE int64_t SourceRow(int64_t out_y) const {
     return y + (flip_y ? out.height - 1 - out_y : out_y);

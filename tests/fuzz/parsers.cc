@@ -6,10 +6,12 @@
 #include <bit>
 #include <cstdlib>
 #include <fstream>
+#include <iostream>
 
 #include "core/exec/lane.h"
 #include "ops/decoders/image_reader.h"
 #include "ops/readers/paths.h"
+#include "tests/support/decoding.h"
 #include "tests/support/heap_slots.h"
 
 namespace feedline::engine {
@@ -89,7 +91,19 @@ absl::Status Decode(std::string_view bytes) {
   return reader->Decode(options, budget, out.data());
 }
 
+absl::Status CompareJpeg(std::string_view bytes) {
+  const std::vector<uint8_t> encoded(bytes.begin(), bytes.end());
+  if (!bytes.starts_with("\xFF\xD8")) return absl::OkStatus();
+  std::mt19937 random(std::hash<std::string_view>()(bytes));
+  jpeg::SeekIndex index(1 << 20);
+  const std::string difference = testing::DifferenceFromLibjpeg(encoded, random, index, 1 << 15);
+  if (difference.empty()) return absl::OkStatus();
+  std::cerr << "differs from libjpeg-turbo: " << difference << '\n';
+  std::abort();
+}
+
 absl::Status Exercise(const std::string& parser, std::string_view input) {
+  if (parser == "jpeg") return CompareJpeg(input);
   const size_t divide = input.find("\n--\n");
   const std::string first(input.substr(0, divide));
   const std::string second(divide == std::string_view::npos ? "" : input.substr(divide + 4));

@@ -1,5 +1,6 @@
 """Writes a folder of small, valid inputs for each of the parsers in parsers.cc."""
 
+import itertools
 import json
 import sys
 import tarfile
@@ -22,6 +23,20 @@ def images(folder):
     (exif := Image.Exif())[0x0112] = 6
     for kind in ("JPEG", "PNG", "WEBP", "TIFF"):
         Image.new("RGB", (9, 5)).save(folder.parent / "images" / f"turned-{kind}", kind, exif=exif)
+
+
+def jpegs(folder):
+    """With spare data before the end marker, so that a changed code seldom makes it run out."""
+    noise = np.random.default_rng(0).integers(0, 256, (37, 75, 3), np.uint8)
+    choices = itertools.product(("4:4:4", "4:2:2", "4:2:0", "grey"), (5, 60, 100), (0, 1, 7))
+    for index, (sampling, quality, restart) in enumerate(choices):
+        image = Image.fromarray(noise[: 9 + index % 3 * 14] // (1 + index % 4 * 9))
+        settings = {"quality": quality, "restart_marker_blocks": restart, "optimize": index % 2}
+        if sampling == "grey":
+            image.convert("L").save(path := folder / str(index), "JPEG", **settings)
+        else:
+            image.save(path := folder / str(index), "JPEG", subsampling=sampling, **settings)
+        path.write_bytes(path.read_bytes()[:-2] + bytes(range(200)) + b"\xff\xd9")
 
 
 def tars(folder):
@@ -80,7 +95,8 @@ def tables(folder):
 
 def main():
     writers = {"images": None, "bitmaps": images, "tar": tars, "tfrecord": records, "npy": arrays}
-    for name, write in (writers | {"coco": annotations, "list": lists, "csv": tables}).items():
+    writers |= {"coco": annotations, "list": lists, "csv": tables, "jpeg": jpegs}
+    for name, write in writers.items():
         (folder := Path(sys.argv[1], name)).mkdir(parents=True)
         if write:
             write(folder)

@@ -28,6 +28,16 @@ inline Decoded DecodeWith(std::span<const uint8_t> encoded, engine::DecodeOption
   decoded.status = reader->Decode(options, budget, decoded.pixels.data());
   decoded.damage = reader->damage();
   if (!decoded.status.ok()) decoded.pixels.clear();
+  if (!decoded.status.ok() || !options.wanted) return decoded;
+  const auto& [x, y, width, height] = *options.wanted;
+  const int64_t pixel_bytes =
+      std::ssize(decoded.pixels) / options.window.height / options.window.width;
+  std::vector<std::byte> part;
+  for (int64_t row = y; row < y + height; ++row) {
+    const auto first = decoded.pixels.begin() + (row * options.window.width + x) * pixel_bytes;
+    part.insert(part.end(), first, first + width * pixel_bytes);
+  }
+  decoded.pixels = std::move(part);
   return decoded;
 }
 
@@ -61,6 +71,8 @@ inline std::string DifferenceFromLibjpeg(std::span<const uint8_t> encoded, std::
     options.window = engine::SwapsAxes(options.orientation)
                          ? RandomWindow(header.width, header.height, random)
                          : RandomWindow(header.height, header.width, random);
+    if (random() % 3 == 0)
+      options.wanted = RandomWindow(options.window.height, options.window.width, random);
     const Decoded ours = DecodeWith(encoded, options, used);
     const Decoded theirs = DecodeWith(encoded, options, nullptr);
     if (ours == theirs) continue;

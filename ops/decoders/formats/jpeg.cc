@@ -31,12 +31,12 @@ class JpegReader final : public ImageReader {
   }
   ~JpegReader() override { jpeg_destroy_decompress(&info_); }
 
-  std::optional<jpeg::Scan> OpenScan(const DecodeOptions& options, const Window& window,
-                                     jpeg::Frame& frame) override {
+  std::optional<jpeg::Scan> OpenScan(const DecodeOptions& options, jpeg::Frame& frame) override {
     if (options.seek_index == nullptr || options.fast_idct || !IsBaseline() || !Describe(frame))
       return std::nullopt;
-    return jpeg::Scan::Open(frame, encoded_, encoded_.last(info_.src->bytes_in_buffer), window,
-                            *options.seek_index);
+    const RowSink sink(header(), options, nullptr);
+    return jpeg::Scan::Open(frame, encoded_, encoded_.last(info_.src->bytes_in_buffer),
+                            sink.window(), sink.Wanted().window(), *options.seek_index);
   }
 
  private:
@@ -99,8 +99,9 @@ class JpegReader final : public ImageReader {
 
   absl::Status DecodeRows(const DecodeOptions& options, RowSink& sink) override {
     jpeg::Frame frame;
-    if (const std::optional<jpeg::Scan> scan = OpenScan(options, sink.window(), frame)) {
-      jpeg::DecodeOnCpu(frame, *scan, sink);
+    if (const std::optional<jpeg::Scan> scan = OpenScan(options, frame)) {
+      RowSink wanted = sink.Wanted();
+      jpeg::DecodeOnCpu(frame, *scan, wanted);
       return absl::OkStatus();
     }
     if (options.seek_index != nullptr) options.seek_index->Count(jpeg::SeekIndex::kByLibrary);

@@ -22,18 +22,22 @@ struct alignas(64) Lanes {
     uint16_t table;  // Where the next symbol's starts.
   };
 
+  struct Cursor {
+    const uint8_t* byte;
+    uint32_t bit;  // From that byte's start.
+    // Before which coefficient. Every run ends at `end`, so a short one starts late.
+    uint32_t position;
+  };
+
   explicit Lanes(const Frame& frame);
 
   // Whatever the data, it reads no more than kMostSegmentBytes from each run's start.
   void Decode(const uint8_t* data, std::span<const Run> runs, const Planes& planes);
 
-  int16_t blocks[kCount][kPositions] = {};
+  Step steps[kPositions + 1];  // First, which saves an instruction for each symbol.
+  alignas(64) int16_t blocks[kCount][kPositions] = {};
   Lookup tables[kTables << kLookupBits];
-  Step steps[kPositions + 1];
-  // Where each lane stands: at which bit, and before which coefficient. A run ends at `end`, so a
-  // short one starts late.
-  uint64_t bit[kCount];
-  uint64_t position[kCount];
+  Cursor cursors[kCount];
   const Frame& frame;
   const int end;
 };

@@ -1,6 +1,5 @@
 // Scalar code, compiled for each target for the sake of its shift instructions.
 #include <algorithm>
-#include <bit>
 
 #include "ops/decoders/jpeg/bits.h"
 #include "ops/decoders/jpeg/lanes.h"
@@ -16,50 +15,79 @@ namespace {
 
 using jpeg::Lanes;
 
-// Goes on until a lookup fails, and returns in which of the first kActive lanes.
-template <int kActive>
-HWY_NOINLINE int Advance(Lanes& lanes, const uint8_t* data) {
+// Keeps the compiler from holding on to what a number was made of, for which there are no
+// registers.
+HWY_INLINE void Settle(uint64_t& number) { asm volatile("" : "+r"(number)); }
+
+// What of lane kLane is worth a register.
+template <size_t kLane>
+class Lane {
+ public:
+  HWY_INLINE explicit Lane(Lanes& lanes)
+      : bits_(uint64_t{1} << lanes.cursors[kLane].bit), position_(lanes.cursors[kLane].position) {}
+
+  HWY_INLINE void Fill(Lanes& lanes) {
+    const uint64_t used = __builtin_ctzll(bits_);
+    const uint8_t* volatile& byte = lanes.cursors[kLane].byte;
+    const uint8_t* const from = byte + used / 8;
+    byte = from;
+    bits_ = (jpeg::LoadBits(from) | 1) << used % 8;
+  }
+
+  HWY_INLINE bool Step(Lanes& lanes, int& failed) {
+    const uint64_t index = lanes.steps[position_].table + (bits_ >> (64 - jpeg::kLookupBits));
+    const uint64_t length = lanes.tables[index].bits;
+    if (HWY_UNLIKELY(length == 0)) {
+      failed = kLane;
+      return false;
+    }
+    const uint64_t raw = bits_ >> (-length & 63);
+    bits_ <<= length & 63;
+    Settle(bits_);
+    position_ = std::min(position_ + lanes.tables[index].run, position_ | 63) + 1;
+    Settle(position_);
+    lanes.blocks[kLane][lanes.steps[position_].place] =
+        static_cast<int16_t>(raw + lanes.tables[index].offset);
+    return true;
+  }
+
+  HWY_INLINE void Save(Lanes& lanes) const {
+    lanes.cursors[kLane].bit = __builtin_ctzll(bits_);
+    lanes.cursors[kLane].position = position_;
+  }
+
+ private:
   // A one follows the bits that were loaded, so that the zeros after it count those that are used.
-  uint64_t bits[kActive];
-  uint64_t position[kActive];
-  for (int i = 0; i < kActive; ++i) {
-    bits[i] = uint64_t{1} << lanes.bit[i] % 8;
-    lanes.bit[i] /= 8;
-    lanes.bit[i] += reinterpret_cast<uintptr_t>(data);
-    position[i] = lanes.position[i];
-  }
+  uint64_t bits_;
+  uint64_t position_;
+};
+
+template <typename... Active>
+HWY_INLINE int TakeTurns(Lanes& lanes, Active... active) {
   int failed = 0;
-  while (true) {
-#pragma GCC unroll 4
-    for (int i = 0; i < kActive; ++i) {
-      const uint64_t used = std::countr_zero(bits[i]);
-      const uint64_t from = *static_cast<volatile uint64_t*>(&lanes.bit[i]) + used / 8;
-      *static_cast<volatile uint64_t*>(&lanes.bit[i]) = from;
-      bits[i] = (jpeg::LoadBits(reinterpret_cast<const uint8_t*>(from)) | 1) << used % 8;
-    }
-#pragma GCC unroll 12
-    for (int turn = 0; turn < 3 * kActive; ++turn) {
-      const int i = turn % kActive;
-      const uint64_t index = lanes.steps[position[i]].table + (bits[i] >> (64 - jpeg::kLookupBits));
-      const jpeg::Lookup& symbol = lanes.tables[index];
-      const uint64_t length = symbol.bits;
-      if (HWY_UNLIKELY(length == 0)) {
-        failed = i;
-        goto done;
-      }
-      const auto value = static_cast<int16_t>((bits[i] >> (-length & 63)) + symbol.offset);
-      bits[i] <<= length & 63;
-      position[i] = std::min(position[i] + symbol.run, position[i] | 63) + 1;
-      lanes.blocks[i][lanes.steps[position[i]].place] = value;
-    }
-  }
-done:
-  for (int i = 0; i < kActive; ++i) {
-    lanes.bit[i] =
-        8 * (lanes.bit[i] - reinterpret_cast<uintptr_t>(data)) + std::countr_zero(bits[i]);
-    lanes.position[i] = position[i];
-  }
+  do {
+    (active.Fill(lanes), ...);
+  } while (HWY_LIKELY((active.Step(lanes, failed) && ...) && (active.Step(lanes, failed) && ...) &&
+                      (active.Step(lanes, failed) && ...)));
+  (active.Save(lanes), ...);
   return failed;
+}
+
+// Goes on until a lookup fails, and returns in which lane.
+template <size_t... kLanes>
+HWY_NOINLINE int Advance(Lanes& lanes) {
+  return TakeTurns(lanes, Lane<kLanes>(lanes)...);
+}
+
+void TakeRareSymbol(Lanes& lanes, int lane) {
+  auto& [byte, bit, position] = lanes.cursors[lane];
+  const int table = lanes.steps[position].table >> jpeg::kLookupBits;
+  const jpeg::HuffmanCode& code = (table % 2 == 0 ? lanes.frame.dc : lanes.frame.ac)[table / 2];
+  const jpeg::Symbol symbol = code.Decode(jpeg::PeekBits(byte, bit));
+  byte += (bit + symbol.bits) / 8;
+  bit = (bit + symbol.bits) % 8;
+  position = std::min(position + symbol.run, position | 63) + 1;
+  lanes.blocks[lane][lanes.steps[position].place] = static_cast<int16_t>(symbol.value);
 }
 
 }  // namespace
@@ -75,22 +103,18 @@ void DecodeOnTarget(Lanes& lanes, const uint8_t* data, std::span<const jpeg::Run
   const auto take = [&](int i) {
     own[i] = &runs.front();
     runs = runs.subspan(1);
-    lanes.bit[i] = own[i]->start;
-    lanes.position[i] = start_of(i);
+    lanes.cursors[i] = {data + own[i]->start / 8, own[i]->start % 8,
+                        static_cast<uint32_t>(start_of(i))};
   };
   int active = 0;
   while (active < Lanes::kCount && !runs.empty()) take(active++);
 
-  constexpr decltype(&Advance<1>) kAdvance[] = {Advance<1>, Advance<2>, Advance<3>, Advance<4>};
+  constexpr int (*kAdvance[Lanes::kCount])(Lanes&) = {Advance<0>, Advance<0, 1>, Advance<0, 1, 2>,
+                                                      Advance<0, 1, 2, 3>};
   while (active > 0) {
-    const int i = kAdvance[active - 1](lanes, data);
-    if (const uint64_t position = lanes.position[i]; static_cast<int>(position) != lanes.end) {
-      const int table = lanes.steps[position].table >> jpeg::kLookupBits;
-      const jpeg::Symbol symbol = (table % 2 == 0 ? frame.dc : frame.ac)[table / 2].Decode(
-          jpeg::PeekBits(data, lanes.bit[i]));
-      lanes.bit[i] += symbol.bits;
-      lanes.position[i] = std::min(position + symbol.run, position | 63) + 1;
-      lanes.blocks[i][lanes.steps[lanes.position[i]].place] = static_cast<int16_t>(symbol.value);
+    const int i = kAdvance[active - 1](lanes);
+    if (static_cast<int>(lanes.cursors[i].position) != lanes.end) {
+      TakeRareSymbol(lanes, i);
       continue;
     }
     jpeg::InvertRun(frame, *own[i], &lanes.blocks[i][start_of(i)], planes);
@@ -98,8 +122,7 @@ void DecodeOnTarget(Lanes& lanes, const uint8_t* data, std::span<const jpeg::Run
       take(i);
     } else if (i != --active) {
       own[i] = own[active];
-      lanes.bit[i] = lanes.bit[active];
-      lanes.position[i] = lanes.position[active];
+      lanes.cursors[i] = lanes.cursors[active];
       std::ranges::swap_ranges(lanes.blocks[i], lanes.blocks[active]);
     }
   }

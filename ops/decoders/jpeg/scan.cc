@@ -91,7 +91,7 @@ Window Frame::McusFor(const Window& window) const {
 
 std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file,
                                std::span<const uint8_t> coded, const Window& window,
-                               SeekIndex& index) {
+                               const Window& wanted, SeekIndex& index) {
   // A block takes two bits at least, so a header cannot ask for more work than its file is long.
   if (coded.size() > kLargestScan ||
       int64_t{AllMcus(frame)} * frame.McuBlocks() > 4 * std::ssize(coded)) {
@@ -102,7 +102,7 @@ std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file
   if (known && known->empty()) return std::nullopt;
   std::optional<CodedData> data = Unstuff(frame, coded);
   if (!data) return std::nullopt;
-  Scan scan{*std::move(data), frame.McusFor(window)};
+  Scan scan{*std::move(data), frame.McusFor(wanted)};
 
   std::vector<Entry> found;
   SeekIndex::Use use = SeekIndex::kIndexed;
@@ -110,7 +110,8 @@ std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file
     const bool fits = index.HasRoomFor(SegmentOf(frame, AllMcus(frame) - 1) + 1);
     // libjpeg reads a little past the window, and to the end if anything follows the end marker.
     const bool ends_in_marker = file.back() == kEndOfImage && file[file.size() - 2] == 0xFF;
-    const int64_t rows = fits || !ends_in_marker ? INT32_MAX : scan.mcus.y + scan.mcus.height + 4;
+    const Window checked = frame.McusFor(window);
+    const int64_t rows = fits || !ends_in_marker ? INT32_MAX : checked.y + checked.height + 4;
     found = FindEntries(
         frame, scan.data,
         static_cast<int>(std::min<int64_t>(rows, frame.McusDown())) * frame.McusAcross());

@@ -25,10 +25,10 @@ struct CodedData {
 struct Scan {
   // `coded` is `file` from the end of its headers on. None if the data is unusual or damaged.
   // Whether that is so may depend on `index` only where libjpeg decodes the window without a
-  // complaint.
+  // complaint. The scan covers `wanted`, which is a part of the window.
   static std::optional<Scan> Open(const Frame& frame, std::span<const uint8_t> file,
                                   std::span<const uint8_t> coded, const Window& window,
-                                  SeekIndex& index);
+                                  const Window& wanted, SeekIndex& index);
 
   CodedData data;
   Window mcus;
