@@ -102,7 +102,7 @@ OperatorOr MakeDecoder(const OpContext& context,
                                      .seek_index = jpeg::SeekIndex::Shared()},
                           .adjust_orientation = args.Bool("adjust_orientation"),
                           .max_pixels = args.Int("max_pixels"),
-                          .host_only = args.Bool("gpu_backend"),
+                          .backend = args.Enum<GpuBackend>("gpu_backend"),
                           .hardware_share = args.Float("hw_decoder_load"),
                           .gpu_huffman_pixels = args.Int("hybrid_huffman_threshold")},
       height, width);
@@ -199,8 +199,10 @@ bool RegisterDecoder(const char* name, const char* doc, std::vector<Arg> args,
             .Default(1 << 27)
             .Range(1, 0x1p32),
         Arg::Bool("use_fast_idct", "Uses libjpeg-turbo's less exact transform.").Default(0),
-        Arg::Word("gpu_backend", {"auto", "host"},
-                  "With `device=\"mixed\"`: `host` decodes everything on the CPU and uploads it."),
+        Arg::Word("gpu_backend", {"auto", "host", "indexed"},
+                  "With `device=\"mixed\"`: `host` decodes everything on the CPU and uploads it. "
+                  "`indexed` decodes baseline JPEGs on the GPU by the seek index, with the CPU's "
+                  "results."),
         Arg::Float("hw_decoder_load", "Share of the images for nvJPEG's hardware engines.")
             .Default(0.65)
             .Range(0, 1),

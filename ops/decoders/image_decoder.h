@@ -9,6 +9,8 @@
 
 namespace feedline::engine {
 
+enum class GpuBackend { kAuto, kHost, kIndexed };
+
 struct ImageDecoderOptions {
   // Returns a window inside the image.
   std::function<absl::StatusOr<Window>(const Sample&, int64_t height, int64_t width)> choose_window;
@@ -17,7 +19,7 @@ struct ImageDecoderOptions {
   int64_t max_pixels = 0;
 
   // For the mixed form.
-  bool host_only = false;
+  GpuBackend backend = GpuBackend::kAuto;
   double hardware_share = 0;
   int64_t gpu_huffman_pixels = 0;
 };

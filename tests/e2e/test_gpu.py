@@ -1,6 +1,8 @@
 """The GPU path, through CUDA IPC into this process: emulated, unless FEEDLINE_TEST_GPU=real."""
 
 import ctypes
+import functools
+import itertools
 import os
 import shutil
 import subprocess
@@ -129,6 +131,52 @@ def test_mixed_takes_all_that_cpu_does_and_uses_every_backend(files, tmp_path, n
     for name, decoder in decoders(daemon).items():
         lacks_engines = REAL_GPU and "test picture" not in decoder["detail"] and "hardware" in name
         assert decoder["images"] > 0 or lacks_engines, decoder
+
+
+@pytest.mark.parametrize("color", [types.RGB, types.BGR])
+def test_indexed_decoding_matches_the_cpus_exactly(files, tmp_path, new_daemon, color):
+    daemon = new_daemon(program=GPU_DAEMON)
+    choices = itertools.product((0, 1, 2), ((9, 7), (75, 203)), (0, 5))
+    for index, (sampling, size, restart) in enumerate(choices):
+        settings = {"subsampling": sampling, "restart_marker_blocks": restart}
+        picture(*size).save(tmp_path / f"{index}.jpg", quality=100 - 7 * index, **settings)
+    picture(50, 60).convert("L").save(tmp_path / "grey.jpg")
+    baseline = sorted(tmp_path.iterdir())
+    picture(50, 60).save(tmp_path / "a.png")
+    picture(50, 60).save(tmp_path / "progressive.jpg", progressive=True)
+    paths = [tmp_path / "a.png", *baseline, tmp_path / "progressive.jpg"]
+
+    def define():
+        encoded, _ = fn.readers.file(files=paths)
+        settings = {"output_type": color, "gpu_backend": "indexed"}
+        return tuple(
+            decoder(encoded, device=device, **settings)
+            for decoder in (
+                fn.decoders.image,
+                functools.partial(fn.decoders.image_random_crop, seed=1),
+            )
+            for device in ("mixed", "cpu")
+        )
+
+    pipe = build(define, 4, address=daemon.address)
+    for batch in itertools.chain(pipe, pipe):
+        for on_gpu, on_cpu in (batch[:2], batch[2:]):
+            for a, b in zip(on_gpu.as_cpu(), on_cpu, strict=True):
+                np.testing.assert_array_equal(a, b)
+    counts = {name: decoder["images"] for name, decoder in decoders(daemon).items()}
+    assert counts.keys() == {"host", "indexed"}
+    assert counts["indexed"] >= 4 * len(baseline)
+    assert counts["host"] < counts["indexed"] / 4
+
+
+def test_indexed_decoding_names_a_damaged_file_and_goes_on(files, tmp_path):
+    picture(90, 90).save(cut := tmp_path / "cut.jpg")
+    cut.write_bytes(cut.read_bytes()[:-300])
+    pipe = decode([files[0], cut, files[1]], "mixed", gpu_backend="indexed", on_error="skip")
+    with pytest.warns(feedline.SampleWarning, match="cut.jpg.*truncated"):
+        images = epoch(pipe)
+    for image, path in zip(images, files[:2], strict=True):
+        np.testing.assert_array_equal(image, pillow(path))
 
 
 def test_mixed_decodes_other_colour_spaces(files):

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/decoders/image_reader.h"
+#include "ops/decoders/jpeg/jobs.h"
 
 namespace feedline::testing {
 
@@ -41,6 +42,34 @@ inline Decoded DecodeWith(std::span<const uint8_t> encoded, engine::DecodeOption
   return decoded;
 }
 
+// By the GPU's jobs, run here. Empty if the file is not one for them.
+inline std::vector<std::byte> DecodeByJobs(std::span<const uint8_t> encoded,
+                                           const engine::Window& window,
+                                           engine::jpeg::SeekIndex& index) {
+  engine::jpeg::RunsJob runs{};
+  const auto scan = (*engine::ImageReader::Open(encoded))
+                        ->OpenScan({.window = window, .seek_index = &index}, runs.frame);
+  if (!scan) return {};
+  std::vector<uint8_t> planes[3];
+  for (int c = 0; c < runs.frame.components; ++c) {
+    runs.planes.pitch[c] = 8 * scan->mcus.width * runs.frame.BlocksAcross(c);
+    planes[c].resize(runs.planes.pitch[c] * 8 * scan->mcus.height * runs.frame.BlocksDown(c));
+    runs.planes.data[c] = planes[c].data();
+  }
+  runs.runs = scan->runs.data();
+  runs.words = reinterpret_cast<const uint32_t*>(scan->data.bytes.get());
+  for (int64_t item = 0; item < std::ssize(scan->runs); ++item) runs.Compute(item);
+  std::vector<std::byte> out(3 * window.width * window.height);
+  const engine::jpeg::PixelsJob pixels{&runs,
+                                       window,
+                                       static_cast<int>(8 * scan->mcus.x * runs.frame.luma_x),
+                                       static_cast<int>(8 * scan->mcus.y * runs.frame.luma_y),
+                                       false,
+                                       reinterpret_cast<uint8_t*>(out.data())};
+  for (int64_t item = 0; item < pixels.Items(); ++item) pixels.Compute(item);
+  return out;
+}
+
 // Half of them reach each edge.
 inline engine::Window RandomWindow(int64_t height, int64_t width, std::mt19937& random) {
   const auto below = [&](int64_t limit) {
@@ -53,7 +82,7 @@ inline engine::Window RandomWindow(int64_t height, int64_t width, std::mt19937& 
 }
 
 // Returns how the results differ for a few windows, or nothing: with no room in the index, at first
-// sight, and by the index.
+// sight, by the index, and by the GPU's jobs.
 inline std::string DifferenceFromLibjpeg(std::span<const uint8_t> encoded, std::mt19937& random,
                                          engine::jpeg::SeekIndex& index, int64_t most_pixels) {
   const auto reader = engine::ImageReader::Open(encoded);
@@ -81,7 +110,11 @@ inline std::string DifferenceFromLibjpeg(std::span<const uint8_t> encoded, std::
                         header.height, ": ", ours.status.ToString(), " against ",
                         theirs.status.ToString());
   }
-  return "";
+  const engine::Window window = RandomWindow(header.height, header.width, random);
+  const std::vector<std::byte> by_jobs = DecodeByJobs(encoded, window, full);
+  return by_jobs.empty() || by_jobs == DecodeWith(encoded, {window}, nullptr).pixels
+             ? ""
+             : "the GPU's jobs differ";
 }
 
 }  // namespace feedline::testing

@@ -70,6 +70,12 @@ absl::Status GpuBackends::CheckNvjpegOnce() {
   return absl::OkStatus();
 }
 
+void GpuBackends::ReportIndexed() {
+  const std::lock_guard lock(mutex_);
+  if (reports_[static_cast<int>(Backend::kIndexed)] == nullptr)
+    AddReport(Backend::kIndexed, absl::OkStatus());
+}
+
 absl::Status GpuBackends::Check(Backend backend) {
   using Images = std::span<const GpuImage* const>;
   FEEDLINE_RETURN_IF_ERROR((backend == Backend::kHardware ? hardware_ : software_).status());
@@ -92,8 +98,8 @@ absl::Status GpuBackends::Check(Backend backend) {
 }
 
 void GpuBackends::AddReport(Backend backend, const absl::Status& status) {
-  constexpr std::array<const char*, 4> kNames = {"nvjpeg-hardware", "nvjpeg-gpu-hybrid",
-                                                 "nvjpeg-hybrid", "host"};
+  constexpr std::array<const char*, 5> kNames = {"nvjpeg-hardware", "nvjpeg-gpu-hybrid",
+                                                 "nvjpeg-hybrid", "host", "indexed"};
   const int index = static_cast<int>(backend);
   reports_[index] = &device_.ReportDecoder(kNames[index], std::string(status.message()));
 }

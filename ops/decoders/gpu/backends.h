@@ -13,7 +13,7 @@
 
 namespace feedline::engine {
 
-enum class Backend { kHardware, kGpuHybrid, kHybrid, kHost };
+enum class Backend { kHardware, kGpuHybrid, kHybrid, kHost, kIndexed };
 
 // What one of the pool's workers decodes with. Only that worker may call Decode.
 class WorkerDecoder {
@@ -50,6 +50,8 @@ class GpuBackends {
   // error instead, and the next call tries again. The methods below may ask about nvJPEG only after
   // success.
   absl::Status CheckNvjpegOnce();
+  // Lists the indexed backend in status. Call it before counting that.
+  void ReportIndexed();
 
   bool IsUsable(Backend backend) const { return Report(backend).problem.empty(); }
   void Count(Backend backend) const { ++Report(backend).images; }
@@ -70,7 +72,7 @@ class GpuBackends {
   bool checked_ ABSL_GUARDED_BY(mutex_) = false;
   absl::StatusOr<NvjpegHandle> hardware_;
   absl::StatusOr<NvjpegHandle> software_;
-  std::array<cuda::DecoderReport*, 4> reports_{};
+  std::array<cuda::DecoderReport*, 5> reports_{};
   std::weak_ptr<Workers> workers_ ABSL_GUARDED_BY(mutex_);
 };
 

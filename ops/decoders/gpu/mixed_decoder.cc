@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/decoders/gpu/backends.h"
+#include "ops/decoders/gpu/indexed_decoder.h"
 #include "ops/decoders/image_decoder.h"
 
 namespace feedline::engine {
@@ -19,6 +20,7 @@ class MixedDecoder final : public Launcher {
         backends_(backends),
         workers_(std::move(workers)),
         hardware_(std::move(hardware)),
+        indexed_(environment.device),
         rows_(environment.max_batch_size),
         worker_used_(environment.workers) {}
 
@@ -29,16 +31,28 @@ class MixedDecoder final : public Launcher {
     entry.for_hardware = hardware_ != nullptr && SuitsNvjpeg(entry.image) &&
                          !entry.image.header.is_progressive &&
                          IsHardwaresTurn(sample.id().position);
+    entry.indexed.reset();
+    if (options_.backend == GpuBackend::kIndexed && IsPlainRgb(opened.decode))
+      FEEDLINE_RETURN_IF_ERROR(OpenScan(*opened.reader, entry));
     return opened.shape;
   }
 
   absl::Status Launch(GpuBatch& batch) override {
     std::vector<int> for_threads;
     std::vector<int> for_hardware;
+    std::vector<const IndexedImage*> for_index;
     for (int row = 0; row < batch.size(); ++row) {
       rows_[row].image.destination = batch.output(row).data;
-      (rows_[row].for_hardware ? for_hardware : for_threads).push_back(row);
+      if (rows_[row].indexed != nullptr) {
+        for_index.push_back(rows_[row].indexed.get());
+        backends_.Count(Backend::kIndexed);
+      } else {
+        (rows_[row].for_hardware ? for_hardware : for_threads).push_back(row);
+      }
     }
+    const absl::Status launched = indexed_.Decode(for_index, batch);
+    for (Row& row : rows_) row.indexed.reset();
+    FEEDLINE_RETURN_IF_ERROR(launched);
     std::fill(worker_used_.begin(), worker_used_.end(), 0);
 
     absl::StatusOr<std::vector<int>> refused;
@@ -57,13 +71,29 @@ class MixedDecoder final : public Launcher {
   struct Row {
     GpuImage image;
     bool for_hardware = false;
+    std::unique_ptr<IndexedImage> indexed;
   };
 
-  bool SuitsNvjpeg(const GpuImage& image) const {
-    const DecodeOptions& asked = image.options;
-    return !options_.host_only && image.header.is_plain_jpeg && asked.orientation == 1 &&
-           asked.dtype == DType::kUint8 && !asked.palette_indices &&
+  static bool IsPlainRgb(const DecodeOptions& asked) {
+    return asked.orientation == 1 && asked.dtype == DType::kUint8 && !asked.palette_indices &&
            (asked.color == ColorSpace::kRgb || asked.color == ColorSpace::kBgr);
+  }
+
+  bool SuitsNvjpeg(const GpuImage& image) const {
+    return options_.backend == GpuBackend::kAuto && image.header.is_plain_jpeg &&
+           IsPlainRgb(image.options);
+  }
+
+  // Sets `row.indexed`, unless the file is one for the host.
+  absl::Status OpenScan(ImageReader& reader, Row& row) {
+    auto indexed = std::make_unique<IndexedImage>();
+    FEEDLINE_ASSIGN(indexed->charge, host_budget_.Take(row.image.encoded.size()));
+    std::optional<jpeg::Scan> scan = reader.OpenScan(row.image.options, indexed->frame);
+    if (!scan) return absl::OkStatus();
+    indexed->scan = *std::move(scan);
+    indexed->image = &row.image;
+    row.indexed = std::move(indexed);
+    return absl::OkStatus();
   }
 
   // Multiples of the golden ratio fall evenly over [0, 1), so each batch is split alike.
@@ -127,6 +157,7 @@ class MixedDecoder final : public Launcher {
   GpuBackends& backends_;
   const std::shared_ptr<GpuBackends::Workers> workers_;
   const std::unique_ptr<HardwareDecoder> hardware_;  // Null if the engines are not used.
+  IndexedDecoder indexed_;
   std::vector<Row> rows_;
   std::vector<char> worker_used_;  // Not bools, which threads could not write side by side.
 };
@@ -139,7 +170,8 @@ absl::StatusOr<std::unique_ptr<Launcher>> NewMixedDecoder(const ImageDecoderOpti
   GpuBackends& backends = GpuBackends::Of(environment.device);
   FEEDLINE_ASSIGN(auto workers, backends.ShareWorkers(environment.workers));
   std::unique_ptr<HardwareDecoder> hardware;
-  if (!options.host_only) {
+  if (options.backend == GpuBackend::kIndexed) backends.ReportIndexed();
+  if (options.backend == GpuBackend::kAuto) {
     FEEDLINE_RETURN_IF_ERROR(backends.CheckNvjpegOnce());
     if (options.hardware_share > 0 && backends.IsUsable(Backend::kHardware)) {
       FEEDLINE_ASSIGN(hardware, HardwareDecoder::Create(backends.hardware(), environment.device));
