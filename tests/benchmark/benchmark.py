@@ -10,13 +10,23 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
 import datasets
+import engine
 import sharing
 from runs import measure
 
-CPU_TARGETS = {"train": 1.6, "blend": 2.0}  # Times DALI.
+# Times DALI, in the first epoch and from the second on.
+CPU_TARGETS = {
+    "train": {"first_rate": 1.8, "rate": 3.0},
+    "validate": {"rate": 2.5},
+    "blend": {"rate": 2.0},
+}
+EPOCHS = {"first_rate": "first epoch", "rate": "later"}
 GPU_TARGET = 2.0  # Times the better peer.
+H100_TARGET = 50_000  # Images/s, from the second epoch on.
 MEMORY_TARGET_MIB = 512  # Of the daemon, with one client at batch 64.
 OTHER_WORK = {
+    "overhead": engine.overhead,
+    "threads": engine.threads,
     "share": sharing.run,
     "readers": datasets.readers,
     "storage": datasets.slow_storage,
@@ -28,6 +38,8 @@ def contenders(options, work):
     """Each loader's interpreter, and the settings to try it at."""
     cores = len(os.sched_getaffinity(0))
     found = {"feedline": (sys.executable, [{"prefetch": 4 if options.gpu else 2}])}
+    if options.gpu and work != "blend":
+        found["feedline_indexed"] = (sys.executable, [{"prefetch": 4, "gpu_backend": "indexed"}])
     if options.dali and not options.gpu:
         choices = itertools.product((cores, 2 * cores), (True, False))
         found["dali"] = (options.dali, [{"threads": t, "dynamic": d} for t, d in choices])
@@ -55,45 +67,62 @@ def copy_files(source, target, count):
 
 
 def compare(options, work, root, scratch):
-    """Returns each loader's median results at its best settings."""
+    """Returns each loader's median results at each of its settings."""
     common = {"root": str(root), "work": work, "batch_size": options.batch_size, "gpu": options.gpu}
+    common |= {"epochs": options.epochs, "first_epoch": options.files}
     runs = {}
     for _ in range(options.rounds):
         for name, (python, choices) in contenders(options, work).items():
             for settings in choices:
                 label = " ".join(f"{key}={value}" for key, value in settings.items())
-                result = measure(name, python, common | settings, scratch)
+                result = measure(name.removesuffix("_indexed"), python, common | settings, scratch)
                 runs.setdefault((name, label), []).append(result)
                 print(f"  {work} {name} {label}: {result['rate']:.0f}", file=sys.stderr)
-    best = {}
+    medians = {}
     for (name, label), results in runs.items():
         row = results[-1] | {"settings": label}
-        for key in row.keys() & {"rate", "cpu_us", "peak_mib"}:
+        for key in row.keys() - {"settings", "status"}:
             row[key] = (max if key == "peak_mib" else statistics.median)(r[key] for r in results)
-        if row["rate"] > best.get(name, {"rate": 0})["rate"]:
-            best[name] = row
-    return best
+        medians.setdefault(name, []).append(row)
+    return medians
 
 
-def report(options, work, best):
-    """Prints the table, and returns each target that applies and whether it was met."""
-    ours = best["feedline"]
-    print(f"\n{work:18} {'images/s':>9} {'CPU us':>7} {'Feedline is':>12}  best settings")
+def report(options, work, medians, rate):
+    """Prints the table for one of EPOCHS, and returns each target and whether it was met."""
+    best = {name: max(rows, key=lambda row: row[rate]) for name, rows in medians.items()}
+    rates = {name: row[rate] for name, row in best.items()}
+    title = f"{work}, {EPOCHS[rate]}"
+    print(f"\n{title:22} {'images/s':>9} {'CPU us':>7} {'Feedline is':>12}  best settings")
     for name, row in best.items():
-        ratio = f"{ours['rate'] / row['rate']:.2f}x"
-        print(f"{name:18} {row['rate']:9.0f} {row['cpu_us']:7.0f} {ratio:>12}  {row['settings']}")
-    status = ours["status"]
-    print(f"daemon: {status['simd']}, peak {ours['peak_mib']:.0f} MiB resident, slots included")
-    for gpu in status["gpus"]:
-        print(gpu["name"], {d["name"]: d["detail"] or d["images"] for d in gpu["decoders"]})
+        cost, ratio = row[rate.replace("rate", "cpu_us")], rates["feedline"] / row[rate]
+        print(f"{name:22} {row[rate]:9.0f} {cost:7.0f} {ratio:11.2f}x  {row['settings']}")
 
     targets = {}
-    peers = [row["rate"] for name, row in best.items() if name != "feedline"]
-    if work == "train" and options.gpu and peers:
-        targets[f"{GPU_TARGET} times the better peer"] = ours["rate"] >= GPU_TARGET * max(peers)
-    if work in CPU_TARGETS and "dali" in best:
-        times = CPU_TARGETS[work]
-        targets[f"{times} times DALI"] = ours["rate"] >= times * best["dali"]["rate"]
+    if (times := CPU_TARGETS[work].get(rate)) and "dali" in rates:
+        targets[f"{title}: {times} times DALI"] = rates["feedline"] >= times * rates["dali"]
+    if work != "train" or rate != "rate" or not options.gpu:
+        return targets
+    if peers := [value for name, value in rates.items() if not name.startswith("feedline")]:
+        targets[f"{GPU_TARGET} times the better peer"] = rates["feedline"] >= GPU_TARGET * max(
+            peers
+        )
+    if "H100" in best["feedline"]["status"]["gpus"][0]["name"]:
+        fastest = max(rates["feedline"], rates["feedline_indexed"])
+        targets[f"{H100_TARGET} images/s"] = fastest >= H100_TARGET
+    return targets
+
+
+def run_pipeline(options, work, root, scratch):
+    medians = compare(options, work, root, scratch)
+    targets = {}
+    for rate in EPOCHS:
+        targets |= report(options, work, medians, rate)
+    (ours,) = medians["feedline"]
+    status = ours["status"]
+    print(f"daemon: {status['simd']}, peak {ours['peak_mib']:.0f} MiB resident, slots included")
+    print("index:", status["jpeg_index"])
+    for gpu in status["gpus"]:
+        print(gpu["name"], {d["name"]: d["detail"] or d["images"] for d in gpu["decoders"]})
     if work == "train" and options.batch_size == 64 and not options.gpu:
         targets[f"under {MEMORY_TARGET_MIB} MiB"] = ours["peak_mib"] < MEMORY_TARGET_MIB
     return targets
@@ -103,7 +132,7 @@ def run(options, work, root, scratch):
     if work in OTHER_WORK:
         targets = OTHER_WORK[work](options, root, scratch)
     else:
-        targets = report(options, work, compare(options, work, root, scratch))
+        targets = run_pipeline(options, work, root, scratch)
     for target, met in targets.items():
         print(f"target {target}: {'met' if met else 'MISSED'}")
     return all(targets.values())
@@ -118,7 +147,8 @@ def main():
     parser.add_argument(
         "--work", nargs="+", choices=["train", "validate", "blend", *OTHER_WORK], default=["train"]
     )
-    parser.add_argument("--files", type=int, default=3200)
+    parser.add_argument("--files", type=int, default=3840)
+    parser.add_argument("--epochs", type=int, choices=range(2, 100), default=2, metavar="N")
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

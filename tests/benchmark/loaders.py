@@ -5,10 +5,13 @@ of one epoch once that batch can be used.
 """
 
 import importlib
+import itertools
 import os
 
 MEAN = [123.675, 116.28, 103.53]
 STD = [58.395, 57.12, 57.375]
+CHAINS = ("cast", "subscript")
+CHAIN_BATCHES = 1000
 
 
 def blend(lib):
@@ -18,6 +21,15 @@ def blend(lib):
     pixels = np.random.default_rng(0).integers(0, 256, (2, 375, 500, 3), np.uint8)
     a, b = (lib.types.Constant(image, layout="HWC", device="cpu") for image in pixels)
     return lib.math.clamp(a * 0.7 + b * 0.3 - 5, 0, 255)
+
+
+def chain(lib, kind):
+    """Of 100 operators. Feedline fuses casts, but it runs each subscript by itself."""
+    value = lib.fn.random.uniform(range=[0, 100], shape=[1] if kind == "subscript" else None)
+    for index in range(100):
+        dtype = (lib.types.INT32, lib.types.FLOAT)[index % 2]
+        value = value[0:1] if kind == "subscript" else lib.fn.cast(value, dtype=dtype)
+    return value
 
 
 def reader_alone(lib, root, kind, **tuning):
@@ -45,37 +57,40 @@ def reader_alone(lib, root, kind, **tuning):
     return tuple(readers.file(file_root=root, **common))
 
 
-def define(lib, root, work, device, files=None, tuning=()):
+def define(lib, root, work, device, files=None, tuning=(), decoder=()):
     """The same code for Feedline and DALI."""
     fn = lib.fn
-    if work not in ("train", "validate", "blend"):
-        return reader_alone(lib, root, work, **dict(tuning))
+    if work in CHAINS:
+        return chain(lib, work)
     if work == "blend":  # The reader only gives the epoch its length.
         names = [__file__] * sum(len(found) for _, _, found in os.walk(root))
         return blend(lib), fn.readers.file(files=names, name="Reader")[1]
+    if work not in ("train", "validate"):
+        return reader_alone(lib, root, work, **dict(tuning))
+    decoder = dict(decoder, device=device)
     jpegs, labels = fn.readers.file(
         file_root=root, random_shuffle=work == "train", name="Reader", files=files
     )
     if work == "train":
-        images = fn.decoders.image_random_crop(jpegs, device=device, random_area=[0.08, 1.0])
+        images = fn.decoders.image_random_crop(jpegs, random_area=[0.08, 1.0], **decoder)
         images = fn.resize(images, size=[224, 224])
         last = {"mirror": fn.random.coin_flip()}
     else:
-        images = fn.decoders.image(jpegs, device=device)
+        images = fn.decoders.image(jpegs, **decoder)
         images = fn.resize(images, size=256, mode="not_smaller")
         last = {"crop": [224, 224]}
     return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, **last), labels
 
 
-def feedline(root, work, batch_size, gpu, prefetch=2, epochs=1):
+def feedline(root, work, batch_size, gpu, prefetch=2, epochs=1, **decoder):
     import feedline as lib
 
     make = lib.pipeline_def(define, batch_size=batch_size, seed=1, prefetch_queue_depth=prefetch)
-    pipe = make(lib, root, work, "mixed" if gpu else "cpu")
+    pipe = make(lib, root, work, "mixed" if gpu else "cpu", decoder=decoder)
     pipe.build()
     yield None
     for _ in range(epochs):
-        for images, *_ in pipe:
+        for images, *_ in (pipe.run() for _ in range(CHAIN_BATCHES)) if work in CHAINS else pipe:
             yield images.as_tensor().shape()[0] if gpu else len(images)
 
 
@@ -95,7 +110,8 @@ def dali(root, work, batch_size, gpu, threads, dynamic, mmap=True, epochs=1):
     )
     pipe.build()
     yield None
-    for _ in range(epochs * pipe.epoch_size("Reader") // batch_size):
+    steps = CHAIN_BATCHES if work in CHAINS else pipe.epoch_size("Reader") // batch_size
+    for _ in range(epochs * steps):
         images, *_ = pipe.run()
         yield len(images)  # Left where it is, so that DALI pays for no copy.
 
@@ -115,7 +131,7 @@ def _normalize(images):
     return images.float().sub_(mean).div_(std)
 
 
-def dataloader(root, work, batch_size, gpu, workers, pillow):
+def dataloader(root, work, batch_size, gpu, workers, pillow, epochs=1):
     """With a GPU, the workers send bytes, and the GPU normalises them."""
     import torch
     from torchvision import datasets, io
@@ -132,7 +148,7 @@ def dataloader(root, work, batch_size, gpu, workers, pillow):
         persistent_workers=True,
     )
     yield None
-    for images, _ in loader:
+    for images, _ in itertools.chain(*[loader] * epochs):
         if gpu:
             _normalize(images.cuda(non_blocking=True))
             torch.cuda.synchronize()
@@ -146,7 +162,7 @@ def _encoded(batch):
     return torch.cat([data for data, _ in batch]), [len(data) for data, _ in batch]
 
 
-def torchvision_cuda(root, work, batch_size, gpu, workers):
+def torchvision_cuda(root, work, batch_size, gpu, workers, epochs=1):
     import torch
     from torchvision import datasets, io
     from torchvision.transforms import v2
@@ -162,7 +178,7 @@ def torchvision_cuda(root, work, batch_size, gpu, workers):
     )
     device = "cuda" if gpu else "cpu"
     yield None
-    for data, sizes in loader:
+    for data, sizes in itertools.chain(*[loader] * epochs):
         images = io.decode_jpeg(list(data.split(sizes)), io.ImageReadMode.RGB, device)
         _normalize(torch.stack([transform(image) for image in images]))
         if gpu:

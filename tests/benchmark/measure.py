@@ -1,6 +1,7 @@
 """Times one loader in this process, and prints the result as JSON. benchmark.py calls it."""
 
 import json
+import math
 import os
 import sys
 import time
@@ -20,14 +21,7 @@ def cpu_seconds(pids):
     return sum(int(ticks) for stat in fields for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
 
 
-def main():
-    name, arguments, daemon_pids = json.loads(sys.argv[1])
-    batches = getattr(loaders, name)(**arguments)
-    next(batches)
-    # Start-up is left out for all. Whatever a loader has prefetched by then counts in its favour.
-    for _ in range(2):
-        next(batches)
-    pids = family(os.getpid()) + daemon_pids
+def time_images(batches, pids, limit=math.inf):
     start, cpu_start = time.perf_counter(), cpu_seconds(pids)
     images = next_reading = 0
     for size in batches:
@@ -36,8 +30,22 @@ def main():
         if images >= next_reading:  # Reading /proc would slow a fast loader down.
             next_reading = images + max(images // 50, size)
             cpu_end, images_read = cpu_seconds(pids), images
-    cpu = cpu_end - cpu_start
-    print(json.dumps({"rate": images / (end - start), "cpu_us": cpu * 1e6 / images_read}))
+        if images >= limit:
+            break
+    return {"rate": images / (end - start), "cpu_us": (cpu_end - cpu_start) * 1e6 / images_read}
+
+
+def main():
+    """With `first_epoch`, so many images are timed apart from the rest."""
+    name, arguments, daemon_pids = json.loads(sys.argv[1])
+    first_epoch = arguments.pop("first_epoch", None)
+    batches = getattr(loaders, name)(**arguments)
+    next(batches)
+    # Start-up is left out for all. Whatever a loader has prefetched by then counts in its favour.
+    taken = next(batches) + next(batches)
+    pids = family(os.getpid()) + daemon_pids
+    first = time_images(batches, pids, first_epoch - taken) if first_epoch else {}
+    print(json.dumps(time_images(batches, pids) | {f"first_{k}": v for k, v in first.items()}))
 
 
 if __name__ == "__main__":
