@@ -42,8 +42,7 @@ class RandomResizedCrop final : public KernelOperator<ResizeJob> {
 
 const bool kRegistered = Register({
     .name = "random_resized_crop",
-    .doc = "Resizes a random window of an image. Where the image is decoded only for this, "
-           "`decoders.image_random_crop` and `resize` are faster.",
+    .doc = "Resizes a random window of an image.",
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = Args({{Arg::Int("size", "Height and width, or one number for both.")
                        .List(1, 2)

@@ -9,7 +9,7 @@ import pytest
 
 from feedline import _connection
 from feedline.v1 import service_pb2
-from harness import ROOT, SLOW_STORAGE, cli, wait_until
+from harness import EMULATOR, REAL_GPU, ROOT, SLOW_STORAGE, cli, wait_until
 from pipelines import train
 
 TRAIN = ROOT / "examples/resnet_train.yaml"
@@ -35,7 +35,7 @@ class Recording:
             service_pb2.ProfileResponse.FromString,
         )
         self.responses = call(iter(self.requests.get, None))
-        self.refusal = next(self.responses).error.message
+        self.refusal = next(self.responses).error.message.decode()
 
     def finish(self):
         self.requests.put(None)
@@ -44,7 +44,9 @@ class Recording:
         return profiles
 
 
-def test_the_profile_has_every_operator(dataset, device):
+def test_the_profile_has_every_operator(dataset, device, monkeypatch):
+    if not REAL_GPU:
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(EMULATOR.parent))
     decoder = "mixed" if device == "gpu" else "cpu"
     result = run(dataset, "--profile", "--set", f"device={decoder}")
     found = rows(result.stdout)
