@@ -60,11 +60,13 @@ int Main(int argc, char** argv) {
   CLI::App* run = AddSpecCommand(app, "run", "Run a pipeline and print its rate", spec);
   run->add_option("--epochs", run_flags.epochs, "By default 1")->check(positive);
   run->add_option("--batches", run_flags.batches, "End each epoch after so many")->check(positive);
-  run->add_option("--preview", run_flags.preview, "Draw the first batch")->type_name("FILE.png");
-  run->add_flag("--profile", run_flags.profile,
-                "Print each operator's time, and what the limit is");
+  CLI::Option* preview = run->add_option("--preview", run_flags.preview, "Draw the first batch")
+                             ->type_name("FILE.png");
+  run->add_flag("--profile", run_flags.profile, "Print each operator's time, and what the limit is")
+      ->excludes(preview);
   run->add_option("--trace", run_flags.trace, "Also write a trace for Perfetto")
-      ->type_name("FILE.json");
+      ->type_name("FILE.json")
+      ->excludes(preview);
   run->callback([&] { Run(address, spec, run_flags); });
 
   bool lists_classes = false;

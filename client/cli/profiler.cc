@@ -18,6 +18,10 @@ void Print(const v1::PipelineProfile& profile) {
   std::ranges::stable_sort(operators, std::greater(), &Operator::seconds);
   double all = 0;
   for (const Operator& op : operators) all += op.seconds();
+  if (all == 0) {
+    std::cout << "\nNothing was computed: every batch came from the cache.\n";
+    return;
+  }
   std::cout << "\n  share  us/sample    samples  operator\n";
   for (const Operator& op : operators) {
     if (op.samples() == 0) continue;
@@ -63,7 +67,8 @@ void WriteTrace(const v1::PipelineProfile& profile, std::ostream& out) {
 
 Profiler::Profiler(const std::string& address, std::string trace_path)
     : trace_path_(std::move(trace_path)), connection_(address) {
-  if (!trace_path_.empty()) trace_.open(trace_path_);
+  if (!trace_path_.empty())
+    trace_.open(trace_path_, std::ios::app);  // An earlier one stays, for now.
   if (!trace_) throw Error(trace_path_ + ": " + std::strerror(errno));
   v1::ProfileRequest request;
   request.set_token(connection_.token());
@@ -86,6 +91,7 @@ void Profiler::Finish() {
   const v1::PipelineProfile& profile = response.pipelines().at(0);
   Print(profile);
   if (!trace_.is_open()) return;
+  trace_ = std::ofstream(trace_path_);
   WriteTrace(profile, trace_);
   if (!trace_.flush()) throw Error(trace_path_ + ": " + std::strerror(errno));
   std::cout << "wrote " << trace_path_;

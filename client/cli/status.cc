@@ -17,7 +17,7 @@ using Json = nlohmann::ordered_json;
 double Coverage(const v1::IndexStatus& index) {
   const int64_t covered = index.indexed_decodes() + index.first_decodes();
   const int64_t all = covered + index.unindexed_decodes() + index.library_decodes();
-  return all == 0 ? 1 : static_cast<double>(covered) / static_cast<double>(all);
+  return all == 0 ? 0 : static_cast<double>(covered) / static_cast<double>(all);
 }
 
 Json ToJson(const v1::IndexStatus& index) {
@@ -97,7 +97,8 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
       "feedlined %s at %s\nprocess %d, %d threads (%s), %d of %d MiB in use, %d streams\n",
       status.version(), address, status.pid(), status.threads(), status.simd(),
       status.memory_used() >> 20, status.memory_limit() >> 20, status.streams_size());
-  if (const v1::IndexStatus& index = status.jpeg_index(); status.has_jpeg_index()) {
+  if (const v1::IndexStatus& index = status.jpeg_index();
+      index.files() + index.unindexed_decodes() + index.library_decodes() > 0) {
     std::cout << absl::StrFormat(
         "JPEG index: %d files in %d of %d MiB, covering %.1f%% of decodes%s\n", index.files(),
         index.bytes() >> 20, index.limit() >> 20, 100 * Coverage(index),

@@ -10,6 +10,14 @@
 
 namespace feedline::engine {
 
+absl::Status Shrank() { return Transient(BadData("the file shrank while it was being read")); }
+
+absl::Status CheckStillHas(int fd, size_t bytes) {
+  struct stat info {};
+  if (fstat(fd, &info) != 0) return SystemError(errno, "cannot read");
+  return static_cast<size_t>(info.st_size) < bytes ? Shrank() : absl::OkStatus();
+}
+
 InputFile::InputFile(UniqueFd fd, const struct stat& info)
     : fd_(std::move(fd)), size_(info.st_size) {
   const std::array<int64_t, 7> facts = {static_cast<int64_t>(info.st_dev),
@@ -27,11 +35,11 @@ absl::Status InputFile::Read(size_t offset, std::span<std::byte> into) const {
     const ssize_t got = pread(fd_.get(), into.data(), into.size(), static_cast<off_t>(offset));
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) return SystemError(errno, "cannot read");
-    if (got == 0) return Transient(BadData("the file shrank while it was being read"));
+    if (got == 0) return Shrank();
     into = into.subspan(got);
     offset += got;
   }
-  return absl::OkStatus();
+  return CheckStillHas(fd_.get(), offset);
 }
 
 absl::StatusOr<FileAccess> FileAccess::Beneath(const std::vector<std::string>& roots) {

@@ -14,6 +14,10 @@
 
 namespace feedline::engine {
 
+absl::Status Shrank();
+// For after a read: one that races with a cut can find zeros in the file's new last page.
+absl::Status CheckStillHas(int fd, size_t bytes);
+
 class ByteSource {
  public:
   virtual size_t size() const = 0;

@@ -300,10 +300,10 @@ void Lane::RunOperators(const Plan::Pass& pass, int row, std::vector<Cell>& regi
   for (const int index : pass.operators) {
     if (options_->cancelled || out_of_memory_ || !rows_[row].status.ok()) return;
     const VerifiedOp& op = context_.plan.graph.operators[index];
-    const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
+    const auto start = profile != nullptr ? Profile::Moment::Now() : Profile::Moment();
     if (const absl::Status status = sample.Run(op); !status.ok()) Fail(row, op, status);
     if (profile != nullptr && !sample.was_skipped())
-      profile->Add(index, rows_[row].id.position, 1, start);
+      profile->Add(index, rows_[row].id.position, 1, start, /*on_gpu=*/false);
   }
 }
 
@@ -352,12 +352,13 @@ absl::Status Lane::RunDevicePass(const Plan::Pass& pass) {
   absl::Status status;
   for (const int index : pass.operators) {
     const VerifiedOp& op = context_.plan.graph.operators[index];
-    const auto start = Profile::Clock::now();
+    const Profile::Moment start{Profile::Clock::now()};
     status = InOperator(Guarded([&] { return RunDeviceOperator(index); }), op.name, op.type);
+    launchers_[index]->DropPrepared();
     if (options_->profile != nullptr && !taken_.empty()) {
       status.Update(stream_->Finish());  // Or its time would be the next operator's.
       options_->profile->Add(index, rows_[taken_[0]].id.position, static_cast<int>(taken_.size()),
-                             start);
+                             start, /*on_gpu=*/true);
     }
     if (!status.ok() || failed_ || options_->cancelled) break;
   }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 #include <numeric>
 #include <utility>
 
@@ -10,8 +11,14 @@ namespace feedline::engine {
 
 Profile::State Profile::Result::Limit() const {
   const Clock::duration all = std::accumulate(states.begin(), states.end(), Clock::duration());
-  if (10 * states[kCpu] > 9 * all) return kCpu;
+  if (5 * states[kCpu] > 4 * all) return kCpu;
   return static_cast<State>(std::max_element(states.begin() + 1, states.end()) - states.begin());
+}
+
+Profile::Moment Profile::Moment::Now() {
+  timespec cpu{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
+  return {Clock::now(), std::chrono::seconds(cpu.tv_sec) + std::chrono::nanoseconds(cpu.tv_nsec)};
 }
 
 void Profile::Stay::Change(int batches) {
@@ -26,15 +33,16 @@ Profile::Profile(size_t operators, bool keeps_spans) : keeps_spans_(keeps_spans)
   if (keeps_spans) result_.spans.reserve(kMostSpans);  // So that Add cannot throw.
 }
 
-void Profile::Add(int op, int64_t position, int samples, Clock::time_point start) {
+void Profile::Add(int op, int64_t position, int samples, const Moment& start, bool on_gpu) {
   thread_local const int thread = gettid();
-  const Clock::duration length = Clock::now() - start;
+  const Moment end = Moment::Now();
+  const Clock::duration length = end.wall - start.wall;
   const std::lock_guard lock(mutex_);
   result_.operators[op].samples += samples;
-  result_.operators[op].time += length;
+  result_.operators[op].time += on_gpu ? length : end.cpu - start.cpu;
   if (!keeps_spans_) return;
   if (result_.spans.size() < kMostSpans) {
-    result_.spans.push_back({op, thread, position, start - start_, length});
+    result_.spans.push_back({op, thread, position, start.wall - start_, length});
   } else {
     ++result_.dropped_spans;
   }

@@ -27,16 +27,24 @@ class Profile {
   };
   struct Total {
     int64_t samples = 0;
-    Clock::duration time{};
+    Clock::duration time{};  // CPU time, or for a GPU operator the time until it had finished.
   };
   struct Result {
-    // The CPU, unless it is left without work for a tenth of the time.
+    // The CPU, unless it is left without work for a fifth of the time.
     State Limit() const;
 
     std::vector<Total> operators;
     std::array<Clock::duration, kStates> states{};
     std::vector<Span> spans;
     int64_t dropped_spans = 0;
+  };
+
+  // Of the calling thread.
+  struct Moment {
+    static Moment Now();
+
+    Clock::time_point wall;
+    Clock::duration cpu{};
   };
 
   // A batch is in `state` while this lives. It does nothing if `profile` is null.
@@ -56,7 +64,7 @@ class Profile {
   Profile(size_t operators, bool keeps_spans);
 
   // This thread has run operator `op` from `start` until now.
-  void Add(int op, int64_t position, int samples, Clock::time_point start);
+  void Add(int op, int64_t position, int samples, const Moment& start, bool on_gpu);
   Result Read();
 
  private:

@@ -81,6 +81,8 @@ class Launcher {
   virtual absl::StatusOr<Shape> Prepare(const Sample& sample, int row) = 0;
   // Queues the work, once every row is prepared. An error here fails the whole batch.
   virtual absl::Status Launch(GpuBatch& batch) = 0;
+  // Follows Launch, or stands in for it if a row has failed.
+  virtual void DropPrepared() {}
 };
 
 struct LauncherEnvironment {

@@ -91,6 +91,7 @@ int ImageReader::OrientationIn(std::span<const uint8_t> exif) {
 absl::Status ImageReader::Decode(const DecodeOptions& options, MemoryBudget& budget,
                                  std::byte* out) {
   RowSink sink(header_, options, out);
+  if (DecodeByIndex(options, budget, sink)) return absl::OkStatus();
   FEEDLINE_ASSIGN(scratch_, budget.Take(ScratchBytes(sink)));
   return DecodeRows(options, sink);
 }

@@ -29,7 +29,7 @@ class ImageReader {
   absl::Status Decode(const DecodeOptions& options, MemoryBudget& budget, std::byte* out);
   // For a JPEG that our own decoder takes. The scan covers the part that is wanted.
   virtual std::optional<jpeg::Scan> OpenScan(const DecodeOptions& /*options*/,
-                                             jpeg::Frame& /*frame*/) {
+                                             MemoryBudget& /*budget*/, jpeg::Frame& /*frame*/) {
     return std::nullopt;
   }
   // What a lenient Decode made up pixels for, if anything.
@@ -38,6 +38,11 @@ class ImageReader {
  protected:
   virtual absl::Status ReadHeader(ImageHeader& header) = 0;
   virtual int ReadOrientation() { return 1; }
+  // Returns false, having done nothing, to leave the image to the two below.
+  virtual bool DecodeByIndex(const DecodeOptions& /*options*/, MemoryBudget& /*budget*/,
+                             const RowSink& /*sink*/) {
+    return false;
+  }
   // What DecodeRows holds beyond a few rows, until the reader is destroyed.
   virtual size_t ScratchBytes(const RowSink& sink) = 0;
   virtual absl::Status DecodeRows(const DecodeOptions& options, RowSink& sink) = 0;

@@ -1,7 +1,7 @@
 #include "ops/readers/shard_mapping.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,10 +12,10 @@ namespace feedline::engine {
 namespace {
 
 constexpr size_t kSmallCopy = 8 << 10;
-// Page tables take a 512th of what is mapped. Counting a shard as 4 MiB at least keeps the number
-// of mappings far below the kernel's limit.
+// Page tables take a 512th of what is mapped. Each mapping also keeps a descriptor, so a shard
+// counts as 64 MiB at least.
 constexpr size_t kMostMappedBytes = size_t{16} << 30;
-size_t Cost(size_t bytes) { return std::max(bytes, size_t{4} << 20); }
+size_t Cost(size_t bytes) { return std::max(bytes, size_t{64} << 20); }
 std::atomic<size_t> mapped_bytes = 0;
 
 // Set while this thread copies from a mapping.
@@ -44,6 +44,8 @@ ShardMapping::~ShardMapping() {
 }
 
 void ShardMapping::Map(const InputFile& file) {
+  UniqueFd fd(fcntl(file.fd(), F_DUPFD_CLOEXEC, 0));
+  if (!fd) return;
   void* const address = (mapped_bytes += Cost(file.size())) > kMostMappedBytes
                             ? MAP_FAILED
                             : mmap(nullptr, file.size(), PROT_READ, MAP_SHARED, file.fd(), 0);
@@ -53,6 +55,7 @@ void ShardMapping::Map(const InputFile& file) {
   }
   mapped_ = {static_cast<std::byte*>(address), file.size()};
   stamp_ = file.stamp();
+  fd_ = std::move(fd);
 }
 
 void ShardMapping::Refresh(const InputFile& file) {
@@ -60,13 +63,6 @@ void ShardMapping::Refresh(const InputFile& file) {
   if (is_guarded) std::call_once(once_, [&] { Map(file); });
   const bool is_same = !mapped_.empty() && file.stamp() == stamp_;
   fresh_until_ = is_same ? Clock::now() + std::chrono::milliseconds(1) : Clock::time_point();
-}
-
-// The rest of the page in which a cut file ends reads as zeros, without a signal. So Read touches a
-// later page afterwards, and there must be one.
-bool ShardMapping::IsFreshUpTo(size_t end) const {
-  static const size_t page = getpagesize();
-  return Clock::now() < fresh_until_.load() && end + page < mapped_.size();
 }
 
 absl::Status ShardMapping::Read(size_t offset, std::span<std::byte> into) const {
@@ -84,8 +80,7 @@ absl::Status ShardMapping::Read(size_t offset, std::span<std::byte> into) const 
     std::copy_n(from.data(), from.size(), into.data());
   }
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  [[maybe_unused]] const std::byte last = *static_cast<volatile std::byte*>(&mapped_.back());
-  std::atomic_signal_fence(std::memory_order_seq_cst);
+
   escape.store(nullptr, std::memory_order_relaxed);
   return absl::OkStatus();
 }

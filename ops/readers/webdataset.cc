@@ -68,13 +68,15 @@ class WebdatasetReader final : public Reader {
     const size_t end = EndOf(index.MembersOf(number));
     if (is_passed_on && mapping.IsFreshUpTo(end)) {
       sample.NoteSource(mapping.stamp());
-      return ReadMembers(mapping, index, number, sample);
+    } else {
+      FEEDLINE_ASSIGN(const InputFile file, OpenSample(sample));
+      if (is_passed_on) mapping.Refresh(file);
+      if (!is_passed_on || !mapping.IsFreshUpTo(end) || mapping.stamp() != file.stamp())
+        return ReadMembers(file, index, number, sample);
     }
-    FEEDLINE_ASSIGN(const InputFile file, OpenSample(sample));
-    if (is_passed_on) mapping.Refresh(file);
-    if (is_passed_on && mapping.IsFreshUpTo(end) && mapping.stamp() == file.stamp())
-      return ReadMembers(mapping, index, number, sample);
-    return ReadMembers(file, index, number, sample);
+    const absl::Status status = ReadMembers(mapping, index, number, sample);
+    FEEDLINE_RETURN_IF_ERROR(mapping.Confirm(end));
+    return status;
   }
 
   int64_t size() const override { return std::ssize(samples_); }

@@ -214,3 +214,14 @@ def test_ctrl_c_interrupts_a_wait_and_loses_no_batch(dataset, new_daemon):
         signal.signal(signal.SIGINT, previous)
         daemon.process.send_signal(signal.SIGCONT)
     np.testing.assert_array_equal(pipe.run()[0], train(dataset).run()[0])
+
+
+@pytest.mark.parametrize("prefetch", [2, 8, 16])
+def test_the_queue_refills_after_many_batches_were_held(dataset, new_daemon, prefetch):
+    daemon = new_daemon()
+    pipe = train(dataset, size=96, prefetch_queue_depth=prefetch, address=daemon.address)
+    for taken in range(prefetch + 3, 4 * (prefetch + 3), prefetch + 3):
+        held = [pipe.run() for _ in range(prefetch + 2)]
+        del held
+        pipe.run()
+        wait_until(lambda: daemon.streams("batches")[0] > taken + prefetch // 2)  # noqa: B023

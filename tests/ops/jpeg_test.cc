@@ -113,6 +113,18 @@ TEST(Jpeg, DamagedFilesGiveLibjpegsPixelsOrItsError) {
   });
 }
 
+TEST(Jpeg, WithoutMemoryForACopyLibjpegDecodes) {
+  std::mt19937 random(7);
+  const Bytes file = NoiseJpeg({}, random);
+  SeekIndex index(kRoomy);
+  MemoryBudget budget(100);
+  const DecodeOptions options{.window = {0, 0, 8, 8}, .seek_index = &index};
+  std::vector<std::byte> pixels(192);
+  ASSERT_TRUE((*ImageReader::Open(file))->Decode(options, budget, pixels.data()).ok());
+  EXPECT_EQ(index.usage().decodes[SeekIndex::kByLibrary], 1);
+  EXPECT_EQ(pixels, DecodeWith(file, options, &index).pixels);
+}
+
 TEST(SeekIndex, KeepsWhatItHasOnceItIsFull) {
   std::mt19937 random(5);
   std::vector<Bytes> files(20);

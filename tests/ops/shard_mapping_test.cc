@@ -7,6 +7,8 @@
 #include <fstream>
 #include <random>
 
+#include "core/tensor/buffer.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -38,13 +40,14 @@ TEST(ShardMapping, AFileThatIsCutAnywhereGivesAnErrorAndIsNoLongerTrusted) {
     ShardMapping mapping;
     mapping.Refresh(*FileAccess().Open(path));
     ASSERT_EQ(mapping.size(), noise.size());
-    EXPECT_FALSE(mapping.IsFreshUpTo(noise.size() - 1));
+    EXPECT_FALSE(mapping.IsFreshUpTo(noise.size() + 1));
     std::vector<std::byte> got(20'000);
     ASSERT_TRUE(mapping.Read(100, got).ok());
     EXPECT_TRUE(std::equal(got.begin(), got.end(), &noise[100]));
 
     std::filesystem::resize_file(path, left);
-    EXPECT_TRUE(IsTransient(mapping.Read(100, got))) << left;
+    EXPECT_EQ(IsTransient(mapping.Read(100, got)), RoundUp(left, getpagesize()) < 20'100) << left;
+    EXPECT_TRUE(IsTransient(mapping.Confirm(20'100))) << left;
     mapping.Refresh(*FileAccess().Open(path));
     EXPECT_FALSE(mapping.IsFreshUpTo(1));
   }

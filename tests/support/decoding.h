@@ -46,9 +46,10 @@ inline Decoded DecodeWith(std::span<const uint8_t> encoded, engine::DecodeOption
 inline std::vector<std::byte> DecodeByJobs(std::span<const uint8_t> encoded,
                                            const engine::Window& window,
                                            engine::jpeg::SeekIndex& index) {
+  engine::MemoryBudget budget(1 << 30);
   engine::jpeg::RunsJob runs{};
   const auto scan = (*engine::ImageReader::Open(encoded))
-                        ->OpenScan({.window = window, .seek_index = &index}, runs.frame);
+                        ->OpenScan({.window = window, .seek_index = &index}, budget, runs.frame);
   if (!scan) return {};
   std::vector<uint8_t> planes[3];
   for (int c = 0; c < runs.frame.components; ++c) {

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-import queue
 import weakref
 
 from feedline import _connection, _cuda
@@ -13,8 +12,6 @@ from feedline._feeder import Feeder
 from feedline._receiver import Arrival, Receiver
 from feedline.errors import Error
 from feedline.v1 import graph_pb2, service_pb2
-
-_BRIEF_WAIT = 0.002  # Seconds.
 
 
 @dataclasses.dataclass
@@ -109,30 +106,26 @@ class Stream:
             self._connection.send_descriptor(ready[self._fed].fd)
             self._call.send(service_pb2.StreamRequest(feed=ready[self._fed].message))
             self._fed += 1
-        if self._unsent_credits >= self._credits_at_once:
-            self._send_flow()
-        try:
-            arrival = self._take(_BRIEF_WAIT)
-        except queue.Empty:
-            if self._unsent_credits or self._receiver.returned:  # The daemon may be short of them.
-                self._send_flow()
-            arrival = self._take()
+        receiver = self._receiver
+        # The daemon may be waiting for that memory.
+        self._send_flow(is_urgent=bool(receiver.returned) and receiver.inbox.empty())
+        arrival = self._take()
         assert isinstance(arrival, Arrival)
         self._unsent_credits += 1
-        if self._unsent_credits >= self._credits_at_once:
-            self._send_flow()
+        self._send_flow(is_urgent=len(receiver.returned) >= self._credits_at_once)
         if self._fed:
             ready.popleft()
             self._fed -= 1
         self.cursor = arrival.message.next
         return arrival
 
-    def _send_flow(self) -> None:
-        self._receiver.send_flow(self._unsent_credits)
-        self._unsent_credits = 0
+    def _send_flow(self, *, is_urgent: bool) -> None:
+        if is_urgent or self._unsent_credits >= self._credits_at_once:
+            self._receiver.send_flow(self._unsent_credits)
+            self._unsent_credits = 0
 
-    def _take(self, timeout: float | None = None) -> Arrival | service_pb2.Moved:
-        item = self._receiver.inbox.get(timeout=timeout)
+    def _take(self) -> Arrival | service_pb2.Moved:
+        item = self._receiver.inbox.get()
         if isinstance(item, Exception):
             raise item
         return item

@@ -31,12 +31,13 @@ class JpegReader final : public ImageReader {
   }
   ~JpegReader() override { jpeg_destroy_decompress(&info_); }
 
-  std::optional<jpeg::Scan> OpenScan(const DecodeOptions& options, jpeg::Frame& frame) override {
+  std::optional<jpeg::Scan> OpenScan(const DecodeOptions& options, MemoryBudget& budget,
+                                     jpeg::Frame& frame) override {
     if (options.seek_index == nullptr || options.fast_idct || !IsBaseline() || !Describe(frame))
       return std::nullopt;
     const RowSink sink(header(), options, nullptr);
     return jpeg::Scan::Open(frame, encoded_, encoded_.last(info_.src->bytes_in_buffer),
-                            sink.window(), sink.Wanted().window(), *options.seek_index);
+                            sink.window(), sink.Wanted().window(), *options.seek_index, budget);
   }
 
  private:
@@ -86,29 +87,27 @@ class JpegReader final : public ImageReader {
     return true;
   }
 
-  // A file of several scans needs all its coefficients in memory, and our decoder a copy of the
-  // data.
+  // A file of several scans needs all its coefficients in memory.
   size_t ScratchBytes(const RowSink& /*sink*/) override {
     size_t blocks = 0;
     for (const jpeg_component_info& plane : std::span(info_.comp_info, info_.num_components)) {
       blocks += size_t{plane.width_in_blocks} * plane.height_in_blocks;
     }
-    if (jpeg_has_multiple_scans(&info_)) return blocks * sizeof(JBLOCK);
-    return IsBaseline() ? encoded_.size() : 0;
+    return jpeg_has_multiple_scans(&info_) ? blocks * sizeof(JBLOCK) : 0;
+  }
+
+  bool DecodeByIndex(const DecodeOptions& options, MemoryBudget& budget,
+                     const RowSink& sink) override {
+    jpeg::Frame frame;
+    const std::optional<jpeg::Scan> scan = OpenScan(options, budget, frame);
+    if (!scan) return false;
+    RowSink wanted = sink.Wanted();
+    jpeg::DecodeOnCpu(frame, *scan, wanted);
+    return true;
   }
 
   absl::Status DecodeRows(const DecodeOptions& options, RowSink& sink) override {
-    jpeg::Frame frame;
-    if (const std::optional<jpeg::Scan> scan = OpenScan(options, frame)) {
-      RowSink wanted = sink.Wanted();
-      jpeg::DecodeOnCpu(frame, *scan, wanted);
-      return absl::OkStatus();
-    }
     if (options.seek_index != nullptr) options.seek_index->Count(jpeg::SeekIndex::kByLibrary);
-    return DecodeWithLibrary(options, sink);
-  }
-
-  absl::Status DecodeWithLibrary(const DecodeOptions& options, RowSink& sink) {
     is_lenient_ = options.lenient;
     if (setjmp(jump_) != 0) return Failure();
     if (header().format == PixelFormat::kInvertedCmyk) info_.out_color_space = JCS_CMYK;

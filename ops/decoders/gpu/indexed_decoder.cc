@@ -53,7 +53,7 @@ struct Layout {
 // Writes image `i`'s part of `pinned`, with the addresses that it will have in `device`.
 void Pack(const IndexedImage& indexed, int i, const Layout& layout, std::byte* pinned,
           std::byte* device) {
-  const auto& [frame, scan, charge, image] = indexed;
+  const auto& [frame, scan, image] = indexed;
   const Layout::Image& places = layout.images[i];
   const std::span<const uint8_t> coded = NeededBytes(scan);
   std::ranges::copy(scan.runs, reinterpret_cast<jpeg::Run*>(pinned + places.runs));

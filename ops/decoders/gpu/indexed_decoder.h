@@ -12,7 +12,7 @@ namespace feedline::engine {
 struct IndexedImage {
   jpeg::Frame frame;
   jpeg::Scan scan;
-  MemoryBudget::Charge charge;  // For the scan.
+
   const GpuImage* image = nullptr;
 };
 

@@ -31,9 +31,9 @@ class MixedDecoder final : public Launcher {
     entry.for_hardware = hardware_ != nullptr && SuitsNvjpeg(entry.image) &&
                          !entry.image.header.is_progressive &&
                          IsHardwaresTurn(sample.id().position);
-    entry.indexed.reset();
+
     if (options_.backend == GpuBackend::kIndexed && IsPlainRgb(opened.decode))
-      FEEDLINE_RETURN_IF_ERROR(OpenScan(*opened.reader, entry));
+      entry.indexed = OpenScan(*opened.reader, entry.image);
     return opened.shape;
   }
 
@@ -50,9 +50,8 @@ class MixedDecoder final : public Launcher {
         (rows_[row].for_hardware ? for_hardware : for_threads).push_back(row);
       }
     }
-    const absl::Status launched = indexed_.Decode(for_index, batch);
-    for (Row& row : rows_) row.indexed.reset();
-    FEEDLINE_RETURN_IF_ERROR(launched);
+    FEEDLINE_RETURN_IF_ERROR(indexed_.Decode(for_index, batch));
+    DropPrepared();
     std::fill(worker_used_.begin(), worker_used_.end(), 0);
 
     absl::StatusOr<std::vector<int>> refused;
@@ -65,6 +64,10 @@ class MixedDecoder final : public Launcher {
       status.Update(batch.stream().WaitFor((*workers_)[worker].stream()));
     }
     return status;
+  }
+
+  void DropPrepared() override {
+    for (Row& row : rows_) row.indexed.reset();
   }
 
  private:
@@ -84,16 +87,14 @@ class MixedDecoder final : public Launcher {
            IsPlainRgb(image.options);
   }
 
-  // Sets `row.indexed`, unless the file is one for the host.
-  absl::Status OpenScan(ImageReader& reader, Row& row) {
+  // Null if the file is one for the host.
+  std::unique_ptr<IndexedImage> OpenScan(ImageReader& reader, const GpuImage& image) {
     auto indexed = std::make_unique<IndexedImage>();
-    FEEDLINE_ASSIGN(indexed->charge, host_budget_.Take(row.image.encoded.size()));
-    std::optional<jpeg::Scan> scan = reader.OpenScan(row.image.options, indexed->frame);
-    if (!scan) return absl::OkStatus();
+    std::optional<jpeg::Scan> scan = reader.OpenScan(image.options, host_budget_, indexed->frame);
+    if (!scan) return nullptr;
     indexed->scan = *std::move(scan);
-    indexed->image = &row.image;
-    row.indexed = std::move(indexed);
-    return absl::OkStatus();
+    indexed->image = &image;
+    return indexed;
   }
 
   // Multiples of the golden ratio fall evenly over [0, 1), so each batch is split alike.

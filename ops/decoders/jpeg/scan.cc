@@ -91,7 +91,7 @@ Window Frame::McusFor(const Window& window) const {
 
 std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file,
                                std::span<const uint8_t> coded, const Window& window,
-                               const Window& wanted, SeekIndex& index) {
+                               const Window& wanted, SeekIndex& index, MemoryBudget& budget) {
   // A block takes two bits at least, so a header cannot ask for more work than its file is long.
   if (coded.size() > kLargestScan ||
       int64_t{AllMcus(frame)} * frame.McuBlocks() > 4 * std::ssize(coded)) {
@@ -100,9 +100,11 @@ std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file
   const SeekIndex::Key key = index.KeyOf(file);
   const std::optional<std::span<const Entry>> known = index.Find(key);
   if (known && known->empty()) return std::nullopt;
+  absl::StatusOr<MemoryBudget::Charge> charge = budget.Take(coded.size());
+  if (!charge.ok()) return std::nullopt;
   std::optional<CodedData> data = Unstuff(frame, coded);
   if (!data) return std::nullopt;
-  Scan scan{*std::move(data), frame.McusFor(wanted)};
+  Scan scan{*std::move(charge), *std::move(data), frame.McusFor(wanted)};
 
   std::vector<Entry> found;
   SeekIndex::Use use = SeekIndex::kIndexed;

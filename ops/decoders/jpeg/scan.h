@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "core/tensor/buffer.h"
 #include "ops/decoders/jpeg/frame.h"
 #include "ops/decoders/jpeg/seek_index.h"
 
@@ -23,13 +24,15 @@ struct CodedData {
 
 // What it takes to decode one window.
 struct Scan {
-  // `coded` is `file` from the end of its headers on. None if the data is unusual or damaged.
-  // Whether that is so may depend on `index` only where libjpeg decodes the window without a
-  // complaint. The scan covers `wanted`, which is a part of the window.
+  // `coded` is `file` from the end of its headers on. None if the data is unusual or damaged, or
+  // `budget` has no room for a copy of it. Whether that is so may depend on `index` only where
+  // libjpeg decodes the window without a complaint. The scan covers `wanted`, which is a part of
+  // the window.
   static std::optional<Scan> Open(const Frame& frame, std::span<const uint8_t> file,
                                   std::span<const uint8_t> coded, const Window& window,
-                                  const Window& wanted, SeekIndex& index);
+                                  const Window& wanted, SeekIndex& index, MemoryBudget& budget);
 
+  MemoryBudget::Charge charge;
   CodedData data;
   Window mcus;
   std::vector<Run> runs;  // Row by row.
