@@ -12,20 +12,16 @@
 // Its GPU form is then one launch per batch, instantiated in a .cu file (core/cuda/kernel.h).
 #pragma once
 
-#include <algorithm>
 #include <memory>
-#include <type_traits>
 #include <vector>
 
-#include "core/cuda/kernel.h"
 #include "core/schema/operator.h"
+#include "ops/job_queue.h"
 
 namespace feedline::engine {
 
 template <typename Job>
 class KernelOperator : public Operator {
-  static_assert(std::is_trivially_copyable_v<Job>, "jobs are copied to the GPU");
-
  public:
   explicit KernelOperator(TensorSpec output) : output_(std::move(output)) {}
 
@@ -86,8 +82,7 @@ class KernelOperator : public Operator {
         : op_(op),
           jobs_(environment.max_batch_size),
           sources_(environment.max_batch_size),
-          pinned_(environment.device, cuda::MemoryKind::kPinned),
-          device_(environment.device, cuda::MemoryKind::kDevice) {}
+          queue_(environment.device) {}
 
     absl::StatusOr<Shape> Prepare(const Sample& sample, int row) override {
       sources_[row] = op_.SourceInput(sample);
@@ -95,27 +90,18 @@ class KernelOperator : public Operator {
     }
 
     absl::Status Launch(GpuBatch& batch) override {
-      const size_t bytes = batch.size() * sizeof(Job);
-      FEEDLINE_ASSIGN(std::byte* const pinned, pinned_.Reserve(bytes));
-      FEEDLINE_ASSIGN(std::byte* const device, device_.Reserve(bytes));
-      int64_t most_items = 0;
       for (int row = 0; row < batch.size(); ++row) {
         jobs_[row].input = batch.input(sources_[row], row).data;
         jobs_[row].output = batch.output(row).data;
-        most_items = std::max(most_items, jobs_[row].Items());
       }
-      std::copy_n(jobs_.begin(), batch.size(), reinterpret_cast<Job*>(pinned));
-      FEEDLINE_RETURN_IF_ERROR(batch.stream().Copy(device, pinned, bytes));
-      return cuda::CheckLaunch(cuda::LaunchJobs(reinterpret_cast<const Job*>(device), batch.size(),
-                                                most_items, batch.stream().handle()));
+      return queue_.Launch(std::span(jobs_).first(batch.size()), batch.stream());
     }
 
    private:
     const KernelOperator& op_;
     std::vector<Job> jobs_;
     std::vector<int> sources_;
-    cuda::GrowingMemory pinned_;
-    cuda::GrowingMemory device_;
+    JobQueue<Job> queue_;
   };
 
   const TensorSpec output_;

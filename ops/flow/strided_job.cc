@@ -2,18 +2,9 @@
 
 #include <cstring>
 
+#include "ops/flow/copy_blocks.h"
+
 namespace feedline::engine {
-namespace {
-
-// `kBytes` is 0 if not known.
-template <size_t kBytes>
-void CopyBlocks(const char* from, int64_t step, char* to, int64_t blocks, size_t block_bytes) {
-  const size_t bytes = kBytes != 0 ? kBytes : block_bytes;
-  for (int64_t i = 0; i < blocks; ++i) std::memcpy(to + i * bytes, from + i * step, bytes);
-}
-
-}  // namespace
-
 void StridedJob::RunOnCpu() const {
   if (count == 0) return;
   if (zeros) {
@@ -26,13 +17,11 @@ void StridedJob::RunOnCpu() const {
   const int64_t blocks = axis >= 0 ? extents[axis] : 1;
   const int64_t step = axis >= 0 ? strides[axis] * element_bytes : 0;
   const size_t bytes = block * element_bytes;
-  const auto copy = bytes == 1   ? CopyBlocks<1>
-                    : bytes == 3 ? CopyBlocks<3>
-                    : bytes == 4 ? CopyBlocks<4>
-                                 : CopyBlocks<0>;
+  const auto copy = BlockCopier(bytes);
   for (int64_t item = 0; item < count; item += block * blocks) {
     copy(static_cast<const char*>(input) + SourceOf(item) * element_bytes, step,
-         static_cast<char*>(output) + item * element_bytes, blocks, bytes);
+         static_cast<char*>(output) + item * element_bytes, static_cast<int64_t>(bytes), blocks,
+         bytes);
   }
 }
 

@@ -19,6 +19,7 @@ CPU_TARGETS = {
     "train": {"first_rate": 1.8, "rate": 3.0},
     "validate": {"rate": 2.5},
     "blend": {"rate": 2.0},
+    "multi_crop": {"rate": 1.5},
 }
 EPOCHS = {"first_rate": "first epoch", "rate": "later"}
 GPU_TARGET = 2.0  # Times the better peer.
@@ -38,15 +39,15 @@ def contenders(options, work):
     """Each loader's interpreter, and the settings to try it at."""
     cores = len(os.sched_getaffinity(0))
     found = {"feedline": (sys.executable, [{"prefetch": 4 if options.gpu else 2}])}
-    if options.gpu and work != "blend":
+    if options.gpu and work in ("train", "validate"):
         found["feedline_indexed"] = (sys.executable, [{"prefetch": 4, "gpu_backend": "indexed"}])
     if options.dali and not options.gpu:
         choices = itertools.product((cores, 2 * cores), (True, False))
         found["dali"] = (options.dali, [{"threads": t, "dynamic": d} for t, d in choices])
-    if options.torch and work != "blend":
+    if options.torch and work in ("train", "validate"):
         choices = [{"workers": cores, "pillow": pillow} for pillow in (True, False)]
         found["dataloader"] = (options.torch, choices)
-    if options.torch and options.gpu and work != "blend":
+    if options.torch and options.gpu and work in ("train", "validate"):
         found["torchvision_cuda"] = (options.torch, [{"workers": min(4, cores)}])
     return found
 
@@ -144,9 +145,7 @@ def main():
     parser.add_argument("--dali", metavar="PYTHON", help="an interpreter that has DALI")
     parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch and torchvision")
     parser.add_argument("--gpu", action="store_true", help="deliver the batches on GPU 0")
-    parser.add_argument(
-        "--work", nargs="+", choices=["train", "validate", "blend", *OTHER_WORK], default=["train"]
-    )
+    parser.add_argument("--work", nargs="+", choices=[*CPU_TARGETS, *OTHER_WORK], default=["train"])
     parser.add_argument("--files", type=int, default=3840)
     parser.add_argument("--epochs", type=int, choices=range(2, 100), default=2, metavar="N")
     parser.add_argument("--batch-size", type=int, default=64)

@@ -1,6 +1,5 @@
 """Each container against DALI's reader, slow storage, and long lists. See docs/performance.md."""
 
-import itertools
 import json
 import os
 import shutil
@@ -10,7 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from runs import measure, mebibytes
+from runs import against_dali, grid, measure, mebibytes
 
 import containers
 from feedline import fn
@@ -57,41 +56,20 @@ def readers(options, root, scratch):
     folder = Path(scratch, "containers")
     write_containers(root, folder)
     os.sync()
-    choices = itertools.product((1, 2), (True, False), (True, False))
-    contenders = [("feedline", sys.executable, {"prefetch": 8})] + [
-        ("dali", options.dali, {"threads": t, "dynamic": d, "mmap": m})
-        for t, d, m in choices
-        if options.dali
-    ]
-    print("\nreader     samples/s  CPU us      DALI  CPU us  Feedline is  unmapped  DALI's best")
+    choices = grid(threads=(1, 2), dynamic=(True, False), mmap=(True, False), prefetch=(2, 8))
+    print("\nreader     samples/s  CPU us      DALI  CPU us  Feedline is  DALI's best")
     targets = {}
     for reader in READERS:
-        common = {
-            "root": str(root),
-            "work": reader,
-            "batch_size": options.batch_size,
-            "gpu": False,
-            "epochs": 48,
-        }
-        runs = [
-            [measure(name, python, common | own, scratch) for name, python, own in contenders]
-            for _ in range(options.rounds)
-        ]
-        rates, costs = (
-            [statistics.median(r[key] for r in column) for column in zip(*runs, strict=True)]
-            for key in ("rate", "cpu_us")
+        common = {"root": str(root), "work": reader, "batch_size": options.batch_size, "gpu": False}
+        ours, dali = against_dali(
+            options, common | {"epochs": 48}, {"prefetch": 8}, choices, scratch, {"epochs": 6}
         )
-        best = max(range(1, len(rates)), key=rates.__getitem__, default=0)
-        ratio = rates[0] / rates[best]
-        reading = (r for r, c in zip(rates, contenders, strict=True) if c[2].get("mmap") is False)
-        unmapped = rates[0] / max(reading, default=rates[0])
-        print(
-            f"{reader:10} {rates[0]:9.0f} {costs[0]:7.0f}",
-            f"{rates[best]:9.0f} {costs[best]:7.0f} {ratio:11.2f}x {unmapped:8.2f}x ",
-            contenders[best][2],
-        )
-        if options.dali:
+        line = f"{reader:10} {ours['rate']:9.0f} {ours['cpu_us']:7.0f}"
+        if dali:
+            ratio = ours["rate"] / dali["rate"]
+            line += f" {dali['rate']:9.0f} {dali['cpu_us']:7.0f} {ratio:11.2f}x  {dali['settings']}"
             targets[f"readers.{reader} as fast as DALI's"] = ratio >= 1
+        print(line)
     return targets
 
 

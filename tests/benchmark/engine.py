@@ -1,39 +1,32 @@
 """What the engine itself costs, and what a second thread adds. See docs/performance.md."""
 
-import itertools
 import os
 import statistics
 import sys
 
 from loaders import CHAINS
-from runs import measure
+from runs import against_dali, grid, measure
 
 OVERHEAD_TARGET = 0.2  # Of DALI's time.
 THREADS_TARGET = 1.9
 
 
 def overhead(options, root, scratch):
-    choices = itertools.product((1, 2), (True, False))
-    contenders = [("feedline", sys.executable, {"prefetch": 8})] + [
-        ("dali", options.dali, {"threads": t, "dynamic": d}) for t, d in choices if options.dali
-    ]
+    choices = grid(threads=(1, 2), dynamic=(True, False), prefetch=(2, 8))
     print("\n100 operators  us/batch      DALI  Feedline takes  DALI's best")
     targets = {}
     for chain in CHAINS:
         common = {"root": str(root), "work": chain, "batch_size": options.batch_size, "gpu": False}
-        runs = [
-            [
-                measure(name, python, common | own, scratch)["rate"]
-                for name, python, own in contenders
-            ]
-            for _ in range(options.rounds)
-        ]
-        times = [1e6 * options.batch_size / statistics.median(r) for r in zip(*runs, strict=True)]
-        best = min(range(1, len(times)), key=times.__getitem__, default=0)
-        share = times[0] / times[best]
-        print(f"{chain:13} {times[0]:9.0f} {times[best]:9.0f} {share:15.2f} ", contenders[best][2])
-        if options.dali:
+        ours, dali = against_dali(
+            options, common | {"epochs": 4}, {"prefetch": 8}, choices, scratch, {"epochs": 1}
+        )
+        line = f"{chain:13} {1e6 * options.batch_size / ours['rate']:9.0f}"
+        if dali:
+            share = dali["rate"] / ours["rate"]
+            line += f" {1e6 * options.batch_size / dali['rate']:9.0f} {share:15.2f}"
+            line += f"  {dali['settings']}"
             targets[f"{chain} in a fifth of DALI's time"] = share <= OVERHEAD_TARGET
+        print(line)
     return targets
 
 

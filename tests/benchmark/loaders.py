@@ -7,11 +7,13 @@ of one epoch once that batch can be used.
 import importlib
 import itertools
 import os
+import sys
+from pathlib import Path
 
 MEAN = [123.675, 116.28, 103.53]
 STD = [58.395, 57.12, 57.375]
 CHAINS = ("cast", "subscript")
-CHAIN_BATCHES = 1000
+CHAIN_BATCHES = 400
 
 
 def blend(lib):
@@ -82,11 +84,23 @@ def define(lib, root, work, device, files=None, tuning=(), decoder=()):
     return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, **last), labels
 
 
+def pipeline(lib, root, work, device, settings, **options):
+    """An example runs as it is, with `lib` in place of feedline in its imports."""
+    if work != "multi_crop":
+        return lib.pipeline_def(define, seed=1, **settings)(lib, root, work, device, **options)
+    source = (Path(__file__).parents[2] / f"examples/{work}.py").read_text()
+    ported = Path(root).with_name(f"{work}.py")
+    ported.write_text(source.replace("from feedline", f"from {lib.__name__}"))
+    sys.path.append(str(ported.parent))
+    sys.dont_write_bytecode = True
+    return importlib.import_module(work).views(root, device, **settings)
+
+
 def feedline(root, work, batch_size, gpu, prefetch=2, epochs=1, **decoder):
     import feedline as lib
 
-    make = lib.pipeline_def(define, batch_size=batch_size, seed=1, prefetch_queue_depth=prefetch)
-    pipe = make(lib, root, work, "mixed" if gpu else "cpu", decoder=decoder)
+    settings = {"batch_size": batch_size, "prefetch_queue_depth": prefetch}
+    pipe = pipeline(lib, root, work, "mixed" if gpu else "cpu", settings, decoder=decoder)
     pipe.build()
     yield None
     for _ in range(epochs):
@@ -94,20 +108,14 @@ def feedline(root, work, batch_size, gpu, prefetch=2, epochs=1, **decoder):
             yield images.as_tensor().shape()[0] if gpu else len(images)
 
 
-def dali(root, work, batch_size, gpu, threads, dynamic, mmap=True, epochs=1):
+def dali(root, work, batch_size, gpu, threads, dynamic, mmap=True, prefetch=2, epochs=1):
     import nvidia.dali as lib
     import nvidia.dali.math  # noqa: F401
 
-    make = lib.pipeline_def(define, batch_size=batch_size, seed=1, num_threads=threads)
-    pipe = make(
-        lib,
-        root,
-        work,
-        "cpu",
-        tuning={"dont_use_mmap": not mmap},
-        device_id=None,
-        exec_dynamic=dynamic,
-    )
+    settings = {"batch_size": batch_size, "num_threads": threads, "device_id": None}
+    settings |= {"exec_dynamic": dynamic, "prefetch_queue_depth": prefetch}
+    tuning = {"dont_use_mmap": not mmap, "prefetch_queue_depth": prefetch // 2}
+    pipe = pipeline(lib, root, work, "cpu", settings, tuning=tuning)
     pipe.build()
     yield None
     steps = CHAIN_BATCHES if work in CHAINS else pipe.epoch_size("Reader") // batch_size

@@ -1,9 +1,12 @@
 """One timed run of one loader, in a process of its own."""
 
+import itertools
 import json
 import os
 import re
+import statistics
 import subprocess
+import sys
 from pathlib import Path
 
 from harness import Daemon
@@ -27,3 +30,31 @@ def measure(name, python, arguments, scratch, daemon_env=None):
     finally:
         if daemon:
             daemon.stop()
+
+
+def against_dali(options, arguments, ours, choices, scratch, trial=()):
+    """Median results: Feedline's, and DALI's at its best settings if there is a DALI.
+
+    Each of `choices` gets one run, with `trial`'s arguments. The best two take turns with ours.
+    """
+
+    def try_out(choice):
+        return measure("dali", options.dali, arguments | choice | dict(trial), scratch)["rate"]
+
+    finalists = sorted(choices, key=try_out)[-2:] if options.dali else []
+    contenders = [("feedline", sys.executable, ours)]
+    contenders += [("dali", options.dali, choice) for choice in finalists]
+    rounds = [
+        [measure(name, python, arguments | own, scratch) for name, python, own in contenders]
+        for _ in range(options.rounds)
+    ]
+    own, *peers = (
+        {key: statistics.median(run[key] for run in runs) for key in ("rate", "cpu_us")}
+        | {"settings": settings}
+        for (_, _, settings), *runs in zip(contenders, *rounds, strict=True)
+    )
+    return own, max(peers, key=lambda peer: peer["rate"], default=None)
+
+
+def grid(**choices):
+    return [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]

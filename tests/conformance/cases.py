@@ -3,6 +3,7 @@
 Under DALI, this module must be importable for its conditionals to be rewritten.
 """
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -119,6 +120,86 @@ def crop_mirror_normalize(lib):
     a, _, i = inputs(lib)
     options = {"mean": [1.0, 2.0, 3.0], "std": [58.4], "crop": [9, 10], "crop_pos_x": i / 6}
     return lib.fn.crop_mirror_normalize(a, mirror=i & 1, **options), lib.fn.crop(a, crop=[5, 4])
+
+
+def photos(lib):
+    """Six images from FEEDLINE_TEST_DATA, and a number from 0 to 1 that differs for each."""
+    folder = Path(os.environ["FEEDLINE_TEST_DATA"], "imagenet200")
+    encoded, labels = lib.fn.readers.file(files=list(map(str, sorted(folder.glob("*/*"))[:6])))
+    return lib.fn.decoders.image(encoded), labels[0] / 5
+
+
+def adjustments(lib, image, x, **more):
+    fn = lib.fn
+    return (
+        fn.brightness(image, brightness=x + 0.5, brightness_shift=x / 4 - 0.1, **more),
+        fn.contrast(image, contrast=2 * x, **more),
+        fn.brightness_contrast(image, brightness=0.9, contrast=1.3, contrast_center=x, **more),
+        fn.hue(image, hue=400 * x - 100, **more),
+        fn.saturation(image, saturation=2 * x, image_type=lib.types.BGR, **more),
+        fn.hsv(image, hue=30 * x, saturation=1.2, value=x + 0.4, **more),
+        fn.color_twist(image, hue=-50 * x, saturation=x, brightness=1.1, contrast=x + 0.5, **more),
+    )
+
+
+@case(0.5)
+def colours_in_integers(lib):
+    image, x = photos(lib)
+    deep = lib.fn.cast(image * 100, dtype=lib.types.INT16)
+    return (
+        *adjustments(lib, image, x),
+        *adjustments(lib, deep, x),
+        *adjustments(lib, image * 1.0, x, dtype=lib.types.UINT8),
+    )
+
+
+@case(1e-3)
+def colours_in_floats(lib):
+    image, x = photos(lib)
+    floats = lib.types.FLOAT
+    return *adjustments(lib, image / 255, x, dtype=floats), *adjustments(
+        lib, image, x, dtype=floats
+    )
+
+
+@case(0.5)
+def colour_spaces(lib):
+    def convert(image, source, target):
+        return lib.fn.color_space_conversion(image, image_type=source, output_type=target)
+
+    image, _ = photos(lib)
+    spaces = [getattr(lib.types, name) for name in ("RGB", "BGR", "GRAY", "YCbCr")]
+    sources = [image, image, image[:, :, 1:2], convert(image, spaces[0], spaces[3])]
+    return tuple(convert(sources[i], a, b) for i, a in enumerate(spaces) for b in spaces if a != b)
+
+
+@case(1e-3)
+def gaussian_blur(lib):
+    image, x = photos(lib)
+    blur = lib.fn.gaussian_blur
+    planar = lib.fn.crop_mirror_normalize(image, std=255)
+    volume = lib.fn.stack(image, lib.fn.flip(image), image + image, axis_name="D")
+    return (
+        blur(image, window_size=[23, 23], sigma=2 * x + 0.1),
+        blur(image, window_size=[3, 9], dtype=lib.types.FLOAT),
+        blur(planar, sigma=[3.0, 0.7]),
+        blur(volume, sigma=1.0, dtype=lib.types.FLOAT),
+        blur(image[:3, :2], sigma=4.0),
+    )
+
+
+@case()
+def joins(lib):
+    image, x = photos(lib)
+    fn = lib.fn
+    return (
+        fn.cat(image, image[:, 5:9], axis=1),
+        fn.cat(image[:, :, 2:], image, axis_name="C"),
+        fn.cat(image, image, axis=-3),
+        fn.stack(image, fn.flip(image), axis=3),
+        fn.stack(image, image, axis=-2, axis_name="F"),
+        fn.stack(x, 2 * x, x),
+    )
 
 
 @case()

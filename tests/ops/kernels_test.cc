@@ -4,6 +4,8 @@
 #include <random>
 #include <set>
 
+#include "ops/color/color_job.h"
+#include "ops/filter/axis_filter_job.h"
 #include "ops/image/resize_table.h"
 #include "ops/image/window_job.h"
 #include "ops/math/program.h"
@@ -198,6 +200,70 @@ TEST(Window, EveryFastPathGivesThePlainCodesBytes) {
       if (NormalizeRgb(job)) vectorised.insert(job.out_type);
     }
     EXPECT_EQ(vectorised.size(), SimdTargetName() == "SSSE3" ? 1 : 2);
+  });
+}
+
+// Of numbers from 0 to 255.
+Bytes NoiseOf(DType dtype, int64_t count, Random& random) {
+  Bytes bytes(count * SizeOf(dtype));
+  for (int64_t i = 0; i < count; ++i) StoreFrom(random.Between(0, 255), bytes.data(), dtype, i);
+  return bytes;
+}
+
+DType CommonType(Random& random) {
+  return std::array{DType::kUint8, DType::kUint8, DType::kFloat32,
+                    DType::kInt16}[random.Between(0, 3)];
+}
+
+template <typename Job>
+bool AgreesWithCompute(Job job, int64_t elements) {
+  Bytes fast(elements * SizeOf(job.out_type));
+  Bytes plain = fast;
+  job.output = fast.data();
+  job.RunOnCpu();
+  job.output = plain.data();
+  for (int64_t item = 0; item < job.Items(); ++item) job.Compute(item);
+  return fast == plain;
+}
+
+TEST(ColorJob, EveryTargetGivesThePlainCodesBytes) {
+  OnEachTarget([] {
+    Random random;
+    for (int trial = 0; trial < 1000; ++trial) {
+      ColorJob job{.in_type = CommonType(random),
+                   .out_type = CommonType(random),
+                   .pixels = random.Between(0, 140),
+                   .in_channels = random.Coin() ? 1 : 3,
+                   .out_channels = random.Coin() ? 1 : 3};
+      const float unit = trial % 10 == 0 ? 1e12F : 0.01F;
+      for (int c = 0; c < 3; ++c) {
+        for (float& weight : job.matrix[c])
+          weight = static_cast<float>(random.Between(-99, 150)) * unit;
+        job.offset[c] = static_cast<float>(random.Between(-99, 99));
+      }
+      const Bytes input = NoiseOf(job.in_type, job.pixels * job.in_channels, random);
+      job.input = input.data();
+      ASSERT_TRUE(AgreesWithCompute(job, job.pixels * job.out_channels)) << trial;
+    }
+  });
+}
+
+TEST(AxisFilterJob, EveryTargetGivesThePlainCodesBytes) {
+  OnEachTarget([] {
+    Random random;
+    const float weights[] = {0.4F, 0.2F, 0.07F, 0.02F, 0.007F, 0.003F};
+    for (int trial = 0; trial < 200; ++trial) {
+      AxisFilterJob job{.in_type = CommonType(random),
+                        .out_type = CommonType(random),
+                        .outer = random.Between(1, 2),
+                        .extent = random.Between(0, 80),
+                        .inner = random.Between(1, trial % 10 == 0 ? 600 : 5),
+                        .weights = weights,
+                        .radius = static_cast<int>(random.Between(0, 5))};
+      const Bytes input = NoiseOf(job.in_type, job.Items(), random);
+      job.input = input.data();
+      ASSERT_TRUE(AgreesWithCompute(job, job.Items())) << trial;
+    }
   });
 }
 

@@ -1,0 +1,132 @@
+// brightness, contrast, brightness_contrast, hue, saturation, hsv and color_twist: one operator,
+// of whose settings each has some.
+#include <numbers>
+
+#include "core/schema/schema.h"
+#include "ops/color/affine.h"
+#include "ops/kernel_operator.h"
+
+namespace feedline::engine {
+namespace {
+
+enum Setting { kHue, kSaturation, kValue, kBrightness, kShift, kContrast, kCenter, kSettings };
+using Values = std::array<double, kSettings>;
+
+constexpr Values kNeutral = {0, 1, 1, 1, 0, 1, 0};
+
+Arg ArgFor(Setting setting) {
+  constexpr std::array<std::pair<const char*, const char*>, kSettings> kTexts = {{
+      {"hue", "Turns the colours about the grey axis, in degrees."},
+      {"saturation", "Multiplies the distance from grey."},
+      {"value", "Multiplies all channels."},
+      {"brightness", "Multiplies the result."},
+      {"brightness_shift",
+       "Is added last, in units of the output type's largest value, or of 1 for floats."},
+      {"contrast", "Multiplies the distance from the centre."},
+      {"contrast_center",
+       "By default the middle of the input type's positive range, or 0.5 for floats."},
+  }};
+  // So that no product of them overflows a float.
+  const double most = setting == kCenter ? 1e10 : 1e6;
+  Arg arg =
+      Arg::Float(kTexts[setting].first, kTexts[setting].second).Range(-most, most).PerSample();
+  return setting == kCenter ? arg : std::move(arg).Default(kNeutral[setting]);
+}
+
+double Largest(DType dtype) {
+  return IsInteger(dtype)
+             ? VisitDType(dtype,
+                          [](auto zero) { return Convert<double>(Convert<decltype(zero)>(1e30)); })
+             : 1;
+}
+
+// In YIQ, where the first axis is grey.
+Affine TurnAndSaturate(double degrees, double saturation) {
+  constexpr Affine kToYiq{
+      {{{0.299, 0.587, 0.114}, {0.596, -0.274, -0.321}, {0.211, -0.523, 0.311}}}};
+  static const Affine from_yiq = kToYiq.Inverse();
+  const double cos = saturation * std::cos(degrees * std::numbers::pi / 180);
+  const double sin = saturation * std::sin(degrees * std::numbers::pi / 180);
+  return kToYiq.Then({{{{1, 0, 0}, {0, cos, sin}, {0, -sin, cos}}}}).Then(from_yiq);
+}
+
+class Adjust final : public KernelOperator<ColorJob> {
+ public:
+  Adjust(const OpContext& context, const std::vector<Setting>& settings, DType dtype, bool mixes)
+      : KernelOperator({dtype, context.inputs[0].shape, context.inputs[0].layout}), mixes_(mixes) {
+    const DType in = context.inputs[0].dtype;
+    // DALI's color_twist takes every integer type for uint8.
+    defaults_[kCenter] = IsInteger(in) ? (Largest(mixes ? DType::kUint8 : in) + 1) / 2 : 0.5;
+    for (const Setting setting : settings) {
+      const std::string name = ArgFor(setting).name;
+      if (context.args.Has(name)) given_.emplace_back(setting, context.args.PerSample(name));
+    }
+  }
+
+ private:
+  absl::StatusOr<Shape> Describe(const Sample& sample, ColorJob& job) const override {
+    const TensorView& input = sample.input(0);
+    if (mixes_) FEEDLINE_RETURN_IF_ERROR(CheckChannelsLast({input.dtype, input.shape}, 3));
+    Values v = defaults_;
+    for (const auto& [setting, arg] : given_) {
+      FEEDLINE_ASSIGN(v[setting], arg.GetScalar(sample));
+    }
+    Affine map = Affine::Scale(
+        v[kValue] * v[kBrightness] * v[kContrast],
+        v[kShift] * Largest(output().dtype) + v[kBrightness] * v[kCenter] * (1 - v[kContrast]));
+    if (mixes_) map = TurnAndSaturate(v[kHue], v[kSaturation]).Then(map);
+    map.Describe(input.shape, mixes_ ? 3 : 1, mixes_ ? 3 : 1, job);
+    job.in_type = input.dtype;
+    job.out_type = output().dtype;
+    return input.shape;
+  }
+
+  const bool mixes_;  // The channels.
+  Values defaults_ = kNeutral;
+  std::vector<std::pair<Setting, NumberArg>> given_;
+};
+
+bool RegisterAdjust(const std::string& name, const char* doc,
+                    const std::vector<Setting>& settings) {
+  const bool mixes = settings.front() <= kValue;
+  const bool makes_bytes = name == "hsv";
+  std::vector<Arg> args;
+  std::ranges::transform(settings, std::back_inserter(args), ArgFor);
+  args.push_back(Arg::DataType("dtype", absl::StrCat("Type of the output; by default ",
+                                                     makes_bytes ? "uint8" : "the input's",
+                                                     ". Values are not scaled to it.")));
+  if (mixes && !makes_bytes) args.push_back(Arg::Int("image_type").Ignored());
+  const auto create = [=](const OpContext& context) -> OperatorOr {
+    const TensorSpec& input = context.inputs[0];
+    if (mixes) FEEDLINE_RETURN_IF_ERROR(CheckChannelsLast(input, 3));
+    const DType dtype = context.args.DTypeOr("dtype", makes_bytes ? DType::kUint8 : input.dtype);
+    if (input.dtype == DType::kBool || dtype == DType::kBool)
+      return Invalid("needs numbers, got bool");
+    return std::make_unique<Adjust>(context, settings, dtype, mixes);
+  };
+  return Register({.name = name,
+                   .doc = doc,
+                   .stages = {Stage::kCpu, Stage::kGpu},
+                   .args = std::move(args),
+                   .create = create});
+}
+
+const bool kRegistered[] = {
+    RegisterAdjust("brightness", "Scales and shifts each value.", {kBrightness, kShift}),
+    RegisterAdjust("contrast", "Scales each value's distance from a centre.", {kContrast, kCenter}),
+    RegisterAdjust("brightness_contrast", "`contrast` and then `brightness`, rounded once.",
+                   {kBrightness, kShift, kContrast, kCenter}),
+    RegisterAdjust("hue", "Changes the hue of RGB on the last axis.", {kHue}),
+    RegisterAdjust("saturation", "Changes the saturation of RGB on the last axis.", {kSaturation}),
+    RegisterAdjust(
+        "hsv",
+        "Changes the hue, saturation and value of RGB on the last axis, by a linear map in YIQ.",
+        {kHue, kSaturation, kValue}),
+    RegisterAdjust("color_twist",
+                   "`hsv`, and then `brightness_contrast` about 128 for integers and 0.5 for "
+                   "floats, rounded once.",
+                   {kHue, kSaturation, kBrightness, kContrast}),
+};
+
+}  // namespace
+}  // namespace feedline::engine

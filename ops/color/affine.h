@@ -1,0 +1,29 @@
+// What the colour operators build their jobs from.
+#pragma once
+
+#include <array>
+
+#include "core/tensor/tensor.h"
+#include "ops/color/color_job.h"
+
+namespace feedline::engine {
+
+// A map of three channels: in each row the weights, and then the offset.
+struct Affine {
+  static Affine Scale(double factor, double offset = 0) {
+    return {{{{factor, 0, 0, offset}, {0, factor, 0, offset}, {0, 0, factor, offset}}}};
+  }
+
+  // This, and then `next`.
+  Affine Then(const Affine& next) const;
+  Affine Inverse() const;
+  // Sets all but the job's types and pointers. One channel is the first.
+  void Describe(const Shape& input, int in_channels, int out_channels, ColorJob& job) const;
+
+  std::array<std::array<double, 4>, 3> rows;
+};
+
+// Refuses a tensor whose last axis is not `channels` channels. Its extents may be kVaries.
+absl::Status CheckChannelsLast(const TensorSpec& spec, int channels);
+
+}  // namespace feedline::engine

@@ -1,0 +1,44 @@
+// One pass of a separable, symmetric filter.
+#pragma once
+
+#include "ops/pixel_value.h"
+
+namespace feedline::engine {
+
+// The index that stands in for one outside the axis: it is mirrored about the first and the last.
+FEEDLINE_HOST_DEVICE inline int64_t Reflect(int64_t index, int64_t extent) {
+  if (index >= 0 && index < extent) return index;
+  if (extent == 1) return 0;
+  const int64_t place = (index < 0 ? -index : index) % (2 * extent - 2);
+  return place < extent ? place : 2 * extent - 2 - place;
+}
+
+// Filters the middle axis of [outer, extent, inner], in float32. An item is an element.
+struct AxisFilterJob {
+  FEEDLINE_HOST_DEVICE int64_t Items() const { return outer * extent * inner; }
+
+  FEEDLINE_HOST_DEVICE void Compute(int64_t item) const {
+    const int64_t at = item / inner % extent;
+    const auto value = [&](int64_t offset) {
+      return LoadAs<float>(input, in_type, item + (Reflect(at + offset, extent) - at) * inner);
+    };
+    float sum = weights[0] * value(0);
+    for (int k = 1; k <= radius; ++k) sum += weights[k] * (value(-k) + value(k));
+    StorePixel(sum, output, out_type, item);
+  }
+
+  // With the same results as Compute.
+  void RunOnCpu() const;
+
+  const void* input;
+  void* output;
+  DType in_type;
+  DType out_type;
+  int64_t outer;
+  int64_t extent;
+  int64_t inner;
+  const float* weights;  // From the centre outward.
+  int radius;
+};
+
+}  // namespace feedline::engine

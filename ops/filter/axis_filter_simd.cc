@@ -1,0 +1,120 @@
+// A piece of the axis, with its mirrored ends, is turned into floats that stay in cache. A step
+// along the axis is then a fixed distance in those, so all lanes of a vector share their weights.
+#include <algorithm>
+#include <vector>
+
+#include "ops/filter/axis_filter_job.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/filter/axis_filter_simd.cc"
+#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/highway.h>
+
+#include "ops/simd_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace feedline::engine::HWY_NAMESPACE {
+namespace {
+
+using FloatTag = hn::ScalableTag<float>;
+constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
+constexpr int64_t kAtOnce = 4 * kLanes;  // Four sums hide the latency of adding.
+constexpr int64_t kWidestPiece = 256;
+constexpr int64_t kPieceFloats = 16 << 10;
+
+void Load(const AxisFilterJob& job, int64_t first, int64_t count, float* HWY_RESTRICT to) {
+  if (job.in_type == DType::kUint8) {
+    const uint8_t* const from = static_cast<const uint8_t*>(job.input) + first;
+    for (int64_t i = 0; i < count; ++i) to[i] = from[i];
+  } else if (job.in_type == DType::kFloat32) {
+    std::copy_n(static_cast<const float*>(job.input) + first, count, to);
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = LoadAs<float>(job.input, job.in_type, first + i);
+  }
+}
+
+void Store(const float* HWY_RESTRICT from, int64_t first, int64_t count, const AxisFilterJob& job) {
+  if (job.out_type == DType::kUint8) {
+    uint8_t* const to = static_cast<uint8_t*>(job.output) + first;
+    const hn::Rebind<int32_t, FloatTag> d32;
+    const hn::Rebind<uint8_t, FloatTag> d8;
+    int64_t i = 0;
+    for (; i + kLanes <= count; i += kLanes) {
+      const auto raised = hn::Add(hn::LoadU(FloatTag(), from + i), hn::Set(FloatTag(), 0.5F));
+      hn::StoreU(hn::DemoteTo(d8, hn::ConvertTo(d32, raised)), d8, to + i);
+    }
+    for (; i < count; ++i) to[i] = ToPixel<uint8_t>(from[i]);
+  } else if (job.out_type == DType::kFloat32) {
+    std::copy_n(from, count, static_cast<float*>(job.output) + first);
+  } else {
+    for (int64_t i = 0; i < count; ++i) StorePixel(from[i], job.output, job.out_type, first + i);
+  }
+}
+
+// It rounds `count` up to a multiple of kAtOnce.
+void Convolve(const AxisFilterJob& job, const float* from, int64_t step, int64_t count,
+              float* HWY_RESTRICT to) {
+  const FloatTag d;
+  for (const float* const end = from + count; from < end; from += kAtOnce, to += kAtOnce) {
+    hn::Vec<FloatTag> sums[4];
+    for (int i = 0; i < 4; ++i)
+      sums[i] = hn::Mul(hn::Set(d, job.weights[0]), hn::LoadU(d, from + i * kLanes));
+    for (int k = 1; k <= job.radius; ++k) {
+      for (int i = 0; i < 4; ++i) {
+        const auto both = hn::Add(hn::LoadU(d, from + i * kLanes - k * step),
+                                  hn::LoadU(d, from + i * kLanes + k * step));
+        sums[i] = hn::Add(sums[i], hn::Mul(hn::Set(d, job.weights[k]), both));
+      }
+    }
+    for (int i = 0; i < 4; ++i) hn::StoreU(sums[i], d, to + i * kLanes);
+  }
+}
+
+// `length` steps along the axis from `start` on, each `width` elements from `corner` on.
+void FilterPiece(const AxisFilterJob& job, int64_t corner, int64_t width, int64_t start,
+                 int64_t length) {
+  thread_local std::vector<float> scratch;
+  const int64_t padded = (length + 2 * int64_t{job.radius}) * width + kAtOnce;
+  scratch.resize(std::max<size_t>(scratch.size(), 2 * padded));
+  float* const in = scratch.data() + job.radius * width;
+  float* const out = scratch.data() + padded;
+  // Whole steps follow each other in memory.
+  const int64_t together = width == job.inner ? length : 1;
+  for (int64_t i = -job.radius; i < length + job.radius;) {
+    const int64_t steps = i >= 0 && i < length ? together : 1;
+    Load(job, corner + Reflect(start + i, job.extent) * job.inner, steps * width, in + i * width);
+    i += steps;
+  }
+  Convolve(job, in, width, length * width, out);
+  for (int64_t i = 0; i < length; i += together)
+    Store(out + i * width, corner + (start + i) * job.inner, together * width, job);
+}
+
+}  // namespace
+
+void FilterAxisOnTarget(const AxisFilterJob& job) {
+  if (job.Items() == 0) return;
+  const int64_t length =
+      std::max(kPieceFloats / std::min(job.inner, kWidestPiece), int64_t{job.radius});
+  for (int64_t outer = 0; outer < job.outer; ++outer) {
+    for (int64_t start = 0; start < job.extent; start += length) {
+      for (int64_t x = 0; x < job.inner; x += kWidestPiece) {
+        FilterPiece(job, outer * job.extent * job.inner + x, std::min(job.inner - x, kWidestPiece),
+                    start, std::min(job.extent - start, length));
+      }
+    }
+  }
+}
+
+}  // namespace feedline::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace feedline::engine {
+
+HWY_EXPORT(FilterAxisOnTarget);
+
+void AxisFilterJob::RunOnCpu() const { HWY_DYNAMIC_DISPATCH(FilterAxisOnTarget)(*this); }
+
+}  // namespace feedline::engine
+#endif

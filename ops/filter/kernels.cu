@@ -1,0 +1,8 @@
+#include "core/cuda/launch.cuh"
+#include "ops/filter/axis_filter_job.h"
+
+namespace feedline::engine::cuda {
+
+template int LaunchJobs(const AxisFilterJob*, int, int64_t, void*);
+
+}  // namespace feedline::engine::cuda

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+namespace feedline::engine {
+
+// `kBytes` is 0 if not known.
+template <size_t kBytes>
+void CopyBlocksOf(const char* from, int64_t from_step, char* to, int64_t to_step, int64_t blocks,
+                  size_t block_bytes) {
+  const size_t bytes = kBytes != 0 ? kBytes : block_bytes;
+  for (int64_t i = 0; i < blocks; ++i) std::memcpy(to + i * to_step, from + i * from_step, bytes);
+}
+
+// The fastest of those for blocks of that size.
+inline auto BlockCopier(size_t bytes) {
+  return bytes == 1   ? CopyBlocksOf<1>
+         : bytes == 3 ? CopyBlocksOf<3>
+         : bytes == 4 ? CopyBlocksOf<4>
+                      : CopyBlocksOf<0>;
+}
+
+}  // namespace feedline::engine

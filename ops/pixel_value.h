@@ -1,0 +1,25 @@
+// From a computed value to an image's type, in a way that vectorises.
+#pragma once
+
+#include "core/tensor/dtype.h"
+
+namespace feedline::engine {
+
+// As Convert, but for one float just below a half.
+template <typename T>
+FEEDLINE_HOST_DEVICE T ToPixel(float value) {
+  if constexpr (std::is_same_v<T, uint8_t>) {
+    const float raised = value + 0.5F;
+    return static_cast<uint8_t>(static_cast<int>(raised > 0 ? (raised < 255 ? raised : 255) : 0));
+  } else {
+    return Convert<T>(value);
+  }
+}
+
+FEEDLINE_HOST_DEVICE inline void StorePixel(float value, void* data, DType dtype, int64_t index) {
+  VisitDType(dtype, [=](auto zero) {
+    static_cast<decltype(zero)*>(data)[index] = ToPixel<decltype(zero)>(value);
+  });
+}
+
+}  // namespace feedline::engine
