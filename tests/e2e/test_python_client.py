@@ -225,3 +225,21 @@ def test_the_queue_refills_after_many_batches_were_held(dataset, new_daemon, pre
         del held
         pipe.run()
         wait_until(lambda: daemon.streams("batches")[0] > taken + prefetch // 2)  # noqa: B023
+
+
+def test_exit_does_not_wait_for_a_lock_that_a_stopped_grpc_thread_holds(dataset):
+    source = """
+        import threading
+        pipe = train(sys.argv[1])
+        pipe.run()
+        call = pipe._built()._stream._call
+        pipe.close()
+        holder = threading.Thread(target=call._responses._state.condition.acquire)
+        holder.start()
+        holder.join()
+    """
+    with script(source, dataset) as process:
+        try:
+            assert process.wait(20) == 0
+        finally:
+            process.kill()

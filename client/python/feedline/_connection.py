@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import os
@@ -248,6 +249,7 @@ class Call:
         method = connection.channel.stream_stream(_SERVICE + "Stream")
         self._responses = method(iter(self._requests.get, b""))
         self.cancel = connection.resources.callback(self._responses.cancel)
+        _calls.add(self._responses)
 
     def send(self, request: service_pb2.StreamRequest) -> None:
         self._requests.put(request.SerializeToString())
@@ -268,4 +270,12 @@ class Call:
         raise refusal
 
 
+@atexit.register
+def _keep_calls_forever() -> None:
+    """A call's finalizer takes a lock, which one of gRPC's threads may hold as Python stops it."""
+    for call in list(_calls):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(call))
+
+
+_calls: weakref.WeakSet[object] = weakref.WeakSet()
 os.register_at_fork(after_in_child=Connection._abandon_all)
