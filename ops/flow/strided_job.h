@@ -10,6 +10,9 @@ namespace feedline::engine {
 struct StridedJob {
   static constexpr int kMaxAxes = 16;
 
+  // Not `= default`, which would have every sample clear the axes that it does not use.
+  StridedJob() {}
+
   // Outermost first. `stride` is in elements of the input.
   void AddAxis(int64_t extent, int64_t stride) {
     count *= extent;
@@ -39,13 +42,13 @@ struct StridedJob {
 
   void RunOnCpu() const;
 
-  const void* input;
-  void* output;
-  int element_bytes;
-  bool zeros;  // Writes these instead, and reads nothing.
+  const void* input = nullptr;
+  void* output = nullptr;
+  int element_bytes = 0;
+  bool zeros = false;  // Writes these instead, and reads nothing.
   int64_t count = 1;
-  int64_t first;
-  int rank;
+  int64_t first = 0;
+  int rank = 0;
   int64_t extents[kMaxAxes];
   int64_t strides[kMaxAxes];
 };

@@ -4,6 +4,7 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/schema/schema.h"
 #include "ops/flow/strided_job.h"
@@ -54,7 +55,9 @@ struct Item {
     };
     const int64_t first = place(start, by < 0 ? kFar : 0);
     const int64_t distance = (place(stop, by < 0 ? -kFar : kFar) - first) * (by < 0 ? -1 : 1);
-    const int64_t count = distance > 0 ? (distance - 1) / std::abs(by) + 1 : 0;
+    const int64_t count = distance <= 0 ? 0
+                          : by == 1     ? distance
+                                        : (distance - 1) / std::abs(by) + 1;
     return Range{count > 0 ? first : 0, count > 1 ? by : 1, count};
   }
 
@@ -162,7 +165,7 @@ class Subscript final : public KernelOperator<StridedJob> {
       Range range{0, 1, 1};
       if (item.kind != Item::kNewAxis) {
         FEEDLINE_ASSIGN(range, item.Select(*extent++, &sample));
-        const int64_t stride = Volume(Shape(extent, in.end()));
+        const int64_t stride = std::accumulate(extent, in.end(), int64_t{1}, std::multiplies());
         job.first += range.first * stride;
         job.AddAxis(range.count, range.step * stride);
       }

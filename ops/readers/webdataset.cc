@@ -74,7 +74,7 @@ class WebdatasetReader final : public Reader {
       if (!is_passed_on || !mapping.IsFreshUpTo(end) || mapping.stamp() != file.stamp())
         return ReadMembers(file, index, number, sample);
     }
-    const absl::Status status = ReadMembers(mapping, index, number, sample);
+    absl::Status status = ReadMembers(mapping, index, number, sample);
     FEEDLINE_RETURN_IF_ERROR(mapping.Confirm(end));
     return status;
   }

@@ -61,9 +61,10 @@ def readers(options, root, scratch):
     targets = {}
     for reader in READERS:
         common = {"root": str(root), "work": reader, "batch_size": options.batch_size, "gpu": False}
-        ours, dali = against_dali(
-            options, common | {"epochs": 48}, {"prefetch": 8}, choices, scratch, {"epochs": 6}
-        )
+        # Runs this short would otherwise time the first touch of memory, and numpy's import.
+        common |= {"epochs": 72, "first_epoch": 24 * options.files}
+        trial = {"epochs": 6, "first_epoch": None}
+        ours, dali = against_dali(options, common, {"prefetch": 16}, choices, scratch, trial)
         line = f"{reader:10} {ours['rate']:9.0f} {ours['cpu_us']:7.0f}"
         if dali:
             ratio = ours["rate"] / dali["rate"]

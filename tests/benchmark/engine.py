@@ -4,7 +4,7 @@ import os
 import statistics
 import sys
 
-from loaders import CHAINS
+from loaders import CHAIN_BATCHES, CHAINS
 from runs import against_dali, grid, measure
 
 OVERHEAD_TARGET = 0.2  # Of DALI's time.
@@ -17,9 +17,9 @@ def overhead(options, root, scratch):
     targets = {}
     for chain in CHAINS:
         common = {"root": str(root), "work": chain, "batch_size": options.batch_size, "gpu": False}
-        ours, dali = against_dali(
-            options, common | {"epochs": 4}, {"prefetch": 8}, choices, scratch, {"epochs": 1}
-        )
+        common |= {"epochs": 6, "first_epoch": 2 * CHAIN_BATCHES * options.batch_size}
+        trial = {"epochs": 1, "first_epoch": None}
+        ours, dali = against_dali(options, common, {"prefetch": 16}, choices, scratch, trial)
         line = f"{chain:13} {1e6 * options.batch_size / ours['rate']:9.0f}"
         if dali:
             share = dali["rate"] / ours["rate"]

@@ -59,6 +59,10 @@ class Receiver:
             self._abandoned = True
             self._call.cancel()
 
+    def unreleased(self) -> int:
+        """The batches that the daemon takes this client to hold."""
+        return len(self._leased) + len(self.returned)
+
     def send_flow(self, credits: int = 0, *, confirm: bool = False) -> None:
         request = service_pb2.StreamRequest()
         flow = request.flow

@@ -107,8 +107,9 @@ class Stream:
             self._call.send(service_pb2.StreamRequest(feed=ready[self._fed].message))
             self._fed += 1
         receiver = self._receiver
-        # The daemon may be waiting for that memory.
-        self._send_flow(is_urgent=bool(receiver.returned) and receiver.inbox.empty())
+        # The daemon may be waiting for those places.
+        is_short = self._credits_at_once == 1 or receiver.unreleased() > self.prefetch // 2
+        self._send_flow(is_urgent=is_short and bool(receiver.returned) and receiver.inbox.empty())
         arrival = self._take()
         assert isinstance(arrival, Arrival)
         self._unsent_credits += 1
