@@ -22,8 +22,12 @@ std::atomic<size_t> mapped_bytes = 0;
 thread_local std::atomic<sigjmp_buf*> escape = nullptr;
 struct sigaction earlier_action {};
 
-void OnBusError(int signal, siginfo_t* info, void* /*context*/) {
-  if (escape != nullptr && info->si_code > 0) siglongjmp(*escape, 1);
+void OnBusError(int signal, siginfo_t* info, void* context) {
+  if (escape != nullptr && info->si_code > 0) {
+    // Saving the mask in sigsetjmp would cost every read a system call.
+    pthread_sigmask(SIG_SETMASK, &static_cast<ucontext_t*>(context)->uc_sigmask, nullptr);
+    siglongjmp(*escape, 1);
+  }
   sigaction(signal, &earlier_action, nullptr);
   raise(signal);
 }
@@ -31,7 +35,7 @@ void OnBusError(int signal, siginfo_t* info, void* /*context*/) {
 bool CatchBusErrors() {
   struct sigaction action {};
   action.sa_sigaction = OnBusError;
-  action.sa_flags = SA_SIGINFO | SA_NODEFER;  // So that escaping need not restore the mask.
+  action.sa_flags = SA_SIGINFO;
   return sigaction(SIGBUS, &action, &earlier_action) == 0;
 }
 
