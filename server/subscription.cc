@@ -40,9 +40,8 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Open(v1::Open reques
   const auto pipeline = std::make_shared<const CompiledPipeline>(std::move(compiled));
   FEEDLINE_ASSIGN(std::shared_ptr<Consumer> consumer,
                   scheduler.Join(pipeline, request.gpu_uuid(), request.resumes()));
-  std::unique_ptr<Subscription> subscription(
+  return std::unique_ptr<Subscription>(
       new Subscription(request, pipeline, scheduler, std::move(consumer), std::move(client)));
-  return subscription;
 }
 
 void Subscription::Start() {

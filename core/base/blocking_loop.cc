@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <ctime>
 #include <system_error>
 #include <thread>
 #include <vector>
+
+#include "core/base/cpu_time.h"
 
 namespace feedline::engine {
 namespace {
@@ -19,12 +20,8 @@ constexpr std::chrono::milliseconds kWorkPerThread{2};
 struct Usage {
   static Usage Now() {
     rusage usage{};
-    timespec cpu{};
     getrusage(RUSAGE_THREAD, &usage);
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
-    return {std::chrono::steady_clock::now(),
-            std::chrono::seconds(cpu.tv_sec) + std::chrono::nanoseconds(cpu.tv_nsec),
-            usage.ru_nvcsw};
+    return {std::chrono::steady_clock::now(), ThreadCpuTime(), usage.ru_nvcsw};
   }
 
   // More threads shorten waiting for storage. They shorten copying much less, and waiting for a

@@ -3,9 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <ctime>
 #include <numeric>
 #include <utility>
+
+#include "core/base/cpu_time.h"
 
 namespace feedline::engine {
 
@@ -15,11 +16,7 @@ Profile::State Profile::Result::Limit() const {
   return static_cast<State>(std::max_element(states.begin() + 1, states.end()) - states.begin());
 }
 
-Profile::Moment Profile::Moment::Now() {
-  timespec cpu{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
-  return {Clock::now(), std::chrono::seconds(cpu.tv_sec) + std::chrono::nanoseconds(cpu.tv_nsec)};
-}
+Profile::Moment Profile::Moment::Now() { return {Clock::now(), ThreadCpuTime()}; }
 
 void Profile::Stay::Change(int batches) {
   if (profile_ == nullptr) return;

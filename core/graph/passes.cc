@@ -5,15 +5,23 @@
 namespace feedline::engine {
 namespace {
 
+// By data node. Being an output of the graph is a use too.
+std::vector<int> UsesOfData(const VerifiedGraph& graph) {
+  std::vector<int> uses(graph.data.size());
+  for (const VerifiedOp& op : graph.operators) {
+    for (const int data : op.Reads()) ++uses[data];
+  }
+  for (const int output : graph.outputs) ++uses[output];
+  return uses;
+}
+
 class Fuser {
  public:
   explicit Fuser(VerifiedGraph& graph)
-      : graph_(graph), uses_(graph.data.size()), producers_(graph.data.size()) {
+      : graph_(graph), uses_(UsesOfData(graph)), producers_(graph.data.size()) {
     for (VerifiedOp& op : graph.operators) {
-      CountUses(op, 1);
       for (const int output : op.outputs) producers_[output] = &op;
     }
-    for (const int output : graph.outputs) ++uses_[output];
   }
 
   void Run() {
@@ -74,12 +82,7 @@ class Fuser {
 void Fuse(VerifiedGraph& graph) { Fuser(graph).Run(); }
 
 void PairUpForWindows(VerifiedGraph& graph) {
-  std::vector<int> uses(graph.data.size());
-  for (const VerifiedOp& op : graph.operators) {
-    for (const int data : op.Reads()) ++uses[data];
-  }
-  for (const int output : graph.outputs) ++uses[output];
-
+  const std::vector<int> uses = UsesOfData(graph);
   std::vector<VerifiedOp*> writers(graph.data.size());
   for (VerifiedOp& op : graph.operators) {
     if (op.stage != Stage::kCpu) continue;

@@ -6,7 +6,7 @@
 namespace feedline::engine {
 namespace {
 
-int ChannelsOf(ColorSpace space) { return space == ColorSpace::kGray ? 1 : 3; }
+int ChannelsOf(ColorSpace space) { return Channels(space, PixelFormat::kRgb); }
 
 // ITU-R BT.601. In YCbCr, luma runs from 16 to 235 and chroma from 16 to 240.
 Affine FromRgb(ColorSpace space) {
