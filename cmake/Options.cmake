@@ -16,8 +16,8 @@ add_compile_definitions(FEEDLINE_VERSION="${PROJECT_VERSION}")
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off;-fno-math-errno>")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # GCC 12 raises this inside std::string.
-  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
+  # GCC 12 raises these inside std::string, std::optional and absl::InlinedVector.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict;-Wno-maybe-uninitialized>")
 endif()
 
 if(FEEDLINE_SANITIZE)

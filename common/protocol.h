@@ -3,6 +3,7 @@
 #pragma once
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -23,6 +24,7 @@ inline constexpr std::string_view kPipelineMarker = "feedline";
 inline constexpr int kMaxRequestBytes = 256 << 20;
 inline constexpr int kMaxOutputs = 64;
 inline constexpr size_t kTokenBytes = 16;
+inline constexpr uint32_t kMostReplicas = 1024;
 
 // DALI's have no marker, but start with their field 1 or 2, which no text and none of ours does.
 inline bool MayBeDaliPipeline(std::string_view serialized) {
@@ -32,13 +34,17 @@ inline bool MayBeDaliPipeline(std::string_view serialized) {
 inline std::string SideSocketPath(const std::string& path) { return path + ".fd"; }
 
 inline constexpr std::string_view kAddressForm =
-    "an address is unix:PATH, with a path of at most 104 bytes";
+    "an address is unix:PATH, with a path of at most 104 bytes, or HOST:PORT";
+
+inline constexpr std::string_view kNoRemoteGpu =
+    "a remote client's pipeline cannot use a GPU; run it on the CPU, and let the framework move "
+    "the batches";
 
 // The path in "unix:PATH", if it leaves room for the side socket's name.
 inline std::optional<std::string> SocketPath(std::string_view address) {
   if (!address.starts_with("unix:")) return std::nullopt;
   address.remove_prefix(address.starts_with("unix:///") ? 7 : 5);
-  const std::string path(address);
+  std::string path(address);
   if (path.empty() || SideSocketPath(path).size() >= sizeof(sockaddr_un::sun_path)) {
     return std::nullopt;
   }
@@ -66,6 +72,12 @@ inline std::string OwnRuntimeDirectory() {
 }
 
 inline std::string OwnAddress() { return "unix:" + OwnRuntimeDirectory() + "/feedline.sock"; }
+
+// Equal for processes that see each other's pids alike. Never 0.
+inline uint64_t PidNamespace() {
+  struct stat info {};
+  return stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 1;
+}
 
 inline sockaddr_un UnixAddress(const std::string& path) {
   sockaddr_un address{};

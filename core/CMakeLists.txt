@@ -2,11 +2,12 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 if(FEEDLINE_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "/cuda/device_absent\\.cc$")
 else()
-  list(FILTER sources EXCLUDE REGEX "/cuda/device\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "/cuda/(device|shareable)\\.cc$")
 endif()
 
 # Its CUDA calls stay unresolved: a program links the real runtime, or a test the emulator.
 add_library(feedline_core STATIC ${sources})
+merge_by_folder(feedline_core)
 target_include_directories(feedline_core SYSTEM
   PUBLIC ${FP16_INCLUDE_DIR} PRIVATE ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(feedline_core PUBLIC

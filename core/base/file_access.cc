@@ -9,6 +9,21 @@
 #include <filesystem>
 
 namespace feedline::engine {
+namespace {
+
+// The real path of the longest start of `path` that has one.
+std::string NearestThatExists(const std::filesystem::path& path) {
+  std::filesystem::path real = "/";
+  std::error_code error;
+  for (const std::filesystem::path& part : path) {
+    std::filesystem::path deeper = std::filesystem::canonical(real / part, error);
+    if (error) break;
+    real = std::move(deeper);
+  }
+  return real;
+}
+
+}  // namespace
 
 absl::Status Shrank() { return Transient(BadData("the file shrank while it was being read")); }
 
@@ -55,22 +70,39 @@ absl::StatusOr<FileAccess> FileAccess::Beneath(const std::vector<std::string>& r
 
 absl::StatusOr<UniqueFd> FileAccess::OpenChecked(const std::string& path, int flags) const {
   if (path.find('\0') != std::string::npos) return Invalid("the path contains a NUL byte");
+  if (path.size() >= PATH_MAX) return SystemError(ENAMETOOLONG, "cannot open");
   // O_NONBLOCK, or opening a FIFO would wait for a writer.
-  UniqueFd fd(open(path.c_str(), flags | O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-  if (!fd) return SystemError(errno, "cannot open");
-  if (roots_.empty()) return fd;
+  const auto open_to_read = [flags](const std::string& name) -> absl::StatusOr<UniqueFd> {
+    UniqueFd fd(open(name.c_str(), flags | O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    if (!fd) return SystemError(errno, "cannot open");
+    return fd;
+  };
+  if (roots_.empty()) return open_to_read(path);
 
-  // Asking where the descriptor leads leaves no gap between the check and the use.
-  std::error_code error;
-  const std::string real =
-      (std::filesystem::read_symlink(absl::StrCat("/proc/self/fd/", fd.get()), error) / "");
-  if (error) return SystemError(error.value(), "cannot check against --data-root");
-  if (std::none_of(roots_.begin(), roots_.end(),
-                   [&](const std::string& root) { return real.starts_with(root); })) {
-    return absl::PermissionDeniedError(
-        absl::StrCat("outside the daemon's --data-root (", absl::StrJoin(roots_, ", "), ")"));
+  // O_PATH only finds the file, where opening a device might act. Asking where that descriptor
+  // leads, and opening through it, leaves no gap between the check and the use.
+  const UniqueFd found(open(path.c_str(), O_PATH | O_CLOEXEC));
+  if (!found) {
+    const int error = errno;
+    return Allows(NearestThatExists(path)) ? SystemError(error, "cannot open") : Outside();
   }
-  return fd;
+  const std::string link = absl::StrCat("/proc/self/fd/", found.get());
+  std::error_code error;
+  const std::string real = std::filesystem::read_symlink(link, error);
+  if (error) return SystemError(error.value(), "cannot check against --data-root");
+  return Allows(real) ? open_to_read(link) : Outside();
+}
+
+bool FileAccess::Allows(const std::string& real_path) const {
+  const std::string inside = real_path + "/";
+  return roots_.empty() || std::ranges::any_of(roots_, [&](const std::string& root) {
+           return inside.starts_with(root);
+         });
+}
+
+absl::Status FileAccess::Outside() const {
+  return absl::PermissionDeniedError(
+      absl::StrCat("outside the daemon's --data-root (", absl::StrJoin(roots_, ", "), ")"));
 }
 
 absl::StatusOr<InputFile> FileAccess::Open(const std::string& path) const {

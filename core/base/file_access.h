@@ -54,9 +54,13 @@ class FileAccess {
 
   absl::StatusOr<InputFile> Open(const std::string& path) const;
   absl::StatusOr<UniqueFd> OpenFolder(const std::string& path) const;
+  // For a path that has no link or dots in it.
+  bool Allows(const std::string& real_path) const;
+  const std::vector<std::string>& roots() const { return roots_; }
 
  private:
   absl::StatusOr<UniqueFd> OpenChecked(const std::string& path, int flags) const;
+  absl::Status Outside() const;
 
   std::vector<std::string> roots_;  // Canonical, each ending in a slash.
 };

@@ -5,6 +5,8 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
+#include "common/text.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -44,8 +46,7 @@ bool IsTransient(const absl::Status& status) {
 
 std::string Quote(std::string_view text) {
   constexpr size_t kLongest = 4096;
-  const std::string shown(text.substr(0, kLongest));
-  return absl::StrCat("\"", absl::Utf8SafeCHexEscape(shown),
+  return absl::StrCat("\"", Escaped(text.substr(0, kLongest)),
                       text.size() > kLongest ? "...\"" : "\"");
 }
 

@@ -12,6 +12,7 @@
 
 #include "core/cuda/check.h"
 #include "core/cuda/kernel.h"
+#include "core/cuda/shareable.h"
 
 namespace feedline::engine::cuda {
 namespace {
@@ -22,18 +23,6 @@ constexpr std::array kFatalErrors = {214, 220, 226, 700, 702, 710, 714, 715,
 std::atomic<cudaError_t> fatal_error = cudaSuccess;
 
 thread_local Device* current_device = nullptr;
-
-// For destructors, which any thread may run, even in the middle of its work on another GPU.
-class Visit {
- public:
-  explicit Visit(Device& device) { device.MakeCurrent().IgnoreError(); }
-  ~Visit() {
-    if (home_ != nullptr) home_->MakeCurrent().IgnoreError();
-  }
-
- private:
-  Device* const home_ = current_device;
-};
 
 std::string UuidText(const std::string& uuid) {
   std::string text = absl::BytesToHexString(uuid);
@@ -98,6 +87,10 @@ class RuntimeStream final : public Stream {
                  "copy rows");
   }
 
+  absl::Status Clear(void* device_memory, size_t bytes) override {
+    return Check(cudaMemsetAsync(device_memory, 0, bytes, stream_), "clear memory");
+  }
+
   // Records our own event, so that several streams may wait for `other` at once.
   absl::Status WaitFor(Stream& other) override {
     FEEDLINE_RETURN_IF_ERROR(Check(cudaEventRecord(event_, Native(other)), "record an event"));
@@ -139,8 +132,10 @@ class RuntimeDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Memory>> Allocate(MemoryKind kind, size_t bytes) override {
     FEEDLINE_RETURN_IF_ERROR(MakeCurrent());
     void* data = nullptr;
-    const bool on_device = kind == MemoryKind::kDevice;
+    const bool on_device = kind != MemoryKind::kPinned;
     FEEDLINE_ASSIGN(MemoryBudget::Charge charge, (on_device ? budget_ : host_budget_).Take(bytes));
+    if (kind == MemoryKind::kShareable)
+      return AllocateShareable(*this, ordinal_, bytes, std::move(charge));
     const std::string action = absl::StrCat("allocate ", FormatBytes(bytes),
                                             on_device ? " on the GPU" : " of pinned memory");
     FEEDLINE_RETURN_IF_ERROR(
@@ -264,6 +259,7 @@ std::vector<Device*> Device::Opened() {
   OpenDevices& devices = Devices();
   const std::lock_guard lock(devices.mutex);
   std::vector<Device*> opened;
+  opened.reserve(devices.by_uuid.size());
   for (const auto& [uuid, device] : devices.by_uuid) opened.push_back(device.get());
   return opened;
 }

@@ -19,7 +19,8 @@ inline constexpr bool kCompiledIn = FEEDLINE_WITH_CUDA;
 // Exported allocations are multiples of this, or the importer could see their neighbours.
 inline constexpr size_t kExportGranularity = size_t{2} << 20;
 
-enum class MemoryKind { kDevice, kPinned };
+// kShareable is device memory that has a descriptor in place of an IPC handle.
+enum class MemoryKind { kDevice, kPinned, kShareable };
 
 class Memory {
  public:
@@ -27,6 +28,7 @@ class Memory {
   virtual std::byte* data() const = 0;
   // The CUDA IPC handle of device memory, which must then outlive every importer's mapping.
   virtual absl::StatusOr<std::string> Export() const = 0;
+  virtual int descriptor() const { return -1; }
   // Takes it out of its budget before it is freed.
   virtual void StopCounting() = 0;
 };
@@ -41,6 +43,7 @@ class Stream {
   virtual absl::Status Copy(void* to, const void* from, size_t bytes) = 0;
   virtual absl::Status CopyRows(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                                 size_t row_bytes, size_t rows) = 0;
+  virtual absl::Status Clear(void* device_memory, size_t bytes) = 0;
   // Later work here waits for all that `other` has queued so far.
   virtual absl::Status WaitFor(Stream& other) = 0;
   // Sleeps until all queued work has run.

@@ -1,5 +1,6 @@
 // Stands in for device.cc where there is no CUDA toolkit.
 #include "core/cuda/device.h"
+#include "core/cuda/kernel.h"
 
 namespace feedline::engine::cuda {
 
@@ -13,5 +14,7 @@ std::vector<Device*> Device::Opened() { return {}; }
 Device* Device::Current() { return nullptr; }
 
 absl::Status FatalError() { return absl::OkStatus(); }
+
+absl::Status CheckLaunch(int /*error*/) { return NotCompiledIn(); }
 
 }  // namespace feedline::engine::cuda

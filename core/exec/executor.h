@@ -21,6 +21,7 @@ struct ExecutorOptions {
   int max_batch_size = 1;
   OnError on_error = OnError::kRaise;
   cuda::Device* device = nullptr;  // Needed if the plan uses a GPU.
+  MemoryBudget* quota = nullptr;   // In place of the runtime's budget.
 };
 
 // Each batch in progress has a lane, and a thread that takes it through the plan's passes, sleeping
@@ -47,8 +48,14 @@ class Executor {
 
  private:
   Executor(const Plan& plan, Runtime& runtime, SlotSource& slots, const ExecutorOptions& options)
-      : on_error_(options.on_error), context_{plan,  runtime,        share_,
-                                              slots, options.device, options.max_batch_size} {}
+      : on_error_(options.on_error),
+        context_{plan,
+                 runtime,
+                 share_,
+                 slots,
+                 options.device,
+                 options.max_batch_size,
+                 options.quota != nullptr ? options.quota : &runtime.budget} {}
 
   absl::StatusOr<std::unique_ptr<Lane>> TakeLane();
   void Drive();

@@ -7,8 +7,6 @@
 namespace feedline::engine {
 namespace {
 
-// Buffers above this size are freed after use.
-constexpr size_t kLargestKeptBuffer = size_t{16} << 20;
 // At once, for one batch. So many hide the latency of a network file system.
 constexpr int kMostReads = 64;
 // Operators, when asking which part of an image is wanted. One that looks less far reads no less.
@@ -32,13 +30,46 @@ absl::StatusOr<size_t> SetShape(TensorView& view, const TensorSpec& spec, const 
 
 }  // namespace
 
+class Lane::OperatorBatch final : public GpuBatch {
+ public:
+  OperatorBatch(Lane& lane, const VerifiedOp& op) : lane_(lane), op_(op) {}
+
+  int size() const override { return static_cast<int>(lane_.taken_.size()); }
+  const SampleId& id(int row) const override { return lane_.rows_[lane_.taken_[row]].id; }
+  const std::vector<int64_t>& summary() const override {
+    return lane_.summaries_[&op_ - lane_.context_.plan.graph.operators.data()];
+  }
+  const TensorView& input(int index, int row) const override {
+    return lane_.ColumnOf(op_.inputs[index]).cells[lane_.taken_[row]].view;
+  }
+  const TensorView& output(int row) const override {
+    return lane_.ColumnOf(op_.outputs[0]).cells[lane_.taken_[row]].view;
+  }
+  cuda::Stream& stream() override { return *lane_.stream_; }
+  void ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
+                   absl::FunctionRef<void()> meanwhile) override {
+    lane_.ParallelFor(count, task, meanwhile);
+  }
+  void Fail(int row, const absl::Status& status) override {
+    lane_.Fail(lane_.taken_[row], op_, status);
+  }
+  void Warn(int row, const absl::Status& status) override {
+    lane_.rows_[lane_.taken_[row]].warning = lane_.Blame(lane_.taken_[row], op_, status);
+  }
+
+ private:
+  Lane& lane_;
+  const VerifiedOp& op_;
+};
+
 class Lane::HostSample final : public CpuSample {
  public:
-  HostSample(Lane& lane, int row, std::vector<Cell>& registers)
-      : lane_(lane), plan_(lane.context_.plan), row_(row), registers_(registers) {}
+  HostSample(Lane& lane, int row, Workspace& workspace)
+      : lane_(lane), plan_(lane.context_.plan), row_(row), workspace_(workspace) {}
 
   absl::Status Run(const VerifiedOp& op) {
     op_ = &op;
+    scratches_ = 0;
     was_skipped_ = op.gate != kNoGate && !IsOpen(CellOf(op.gate).view);
     if (was_skipped_) {
       for (const int output : op.outputs) CellOf(output).view.data = nullptr;
@@ -55,6 +86,8 @@ class Lane::HostSample final : public CpuSample {
   std::optional<Window> Wanted(const Shape& shape) const override {
     return WantedOf(*op_, shape, kMostLookahead);
   }
+  const Peers* peers() const override { return &peers_.emplace(lane_, *op_); }
+  int row() const override { return row_; }
 
   absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) override {
     const int data = op_->outputs[output];
@@ -67,10 +100,34 @@ class Lane::HostSample final : public CpuSample {
       std::span<std::byte>& room = lane_.columns_[home.index].room;
       cell.view.data = room.data();
       room = room.subspan(bytes);
-    } else {
+    } else if (home.kind == Plan::Home::kColumn) {
       FEEDLINE_ASSIGN(cell.view.data, cell.buffer.Reserve(bytes, budget()));
+    } else {
+      FEEDLINE_ASSIGN(cell.view.data, ReserveInWorker(cell.buffer, bytes));
     }
     return cell.view.data;
+  }
+
+  absl::Status Forward(int input, int output, const Shape& shape) override {
+    const int source = op_->inputs[input];
+    const int data = op_->outputs[output];
+    Cell& from = CellOf(source);
+    // A column outlasts every register, and a register that is used up gives its memory away.
+    const bool used_up = std::ranges::count(op_->uses_up, source) > 0;
+    if (plan_.homes[data].kind == Plan::Home::kColumn ||
+        (plan_.homes[source].kind == Plan::Home::kRegister && !used_up)) {
+      FEEDLINE_ASSIGN(std::byte* const out, Allocate(output, shape));
+      std::memcpy(out, from.view.data, from.view.ByteSize());
+      return absl::OkStatus();
+    }
+    Cell& to = CellOf(data);
+    if (used_up) std::swap(from.buffer, to.buffer);
+    to.view.data = from.view.data;
+    return SetShape(to.view, plan_.graph.data[data].spec, shape).status();
+  }
+
+  absl::StatusOr<std::byte*> Scratch(size_t bytes) override {
+    return ReserveInWorker(workspace_.scratch.at(scratches_++), bytes);
   }
 
   bool IsReadIntoSlot(int output) const override {
@@ -78,7 +135,12 @@ class Lane::HostSample final : public CpuSample {
     return home.kind == Plan::Home::kColumn && !lane_.columns_[home.index].room.empty();
   }
 
-  MemoryBudget& budget() override { return lane_.context_.runtime.budget; }
+  MemoryBudget& budget() override { return *lane_.context_.budget; }
+
+  absl::StatusOr<std::byte*> ReserveInWorker(Buffer& buffer, size_t bytes) {
+    if (const size_t limit = budget().limit(); bytes > limit) return budget().Refusal(bytes, limit);
+    return buffer.Reserve(bytes, lane_.context_.runtime.budget);
+  }
   void NoteSource(uint64_t stamp) override { lane_.rows_[row_].sources += stamp; }
   void Warn(const absl::Status& status) override {
     lane_.rows_[row_].warning = lane_.Blame(row_, *op_, status);
@@ -117,58 +179,18 @@ class Lane::HostSample final : public CpuSample {
 
   Cell& CellOf(int data) const {
     const Plan::Home& home = plan_.homes[data];
-    return home.kind == Plan::Home::kRegister ? registers_[home.index]
+    return home.kind == Plan::Home::kRegister ? workspace_.cells[home.index]
                                               : lane_.columns_[home.index].cells[row_];
   }
 
   Lane& lane_;
   const Plan& plan_;
   const int row_;
-  std::vector<Cell>& registers_;
+  Workspace& workspace_;
   const VerifiedOp* op_ = nullptr;
+  mutable std::optional<OperatorBatch> peers_;
+  size_t scratches_ = 0;
   bool was_skipped_ = false;
-};
-
-class Lane::DeviceBatch final : public GpuBatch {
- public:
-  DeviceBatch(Lane& lane, const VerifiedOp& op) : lane_(lane), op_(op) {}
-
-  int size() const override { return static_cast<int>(lane_.taken_.size()); }
-  const TensorView& input(int index, int row) const override {
-    return lane_.ColumnOf(op_.inputs[index]).cells[lane_.taken_[row]].view;
-  }
-  const TensorView& output(int row) const override {
-    return lane_.ColumnOf(op_.outputs[0]).cells[lane_.taken_[row]].view;
-  }
-  cuda::Stream& stream() override { return *lane_.stream_; }
-  void ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
-                   absl::FunctionRef<void()> meanwhile) override {
-    lane_.ParallelFor(count, task, meanwhile);
-  }
-  void Fail(int row, const absl::Status& status) override {
-    lane_.Fail(lane_.taken_[row], op_, status);
-  }
-  void Warn(int row, const absl::Status& status) override {
-    lane_.rows_[lane_.taken_[row]].warning = lane_.Blame(lane_.taken_[row], op_, status);
-  }
-
- private:
-  Lane& lane_;
-  const VerifiedOp& op_;
-};
-
-class Lane::DeviceSample final : public Sample {
- public:
-  DeviceSample(const GpuBatch& batch, const SampleId& id, int row)
-      : batch_(batch), id_(id), row_(row) {}
-
-  const SampleId& id() const override { return id_; }
-  const TensorView& input(int index) const override { return batch_.input(index, row_); }
-
- private:
-  const GpuBatch& batch_;
-  const SampleId& id_;
-  const int row_;
 };
 
 absl::StatusOr<std::unique_ptr<Lane>> Lane::Create(const LaneContext& context) {
@@ -179,12 +201,18 @@ absl::StatusOr<std::unique_ptr<Lane>> Lane::Create(const LaneContext& context) {
   }
   std::unique_ptr<Lane> lane(new Lane(context));
   lane->columns_.resize(plan.columns.size());
+  lane->summaries_.resize(plan.graph.operators.size());
   for (Column& column : lane->columns_) column.cells.resize(context.max_batch_size);
+  if (OperatorTimes* const times = context.runtime.operator_times.get()) {
+    // A GPU operator only queues its work, so the whole pass is timed.
+    for (const VerifiedOp& op : plan.graph.operators)
+      lane->meters_.push_back(&times->Of(op.stage == Stage::kCpu ? op.type : "gpu_stage"));
+  }
   if (!plan.UsesGpu()) return lane;
 
   FEEDLINE_ASSIGN(lane->stream_, context.device->NewStream());
-  const LauncherEnvironment environment{*context.device, context.runtime.budget,
-                                        context.max_batch_size, context.runtime.pool.size()};
+  const LauncherEnvironment environment{*context.device, *context.budget, context.max_batch_size,
+                                        context.runtime.pool.size()};
   for (const VerifiedOp& op : plan.graph.operators) {
     std::unique_ptr<Launcher>& launcher = lane->launchers_.emplace_back();
     if (op.stage == Stage::kCpu) continue;
@@ -224,7 +252,8 @@ void Lane::EndBatch() {
     for (Cell& cell : column.cells) {
       // What a failed batch holds may be the very memory that made it fail.
       const bool worked = succeeded_ && cell.view.data != nullptr;
-      cell.buffer.Trim(worked ? std::min(2 * cell.view.ByteSize() + slack, kLargestKeptBuffer) : 0);
+      cell.buffer.Trim(worked ? std::min(2 * cell.view.ByteSize() + slack, Buffer::kLargestKept)
+                              : 0);
       cell.view.data = nullptr;
     }
   }
@@ -263,20 +292,22 @@ void Lane::MoveRow(int from, int to) {
 
 absl::Status Lane::RunPasses() {
   FEEDLINE_RETURN_IF_ERROR(AcquireFixedSlots());
-  bool has_used_gpu = false;
+  bool is_whole = false;
   for (const Plan::Pass& pass : context_.plan.passes) {
-    if (pass.kind == Plan::Pass::kDevice) {
+    if (pass.needs_whole_batch) {
       for (Row& row : rows_) row.is_prepared = true;
       if (failed_) return absl::OkStatus();
-      has_used_gpu = true;
+      is_whole = true;
       pending_.resize(rows());
       std::iota(pending_.begin(), pending_.end(), 0);
+    }
+    if (pass.kind == Plan::Pass::kDevice) {
       FEEDLINE_RETURN_IF_ERROR(RunDevicePass(pass));
     } else {
       pass.kind == Plan::Pass::kRead ? RunReadPass(pass) : RunHostPass(pass);
     }
     if (options_->cancelled) return absl::CancelledError();
-    if (failed_ && has_used_gpu) return absl::OkStatus();
+    if (failed_ && is_whole) return absl::OkStatus();
   }
   for (Row& row : rows_) row.is_prepared = true;
   return failed_ ? absl::OkStatus() : FillRemainingSlots();
@@ -294,28 +325,30 @@ absl::Status Lane::AcquireFixedSlots() {
   return absl::OkStatus();
 }
 
-void Lane::RunOperators(const Plan::Pass& pass, int row, std::vector<Cell>& registers) {
-  HostSample sample(*this, row, registers);
+void Lane::RunOperators(const Plan::Pass& pass, int row, Workspace& workspace) {
+  HostSample sample(*this, row, workspace);
   Profile* const profile = options_->profile;
   for (const int index : pass.operators) {
     if (options_->cancelled || out_of_memory_ || !rows_[row].status.ok()) return;
     const VerifiedOp& op = context_.plan.graph.operators[index];
-    const auto start = profile != nullptr ? Profile::Moment::Now() : Profile::Moment();
+    auto start = profile != nullptr ? Profile::Moment::Now() : Profile::Moment();
+    if (!meters_.empty()) start.wall = Profile::Clock::now();
     if (const absl::Status status = sample.Run(op); !status.ok()) Fail(row, op, status);
-    if (profile != nullptr && !sample.was_skipped())
-      profile->Add(index, rows_[row].id.position, 1, start, /*on_gpu=*/false);
+    if (sample.was_skipped()) continue;
+    if (!meters_.empty()) meters_[index]->Add(start.wall, 1);
+    if (profile != nullptr) profile->Add(index, rows_[row].id.position, 1, start, /*on_gpu=*/false);
   }
 }
 
 void Lane::RunReadPass(const Plan::Pass& pass) {
   const Profile::Stay stay(options_->profile,
                            reads_.has_waited() ? Profile::kStorage : Profile::kCpu);
-  std::vector<Cell> no_registers;
+  Workspace unused;
   const int most_threads = options_->one_at_a_time ? 1 : kMostReads;
   if (!options_->one_at_a_time && reads_.ThreadsFor(std::ssize(pending_), most_threads) == 1)
     AcquireSlotsToReadInto(pass);
   reads_.Run(std::ssize(pending_), most_threads,
-             [&](int64_t item) { RunOperators(pass, pending_[item], no_registers); });
+             [&](int64_t item) { RunOperators(pass, pending_[item], unused); });
   for (Column& column : columns_) column.room = {};
 }
 
@@ -333,15 +366,23 @@ void Lane::AcquireSlotsToReadInto(const Plan::Pass& pass) {
 
 void Lane::RunHostPass(const Plan::Pass& pass) {
   const Plan& plan = context_.plan;
+  if (pass.needs_whole_batch) {
+    taken_ = pending_;
+    for (const int index : pass.operators) {
+      const VerifiedOp& op = plan.graph.operators[index];
+      if (op.op->reads_batch()) summaries_[index] = op.op->Summarize(OperatorBatch(*this, op));
+    }
+  }
   ParallelFor(static_cast<int>(pending_.size()), [&](int item, int worker) {
     const Runtime::Registers borrowed(context_.runtime, worker);
-    std::vector<Cell>& registers = borrowed.cells();
+    std::vector<Cell>& registers = borrowed.workspace().cells;
     if (std::ssize(registers) < plan.registers) registers.resize(plan.registers);
-    RunOperators(pass, pending_[item], registers);
+    RunOperators(pass, pending_[item], borrowed.workspace());
+    for (Buffer& buffer : borrowed.workspace().scratch) buffer.EndTurn();
     // A wide graph must not leave the pool holding the whole budget.
     constexpr int kKeptRegisters = 16;
     for (int i = 0; i < plan.registers; ++i) {
-      registers[i].buffer.Trim(i < kKeptRegisters ? kLargestKeptBuffer : 4096);
+      i < kKeptRegisters ? registers[i].buffer.EndTurn() : registers[i].buffer.Trim(4096);
     }
   });
 }
@@ -349,6 +390,7 @@ void Lane::RunHostPass(const Plan::Pass& pass) {
 absl::Status Lane::RunDevicePass(const Plan::Pass& pass) {
   const Profile::Stay stay(options_->profile, Profile::kGpu);
   FEEDLINE_RETURN_IF_ERROR(context_.device->MakeCurrent());
+  const Profile::Clock::time_point began = Profile::Clock::now();
   absl::Status status;
   for (const int index : pass.operators) {
     const VerifiedOp& op = context_.plan.graph.operators[index];
@@ -363,6 +405,7 @@ absl::Status Lane::RunDevicePass(const Plan::Pass& pass) {
     if (!status.ok() || failed_ || options_->cancelled) break;
   }
   status.Update(stream_->Finish());  // Even after a failure: queued work uses our buffers.
+  if (!meters_.empty()) meters_[pass.operators.front()]->Add(began, rows());
   return status;
 }
 
@@ -376,12 +419,13 @@ absl::Status Lane::RunDeviceOperator(int index) {
   }
   if (taken_.empty()) return absl::OkStatus();
 
-  DeviceBatch batch(*this, op);
+  OperatorBatch batch(*this, op);
+  if (op.op->reads_batch()) summaries_[index] = op.op->Summarize(batch);
   const auto prepare = [&](int item, int /*worker*/) {
     const int row = taken_[item];
     const absl::Status status = Guarded([&]() -> absl::Status {
       FEEDLINE_ASSIGN(const Shape shape,
-                      launchers_[index]->Prepare(DeviceSample(batch, rows_[row].id, item), item));
+                      launchers_[index]->Prepare(SampleAmongPeers(batch, item), item));
       return SetShape(ColumnOf(data).cells[row].view, context_.plan.graph.data[data].spec, shape)
           .status();
     });

@@ -23,6 +23,8 @@ struct LaneContext {
   SlotSource& slots;
   cuda::Device* device;  // Null unless the plan uses a GPU.
   int max_batch_size;
+  // For all but the workers' registers, which no pipeline owns.
+  MemoryBudget* budget = &runtime.budget;
 };
 
 struct RunOptions {
@@ -63,8 +65,7 @@ class Lane {
 
  private:
   class HostSample;
-  class DeviceSample;
-  class DeviceBatch;
+  class OperatorBatch;
 
   struct Column {
     std::vector<Cell> cells;  // By row.
@@ -81,7 +82,7 @@ class Lane {
     absl::Status status;
     absl::Status warning;
     uint64_t sources = 0;
-    bool is_prepared = false;  // It has been through the passes before the GPU's first.
+    bool is_prepared = false;  // It is through the passes before the first for a whole batch.
   };
 
   explicit Lane(const LaneContext& context) : context_(context) {}
@@ -93,7 +94,7 @@ class Lane {
   void RunReadPass(const Plan::Pass& pass);
   void AcquireSlotsToReadInto(const Plan::Pass& pass);
   void RunHostPass(const Plan::Pass& pass);
-  void RunOperators(const Plan::Pass& pass, int row, std::vector<Cell>& registers);
+  void RunOperators(const Plan::Pass& pass, int row, Workspace& workspace);
   absl::Status RunDevicePass(const Plan::Pass& pass);
   absl::Status RunDeviceOperator(int index);
 
@@ -116,6 +117,8 @@ class Lane {
   std::vector<Column> columns_;
   std::unique_ptr<cuda::Stream> stream_;
   std::vector<std::unique_ptr<Launcher>> launchers_;  // By operator; null for CPU operators.
+  std::vector<std::vector<int64_t>> summaries_;       // By operator.
+  std::vector<OperatorTimes::Meter*> meters_;         // By operator, if the runtime keeps times.
 
   BlockingLoop reads_;
 
@@ -128,7 +131,7 @@ class Lane {
   std::atomic<bool> failed_ = false;
   std::atomic<bool> out_of_memory_ = false;  // Then no more samples are worth starting.
 
-  std::vector<int> taken_;       // The rows that the GPU operator in hand runs for.
+  std::vector<int> taken_;       // The rows that the GPU or batch operator in hand runs for.
   std::vector<size_t> offsets_;  // Scratch for FillRemainingSlots.
 };
 

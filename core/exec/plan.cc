@@ -19,16 +19,20 @@ std::vector<Plan::Pass> AssignPasses(const VerifiedGraph& graph) {
   std::vector<size_t> made_in(graph.data.size());
   for (size_t index = 0; index < graph.operators.size(); ++index) {
     const VerifiedOp& op = graph.operators[index];
-    size_t pass = 0;
+    // A batch operator on the host follows the pass that makes its inputs, and the first host pass,
+    // whose work need not be repeated when a sample fails.
+    const bool waits = op.op->reads_batch() && KindOf(op) == Plan::Pass::kHost;
+    size_t pass = waits ? Plan::Pass::kHost + 1 : 0;
     for (const int input : op.Reads()) {
       // A download's bytes reach the host only at the end of its pass.
       const bool downloaded =
           kind_at(made_in[input]) == Plan::Pass::kDevice && !graph.data[input].on_gpu;
-      pass = std::max(pass, made_in[input] + (downloaded ? 1 : 0));
+      pass = std::max(pass, made_in[input] + (downloaded || waits ? 1 : 0));
     }
     while (kind_at(pass) != KindOf(op)) ++pass;
     while (passes.size() <= pass) passes.push_back({kind_at(passes.size())});
     passes[pass].operators.push_back(static_cast<int>(index));
+    passes[pass].needs_whole_batch |= waits || KindOf(op) == Plan::Pass::kDevice;
     for (const int output : op.outputs) made_in[output] = pass;
   }
   std::erase_if(passes, [](const Plan::Pass& pass) { return pass.operators.empty(); });
@@ -81,7 +85,7 @@ void AssignRegisters(Plan& plan) {
   };
   for (const Plan::Pass& pass : plan.passes) {
     for (const int index : pass.operators) {
-      const VerifiedOp& op = plan.graph.operators[index];
+      VerifiedOp& op = plan.graph.operators[index];
       for (const int output : op.outputs) {
         if (plan.homes[output].kind != Plan::Home::kRegister) continue;
         if (free.empty()) free.push_back(plan.registers++);
@@ -90,7 +94,8 @@ void AssignRegisters(Plan& plan) {
       }
       for (const int output : op.outputs) release_if_unread(output);
       for (const int input : op.Reads()) {
-        --readers_left[input];
+        if (--readers_left[input] == 0 && plan.homes[input].kind == Plan::Home::kRegister)
+          op.uses_up.push_back(input);
         release_if_unread(input);
       }
     }

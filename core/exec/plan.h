@@ -16,6 +16,8 @@ struct Plan {
     enum Kind { kRead, kHost, kDevice };
     Kind kind;
     std::vector<int> operators;
+    // It takes all samples at once, and so none may have failed: on the GPU, or a batch operator.
+    bool needs_whole_batch = false;
   };
 
   struct Home {

@@ -1,6 +1,7 @@
 #include "core/exec/runtime.h"
 
 #include <thread>
+#include <utility>
 
 namespace feedline::engine {
 
@@ -14,6 +15,7 @@ bool Runtime::FreeIdleRegisters() {
     if (bank.in_use.test_and_set()) continue;
     for (const Cell& cell : bank.cells) freed |= cell.buffer.capacity() > 0;
     bank.cells.clear();
+    for (Buffer& buffer : bank.scratch) freed |= std::exchange(buffer, {}).capacity() > 0;
     bank.in_use.clear();
   }
   return freed;

@@ -1,10 +1,13 @@
 // What all of a daemon's pipelines share.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <vector>
 
+#include "core/exec/operator_times.h"
 #include "core/exec/thread_pool.h"
+#include "core/schema/operator.h"
 #include "core/tensor/buffer.h"
 #include "core/tensor/tensor.h"
 
@@ -16,11 +19,16 @@ struct Cell {
   Buffer buffer;
 };
 
+// The memory in which a worker takes a sample through a pass.
+struct Workspace {
+  std::vector<Cell> cells;
+  std::array<Buffer, CpuSample::kMostScratches> scratch;
+};
+
 // Thread-safe. It must outlive the pipelines.
 class Runtime {
-  struct Bank {
+  struct Bank : Workspace {
     std::atomic_flag in_use;
-    std::vector<Cell> cells;
   };
 
  public:
@@ -31,7 +39,7 @@ class Runtime {
     Registers(const Registers&) = delete;
     ~Registers() { bank_.in_use.clear(); }
 
-    std::vector<Cell>& cells() const { return bank_.cells; }
+    Workspace& workspace() const { return bank_; }
 
    private:
     Bank& bank_;
@@ -45,6 +53,7 @@ class Runtime {
 
   MemoryBudget budget;
   ThreadPool pool;
+  std::unique_ptr<OperatorTimes> operator_times;  // If wanted, set it before any pipeline is made.
 
  private:
   std::vector<Bank> banks_;

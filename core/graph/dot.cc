@@ -1,7 +1,8 @@
 #include "core/graph/dot.h"
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
+
+#include "common/text.h"
 
 namespace feedline::engine {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 // Graphviz reads backslashes and HTML entities inside quoted strings.
 std::string Escape(const std::string& text) {
   return absl::StrReplaceAll(
-      absl::Utf8SafeCHexEscape(text),
+      Escaped(text),
       {{"\\\"", "\\\""}, {"\\'", "'"}, {"\\\\", "\\\\"}, {"\\", "\\\\"}, {"&", "&amp;"}});
 }
 

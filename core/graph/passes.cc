@@ -121,7 +121,7 @@ void SinkIntoBranches(VerifiedGraph& graph) {
   std::vector<VerifiedOp*> held_back(graph.data.size());  // Until their first use, after the gate.
   for (VerifiedOp& op : graph.operators) {
     if (op.inputs.empty() && op.gate == kNoGate && op.outputs.size() == 1 && !op.preserved &&
-        op.op->dataset() == nullptr && used_under[op.outputs[0]] >= 0) {
+        op.op->dataset() == nullptr && !op.op->reads_batch() && used_under[op.outputs[0]] >= 0) {
       op.gate = used_under[op.outputs[0]];
       held_back[op.outputs[0]] = &op;
       continue;

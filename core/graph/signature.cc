@@ -45,10 +45,10 @@ absl::Status CheckPlacement(const OpDef& def, const Schema& schema, const StageR
                             const std::vector<bool>& on_gpu) {
   for (size_t i = 0; i < on_gpu.size(); ++i) {
     const bool is_argument = i >= def.inputs.size();
-    const bool like_argument =
-        is_argument || (i > 0 && schema.host_inputs == HostInputs::kAllButFirst);
-    if (on_gpu[i] == (like_argument ? rule.arguments_on_gpu : rule.inputs_on_gpu)) continue;
-    if (!on_gpu[i] && schema.host_inputs == HostInputs::kAny) continue;
+    if (on_gpu[i] == (is_argument ? rule.arguments_on_gpu : rule.inputs_on_gpu)) continue;
+    const bool takes_either = schema.gpu_by_copying || schema.host_inputs == HostInputs::kAny ||
+                              (i > 0 && schema.host_inputs == HostInputs::kAllButFirst);
+    if (takes_either && !is_argument && !on_gpu[i]) continue;
     const std::string problem =
         on_gpu[i] ? "is on the GPU, but must be in host memory; move it with .cpu()"
                   : "is in host memory, but must be on the GPU; move it with .gpu()";
@@ -68,18 +68,20 @@ absl::StatusOr<Signature> CheckSignature(const OpGraph& graph, const OpGraph::Op
   FEEDLINE_ASSIGN(const Schema* schema, FindSchema(def.type));
   FEEDLINE_RETURN_IF_ERROR(CheckInputs(node, *schema));
   FEEDLINE_ASSIGN(Arguments args, Arguments::Resolve(schema->args, def));
-  const int outputs = schema->count_outputs ? schema->count_outputs(args) : schema->outputs;
+  const int outputs = schema->count_outputs
+                          ? schema->count_outputs(args, static_cast<int>(def.inputs.size()))
+                          : schema->outputs;
   FEEDLINE_RETURN_IF_ERROR(CheckOutputs(graph, node, outputs));
 
   std::vector<bool> on_gpu;
   Stage stage = def.stage == Stage::kUnspecified ? schema->stages.front() : def.stage;
   for (const int input : node.inputs) {
     on_gpu.push_back(earlier[graph.data()[input].producer].outputs_on_gpu);
-    const bool is_regular =
-        on_gpu.size() <= (schema->host_inputs == HostInputs::kAllButFirst ? 1 : def.inputs.size());
+    const bool is_regular = on_gpu.size() <= def.inputs.size();
     if (def.stage == Stage::kUnspecified && is_regular && on_gpu.back()) stage = Stage::kGpu;
   }
-  if (std::find(schema->stages.begin(), schema->stages.end(), stage) == schema->stages.end()) {
+  if (std::find(schema->stages.begin(), schema->stages.end(), stage) == schema->stages.end() &&
+      !(stage == Stage::kGpu && schema->gpu_by_copying)) {
     return Invalid("cannot run on device \"", Name(stage), "\"; it runs on ",
                    absl::StrJoin(schema->stages, ", ",
                                  [](std::string* out, Stage s) { *out += Quote(Name(s)); }));

@@ -33,6 +33,7 @@ struct VerifiedOp {
   int gate = kNoGate;  // See branches.h.
   bool preserved = false;
   bool serves_next = false;  // Only the next operator reads its output, and perhaps only a part.
+  std::vector<int> uses_up;  // The inputs in registers that no later operator reads.
   Digest arguments{};        // With its random key, or its dataset. See hash.h.
 };
 

@@ -24,6 +24,7 @@ uint64_t RandomKey(const OpDef& def, const Arguments& args, int64_t pipeline_see
 Digest DigestArguments(const Signature& signature, const Operator& op, uint64_t random_key) {
   if (const Dataset* dataset = op.dataset()) return DigestOf(dataset->Identity());
   std::string text = signature.schema->is_repeatable ? "" : absl::StrCat(random_key);
+  if (signature.schema->last_input_is_type) text += Name(op.Outputs()[0].dtype);
   signature.args.AppendIdentity(text);
   return DigestOf(text);
 }
@@ -53,19 +54,50 @@ class Creator {
       return outputs;
     }
 
-    VerifiedOp op{.name = def.name,
-                  .type = def.type,
-                  .stage = signature.stage,
-                  .gate = branches_.GateOf(branch)};
-    for (const Use& input : inputs) op.inputs.push_back(input.data);
-    FEEDLINE_ASSIGN(const size_t index, FindOrCreate(def, signature, std::move(op)));
-    VerifiedOp& made = graph_.operators[index];
-    made.preserved |= signature.args.Bool("preserve");
-    for (const int data : made.outputs) outputs.push_back({data, branch});
+    std::vector<int> data;
+    data.reserve(inputs.size());
+    for (const Use& input : inputs) data.push_back(input.data);
+    FEEDLINE_ASSIGN(data, Place(def, signature, std::move(data), branches_.GateOf(branch)));
+    for (const int output : data) outputs.push_back({output, branch});
     return outputs;
   }
 
  private:
+  // The operator, with the copies between devices that its schema asks for.
+  absl::StatusOr<std::vector<int>> Place(const OpDef& def, const Signature& signature,
+                                         std::vector<int> inputs, int gate) {
+    const Schema& schema = *signature.schema;
+    const bool stands_in = schema.gpu_by_copying && signature.stage == Stage::kGpu;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (graph_.data[inputs[i]].on_gpu &&
+          (stands_in || (i > 0 && schema.host_inputs == HostInputs::kAllButFirst))) {
+        FEEDLINE_ASSIGN(inputs[i], Copy("to_cpu", inputs[i], def, gate));
+      }
+    }
+    FEEDLINE_ASSIGN(const size_t index,
+                    FindOrCreate(def, signature,
+                                 {.name = def.name,
+                                  .type = def.type,
+                                  .stage = stands_in ? Stage::kCpu : signature.stage,
+                                  .inputs = std::move(inputs),
+                                  .gate = gate}));
+    graph_.operators[index].preserved |= signature.args.Bool("preserve");
+    std::vector<int> outputs = graph_.operators[index].outputs;
+    for (size_t i = 0; stands_in && i < outputs.size(); ++i) {
+      FEEDLINE_ASSIGN(outputs[i], Copy("to_gpu", outputs[i], def, gate));
+    }
+    return outputs;
+  }
+
+  absl::StatusOr<int> Copy(const char* type, int data, const OpDef& user, int gate) {
+    const OpDef def{.name = absl::StrCat(user.name, "/", type, "_", data), .type = type};
+    FEEDLINE_ASSIGN(const Schema* const schema, FindSchema(type));
+    FEEDLINE_ASSIGN(Arguments args, Arguments::Resolve(schema->args, def));
+    const Signature signature{schema, schema->stages.front(), !schema->downloads, std::move(args)};
+    FEEDLINE_ASSIGN(const std::vector<int> outputs, Place(def, signature, {data}, gate));
+    return outputs[0];
+  }
+
   absl::StatusOr<int> InnermostBranch(const std::vector<Use>& inputs) const {
     int branch = Branches::kRoot;
     for (const Use& input : inputs) {
@@ -108,8 +140,13 @@ class Creator {
       context.inputs_on_gpu.push_back(graph_.data[input].on_gpu);
     }
     FEEDLINE_ASSIGN(op.op, signature.schema->create(context));
+    if (op.op->reads_batch() && op.gate != kNoGate) {
+      return Invalid("works on the whole batch, so it cannot be inside a conditional");
+    }
+    if (signature.schema->last_input_is_type) op.inputs.pop_back();
     op.arguments = DigestArguments(signature, *op.op, context.random_key);
-    for (const int data : graph_.Add(std::move(op), signature.outputs_on_gpu).outputs) {
+    const bool on_gpu = signature.outputs_on_gpu && op.stage != Stage::kCpu;
+    for (const int data : graph_.Add(std::move(op), on_gpu).outputs) {
       if (const TensorSpec& spec = graph_.data[data].spec; spec.HasFixedShape()) {
         FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(spec.shape, spec.dtype).status());
       }

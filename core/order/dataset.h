@@ -40,6 +40,9 @@ class Dataset {
   virtual std::string Identity() const = 0;
   // What reading the sample now would pass to CpuSample::NoteSource, or 0. It may block.
   virtual uint64_t Stamp(int64_t index) const = 0;
+  // Covers some of the bytes of the sample's file, so that two copies can be compared. It may
+  // block.
+  virtual uint64_t Glimpse(int64_t /*index*/) const { return 0; }
   virtual const OrderOptions& order() const = 0;
   virtual ClassMap classes() const { return {}; }
   // What looks wrong, but need not stop a run.

@@ -25,6 +25,10 @@ class RandomStream {
   // Mean 0, standard deviation 1.
   double Normal();
 
+  // Philox's, for code that computes many blocks at once.
+  std::array<uint32_t, 2> key() const { return key_; }
+  std::array<uint32_t, 4> counter() const { return counter_; }
+
  private:
   std::array<uint32_t, 2> key_;
   std::array<uint32_t, 4> counter_;

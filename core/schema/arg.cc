@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -205,7 +206,8 @@ absl::Status Arg::CheckNumber(double number) const {
                         : std::any_of(choices.begin(), choices.end(), is_chosen);
   if (!fits) return Mismatch(*this, number);
   if (range && (number < range->first || number > range->second)) {
-    return Invalid("must be from ", range->first, " to ", range->second, ", got ", number);
+    return Invalid(absl::StrFormat("must be from %.15g to %.15g, got %.15g", range->first,
+                                   range->second, number));
   }
   return absl::OkStatus();
 }

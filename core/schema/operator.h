@@ -18,6 +18,19 @@
 
 namespace feedline::engine {
 
+// All samples of one batch at one operator.
+class Peers {
+ public:
+  virtual int size() const = 0;
+  virtual const SampleId& id(int row) const = 0;
+  virtual const TensorView& input(int index, int row) const = 0;
+  // What Operator::Summarize has returned for them.
+  virtual const std::vector<int64_t>& summary() const = 0;
+
+ protected:
+  ~Peers() = default;
+};
+
 // One sample at one operator.
 class Sample {
  public:
@@ -27,20 +40,43 @@ class Sample {
   // If the operator's output is an image of that shape, the only part of it that will be read. The
   // rest may be left unwritten.
   virtual std::optional<Window> Wanted(const Shape& /*shape*/) const { return std::nullopt; }
+  // For batch operators alone: its batch, and its place there.
+  virtual const Peers* peers() const { return nullptr; }
+  virtual int row() const { return 0; }
 
  protected:
   ~Sample() = default;
 };
 
+class SampleAmongPeers final : public Sample {
+ public:
+  SampleAmongPeers(const Peers& peers, int row) : peers_(peers), row_(row) {}
+
+  const SampleId& id() const override { return peers_.id(row_); }
+  const TensorView& input(int index) const override { return peers_.input(index, row_); }
+  const Peers* peers() const override { return &peers_; }
+  int row() const override { return row_; }
+
+ private:
+  const Peers& peers_;
+  const int row_;
+};
+
 class CpuSample : public Sample {
  public:
+  static constexpr int kMostScratches = 4;
   // Memory for an output, which may be the slot that the client will read. Each output is
   // allocated once, with a shape that its spec admits.
   virtual absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) = 0;
+  // In place of Allocate: the output has the input's bytes, which are copied only if they must be.
+  // The input may not be read afterwards.
+  virtual absl::Status Forward(int input, int output, const Shape& shape) = 0;
+  // Uninitialised, and valid until the operator returns. Not for readers.
+  virtual absl::StatusOr<std::byte*> Scratch(size_t bytes) = 0;
   // Whether a reader's output will be allocated in the client's slot. Then recent reads have not
   // had to wait for storage.
   virtual bool IsReadIntoSlot(int output) const = 0;
-  // For scratch that grows with the sample.
+  // For other memory that grows with the sample.
   virtual MemoryBudget& budget() = 0;
   // A reader gives its file's stamp, so that a cached batch can be checked against the disk.
   virtual void NoteSource(uint64_t stamp) = 0;
@@ -52,10 +88,8 @@ class CpuSample : public Sample {
 };
 
 // One batch at a mixed or GPU operator. Rows count the samples that its branch takes.
-class GpuBatch {
+class GpuBatch : public Peers {
  public:
-  virtual int size() const = 0;
-  virtual const TensorView& input(int index, int row) const = 0;
   // Packed: each sample follows the one before.
   virtual const TensorView& output(int row) const = 0;
   // Work of earlier operators is queued here, and later operators queue theirs behind it.
@@ -100,7 +134,8 @@ struct Absorption {
   int input_count = 0;
 };
 
-// Immutable once created, and shared by all threads: a result depends only on the sample.
+// Immutable once created, and shared by all threads: a result depends only on the sample, or
+// for a batch operator on the batch.
 class Operator {
  public:
   virtual ~Operator() = default;
@@ -119,6 +154,11 @@ class Operator {
   virtual const Dataset* dataset() const { return nullptr; }
   // Whether its output is the client's own data (core/exec/feed.h).
   virtual bool is_fed() const { return false; }
+
+  // A batch operator sees its sample's peers, so it waits until all of them have reached it.
+  virtual bool reads_batch() const { return false; }
+  // Called once for each batch before any of its samples. It may not read data on the GPU.
+  virtual std::vector<int64_t> Summarize(const Peers& /*peers*/) const { return {}; }
 
   // Whether its CPU form asks Sample::Wanted, and whether it answers WindowRead.
   virtual bool writes_part() const { return false; }

@@ -29,7 +29,8 @@ struct OpContext {
 
 using OperatorOr = absl::StatusOr<std::unique_ptr<Operator>>;
 
-// Which regular inputs of a GPU operator are in host memory.
+// Which regular inputs of a GPU operator are in host memory. With kAllButFirst, the verifier copies
+// them there if need be.
 enum class HostInputs { kNone, kAllButFirst, kAny };
 
 // The verifier itself handles the two ends of a conditional (core/graph/branches.h). Their one
@@ -43,11 +44,15 @@ struct Schema {
   int max_inputs = 1;
   int outputs = 1;
   // If set, it says how many outputs there are instead.
-  std::function<int(const Arguments&)> count_outputs;
+  std::function<int(const Arguments&, int inputs)> count_outputs;
   std::vector<Stage> stages = {Stage::kCpu};
   // Set for the one kind of GPU operator whose output is in host memory.
   bool downloads = false;
   HostInputs host_inputs = HostInputs::kNone;
+  // It has only a CPU form, but takes device="gpu" and inputs there: the verifier adds the copies.
+  bool gpu_by_copying = false;
+  // Its last input only gives the output its type, and the operator does not get it.
+  bool last_input_is_type = false;
   Role role = Role::kPlain;
   // Whether two with equal inputs and arguments may be merged. Never so for one that has a seed.
   bool is_repeatable = true;
@@ -57,6 +62,12 @@ struct Schema {
   // Checks what the schema cannot, and infers the outputs.
   std::function<OperatorOr(const OpContext&)> create;
 };
+
+// For Schema::create, if the operator's constructor cannot fail.
+template <typename Op>
+OperatorOr Construct(const OpContext& context) {
+  return std::make_unique<Op>(context);
+}
 
 // Joins lists of arguments.
 std::vector<Arg> Args(std::initializer_list<std::vector<Arg>> groups);

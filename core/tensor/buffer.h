@@ -16,7 +16,9 @@ class MemoryBudget {
  public:
   struct Refund {
     size_t bytes;
-    void operator()(MemoryBudget* budget) const { budget->used_ -= bytes; }
+    void operator()(MemoryBudget* budget) const {
+      for (; budget != nullptr; budget = budget->whole_) budget->used_ -= bytes;
+    }
   };
   // Gives its bytes back when destroyed.
   using Charge = std::unique_ptr<MemoryBudget, Refund>;
@@ -24,12 +26,16 @@ class MemoryBudget {
   enum class Kind { kHost, kGpu };
 
   explicit MemoryBudget(size_t limit, Kind kind = Kind::kHost) : limit_(limit), kind_(kind) {}
+  // One user's quota. What it takes counts against `whole` too.
+  MemoryBudget(size_t limit, MemoryBudget& whole)
+      : limit_(limit), kind_(Kind::kHost), whole_(&whole) {}
 
   // Before it refuses, Take calls `reclaim` for as long as that says that it freed something. Set
   // it while nothing else uses the budget.
   void OnShortage(std::function<bool()> reclaim) { reclaim_ = std::move(reclaim); }
   // The error for a need that is more than is `available`.
   absl::Status Refusal(size_t needed, size_t available) const;
+  static bool IsRefusalByQuota(const absl::Status& status);
 
   absl::StatusOr<Charge> Take(size_t bytes);
   size_t limit() const { return limit_; }
@@ -38,6 +44,7 @@ class MemoryBudget {
  private:
   const size_t limit_;
   const Kind kind_;
+  MemoryBudget* const whole_ = nullptr;
   std::function<bool()> reclaim_;
   std::atomic<size_t> used_ = 0;
 };
@@ -45,10 +52,15 @@ class MemoryBudget {
 // A block that grows to the largest size asked of it, so that steady state allocates nothing.
 class Buffer {
  public:
+  // The executor keeps no larger block that is not in steady use.
+  static constexpr size_t kLargestKept = size_t{16} << 20;
+
   // At least `bytes`, uninitialised. Growing discards the contents.
   absl::StatusOr<std::byte*> Reserve(size_t bytes, MemoryBudget& budget);
   // Frees the block if it is larger than `bytes`, so that one huge sample is not paid for forever.
   void Trim(size_t bytes);
+  // Call it between samples. Frees a block above kLargestKept that the last few have not needed.
+  void EndTurn();
   size_t capacity() const { return capacity_; }
 
  private:
@@ -59,6 +71,7 @@ class Buffer {
   MemoryBudget::Charge charge_;
   std::unique_ptr<std::byte, Free> data_;
   size_t capacity_ = 0;
+  int idle_turns_ = 0;
 };
 
 inline size_t RoundUp(size_t value, size_t multiple) {

@@ -22,6 +22,11 @@ std::string ToString(const Shape& shape) {
   return absl::StrCat("[", absl::StrJoin(shape, ", ", format), "]");
 }
 
+std::string ToString(const TensorSpec& spec) {
+  return absl::StrCat(Name(spec.dtype), " ", ToString(spec.shape),
+                      spec.layout.empty() ? "" : " with layout ", spec.layout);
+}
+
 absl::StatusOr<size_t> CheckedByteSize(const Shape& shape, DType dtype) {
   constexpr int64_t kLargest = int64_t{1} << 40;
   // Zero extents count as one here, so that no partial product overflows either.

@@ -32,6 +32,17 @@ inline int64_t Volume(const Shape& shape) {
   return volume;
 }
 
+// Of the axes from `begin` up to `end`.
+inline int64_t VolumeOf(const Shape& shape, size_t begin, size_t end) {
+  int64_t volume = 1;
+  for (size_t axis = begin; axis < end; ++axis) volume *= shape[axis];
+  return volume;
+}
+// Elements from one to the next along `axis`.
+inline int64_t StrideOf(const Shape& shape, size_t axis) {
+  return VolumeOf(shape, axis + 1, shape.size());
+}
+
 // What holds for every sample of a data node.
 struct TensorSpec {
   DType dtype = DType::kUint8;
@@ -43,6 +54,9 @@ struct TensorSpec {
   bool HasFixedShape() const;
   bool Admits(const Shape& actual) const;
 };
+
+// Such as "uint8 [?, ?, 3] with layout HWC".
+std::string ToString(const TensorSpec& spec);
 
 // One sample, dense and row-major, in host or GPU memory that someone else owns. A batch is a
 // sequence of these, so its samples may differ in shape.

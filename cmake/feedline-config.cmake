@@ -1,0 +1,6 @@
+# find_package(feedline) gives feedline::client and, if Abseil is installed, feedline::plugin.
+include(${CMAKE_CURRENT_LIST_DIR}/client.cmake)
+find_package(absl QUIET)
+if(absl_FOUND)
+  include(${CMAKE_CURRENT_LIST_DIR}/plugin.cmake)
+endif()
