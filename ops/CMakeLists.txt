@@ -11,11 +11,12 @@ endif()
 
 # An object library, because nothing refers to an operator but its own registration.
 add_library(feedline_ops OBJECT ${sources})
+merge_by_folder(feedline_ops)
 target_link_libraries(feedline_ops PUBLIC
   feedline_core PkgConfig::HWY ${CMAKE_DL_LIBS}
   JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF PkgConfig::WEBP PkgConfig::EXIF
-  PkgConfig::ISAL ${CSV_LIBRARY} simdjson::simdjson nlohmann_json::nlohmann_json)
-target_include_directories(feedline_ops SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+  PkgConfig::AUDIO PkgConfig::ISAL ${CSV_LIBRARY} simdjson::simdjson nlohmann_json::nlohmann_json)
+target_include_directories(feedline_ops SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 
 # The targets are AVX-512, AVX2 and SSSE3, chosen at run time, or NEON.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")

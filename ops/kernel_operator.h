@@ -31,7 +31,7 @@ class KernelOperator : public Operator {
     Job job{};
     FEEDLINE_ASSIGN(const Shape shape, Describe(sample, job));
     FEEDLINE_ASSIGN(job.output, sample.Allocate(0, shape));
-    job.input = sample.input(SourceInput(sample)).data;
+    job.input = sample.input(0).data;
     NoteWanted(sample, shape, job);
     job.RunOnCpu();
     return absl::OkStatus();
@@ -63,9 +63,6 @@ class KernelOperator : public Operator {
   // The shape step: fills in `job` and returns the output's shape, without reading input 0's data.
   virtual absl::StatusOr<Shape> Describe(const Sample& sample, Job& job) const = 0;
 
-  // Which input the job reads.
-  virtual int SourceInput(const Sample& /*sample*/) const { return 0; }
-
   const TensorSpec& output() const { return output_; }
 
  private:
@@ -81,17 +78,16 @@ class KernelOperator : public Operator {
     JobLauncher(const KernelOperator& op, const LauncherEnvironment& environment)
         : op_(op),
           jobs_(environment.max_batch_size),
-          sources_(environment.max_batch_size),
+
           queue_(environment.device) {}
 
     absl::StatusOr<Shape> Prepare(const Sample& sample, int row) override {
-      sources_[row] = op_.SourceInput(sample);
       return op_.Describe(sample, jobs_[row] = Job{});
     }
 
     absl::Status Launch(GpuBatch& batch) override {
       for (int row = 0; row < batch.size(); ++row) {
-        jobs_[row].input = batch.input(sources_[row], row).data;
+        jobs_[row].input = batch.input(0, row).data;
         jobs_[row].output = batch.output(row).data;
       }
       return queue_.Launch(std::span(jobs_).first(batch.size()), batch.stream());
@@ -100,7 +96,7 @@ class KernelOperator : public Operator {
    private:
     const KernelOperator& op_;
     std::vector<Job> jobs_;
-    std::vector<int> sources_;
+
     JobQueue<Job> queue_;
   };
 

@@ -1,4 +1,4 @@
-// What the colour operators build their jobs from.
+// What the colour operators and the warps build their jobs from.
 #pragma once
 
 #include <array>
@@ -8,7 +8,7 @@
 
 namespace feedline::engine {
 
-// A map of three channels: in each row the weights, and then the offset.
+// A map of three channels or coordinates: in each row the weights, and then the offset.
 struct Affine {
   static Affine Scale(double factor, double offset = 0) {
     return {{{{factor, 0, 0, offset}, {0, factor, 0, offset}, {0, 0, factor, offset}}}};

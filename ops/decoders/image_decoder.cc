@@ -1,8 +1,9 @@
-// decoders.image, decoders.image_crop, decoders.image_random_crop and peek_image_shape.
+// decoders.image, the decoders of a part of one, and peek_image_shape.
 #include "ops/decoders/image_decoder.h"
 
 #include "core/schema/schema.h"
 #include "ops/image/crop_window.h"
+#include "ops/tensor/slice_window.h"
 
 namespace feedline::engine {
 namespace {
@@ -77,12 +78,6 @@ class ImageDecoder final : public Operator {
   const int64_t width_;
 };
 
-absl::Status CheckIsBytes(const TensorSpec& input) {
-  if (input.dtype == DType::kUint8 && input.shape.size() == 1) return absl::OkStatus();
-  return Invalid("expected a file's bytes (uint8 with one axis), got ", Name(input.dtype), " ",
-                 ToString(input.shape));
-}
-
 OperatorOr MakeDecoder(const OpContext& context,
                        decltype(ImageDecoderOptions::choose_window) choose_window,
                        int64_t height = kVaries, int64_t width = kVaries) {
@@ -132,10 +127,26 @@ OperatorOr CreateRandomCrop(const OpContext& context) {
   });
 }
 
+OperatorOr CreateSlice(const OpContext& context) {
+  const TensorSpec plane{DType::kUint8, {kVaries, kVaries}, "HW"};
+  FEEDLINE_ASSIGN(const SliceWindow slice, SliceWindow::Create(context, plane));
+  const auto choose = [slice](const Sample& sample, int64_t height,
+                              int64_t width) -> absl::StatusOr<Window> {
+    FEEDLINE_ASSIGN(const Region region, slice.Choose(sample, {height, width}));
+    const Window window{region.start[1], region.start[0], region.shape[1], region.shape[0]};
+    FEEDLINE_RETURN_IF_ERROR(CheckInside(window, height, width));
+    if (Volume(region.shape) == 0)
+      return Invalid("the window ", ToString(region.shape), " is empty");
+    return window;
+  };
+  const Shape known = slice.KnownShape(plane.shape, /*trims=*/false);
+  return MakeDecoder(context, choose, known[0], known[1]);
+}
+
 class ShapePeeker final : public Operator {
  public:
   explicit ShapePeeker(const Arguments& args)
-      : dtype_(args.DTypeOr("dtype", DType::kInt64)),
+      : dtype_(args.DTypeOr("dtype", args.DTypeOr("type", DType::kInt64))),
         color_(args.Enum<ColorSpace>("image_type")),
         counts_alpha_(args.Has("image_type")),
         adjust_orientation_(args.Bool("adjust_orientation")) {}
@@ -178,7 +189,7 @@ Arg OrientationArg() {
 }
 
 bool RegisterDecoder(const char* name, const char* doc, std::vector<Arg> args,
-                     OperatorOr (*create)(const OpContext&)) {
+                     OperatorOr (*create)(const OpContext&), int max_inputs = 1) {
   args = Args(
       {args,
        {ColorArg("output_type",
@@ -223,6 +234,7 @@ bool RegisterDecoder(const char* name, const char* doc, std::vector<Arg> args,
   }
   return Register({.name = name,
                    .doc = doc,
+                   .max_inputs = max_inputs,
                    .stages = {Stage::kCpu, Stage::kMixed},
                    .args = std::move(args),
                    .create = create});
@@ -241,10 +253,16 @@ const bool kRandomCropRegistered =
     RegisterDecoder("decoders.image_random_crop", "Decodes a random window of an image.",
                     RandomWindow::Args(), CreateRandomCrop);
 
+const bool kSliceRegistered = RegisterDecoder(
+    "decoders.image_slice",
+    "Decodes a window of an image. Equals `decoders.image`, then `slice` along H and W.",
+    SliceWindow::Args(), CreateSlice, /*max_inputs=*/3);
+
 const bool kPeekRegistered = Register({
     .name = "peek_image_shape",
     .doc = "An encoded image's height, width and channels, from its header.",
     .args = {Arg::DataType("dtype", "By default int64."),
+             Arg::DataType("type", "An old name of `dtype`."),
              ColorArg("image_type",
                       "The colour space whose channels are counted. If it is not given, the file's "
                       "own, without alpha.")

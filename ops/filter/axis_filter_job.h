@@ -1,17 +1,10 @@
 // One pass of a separable, symmetric filter.
 #pragma once
 
+#include "ops/filter/border.h"
 #include "ops/pixel_value.h"
 
 namespace feedline::engine {
-
-// The index that stands in for one outside the axis: it is mirrored about the first and the last.
-FEEDLINE_HOST_DEVICE inline int64_t Reflect(int64_t index, int64_t extent) {
-  if (index >= 0 && index < extent) return index;
-  if (extent == 1) return 0;
-  const int64_t place = (index < 0 ? -index : index) % (2 * extent - 2);
-  return place < extent ? place : 2 * extent - 2 - place;
-}
 
 // Filters the middle axis of [outer, extent, inner], in float32. An item is an element.
 struct AxisFilterJob {

@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>  // Before highway.h.
 #include <hwy/highway.h>
 
-#include "ops/simd_inl.h"
+#include "ops/float_rows_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace feedline::engine::HWY_NAMESPACE {
@@ -21,35 +21,6 @@ constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
 constexpr int64_t kAtOnce = 4 * kLanes;  // Four sums hide the latency of adding.
 constexpr int64_t kWidestPiece = 256;
 constexpr int64_t kPieceFloats = 16 << 10;
-
-void Load(const AxisFilterJob& job, int64_t first, int64_t count, float* HWY_RESTRICT to) {
-  if (job.in_type == DType::kUint8) {
-    const uint8_t* const from = static_cast<const uint8_t*>(job.input) + first;
-    for (int64_t i = 0; i < count; ++i) to[i] = from[i];
-  } else if (job.in_type == DType::kFloat32) {
-    std::copy_n(static_cast<const float*>(job.input) + first, count, to);
-  } else {
-    for (int64_t i = 0; i < count; ++i) to[i] = LoadAs<float>(job.input, job.in_type, first + i);
-  }
-}
-
-void Store(const float* HWY_RESTRICT from, int64_t first, int64_t count, const AxisFilterJob& job) {
-  if (job.out_type == DType::kUint8) {
-    uint8_t* const to = static_cast<uint8_t*>(job.output) + first;
-    const hn::Rebind<int32_t, FloatTag> d32;
-    const hn::Rebind<uint8_t, FloatTag> d8;
-    int64_t i = 0;
-    for (; i + kLanes <= count; i += kLanes) {
-      const auto raised = hn::Add(hn::LoadU(FloatTag(), from + i), hn::Set(FloatTag(), 0.5F));
-      hn::StoreU(hn::DemoteTo(d8, hn::ConvertTo(d32, raised)), d8, to + i);
-    }
-    for (; i < count; ++i) to[i] = ToPixel<uint8_t>(from[i]);
-  } else if (job.out_type == DType::kFloat32) {
-    std::copy_n(from, count, static_cast<float*>(job.output) + first);
-  } else {
-    for (int64_t i = 0; i < count; ++i) StorePixel(from[i], job.output, job.out_type, first + i);
-  }
-}
 
 // It rounds `count` up to a multiple of kAtOnce.
 void Convolve(const AxisFilterJob& job, const float* from, int64_t step, int64_t count,
@@ -82,12 +53,14 @@ void FilterPiece(const AxisFilterJob& job, int64_t corner, int64_t width, int64_
   const int64_t together = width == job.inner ? length : 1;
   for (int64_t i = -job.radius; i < length + job.radius;) {
     const int64_t steps = i >= 0 && i < length ? together : 1;
-    Load(job, corner + Reflect(start + i, job.extent) * job.inner, steps * width, in + i * width);
+    LoadFloats(job.input, job.in_type, corner + Reflect(start + i, job.extent) * job.inner,
+               steps * width, in + i * width);
     i += steps;
   }
   Convolve(job, in, width, length * width, out);
   for (int64_t i = 0; i < length; i += together)
-    Store(out + i * width, corner + (start + i) * job.inner, together * width, job);
+    StoreFloats(out + i * width, together * width, job.output, job.out_type,
+                corner + (start + i) * job.inner);
 }
 
 }  // namespace

@@ -2,12 +2,12 @@
 #include "core/graph/branches.h"
 #include "core/schema/schema.h"
 #include "ops/flow/strided_job.h"
-#include "ops/kernel_operator.h"
+#include "ops/work.h"
 
 namespace feedline::engine {
 namespace {
 
-class Merge final : public KernelOperator<StridedJob> {
+class Merge final : public WorkOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     TensorSpec output = context.inputs[0];
@@ -31,28 +31,24 @@ class Merge final : public KernelOperator<StridedJob> {
   }
 
   Merge(TensorSpec output, const OpContext& context)
-      : KernelOperator(std::move(output)),
+      : WorkOperator(context, std::move(output)),
         inputs_(context.regular_inputs),
         first_branch_(context.args.Bool("branch")) {}
 
  private:
-  // The predicate is the one argument input, so it comes right after the branches.
-  bool TakesFirst(const Sample& sample) const {
-    return IsTrue(sample.input(inputs_)) == first_branch_;
-  }
-
-  int SourceInput(const Sample& sample) const override {
-    return TakesFirst(sample) ? 0 : 1;  // With one branch that is the predicate, and is not read.
-  }
-
-  absl::StatusOr<Shape> Describe(const Sample& sample, StridedJob& job) const override {
-    job.zeros = inputs_ == 1 && !TakesFirst(sample);
-    Shape shape = job.zeros ? output().shape : sample.input(SourceInput(sample)).shape;
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    // The predicate is the one argument input, so it comes right after the branches.
+    const int taken = IsTrue(sample.input(inputs_)) == first_branch_ ? 0 : 1;
+    if (taken < inputs_) return work.Forward(taken, sample.input(taken).shape);
+    Shape shape = output().shape;
     std::replace(shape.begin(), shape.end(), kVaries, int64_t{0});
-    FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(shape, output().dtype).status());
+    StridedJob job;
+    FEEDLINE_ASSIGN(job.output, work.Output(shape));
+    job.zeros = true;
     job.element_bytes = static_cast<int>(SizeOf(output().dtype));
     job.AddAxis(Volume(shape), 1);
-    return shape;
+    work.Run(job);
+    return absl::OkStatus();
   }
 
   const int inputs_;

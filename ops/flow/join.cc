@@ -3,60 +3,23 @@
 
 #include "core/schema/schema.h"
 #include "ops/flow/join_job.h"
-#include "ops/job_queue.h"
+#include "ops/work.h"
 
 namespace feedline::engine {
 namespace {
 
 constexpr int kMostInputs = 999;
 
-class Join final : public Operator {
- public:
-  Join(int inputs, size_t axis, bool stacks) : inputs_(inputs), axis_(axis), stacks_(stacks) {}
-
-  static OperatorOr Create(const OpContext& context, bool stacks);
-
-  std::vector<TensorSpec> Outputs() const override { return {output_}; }
-
-  absl::Status Run(CpuSample& sample) const override {
-    FEEDLINE_ASSIGN(const Shape shape, ShapeOf(sample));
-    FEEDLINE_ASSIGN(std::byte* const data, sample.Allocate(0, shape));
-    ForEachJob([&](int i) -> const TensorView& { return sample.input(i); },
-               {data, output_.dtype, shape}, [](const JoinJob& job) { job.RunOnCpu(); });
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(
-      const LauncherEnvironment& environment) const override;
-
-  absl::StatusOr<Shape> ShapeOf(const Sample& sample) const {
-    return Combine([&](int i) -> const Shape& { return sample.input(i).shape; });
-  }
-
-  void ForEachJob(absl::FunctionRef<const TensorView&(int)> input, const TensorView& output,
-                  absl::FunctionRef<void(const JoinJob&)> visit) const {
-    const int64_t blocks = Volume(Shape(output.shape.begin(), output.shape.begin() + axis_));
-    if (blocks == 0) return;
-    JoinJob job{.output = reinterpret_cast<char*>(output.data),
-                .blocks = blocks,
-                .pitch = static_cast<int64_t>(output.ByteSize()) / blocks};
-    for (int i = 0; i < inputs_; ++i, job.output += job.block_bytes) {
-      job.input = reinterpret_cast<const char*>(input(i).data);
-      job.block_bytes = static_cast<int64_t>(input(i).ByteSize()) / blocks;
-      if (job.block_bytes > 0) visit(job);
-    }
-  }
-
- private:
+struct Joining {
   // Extents may be kVaries.
   absl::StatusOr<Shape> Combine(absl::FunctionRef<const Shape&(int)> input) const {
     Shape shape = input(0);
-    for (int i = 1; i < inputs_; ++i) {
+    for (int i = 1; i < inputs; ++i) {
       const Shape& other = input(i);
       bool fits = other.size() == shape.size();
       for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
         const bool varies = shape[axis] == kVaries || other[axis] == kVaries;
-        if (axis == axis_ && !stacks_) {
+        if (axis == along && !stacks) {
           shape[axis] = varies ? kVaries : shape[axis] + other[axis];
         } else {
           fits = varies || shape[axis] == other[axis];
@@ -66,18 +29,45 @@ class Join final : public Operator {
       if (!fits) {
         return Invalid("input ", i, " has the shape ", ToString(other), " and input 0 ",
                        ToString(input(0)),
-                       stacks_ ? "; all must be equal"
-                               : absl::StrCat("; they may differ only on axis ", axis_));
+                       stacks ? "; all must be equal"
+                              : absl::StrCat("; they may differ only on axis ", along));
       }
     }
-    if (stacks_) shape.insert(shape.begin() + axis_, inputs_);
+    if (stacks) shape.insert(shape.begin() + along, inputs);
     return shape;
   }
 
-  const int inputs_;
-  const size_t axis_;
-  const bool stacks_;
-  TensorSpec output_;
+  int inputs;
+  size_t along;
+  bool stacks;
+};
+
+class Join final : public WorkOperator {
+ public:
+  static OperatorOr Create(const OpContext& context, bool stacks);
+
+  Join(const OpContext& context, TensorSpec output, Joining joining)
+      : WorkOperator(context, std::move(output)), joining_(joining) {}
+
+ private:
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    FEEDLINE_ASSIGN(const Shape shape,
+                    joining_.Combine([&](int i) -> const Shape& { return sample.input(i).shape; }));
+    FEEDLINE_ASSIGN(void* const out, work.Output(shape));
+    const int64_t blocks = VolumeOf(shape, 0, joining_.along);
+    if (blocks == 0) return absl::OkStatus();
+    JoinJob job{.output = static_cast<char*>(out),
+                .blocks = blocks,
+                .pitch = Volume(shape) / blocks * static_cast<int64_t>(SizeOf(output().dtype))};
+    for (int i = 0; i < joining_.inputs; ++i, job.output += job.block_bytes) {
+      job.input = reinterpret_cast<const char*>(sample.input(i).data);
+      job.block_bytes = static_cast<int64_t>(sample.input(i).ByteSize()) / blocks;
+      if (job.block_bytes > 0) work.RunBeside(job);
+    }
+    return absl::OkStatus();
+  }
+
+  const Joining joining_;
 };
 
 // Of those inputs that have one. It also checks that their types are equal.
@@ -118,47 +108,12 @@ OperatorOr Join::Create(const OpContext& context, bool stacks) {
     return InArgument(Invalid("needs inputs that have a layout"), "axis_name");
   if (stacks) layout = letter.empty() ? "" : layout.insert(axis, letter);
 
-  auto join = std::make_unique<Join>(context.regular_inputs, axis, stacks);
+  const Joining joining{context.regular_inputs, static_cast<size_t>(axis), stacks};
   FEEDLINE_ASSIGN(Shape shape,
-                  join->Combine([&](int i) -> const Shape& { return context.inputs[i].shape; }));
-  join->output_ = {context.inputs[0].dtype, std::move(shape), layout};
-  return join;
+                  joining.Combine([&](int i) -> const Shape& { return context.inputs[i].shape; }));
+  return std::make_unique<Join>(
+      context, TensorSpec{context.inputs[0].dtype, std::move(shape), layout}, joining);
 }
-
-#if FEEDLINE_WITH_CUDA
-class JoinLauncher final : public Launcher {
- public:
-  JoinLauncher(const Join& op, cuda::Device& device) : op_(op), queue_(device) {}
-
-  absl::StatusOr<Shape> Prepare(const Sample& sample, int /*row*/) override {
-    return op_.ShapeOf(sample);
-  }
-
-  absl::Status Launch(GpuBatch& batch) override {
-    jobs_.clear();
-    for (int row = 0; row < batch.size(); ++row) {
-      op_.ForEachJob([&](int i) -> const TensorView& { return batch.input(i, row); },
-                     batch.output(row), [&](const JoinJob& job) { jobs_.push_back(job); });
-    }
-    return jobs_.empty() ? absl::OkStatus() : queue_.Launch(jobs_, batch.stream());
-  }
-
- private:
-  const Join& op_;
-  std::vector<JoinJob> jobs_;
-  JobQueue<JoinJob> queue_;
-};
-
-absl::StatusOr<std::unique_ptr<Launcher>> Join::NewLauncher(
-    const LauncherEnvironment& environment) const {
-  return std::make_unique<JoinLauncher>(*this, environment.device);
-}
-#else
-absl::StatusOr<std::unique_ptr<Launcher>> Join::NewLauncher(
-    const LauncherEnvironment& /*environment*/) const {
-  return cuda::NotCompiledIn();
-}
-#endif
 
 const bool kCatRegistered = Register({
     .name = "cat",

@@ -11,17 +11,21 @@ void StridedJob::RunOnCpu() const {
     std::memset(output, 0, count * element_bytes);
     return;
   }
-  // The innermost axis, if it is contiguous, is a block. The next one is a row of blocks.
+  // The innermost axis, if it is contiguous, is a block. The next one is a row of blocks, unless
+  // it is short: then the row runs along the axis before it, once for each of its places.
+  constexpr int64_t kShort = 8;
   int axis = rank - 1;
   const int64_t block = axis >= 0 && strides[axis] == 1 ? extents[axis--] : 1;
+  const int64_t places = axis >= 1 && extents[axis] < kShort ? extents[axis--] : 1;
   const int64_t blocks = axis >= 0 ? extents[axis] : 1;
   const int64_t step = axis >= 0 ? strides[axis] * element_bytes : 0;
-  const size_t bytes = block * element_bytes;
+  const int64_t bytes = block * element_bytes;
   const auto copy = BlockCopier(bytes);
-  for (int64_t item = 0; item < count; item += block * blocks) {
-    copy(static_cast<const char*>(input) + SourceOf(item) * element_bytes, step,
-         static_cast<char*>(output) + item * element_bytes, static_cast<int64_t>(bytes), blocks,
-         bytes);
+  for (int64_t row = 0; row < count; row += block * places * blocks) {
+    for (int64_t item = row; item < row + block * places; item += block) {
+      copy(static_cast<const char*>(input) + SourceOf(item) * element_bytes, step,
+           static_cast<char*>(output) + item * element_bytes, bytes * places, blocks, bytes);
+    }
   }
 }
 

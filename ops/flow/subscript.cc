@@ -4,7 +4,6 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/schema/schema.h"
 #include "ops/flow/strided_job.h"
@@ -165,7 +164,7 @@ class Subscript final : public KernelOperator<StridedJob> {
       Range range{0, 1, 1};
       if (item.kind != Item::kNewAxis) {
         FEEDLINE_ASSIGN(range, item.Select(*extent++, &sample));
-        const int64_t stride = std::accumulate(extent, in.end(), int64_t{1}, std::multiplies());
+        const int64_t stride = VolumeOf(in, extent - in.begin(), in.size());
         job.first += range.first * stride;
         job.AddAxis(range.count, range.step * stride);
       }

@@ -2,15 +2,15 @@
 #include <bit>
 
 #include "core/schema/schema.h"
+#include "ops/image/crop_volume.h"
 #include "ops/image/crop_window.h"
 #include "ops/image/layout.h"
 #include "ops/image/window_job.h"
 #include "ops/kernel_operator.h"
+#include "ops/tensor/region.h"
 
 namespace feedline::engine {
 namespace {
-
-enum class OutOfBounds { kError, kPad, kTrim };
 
 struct Normalization {
   NumberArg mean;
@@ -71,8 +71,8 @@ class Crop final : public KernelOperator<WindowJob> {
       window = {std::max<int64_t>(window.x, 0), std::max<int64_t>(window.y, 0),
                 std::min(window.width, job.in.width), std::min(window.height, job.in.height)};
     }
-    const Shape shape = options_.out_layout.ShapeOf(window.height, window.width,
-                                                    options_.OutputChannels(job.in.channels));
+    Shape shape = options_.out_layout.ShapeOf(window.height, window.width,
+                                              options_.OutputChannels(job.in.channels));
     job.out = options_.out_layout.Geometry(shape);
     job.x = window.x;
     job.y = window.y;
@@ -133,6 +133,7 @@ OperatorOr MakeCrop(const OpContext& context, CropOptions options) {
 }
 
 OperatorOr CreateCrop(const OpContext& context) {
+  if (!ImageLayout::Suits(context.inputs[0])) return CreateVolumeCrop(context);
   FEEDLINE_ASSIGN(CropOptions options, ReadOptions(context, context.inputs[0].dtype));
   return MakeCrop(context, std::move(options));
 }
@@ -164,21 +165,11 @@ OperatorOr CreateCropMirrorNormalize(const OpContext& context) {
   return MakeCrop(context, std::move(options));
 }
 
-std::vector<Arg> CommonArgs() {
-  return Args({CropWindow::Args(),
-               {Arg::Word("out_of_bounds_policy", {"error", "pad", "trim_to_shape"},
-                          "What to do with a window larger than the image."),
-                Arg::Float("fill_values", "Output value of padding: one, or one for each channel.")
-                    .List(1, PerChannel::kMax)
-                    .AnyFloat()
-                    .Default(0),
-                Arg::DataType("output_dtype", "An old name of `dtype`."),
-                Arg::Int("image_type").Ignored()}});
-}
+std::vector<Arg> CommonArgs() { return Args({CropWindow::Args(), OutOfBoundsArgs()}); }
 
 const bool kCropRegistered = Register({
     .name = "crop",
-    .doc = "Cuts a window out of an image.",
+    .doc = "Cuts a window out of an image, a volume or a sequence of either.",
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = Args(
         {{Arg::DataType("dtype", "Type of the output; by default the input's.")}, CommonArgs()}),

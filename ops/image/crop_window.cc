@@ -9,8 +9,16 @@
 namespace feedline::engine {
 namespace {
 
-int64_t ExtentOr(double asked, int64_t whole) {
-  return asked >= 1 ? static_cast<int64_t>(asked) : whole;
+// One number is for all axes. Otherwise x comes last, and what is not given stays whole.
+int64_t ExtentOr(const Numbers& asked, size_t axis, int64_t whole) {
+  const double extent = asked.size() == 1     ? asked[0]
+                        : axis < asked.size() ? asked[asked.size() - 1 - axis]
+                                              : 0;
+  return extent >= 1 ? static_cast<int64_t>(extent) : whole;
+}
+
+absl::Status OnlyForVolumes(const char* name) {
+  return InArgument(Invalid("gives a depth, which only `crop` of a volume takes"), name);
 }
 
 }  // namespace
@@ -23,50 +31,61 @@ std::vector<Arg> CropWindow::Args() {
     return Arg::Float(name, doc).Default(0.5).Range(0, 1).PerSample();
   };
   return {
-      Arg::Float("crop", "Height and width of the window.")
-          .List(1, 2)
+      Arg::Float("crop", "Height and width of the window, after the depth for a volume.")
+          .List(1, 3)
           .Range(0, kMaxImageExtent)
           .PerSample(),
       extent("crop_h", "Height of the window, in place of `crop`. 0 keeps the whole height."),
       extent("crop_w", "Width of the window, in place of `crop`. 0 keeps the whole width."),
+      extent("crop_d", "Its depth in a volume, in place of `crop`. 0 keeps the whole depth."),
       position("crop_pos_x", "Where the window lies, from 0 (left) to 1 (right)."),
       position("crop_pos_y", "Where the window lies, from 0 (top) to 1 (bottom)."),
+      position("crop_pos_z", "Where it lies in a volume, from 0 (front) to 1 (back)."),
       Arg::Word("rounding", {"round", "truncate"}, "How the window's corner becomes whole pixels."),
-      Arg::Float("crop_d").Default(0).OnlyDefault("volumes are not supported"),
-      Arg::Float("crop_pos_z").Default(0.5).OnlyDefault("volumes are not supported"),
   };
 }
 
-absl::StatusOr<CropWindow> CropWindow::Create(const Arguments& args) {
+absl::StatusOr<CropWindow> CropWindow::Create(const Arguments& args, size_t axes) {
   FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"crop"}, {"crop_h", "crop_w"}));
-  return CropWindow(args);
+  if (args.PerSample("crop").constant().size() > axes) return OnlyForVolumes("crop");
+  if (const NumberArg depth = args.PerSample("crop_d");
+      !depth.is_constant() || depth.constant()[0] != 0) {
+    if (axes == 2) return OnlyForVolumes("crop_d");
+    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"crop"}, {"crop_d"}));
+  }
+  return CropWindow(args, axes);
 }
 
-CropWindow::CropWindow(const Arguments& args)
-    : axes_{Axis{args.PerSample(args.Has("crop") ? "crop" : "crop_h"),
-                 args.PerSample("crop_pos_y")},
-            Axis{args.PerSample(args.Has("crop") ? "crop" : "crop_w"),
-                 args.PerSample("crop_pos_x")}},
-      truncate_(args.Bool("rounding")) {}
+CropWindow::CropWindow(const Arguments& args, size_t axes) : truncate_(args.Bool("rounding")) {
+  constexpr std::array kExtents = {"crop_w", "crop_h", "crop_d"};
+  constexpr std::array kPositions = {"crop_pos_x", "crop_pos_y", "crop_pos_z"};
+  for (size_t axis = 0; axis < axes; ++axis) {
+    axes_.push_back({args.PerSample(args.Has("crop") ? "crop" : kExtents[axis]),
+                     args.PerSample(kPositions[axis])});
+  }
+}
 
-int64_t CropWindow::Known(int axis, int64_t whole) const {
+int64_t CropWindow::Known(size_t axis, int64_t whole) const {
   const NumberArg& extent = axes_[axis].extent;
-  return extent.is_constant() ? ExtentOr(extent.constant()[axis], whole) : kVaries;
+  return extent.is_constant() ? ExtentOr(extent.constant(), axis, whole) : kVaries;
+}
+
+absl::StatusOr<std::pair<int64_t, int64_t>> CropWindow::Along(size_t axis, const Sample& sample,
+                                                              int64_t whole) const {
+  FEEDLINE_ASSIGN(const Numbers asked, axes_[axis].extent.Get(sample));
+  if (asked.size() > axes_.size()) return OnlyForVolumes("crop");
+  FEEDLINE_ASSIGN(const double position, axes_[axis].position.GetScalar(sample));
+  const int64_t extent = ExtentOr(asked, axis, whole);
+  const double corner = position * static_cast<double>(whole - extent);
+  return std::pair(static_cast<int64_t>(truncate_ ? corner : std::round(corner)), extent);
 }
 
 absl::StatusOr<Window> CropWindow::Choose(const Sample& sample, int64_t height,
                                           int64_t width) const {
-  const std::array<int64_t, 2> whole = {height, width};
-  std::array<int64_t, 2> start{};
-  std::array<int64_t, 2> size{};
-  for (int axis = 0; axis < 2; ++axis) {
-    FEEDLINE_ASSIGN(const Numbers extent, axes_[axis].extent.Get(sample));
-    FEEDLINE_ASSIGN(const double position, axes_[axis].position.GetScalar(sample));
-    size[axis] = ExtentOr(extent[axis], whole[axis]);
-    const double corner = position * static_cast<double>(whole[axis] - size[axis]);
-    start[axis] = static_cast<int64_t>(truncate_ ? corner : std::round(corner));
-  }
-  return Window{start[1], start[0], size[1], size[0]};
+  Window window;
+  FEEDLINE_ASSIGN(std::tie(window.y, window.height), Along(1, sample, height));
+  FEEDLINE_ASSIGN(std::tie(window.x, window.width), Along(0, sample, width));
+  return window;
 }
 
 absl::Status CheckInside(const Window& window, int64_t height, int64_t width) {

@@ -12,13 +12,17 @@ namespace feedline::engine {
 class CropWindow {
  public:
   static std::vector<Arg> Args();
-  static absl::StatusOr<CropWindow> Create(const Arguments& args);
+  static absl::StatusOr<CropWindow> Create(const Arguments& args, size_t axes = 2);
 
   // Reaches outside the image if it is the larger of the two.
   absl::StatusOr<Window> Choose(const Sample& sample, int64_t height, int64_t width) const;
-  // Before running. `height` and `width`, and so the results, may be kVaries.
-  int64_t KnownHeight(int64_t height) const { return Known(0, height); }
-  int64_t KnownWidth(int64_t width) const { return Known(1, width); }
+  // The start and extent along one axis, which counts x, y, z.
+  absl::StatusOr<std::pair<int64_t, int64_t>> Along(size_t axis, const Sample& sample,
+                                                    int64_t whole) const;
+  // Before running. `whole`, and so the results, may be kVaries.
+  int64_t Known(size_t axis, int64_t whole) const;
+  int64_t KnownHeight(int64_t height) const { return Known(1, height); }
+  int64_t KnownWidth(int64_t width) const { return Known(0, width); }
 
  private:
   struct Axis {
@@ -26,10 +30,9 @@ class CropWindow {
     NumberArg position;
   };
 
-  explicit CropWindow(const Arguments& args);
-  int64_t Known(int axis, int64_t whole) const;
+  CropWindow(const Arguments& args, size_t axes);
 
-  std::array<Axis, 2> axes_;  // y, x.
+  std::vector<Axis> axes_;
   bool truncate_;
 };
 

@@ -20,8 +20,13 @@ class ImageLayout {
                              : spec.shape.size() == 2 ? "HW"
                                                       : "";
     if (name == "HWC" || name == "CHW" || name == "HW") return ImageLayout(name);
-    return Invalid("expected an image with layout HWC, CHW or HW, got ", Name(spec.dtype), " ",
-                   ToString(spec.shape), spec.layout.empty() ? "" : " with layout ", spec.layout);
+    return Invalid("expected an image with layout HWC, CHW or HW, got ", ToString(spec));
+  }
+
+  // Whether it has two axes beside its channels, and so is no volume or sequence.
+  static bool Suits(const TensorSpec& spec) {
+    return spec.shape.size() <= 2 ||
+           (spec.shape.size() == 3 && spec.layout != "DHW" && spec.layout != "FHW");
   }
 
   explicit ImageLayout(const std::string& name)

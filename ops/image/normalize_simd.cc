@@ -44,17 +44,19 @@ void NormalizeRows(const WindowJob& job) {
   const hn::Rebind<uint8_t, FloatTag> d8;
   const hn::Rebind<Out, FloatTag> d_out;
   const auto lanes = static_cast<int64_t>(hn::Lanes(df));
-  const int64_t width = job.out.width;
+  const Window inner = job.Inner();
+  const int64_t width = inner.width;
+  const int64_t left = job.SourceColumn(inner.x + (kMirror ? width - 1 : 0));
   const int64_t plane = job.out.Pixels();
   const FloatVec shift = hn::Set(df, job.shift);
   const Channel channels[] = {{hn::Set(df, job.mean[0]), hn::Set(df, job.scale[0])},
                               {hn::Set(df, job.mean[1]), hn::Set(df, job.scale[1])},
                               {hn::Set(df, job.mean[2]), hn::Set(df, job.scale[2])}};
 
-  for (int64_t y = 0; y < job.out.height; ++y) {
+  for (int64_t y = inner.y; y < inner.y + inner.height; ++y) {
     const uint8_t* from =
-        static_cast<const uint8_t*>(job.input) + job.in.Index(job.SourceRow(y), job.x, 0);
-    Out* to = static_cast<Out*>(job.output) + job.out.Index(y, 0, 0);
+        static_cast<const uint8_t*>(job.input) + job.in.Index(job.SourceRow(y), left, 0);
+    Out* to = static_cast<Out*>(job.output) + job.out.Index(y, inner.x, 0);
     for (int64_t next = 0; next < width; next += lanes) {
       const int64_t x = std::min(next, width - lanes);  // The last vector overlaps the one before.
       hn::Vec<decltype(d8)> r8, g8, b8;
@@ -85,7 +87,7 @@ void NormalizeAs(const WindowJob& job) {
 }  // namespace
 
 bool NormalizeOnTarget(const WindowJob& job) {
-  if (job.out.width < static_cast<int64_t>(hn::Lanes(FloatTag()))) return false;
+  if (job.Inner().width < static_cast<int64_t>(hn::Lanes(FloatTag()))) return false;
   if (job.out_type == DType::kFloat32) {
     NormalizeAs<float>(job);
     return true;
@@ -108,8 +110,7 @@ HWY_EXPORT(NormalizeOnTarget);
 
 bool NormalizeRgb(const WindowJob& job) {
   return job.normalize && job.in_type == DType::kUint8 && !job.in.planar && job.in.channels == 3 &&
-         job.out.channels == 3 && job.in.Contains({job.x, job.y, job.out.width, job.out.height}) &&
-         HWY_DYNAMIC_DISPATCH(NormalizeOnTarget)(job);
+         job.out.channels == 3 && HWY_DYNAMIC_DISPATCH(NormalizeOnTarget)(job);
 }
 
 }  // namespace feedline::engine

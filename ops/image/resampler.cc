@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/axes.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -39,28 +41,37 @@ std::vector<Arg> Resampler::Args() {
   };
 }
 
-absl::StatusOr<Resampler> Resampler::Create(const OpContext& context) {
-  FEEDLINE_ASSIGN(const ImageLayout layout, ImageLayout::Of(context.inputs[0]));
+absl::StatusOr<DType> ResizeFilters::OutputType(const OpContext& context) {
   const DType in = context.inputs[0].dtype;
   if (in != DType::kUint8 && in != DType::kUint16 && in != DType::kInt16 && in != DType::kFloat32) {
     return Invalid("expected an image of uint8, uint16, int16 or float32, got ", Name(in));
   }
-  Resampler resampler(context, layout);
-  if (resampler.out_type_ != in && resampler.out_type_ != DType::kFloat32) {
-    return InArgument(
-        Invalid("must be float32 or the input's ", Name(in), ", got ", Name(resampler.out_type_)),
-        "dtype");
-  }
-  return resampler;
+  return OwnTypeOrFloat(context);
 }
 
-Resampler::Resampler(const OpContext& context, ImageLayout layout)
+ResizeFilters::ResizeFilters(const Arguments& args)
+    : shrinking_(ChosenFilter(args, "min_filter")),
+      enlarging_(ChosenFilter(args, "mag_filter")),
+      antialias_(args.Bool("antialias")) {}
+
+absl::StatusOr<ResizeAxis> ResizeFilters::Map(const Sample& sample, const Span& span) const {
+  const bool shrinks = std::abs(span.end - span.start) > static_cast<double>(span.extent);
+  FEEDLINE_ASSIGN(const double filter, (shrinks ? shrinking_ : enlarging_).GetScalar(sample));
+  return ResizeAxis::Map(span.start, span.end, span.extent,
+                         static_cast<Filter>(static_cast<int>(filter)), antialias_);
+}
+
+absl::StatusOr<Resampler> Resampler::Create(const OpContext& context) {
+  FEEDLINE_ASSIGN(const ImageLayout layout, ImageLayout::Of(context.inputs[0]));
+  FEEDLINE_ASSIGN(const DType out_type, ResizeFilters::OutputType(context));
+  return Resampler(context, layout, out_type);
+}
+
+Resampler::Resampler(const OpContext& context, ImageLayout layout, DType out_type)
     : layout_(layout),
       channels_(layout.Geometry(context.inputs[0].shape).channels),
-      out_type_(context.args.DTypeOr("dtype", context.inputs[0].dtype)),
-      shrink_filter_(ChosenFilter(context.args, "min_filter")),
-      enlarge_filter_(ChosenFilter(context.args, "mag_filter")),
-      antialias_(context.args.Bool("antialias")) {}
+      out_type_(out_type),
+      filters_(context.args) {}
 
 TensorSpec Resampler::OutputSpec(int64_t height, int64_t width) const {
   return {out_type_, layout_.ShapeOf(height, width, channels_), layout_.name()};
@@ -77,7 +88,7 @@ absl::StatusOr<Shape> Resampler::Describe(const Sample& sample, const std::array
   job.in_type = sample.input(0).dtype;
   job.out_type = out_type_;
   job.in = layout_.Geometry(sample.input(0).shape);
-  const Shape shape = layout_.ShapeOf(spans[0].extent, spans[1].extent, job.in.channels);
+  Shape shape = layout_.ShapeOf(spans[0].extent, spans[1].extent, job.in.channels);
   job.out = layout_.Geometry(shape);
   if (std::max(job.in.height, job.out.height) > kMaxImageExtent ||
       std::max(job.in.width, job.out.width) > kMaxRowElements / job.in.channels ||
@@ -86,14 +97,8 @@ absl::StatusOr<Shape> Resampler::Describe(const Sample& sample, const std::array
                    " is too large: the limits are ", kMaxImageExtent, " rows, ", kMaxRowElements,
                    " values in a row, and 2^32 for output rows times input values in a row");
   }
-  for (int axis = 0; axis < 2; ++axis) {
-    const auto& [start, end, extent] = spans[axis];
-    const bool shrinks = std::abs(end - start) > static_cast<double>(extent);
-    FEEDLINE_ASSIGN(const double filter,
-                    (shrinks ? shrink_filter_ : enlarge_filter_).GetScalar(sample));
-    (axis == 0 ? job.y : job.x) = ResizeAxis::Map(
-        start, end, extent, static_cast<Filter>(static_cast<int>(filter)), antialias_);
-  }
+  FEEDLINE_ASSIGN(job.y, filters_.Map(sample, spans[0]));
+  FEEDLINE_ASSIGN(job.x, filters_.Map(sample, spans[1]));
   return shape;
 }
 

@@ -15,6 +15,21 @@ struct Span {
   double start;
   double end;
   int64_t extent;
+
+  bool operator==(const Span&) const = default;
+};
+
+class ResizeFilters {
+ public:
+  static absl::StatusOr<DType> OutputType(const OpContext& context);
+
+  explicit ResizeFilters(const Arguments& args);
+  absl::StatusOr<ResizeAxis> Map(const Sample& sample, const Span& span) const;
+
+ private:
+  NumberArg shrinking_;
+  NumberArg enlarging_;
+  bool antialias_;
 };
 
 class Resampler {
@@ -31,14 +46,12 @@ class Resampler {
                                  ResizeJob& job) const;
 
  private:
-  Resampler(const OpContext& context, ImageLayout layout);
+  Resampler(const OpContext& context, ImageLayout layout, DType out_type);
 
   ImageLayout layout_;
   int64_t channels_;
   DType out_type_;
-  NumberArg shrink_filter_;
-  NumberArg enlarge_filter_;
-  bool antialias_;
+  ResizeFilters filters_;
 };
 
 }  // namespace feedline::engine

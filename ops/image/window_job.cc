@@ -3,35 +3,25 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/flow/copy_blocks.h"
+
 namespace feedline::engine {
 namespace {
 
-template <size_t kPixelBytes>
-void ReversePixels(const std::byte* from, std::byte* to, int64_t count, size_t pixel_bytes) {
-  const size_t bytes = kPixelBytes != 0 ? kPixelBytes : pixel_bytes;
-  for (int64_t i = 0; i < count; ++i) {
-    std::memcpy(to + i * bytes, from + (count - 1 - i) * bytes, bytes);
-  }
-}
-
 // The case of crop and flip in which pixels only move.
-void MovePixels(const WindowJob& job) {
-  const size_t element_bytes = SizeOf(job.in_type);
-  const size_t pixel_bytes = element_bytes * (job.in.planar ? 1 : job.in.channels);
-  const auto reverse = pixel_bytes == 1   ? ReversePixels<1>
-                       : pixel_bytes == 3 ? ReversePixels<3>
-                       : pixel_bytes == 4 ? ReversePixels<4>
-                                          : ReversePixels<0>;
+void MovePixels(const WindowJob& job, const Window& inner) {
+  const auto size = static_cast<int64_t>(SizeOf(job.in_type));
+  const int64_t pixel = size * (job.in.planar ? 1 : job.in.channels);
+  const auto copy = BlockCopier(pixel);
   for (int64_t plane = 0; plane < (job.in.planar ? job.in.channels : 1); ++plane) {
-    for (int64_t y = 0; y < job.out.height; ++y) {
-      const std::byte* from = static_cast<const std::byte*>(job.input) +
-                              job.in.Index(job.SourceRow(y), job.x, plane) * element_bytes;
-      std::byte* to =
-          static_cast<std::byte*>(job.output) + job.out.Index(y, 0, plane) * element_bytes;
+    for (int64_t y = inner.y; y < inner.y + inner.height; ++y) {
+      const char* from = static_cast<const char*>(job.input) +
+                         job.in.Index(job.SourceRow(y), job.SourceColumn(inner.x), plane) * size;
+      char* to = static_cast<char*>(job.output) + job.out.Index(y, inner.x, plane) * size;
       if (job.flip_x) {
-        reverse(from, to, job.out.width, pixel_bytes);
+        copy(from, -pixel, to, pixel, inner.width, pixel);
       } else {
-        std::memcpy(to, from, job.out.width * pixel_bytes);
+        std::memcpy(to, from, inner.width * pixel);
       }
     }
   }
@@ -39,7 +29,7 @@ void MovePixels(const WindowJob& job) {
 
 // Any normalisation of uint8: each channel has only 256 results.
 template <typename Bits>
-void LookUp(const WindowJob& job) {
+void LookUp(const WindowJob& job, const Window& inner) {
   const int64_t from_step = (job.flip_x ? -1 : 1) * job.in.Index(0, 1, 0);
   const int64_t to_step = job.out.Index(0, 1, 0);
   for (int64_t c = 0; c < job.out.channels; ++c) {
@@ -50,38 +40,65 @@ void LookUp(const WindowJob& job) {
                            : (static_cast<float>(value) - job.mean[c]) * job.scale[c] + job.shift,
                 table, job.out_type, value);
     }
-    for (int64_t y = 0; y < job.out.height; ++y) {
+    for (int64_t y = inner.y; y < inner.y + inner.height; ++y) {
       const uint8_t* from =
           static_cast<const uint8_t*>(job.input) +
-          job.in.Index(job.SourceRow(y), job.x + (job.flip_x ? job.out.width - 1 : 0),
-                       is_padding ? 0 : c);
-      Bits* to = static_cast<Bits*>(job.output) + job.out.Index(y, 0, c);
-      for (int64_t x = 0; x < job.out.width; ++x) {
+          job.in.Index(job.SourceRow(y), job.SourceColumn(inner.x), is_padding ? 0 : c);
+      Bits* to = static_cast<Bits*>(job.output) + job.out.Index(y, inner.x, c);
+      for (int64_t x = 0; x < inner.width; ++x) {
         std::memcpy(to + x * to_step, table + from[x * from_step] * sizeof(Bits), sizeof(Bits));
       }
     }
   }
 }
 
+// Returns false, having done nothing, if there is no fast way.
+bool WriteInner(const WindowJob& job, const Window& inner) {
+  if (!job.normalize && job.in_type == job.out_type) {
+    MovePixels(job, inner);
+    return true;
+  }
+  if (NormalizeRgb(job)) return true;
+  const size_t size = SizeOf(job.out_type);
+  if (!job.normalize || job.in_type != DType::kUint8 || job.Items() < 256 || size > 4) return false;
+  (size == 1 ? LookUp<uint8_t> : size == 2 ? LookUp<uint16_t> : LookUp<uint32_t>)(job, inner);
+  return true;
+}
+
+void FillAround(const WindowJob& job, const Window& inner) {
+  const int64_t channels = job.out.planar ? 1 : job.out.channels;
+  for (int64_t plane = 0; plane < job.out.channels / channels; ++plane) {
+    const Fill fill{job.out.planar ? PerChannel{1, {job.fill[plane]}} : job.fill};
+    int64_t from = job.out.Index(0, 0, plane);
+    const auto fill_up_to = [&](int64_t y, int64_t x) {
+      const int64_t count = job.out.Index(y, x, plane) - from;
+      if (count > 0) fill.Write(job.output, job.out_type, from, count);
+      from += count + inner.width * channels;
+    };
+    for (int64_t y = inner.y; y < inner.y + inner.height; ++y) fill_up_to(y, inner.x);
+    fill_up_to(job.out.height, 0);
+  }
+}
+
 }  // namespace
+
+Window WindowJob::Inner() const {
+  const auto span = [](int64_t start, int64_t extent, int64_t whole, bool flips) {
+    const int64_t begin = std::clamp<int64_t>(-start, 0, extent);
+    const int64_t end = std::clamp(whole - start, begin, extent);
+    return std::pair(flips ? extent - end : begin, end - begin);
+  };
+  const auto [left, width] = span(x, out.width, in.width, flip_x);
+  const auto [top, height] = span(y, out.height, in.height, flip_y);
+  return {left, top, width, height};
+}
 
 void WindowJob::RunOnCpu() const {
   if (Items() == 0) return;
-  if (in.channels > 0 && in.Contains({x, y, out.width, out.height})) {
-    if (!normalize && in_type == out_type) return MovePixels(*this);
-    if (NormalizeRgb(*this)) return;
-    if (normalize && in_type == DType::kUint8 && Items() >= 256) {
-      switch (SizeOf(out_type)) {
-        case 1:
-          return LookUp<uint8_t>(*this);
-        case 2:
-          return LookUp<uint16_t>(*this);
-        case 4:
-          return LookUp<uint32_t>(*this);
-        default:
-          break;
-      }
-    }
+  const Window inner = Inner();
+  if (in.channels > 0 && inner.width > 0 && inner.height > 0 && WriteInner(*this, inner)) {
+    if (inner.width * inner.height < Items()) FillAround(*this, inner);
+    return;
   }
   for (int64_t item = 0; item < Items(); ++item) Compute(item);
 }

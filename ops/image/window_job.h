@@ -5,20 +5,9 @@
 
 #include "core/tensor/dtype.h"
 #include "ops/image/geometry.h"
+#include "ops/tensor/fill.h"
 
 namespace feedline::engine {
-
-// One value for all channels, or one for each.
-struct PerChannel {
-  static constexpr int kMax = 16;
-
-  FEEDLINE_HOST_DEVICE float operator[](int64_t channel) const {
-    return values[count == 1 ? 0 : channel];
-  }
-
-  int count = 1;
-  float values[kMax] = {};
-};
 
 // A job of a KernelOperator. An item is a pixel of the output.
 struct WindowJob {
@@ -28,7 +17,7 @@ struct WindowJob {
     const int64_t out_y = item / out.width;
     const int64_t out_x = item - out_y * out.width;
     const int64_t in_y = SourceRow(out_y);
-    const int64_t in_x = x + (flip_x ? out.width - 1 - out_x : out_x);
+    const int64_t in_x = SourceColumn(out_x);
     const bool inside = in.Contains({in_x, in_y, 1, 1});
     for (int64_t c = 0; c < out.channels; ++c) {
       const int64_t from = in.Index(in_y, in_x, c);
@@ -54,6 +43,12 @@ struct WindowJob {
     return y + (flip_y ? out.height - 1 - out_y : out_y);
   }
 
+  FEEDLINE_HOST_DEVICE int64_t SourceColumn(int64_t out_x) const {
+    return x + (flip_x ? out.width - 1 - out_x : out_x);
+  }
+  // The part of the output that is not padding.
+  Window Inner() const;
+
   const void* input;
   void* output;
   DType in_type;
@@ -73,7 +68,7 @@ struct WindowJob {
 };
 
 // The vectorised case: interleaved uint8 RGB to normalised float32 or float16, with the same bytes
-// as Compute gives. Returns false, having done nothing, for any other job.
+// as Compute gives, but no padding. Returns false, having done nothing, for any other job.
 bool NormalizeRgb(const WindowJob& job);
 
 }  // namespace feedline::engine

@@ -1,4 +1,4 @@
-// math.* and cast: each checks its operands' types, and writes a short program.
+// math.*, cast and cast_like: each checks its operands' types, and writes a short program.
 #include <algorithm>
 
 #include "ops/math/expression.h"
@@ -125,10 +125,9 @@ const bool kFunctionsRegistered = [] {
   return true;
 }();
 
-OperatorOr CreateCast(const OpContext& context) {
+OperatorOr CastTo(DType dtype, const OpContext& context) {
   Program program;
-  program.Finish(program.As(program.Load(0, context.inputs[0].dtype),
-                            context.args.Enum<DType>("dtype"), /*saturate=*/true));
+  program.Finish(program.As(program.Load(0, context.inputs[0].dtype), dtype, /*saturate=*/true));
   return NewExpression(context, std::move(program));
 }
 
@@ -138,7 +137,26 @@ const bool kCastRegistered = Register({
            "becomes 0.",
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = {Arg::DataType("dtype", "Type of the output.").Required()},
-    .create = CreateCast,
+    .create =
+        [](const OpContext& context) { return CastTo(context.args.Enum<DType>("dtype"), context); },
+});
+
+OperatorOr CreateCastLike(const OpContext& context) {
+  OpContext alone = context;
+  alone.inputs.pop_back();
+  alone.inputs_on_gpu.pop_back();
+  return CastTo(context.inputs[1].dtype, alone);
+}
+
+const bool kCastLikeRegistered = Register({
+    .name = "cast_like",
+    .doc = "`cast` of the first input to the type of the second.",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .host_inputs = HostInputs::kAny,
+    .last_input_is_type = true,
+    .create = CreateCastLike,
 });
 
 }  // namespace

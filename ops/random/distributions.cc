@@ -1,8 +1,9 @@
-// random.coin_flip, random.uniform and random.normal.
+// random.coin_flip, random.uniform, random.normal and random.beta.
 #include <cmath>
 
 #include "core/order/random.h"
-#include "core/schema/schema.h"
+#include "ops/axes.h"
+#include "ops/random/normal.h"
 
 namespace feedline::engine {
 namespace {
@@ -26,9 +27,11 @@ class RandomOperator final : public Operator {
     } else {
       const TensorSpec& extents = context.inputs[shape.input()];
       if (!extents.HasFixedShape() || Volume(extents.shape) > int64_t{kMaxRank}) {
-        return InArgument(Invalid("must have the same length, at most ", kMaxRank,
-                                  ", for every sample; got shape ", ToString(extents.shape)),
-                          "shape");
+        return InArgument(
+            Invalid("must have a length, of at most ", kMaxRank,
+                    ", that is known before running, as after fn.reshape(shape=[2]); got shape ",
+                    ToString(extents.shape)),
+            "shape");
       }
       spec.shape.assign(Volume(extents.shape), kVaries);
     }
@@ -51,17 +54,19 @@ class RandomOperator final : public Operator {
     FEEDLINE_ASSIGN(const auto draw, distribution_.For(sample));
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, shape));
     RandomStream random(key_, sample.id().epoch, sample.id().position);
-    for (int64_t i = 0, n = Volume(shape); i < n; ++i) StoreFrom(draw(random), out, spec_.dtype, i);
+    const int64_t count = Volume(shape);
+    if constexpr (requires { draw.spread; }) {
+      if (spec_.dtype == DType::kFloat32 && count >= 32) {  // Noise for a whole sound or image.
+        FillNormal(random, draw.centre, draw.spread,
+                   std::span(reinterpret_cast<float*>(out), count));
+        return absl::OkStatus();
+      }
+    }
+    for (int64_t i = 0; i < count; ++i) StoreFrom(draw(random), out, spec_.dtype, i);
     return absl::OkStatus();
   }
 
  private:
-  static Shape ToShape(const Numbers& extents) {
-    Shape shape;
-    for (size_t i = 0; i < extents.size(); ++i) shape.push_back(static_cast<int64_t>(extents[i]));
-    return shape;
-  }
-
   const TensorSpec spec_;
   const Distribution distribution_;
   const NumberArg shape_;
@@ -155,12 +160,53 @@ struct Normal {
   NumberArg stddev;
 };
 
+struct Beta {
+  static constexpr DType kDefaultType = DType::kFloat32;
+
+  struct Draw {
+    // The logarithm of a gamma variate, by Marsaglia and Tsang's method. The variate itself would
+    // underflow for a small shape.
+    static double LogGamma(double shape, RandomStream& random) {
+      const double boost = shape < 1 ? std::log(1 - random.Uniform()) / shape : 0;
+      const double d = shape + (shape < 1 ? 1 : 0) - 1.0 / 3;
+      while (true) {
+        const double x = random.Normal();
+        const double root = 1 + x / std::sqrt(9 * d);
+        const double v = root * root * root;
+        if (v > 0 && std::log(1 - random.Uniform()) < x * x / 2 + d * (1 - v + std::log(v)))
+          return std::log(d * v) + boost;
+      }
+    }
+
+    double operator()(RandomStream& random) const {
+      const double first = LogGamma(alpha, random);
+      return 1 / (1 + std::exp(LogGamma(beta, random) - first));
+    }
+    double alpha;
+    double beta;
+  };
+
+  static absl::StatusOr<Beta> Create(const Arguments& args, DType /*dtype*/) {
+    return Beta{args.PerSample("alpha"), args.PerSample("beta")};
+  }
+
+  absl::StatusOr<Draw> For(const Sample& sample) const {
+    FEEDLINE_ASSIGN(const double a, alpha.GetScalar(sample));
+    FEEDLINE_ASSIGN(const double b, beta.GetScalar(sample));
+    return Draw{a, b};
+  }
+
+  NumberArg alpha;
+  NumberArg beta;
+};
+
 template <typename Distribution>
 bool RegisterRandom(const char* name, const char* doc, const std::vector<Arg>& args) {
   return Register({
       .name = name,
       .doc = absl::StrCat(doc, " An input, if given, lends the output its shape."),
       .min_inputs = 0,
+      .gpu_by_copying = true,
       .args = Args({args,
                     {Arg::Int("shape", "Of each sample; by default a scalar.")
                          .List(0, kMaxRank)
@@ -189,6 +235,11 @@ const bool kNormalRegistered = RegisterRandom<Normal>(
     "random.normal", "Draws from a normal distribution.",
     {Arg::Float("mean", "Its mean.").Default(0).PerSample(),
      Arg::Float("stddev", "Its standard deviation.").Default(1).Range(0, 1e300).PerSample()});
+
+const bool kBetaRegistered = RegisterRandom<Beta>(
+    "random.beta", "Draws from a beta distribution.",
+    {Arg::Float("alpha", "Draws toward 1.").Default(1).Range(1e-30, 1e9).PerSample(),
+     Arg::Float("beta", "Draws toward 0.").Default(1).Range(1e-30, 1e9).PerSample()});
 
 }  // namespace
 }  // namespace feedline::engine

@@ -15,6 +15,8 @@
 namespace feedline::engine {
 namespace {
 
+bool HasIds(const Arguments& args) { return args.Bool("image_ids") || args.Bool("save_img_ids"); }
+
 using Annotation = CocoFile::Annotation;
 using Objects = std::vector<const Annotation*>;
 
@@ -33,7 +35,7 @@ class CocoReader final : public Reader {
       : Reader(context),
         has_polygons_(context.args.Bool("polygon_masks")),
         has_pixels_(context.args.Bool("pixelwise_masks")),
-        has_ids_(context.args.Bool("image_ids")),
+        has_ids_(HasIds(context.args)),
         is_ltrb_(context.args.Bool("ltrb")),
         is_relative_(context.args.Bool("ratio")),
         takes_crowds_(context.args.Bool("include_iscrowd")),
@@ -73,7 +75,7 @@ class CocoReader final : public Reader {
     const uint64_t fingerprint =
         XXH3_64bits_withSeed(labels.data(), labels.size() * sizeof(int32_t), names_.Fingerprint());
     return SetUp(context, fingerprint, absl::StrCat(file->stamp(), " ", real_root_),
-                 {"polygon_masks", "pixelwise_masks", "image_ids", "ltrb", "ratio",
+                 {"polygon_masks", "pixelwise_masks", "image_ids", "save_img_ids", "ltrb", "ratio",
                   "include_iscrowd", "size_threshold"});
   }
 
@@ -277,9 +279,9 @@ const bool kRegistered = Register({
     .min_inputs = 0,
     .max_inputs = 0,
     .count_outputs =
-        [](const Arguments& args) {
+        [](const Arguments& args, int /*inputs*/) {
           return 3 + (args.Bool("polygon_masks") ? 2 : 0) + (args.Bool("pixelwise_masks") ? 1 : 0) +
-                 (args.Bool("image_ids") ? 1 : 0);
+                 (HasIds(args) ? 1 : 0);
         },
     .args = Args(
         {{Arg::String("annotations_file", "The JSON file.").Required(),
@@ -305,6 +307,7 @@ const bool kRegistered = Register({
                     "Adds an image of labels (int32, HWC), the highest where objects overlap.")
               .Default(0),
           Arg::Bool("image_ids", "Adds the image's id (int32, [1]).").Default(0),
+          Arg::Bool("save_img_ids", "An old name of `image_ids`.").Default(0),
           Arg::Bool("masks").Default(0).OnlyDefault("use polygon_masks"),
           Arg::String("preprocessed_annotations")
               .Default(Strings{""})

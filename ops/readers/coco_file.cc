@@ -214,9 +214,9 @@ class Parser {
 // simdjson does not say where the syntax is wrong.
 absl::Status CheckSyntax(const std::string& text) {
   struct Checker : nlohmann::detail::json_sax_acceptor<nlohmann::json> {
-    bool parse_error(
-        size_t /*position*/, const std::string& /*token*/,
-        const nlohmann::json::exception& error) {  // NOLINT(readability-identifier-naming)
+    // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): sax_parse is a template.
+    bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                     const nlohmann::json::exception& error) {
       const std::string_view message = error.what();
       status = Invalid("is not JSON: ", Quote(message.substr(message.find("] ") + 2, 300)));
       return false;

@@ -1,17 +1,18 @@
 #include "ops/readers/reader.h"
 
+#include <xxhash.h>
+
 namespace feedline::engine {
 namespace {
 
 constexpr size_t kMostWarnings = 10;
 
 absl::StatusOr<OrderOptions> ReadOrderOptions(const Arguments& args) {
-  const OrderOptions order{
-      .shuffle = args.Bool("random_shuffle") || args.Bool("shuffle_after_epoch"),
-      .shard_id = args.Int("shard_id"),
-      .num_shards = args.Int("num_shards"),
-      .shuffle_seed = args.Seed("shuffle_seed"),
-      .seed = args.Seed("seed")};
+  OrderOptions order{.shuffle = args.Bool("random_shuffle") || args.Bool("shuffle_after_epoch"),
+                     .shard_id = args.Int("shard_id"),
+                     .num_shards = args.Int("num_shards"),
+                     .shuffle_seed = args.Seed("shuffle_seed"),
+                     .seed = args.Seed("seed")};
   if (order.shard_id >= order.num_shards) {
     return InArgument(
         Invalid("must be less than num_shards=", order.num_shards, ", got ", order.shard_id),
@@ -91,6 +92,17 @@ void Reader::AddWarning(const std::string& warning) {
 uint64_t Reader::Stamp(int64_t index) const {
   const absl::StatusOr<InputFile> file = files_.Open(PathOf(index));
   return file.ok() ? file->stamp() : 0;
+}
+
+uint64_t Reader::Glimpse(int64_t index) const {
+  const absl::StatusOr<InputFile> file = files_.Open(PathOf(index));
+  if (!file.ok()) return 0;
+  // Each sample of a shard looks at another part of it.
+  constexpr size_t kPart = 64 << 10;
+  const size_t start = index * kPart % RoundUp(std::max<size_t>(file->size(), 1), kPart);
+  std::vector<std::byte> part(std::min(kPart, file->size() - start));
+  if (!file->Read(start, part).ok()) return 0;
+  return XXH3_64bits_withSeed(part.data(), part.size(), file->size());
 }
 
 absl::StatusOr<InputFile> Reader::OpenSample(CpuSample& sample) const {

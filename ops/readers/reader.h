@@ -18,6 +18,7 @@ class Reader : public Operator, public Dataset {
   uint64_t Fingerprint() const final { return fingerprint_; }
   std::string Identity() const final { return identity_; }
   uint64_t Stamp(int64_t index) const final;
+  uint64_t Glimpse(int64_t index) const final;
   const OrderOptions& order() const final { return order_; }
   std::vector<std::string> warnings() const final { return warnings_; }
 

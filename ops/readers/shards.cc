@@ -71,6 +71,7 @@ absl::StatusOr<std::vector<ShardPaths>> ListShards(const OpContext& context, con
                       index_paths);
   }
   std::vector<ShardPaths> shards;
+  shards.reserve(data.size());
   for (size_t i = 0; i < data.size(); ++i)
     shards.push_back({data[i], indexes.empty() ? "" : indexes[i]});
   return shards;

@@ -161,8 +161,8 @@ absl::Status CheckGaps(const InputFile& file, std::vector<TarIndex::Member> memb
   return absl::OkStatus();
 }
 
-absl::StatusOr<TarIndex> ReadGivenIndex(const FileAccess& files, const InputFile& file,
-                                        const std::string& path) {
+absl::StatusOr<TarIndex> ReadGivenTarIndex(const FileAccess& files, const InputFile& file,
+                                           const std::string& path) {
   FEEDLINE_ASSIGN(const std::string text, ReadText(files, path));
   Builder builder;
   size_t fields = 0;
@@ -203,7 +203,7 @@ absl::StatusOr<TarIndex> TarIndex::Make(const FileAccess& files, const InputFile
     return NotA("a tar archive", paths.path, start);
 
   if (!paths.index_path.empty()) {
-    absl::StatusOr<TarIndex> index = ReadGivenIndex(files, file, paths.index_path);
+    absl::StatusOr<TarIndex> index = ReadGivenTarIndex(files, file, paths.index_path);
     if (index.ok() || IsTransient(index.status())) return index;
     return WithContext(index.status(), "does not fit its index " + Quote(paths.index_path) +
                                            ", which can be left out");

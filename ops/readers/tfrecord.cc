@@ -10,7 +10,7 @@ namespace feedline::engine {
 namespace {
 
 // How many records are searched for a feature before it is taken to be misspelt.
-constexpr int64_t kMostProbes = 256;
+constexpr int64_t kMostSearched = 256;
 
 class RecordReader final : public Reader {
  public:
@@ -94,7 +94,7 @@ class RecordReader final : public Reader {
     for (const Feature& feature : features_) unseen.push_back(&feature);
     MemoryBudget budget(256 << 20);
     std::string instead;
-    const int64_t probes = std::min(size(), kMostProbes);
+    const int64_t probes = std::min(size(), kMostSearched);
     for (int64_t probe = 0; probe < probes && !unseen.empty(); ++probe) {
       const int64_t sample = size() * probe / probes;
       Buffer buffer;
@@ -129,7 +129,9 @@ const bool kRegistered = Register({
     .min_inputs = 0,
     .max_inputs = 0,
     .count_outputs =
-        [](const Arguments& args) { return static_cast<int>(args.StringList("features").size()); },
+        [](const Arguments& args, int /*inputs*/) {
+          return static_cast<int>(args.StringList("features").size());
+        },
     .args =
         Args({{Arg::String("path", "The files. `{000..012}` and `{a,b}` are expanded.")
                    .List(1)

@@ -258,8 +258,8 @@ const bool kRegistered = Register({
            "each of `ext`.",
     .min_inputs = 0,
     .max_inputs = 0,
-    .count_outputs =
-        [](const Arguments& args) { return static_cast<int>(args.StringList("ext").size()); },
+    .count_outputs = [](const Arguments& args,
+                        int /*inputs*/) { return static_cast<int>(args.StringList("ext").size()); },
     .args = Args(
         {{Arg::String("paths", "The archives. `{000..012}` and `{a,b}` are expanded.")
               .List(1)

@@ -164,7 +164,7 @@ absl::StatusOr<std::vector<bool>> HardwareDecoder::Decode(std::span<const GpuIma
   // A batch has one status, so after a failure each image is tried alone.
   const absl::Status together = Submit(items, scratch);
   for (const Item& item : items) {
-    const absl::Status status = absl::IsAborted(together) ? Submit({&item, 1}, scratch) : together;
+    absl::Status status = absl::IsAborted(together) ? Submit({&item, 1}, scratch) : together;
     if (!status.ok() && !absl::IsAborted(status)) return status;
     decoded[item.index] = status.ok();
   }

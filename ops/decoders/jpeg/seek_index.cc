@@ -4,21 +4,17 @@
 
 #include <algorithm>
 #include <mutex>
-#include <random>
+
+#include "common/random_id.h"
 
 namespace feedline::engine::jpeg {
 namespace {
 
 SeekIndex* shared = nullptr;
 
-uint64_t RandomSeed() {
-  std::random_device device;
-  return std::uniform_int_distribution<uint64_t>()(device);
-}
-
 }  // namespace
 
-SeekIndex::SeekIndex(size_t limit) : limit_(limit), seed_(RandomSeed()) {}
+SeekIndex::SeekIndex(size_t limit) : limit_(limit), seed_(RandomId()) {}
 
 SeekIndex* SeekIndex::Shared() { return shared; }
 

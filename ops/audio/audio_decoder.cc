@@ -1,0 +1,121 @@
+#include <cmath>
+#include <numeric>
+
+#include "ops/audio/resample.h"
+#include "ops/audio/sound_file.h"
+#include "ops/axes.h"
+
+namespace feedline::engine {
+namespace {
+
+constexpr double kLargestRatio = 256;
+
+class AudioDecoder final : public Operator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    FEEDLINE_RETURN_IF_ERROR(CheckIsBytes(context.inputs[0]));
+    const auto dtype = context.args.Enum<DType>("dtype");
+    if (dtype != DType::kInt16 && dtype != DType::kInt32 && dtype != DType::kFloat32)
+      return InArgument(Invalid("must be int16, int32 or float32, got ", Name(dtype)), "dtype");
+    return std::make_unique<AudioDecoder>(context.args);
+  }
+
+  explicit AudioDecoder(const Arguments& args)
+      : dtype_(args.Enum<DType>("dtype")),
+        downmixes_(args.Bool("downmix")),
+        quality_(args.Float("quality")),
+        most_samples_(args.Int("max_samples")),
+        rate_(args.PerSample("sample_rate")) {}
+
+  std::vector<TensorSpec> Outputs() const override {
+    return {{dtype_, Shape(downmixes_ ? 1 : 2, kVaries)}, {DType::kFloat32}};
+  }
+
+  absl::Status Run(CpuSample& sample) const override {
+    SoundFile file(sample.input(0).Bytes());
+    FEEDLINE_RETURN_IF_ERROR(file.Open());
+    const SF_INFO& info = file.info();
+    FEEDLINE_ASSIGN(const double asked, rate_.GetScalar(sample));
+    const double rate = asked > 0 ? static_cast<float>(asked) : info.samplerate;
+    const double ratio = rate / info.samplerate;
+    if (ratio > kLargestRatio || ratio < 1 / kLargestRatio) {
+      return BadData("cannot resample from ", info.samplerate, " Hz to ", rate,
+                     "; the limit is a factor of ", kLargestRatio);
+    }
+    if (info.frames == SF_COUNT_MAX)
+      return BadData("the file is cut short, or does not state its length");
+    const double length = std::ceil(static_cast<double>(info.frames) * rate / info.samplerate);
+    if (const double count = std::max(length, static_cast<double>(info.frames)) * info.channels;
+        count > static_cast<double>(most_samples_)) {
+      return BadData("the sound has ", count, " samples; the limit is max_samples=", most_samples_);
+    }
+    FEEDLINE_RETURN_IF_ERROR(Emit(sample, 1, DType::kFloat32, {}, std::array{rate}));
+    Shape shape = {static_cast<int64_t>(length)};
+    if (!downmixes_) shape.push_back(info.channels);
+    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, shape));
+    const bool mixes = downmixes_ && info.channels > 1;
+    if (ratio == 1 && !mixes && (dtype_ == DType::kFloat32 || file.HoldsIntegers()))
+      return file.Read(dtype_, out);
+    return Process(file, ratio, sample, {out, dtype_, shape});
+  }
+
+ private:
+  absl::Status Process(SoundFile& file, double ratio, CpuSample& sample,
+                       const TensorView& out) const {
+    const auto floats = [&](int64_t count) -> absl::StatusOr<std::span<float>> {
+      FEEDLINE_ASSIGN(std::byte* const bytes, sample.Scratch(count * sizeof(float)));
+      return std::span(reinterpret_cast<float*>(bytes), count);
+    };
+    int channels = file.info().channels;
+    FEEDLINE_ASSIGN(std::span<float> sound, floats(file.info().frames * channels));
+    FEEDLINE_RETURN_IF_ERROR(file.Read(DType::kFloat32, sound.data()));
+    if (downmixes_ && channels > 1) {
+      for (int64_t i = 0; i < file.info().frames; ++i) {
+        const float* const frame = &sound[i * channels];
+        sound[i] = std::accumulate(frame, frame + channels, 0.0F) / static_cast<float>(channels);
+      }
+      sound = sound.first(file.info().frames);
+      channels = 1;
+    }
+    const std::span direct(reinterpret_cast<float*>(out.data), Volume(out.shape));
+    if (ratio != 1) {
+      if (dtype_ == DType::kFloat32) return Resample(sound, channels, ratio, quality_, direct);
+      FEEDLINE_ASSIGN(const std::span<float> resampled, floats(Volume(out.shape)));
+      FEEDLINE_RETURN_IF_ERROR(Resample(sound, channels, ratio, quality_, resampled));
+      sound = resampled;
+    }
+    const double unit = dtype_ == DType::kInt16 ? 0x7fff : dtype_ == DType::kInt32 ? 0x7fffffff : 1;
+    for (int64_t i = 0; i < std::ssize(sound); ++i) StoreFrom(sound[i] * unit, out.data, dtype_, i);
+    return absl::OkStatus();
+  }
+
+  const DType dtype_;
+  const bool downmixes_;
+  const double quality_;
+  const int64_t most_samples_;
+  const NumberArg rate_;
+};
+
+const bool kRegistered = Register({
+    .name = "decoders.audio",
+    .doc = "Decodes a WAV, FLAC, Ogg Vorbis or Ogg Opus file to frames by channels. The second "
+           "output is their rate in Hz.",
+    .outputs = 2,
+    .args = {Arg::DataType("dtype", "float32, from -1 to 1; int16; or int32.")
+                 .Default(Strings{"float32"}),
+             Arg::Bool("downmix", "Averages the channels, and leaves their axis out.").Default(0),
+             Arg::Float("sample_rate", "Resamples to this rate, unless it is 0.")
+                 .Default(0)
+                 .Range(0, 1e9)
+                 .PerSample(),
+             Arg::Float("quality", "Of resampling: soxr's low below 25, medium, and high from 75.")
+                 .Default(50)
+                 .Range(0, 100),
+             Arg::Int("max_samples", "A longer sound fails, from its header alone. Channels count.")
+                 .Default(1 << 27)
+                 .Range(1, 0x1p32)},
+    .create = AudioDecoder::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

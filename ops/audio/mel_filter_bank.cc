@@ -1,0 +1,109 @@
+#include <cmath>
+
+#include "ops/audio/signal.h"
+#include "ops/audio/signal_jobs.h"
+#include "ops/work.h"
+
+namespace feedline::engine {
+namespace {
+
+constexpr int64_t kMostBins = 1 << 20;
+
+// Slaney's is linear up to 1 kHz, which is 15 mels, and then takes 27 for each factor of 6.4.
+double ToMel(double hertz, bool htk) {
+  if (htk) return 2595 * std::log10(1 + hertz / 700);
+  return hertz < 1000 ? hertz * 0.015 : 15 + 27 * std::log(hertz / 1000) / std::log(6.4);
+}
+
+double ToHertz(double mel, bool htk) {
+  if (htk) return 700 * (std::pow(10, mel / 2595) - 1);
+  return mel < 15 ? mel / 0.015 : 1000 * std::pow(6.4, (mel - 15) / 27);
+}
+
+class MelFilterBank final : public WorkOperator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    const Arguments& args = context.args;
+    TensorSpec output = context.inputs[0];
+    FEEDLINE_RETURN_IF_ERROR(CheckIsFloat(output));
+    const size_t rank = output.shape.size();
+    const size_t axis =
+        output.layout.empty() ? std::max<size_t>(rank, 2) - 2 : output.layout.find('f');
+    if (axis >= rank) return Invalid("expected an axis f of frequencies, got ", ToString(output));
+    output.shape[axis] = args.Int("nfilter");
+
+    const double top = args.Float("sample_rate") / 2;
+    const double low = args.Float("freq_low");
+    const double high = args.Float("freq_high") > 0 ? args.Float("freq_high") : top;
+    if (low >= high || high > top)
+      return Invalid("freq_low, ", low, ", must be below freq_high, ", high, ", which is at most ",
+                     top);
+    const bool htk = args.Bool("mel_formula");
+    Floats edges;
+    for (int64_t i = 0, last = args.Int("nfilter") + 1; i <= last; ++i) {
+      const double share = static_cast<double>(i) / static_cast<double>(last);
+      edges.push_back(ToHertz(std::lerp(ToMel(low, htk), ToMel(high, htk), share), htk));
+    }
+    return std::make_unique<MelFilterBank>(context, std::move(output), axis, std::move(edges));
+  }
+
+  MelFilterBank(const OpContext& context, TensorSpec output, size_t axis, Floats edges)
+      : WorkOperator(context, std::move(output)),
+        axis_(axis),
+        edges_(std::move(edges)),
+        top_(context.args.Float("sample_rate") / 2),
+        normalizes_(context.args.Bool("normalize")) {}
+
+ private:
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    Shape shape = sample.input(0).shape;
+    const int64_t bins = std::exchange(shape[axis_], output().shape[axis_]);
+    if (bins < 2 || bins > kMostBins)
+      return Invalid("expected 2 to ", kMostBins, " frequencies, got ", bins);
+    const double step = top_ / static_cast<double>(bins - 1);
+    absl::InlinedVector<MelJob::Band, 128> bands;
+    absl::InlinedVector<float, 1024> weights;
+    for (size_t i = 0; i + 2 < edges_.size(); ++i) {
+      const double low = edges_[i];
+      const double peak = edges_[i + 1];
+      const double high = edges_[i + 2];
+      const auto first = static_cast<int32_t>(std::min<double>(std::floor(low / step) + 1, bins));
+      MelJob::Band& band =
+          bands.emplace_back(MelJob::Band{first, 0, static_cast<int32_t>(weights.size())});
+      for (int32_t bin = first; bin < bins && bin * step < high; ++bin, ++band.bins) {
+        const double weight =
+            std::min((bin * step - low) / (peak - low), (high - bin * step) / (high - peak));
+        weights.push_back(static_cast<float>(normalizes_ ? weight * 2 / (high - low) : weight));
+      }
+    }
+    FEEDLINE_ASSIGN(void* const out, work.Output(shape));
+    work.Run(MelJob{reinterpret_cast<const float*>(sample.input(0).data), static_cast<float*>(out),
+                    VolumeOf(shape, 0, axis_), bins, shape[axis_], StrideOf(shape, axis_),
+                    work.Share(bands), work.Share(weights)});
+    return absl::OkStatus();
+  }
+
+  const size_t axis_;
+  const Floats edges_;  // In Hz. A filter rises from one to the next, and falls to the third.
+  const double top_;
+  const bool normalizes_;
+};
+
+const bool kRegistered = Register({
+    .name = "mel_filter_bank",
+    .doc = "Turns the axis f of a spectrogram into triangular filters on the mel scale. Without a "
+           "layout, that is the last axis but one.",
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .args = {Arg::Int("nfilter", "How many.").Default(128).Range(1, 1 << 16),
+             Arg::Float("sample_rate", "Of the sound, in Hz.").Default(44100).Range(1e-6, 1e9),
+             Arg::Float("freq_low", "Where the first starts.").Default(0).Range(0, 1e9),
+             Arg::Float("freq_high", "Where the last ends; 0 stands for half the rate.")
+                 .Default(0)
+                 .Range(0, 1e9),
+             Arg::Word("mel_formula", {"slaney", "htk"}, "The scale."),
+             Arg::Bool("normalize", "Each has an area of 1, not a peak of 1.").Default(1)},
+    .create = MelFilterBank::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

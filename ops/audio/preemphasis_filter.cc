@@ -1,0 +1,44 @@
+#include "core/schema/schema.h"
+#include "ops/audio/signal_jobs.h"
+#include "ops/kernel_operator.h"
+
+namespace feedline::engine {
+namespace {
+
+class Preemphasis final : public KernelOperator<PreemphasisJob> {
+ public:
+  explicit Preemphasis(const OpContext& context)
+      : KernelOperator(
+            {context.args.Enum<DType>("dtype"), context.inputs[0].shape, context.inputs[0].layout}),
+        coefficient_(context.args.PerSample("preemph_coeff")),
+        border_(context.args.Enum<PreemphasisJob::Border>("border")) {}
+
+ private:
+  absl::StatusOr<Shape> Describe(const Sample& sample, PreemphasisJob& job) const override {
+    const TensorView& input = sample.input(0);
+    FEEDLINE_ASSIGN(const double coefficient, coefficient_.GetScalar(sample));
+    job = {.in_type = input.dtype,
+           .out_type = output().dtype,
+           .count = Volume(input.shape),
+           .coefficient = static_cast<float>(coefficient),
+           .border = border_};
+    return input.shape;
+  }
+
+  const NumberArg coefficient_;
+  const PreemphasisJob::Border border_;
+};
+
+const bool kRegistered = Register({
+    .name = "preemphasis_filter",
+    .doc = "Computes `x[t] - preemph_coeff * x[t - 1]` over the elements in their order.",
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .args = {Arg::Float("preemph_coeff", "The factor.").Default(0.97).PerSample(),
+             Arg::Word("border", {"clamp", "zero", "reflect"},
+                       "What comes before the first: itself, 0, or the second."),
+             Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"})},
+    .create = Construct<Preemphasis>,
+});
+
+}  // namespace
+}  // namespace feedline::engine

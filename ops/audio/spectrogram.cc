@@ -1,0 +1,112 @@
+#include <numbers>
+
+#include "ops/audio/signal.h"
+#include "ops/audio/spectrogram_job.h"
+#include "ops/axes.h"
+#include "ops/work.h"
+
+namespace feedline::engine {
+namespace {
+
+constexpr int kLargestTransform = 1 << 16;
+
+// An FFT takes about so many steps for each element.
+int SumOfPrimeFactors(int number) {
+  int sum = 0;
+  for (int factor = 2; number > 1; ++factor) {
+    for (; number % factor == 0; number /= factor) sum += factor;
+  }
+  return sum;
+}
+
+class Spectrogram final : public WorkOperator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    const Arguments& args = context.args;
+    FEEDLINE_RETURN_IF_ERROR(CheckIsFloat(context.inputs[0]));
+    const auto window = static_cast<int>(args.Int("window_length"));
+    const SpectrogramJob job{
+        .step = args.Int("window_step"),
+        .lead = args.Bool("center_windows") ? window / 2 : 0,
+        .border = args.Bool("reflect_padding") ? Border::kReflect101 : Border::kConstant,
+        .size = args.Has("nfft") ? static_cast<int>(args.Int("nfft")) : window,
+        .window_length = window,
+        .takes_root = args.Int("power") == 1,
+        .time_major = args.Bool("layout")};
+    if (job.size < window)
+      return InArgument(Invalid("is less than window_length, which is ", window), "nfft");
+    if (args.Has("window_fn") && std::ssize(args.FloatList("window_fn")) != window)
+      return InArgument(Invalid("needs window_length values, which is ", window), "window_fn");
+    return std::make_unique<Spectrogram>(context, job);
+  }
+
+  Spectrogram(const OpContext& context, const SpectrogramJob& job)
+      : WorkOperator(context,
+                     {DType::kFloat32, ShapeOf(job, kVaries), job.time_major ? "tf" : "ft"}),
+        settings_(job),
+        is_centred_(context.args.Bool("center_windows")),
+        effort_(SumOfPrimeFactors(job.size)) {
+    constexpr double kTurn = 2 * std::numbers::pi;
+    for (int t = 0; t < job.window_length; ++t) {
+      window_.push_back(
+          static_cast<float>(context.args.Has("window_fn")
+                                 ? context.args.FloatList("window_fn")[t]
+                                 : (1 - std::cos(kTurn * (t + 0.5) / job.window_length)) / 2));
+    }
+    for (int i = 0; i < job.size; ++i) {
+      circle_.push_back(static_cast<float>(std::cos(kTurn * i / job.size)));
+      circle_.push_back(static_cast<float>(std::sin(kTurn * i / job.size)));
+    }
+  }
+
+ private:
+  static Shape ShapeOf(const SpectrogramJob& job, int64_t frames) {
+    return job.time_major ? Shape{frames, job.Bins()} : Shape{job.Bins(), frames};
+  }
+
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    SpectrogramJob job = settings_;
+    FEEDLINE_ASSIGN(job.length, SignalLength(sample.input(0).shape));
+    if (const int64_t least = is_centred_ ? 1 : job.window_length; job.length < least)
+      return Invalid("the sound is too short: it has ", job.length, " samples, and needs ", least);
+    job.frames = (job.length - (is_centred_ ? 0 : job.window_length)) / job.step + 1;
+    // A GPU's sums are far more steps, but it takes hundreds at once.
+    const double steps = work.on_gpu() ? job.window_length / 256.0 : effort_;
+    FEEDLINE_RETURN_IF_ERROR(CheckEffort(static_cast<double>(job.frames) * job.size * steps));
+    FEEDLINE_ASSIGN(void* const out, work.Output(ShapeOf(job, job.frames)));
+    job.input = reinterpret_cast<const float*>(sample.input(0).data);
+    job.output = static_cast<float*>(out);
+    job.window = work.ShareMember(window_);
+    job.circle = work.ShareMember(circle_);
+    work.Run(job);
+    return absl::OkStatus();
+  }
+
+  const SpectrogramJob settings_;
+  const bool is_centred_;
+  const int effort_;
+  std::vector<float> window_;
+  std::vector<float> circle_;
+};
+
+const bool kRegistered = Register({
+    .name = "spectrogram",
+    .doc = "The power at `nfft / 2 + 1` frequencies, for windows of a sound with one channel.",
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .args =
+        {Arg::Int("window_length", "In samples.").Default(512).Range(1, kLargestTransform),
+         Arg::Int("window_step", "From one to the next.").Default(256).Range(1, 0x1p31),
+         Arg::Int("nfft", "The window is padded to this; by default it is not.")
+             .Range(1, kLargestTransform),
+         Arg::Float("window_fn", "Its weights; by default Hann's, sampled at `t + 0.5`.").List(1),
+         Arg::Bool("center_windows", "Their middles lie on the steps, and not their starts.")
+             .Default(1),
+         Arg::Bool("reflect_padding", "They then see the sound mirrored at its ends, not zeros.")
+             .Default(1),
+         Arg::Int("power", "1 gives the amplitude.").Default(2).Range(1, 2),
+         Arg::Word("layout", {"ft", "tf"}, "Frequency first, or time.")},
+    .create = Spectrogram::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

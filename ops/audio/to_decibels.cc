@@ -1,0 +1,66 @@
+#include <cmath>
+
+#include "ops/audio/signal.h"
+#include "ops/audio/signal_jobs.h"
+#include "ops/statistics/reduce.h"
+
+namespace feedline::engine {
+namespace {
+
+class ToDecibels final : public WorkOperator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    FEEDLINE_RETURN_IF_ERROR(CheckIsFloat(context.inputs[0]));
+    return std::make_unique<ToDecibels>(context);
+  }
+
+  explicit ToDecibels(const OpContext& context) : WorkOperator(context, context.inputs[0]) {
+    const Arguments& args = context.args;
+    const double least = std::pow(10, args.Float("cutoff_db") / args.Float("multiplier"));
+    settings_.reference = static_cast<float>(args.Float("reference"));
+    settings_.least_ratio = static_cast<float>(std::clamp(least, 0x1p-126, 0x1p126));
+    settings_.multiplier = static_cast<float>(args.Float("multiplier"));
+  }
+
+ private:
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    const TensorView& input = sample.input(0);
+    FEEDLINE_ASSIGN(void* const out, work.Output(input.shape));
+    DecibelJob job = settings_;
+    job.input = reinterpret_cast<const float*>(input.data);
+    job.output = static_cast<float*>(out);
+    job.count = Volume(input.shape);
+    if (job.reference == 0 && job.count > 0) {
+      FEEDLINE_ASSIGN(void* const largest, work.Scratch({}, input.dtype));
+      FEEDLINE_RETURN_IF_ERROR(Reduce({.input = input.data,
+                                       .in_type = input.dtype,
+                                       .fold = FoldOf({job.count}, 1),
+                                       .kind = Reduction::kMax,
+                                       .output = largest,
+                                       .out_type = input.dtype},
+                                      work));
+      job.largest = static_cast<const float*>(largest);
+    }
+    work.Run(job);
+    return absl::OkStatus();
+  }
+
+  DecibelJob settings_{};
+};
+
+const bool kRegistered = Register({
+    .name = "to_decibels",
+    .doc = "Computes `multiplier * log10(input / reference)`, but no less than `cutoff_db`.",
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .args = {Arg::Float("multiplier", "10 for power, and 20 for amplitude.")
+                 .Default(10)
+                 .Range(1e-9, 1e9),
+             Arg::Float("reference", "0 stands for the sample's greatest element.")
+                 .Default(0)
+                 .Range(0, 1e38),
+             Arg::Float("cutoff_db", "The least result.").Default(-200)},
+    .create = ToDecibels::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

@@ -1,0 +1,87 @@
+#include "ops/axes.h"
+#include "ops/batch/mix_job.h"
+#include "ops/batch/partner.h"
+#include "ops/work.h"
+
+namespace feedline::engine {
+namespace {
+
+class MixBatch final : public WorkOperator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    std::optional<SpatialAxes> axes;
+    if (context.args.Has("start") != context.args.Has("end"))
+      return Invalid("start and end must be given together");
+    if (context.args.Has("start")) {
+      FEEDLINE_ASSIGN(axes, SpatialAxes::Of(context.inputs[0]));
+    }
+    return std::make_unique<MixBatch>(context, axes);
+  }
+
+  MixBatch(const OpContext& context, std::optional<SpatialAxes> axes)
+      : WorkOperator(context, context.inputs[0]),
+        axes_(axes),
+        indices_(context.args.PerSample("indices")),
+        weight_(context.args.PerSample("weight")),
+        start_(context.args.PerSample("start")),
+        end_(context.args.PerSample("end")) {}
+
+  bool reads_batch() const override { return true; }
+
+ private:
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    const TensorView& own = sample.input(0);
+    FEEDLINE_ASSIGN(const TensorView* const other, PartnerOf(sample, indices_));
+    if (other->shape != own.shape) {
+      return Invalid("cannot mix the shapes ", ToString(own.shape), " and ", ToString(other->shape),
+                     "; resize or pad the samples first");
+    }
+    FEEDLINE_ASSIGN(const double weight, weight_.GetScalar(sample));
+    MixJob job{.own = own.data,
+               .other = other->data,
+               .dtype = own.dtype,
+               .grid = {1, 1, 1, Volume(own.shape), 1},
+               .window = {0, 0, Volume(own.shape), 1},
+               .weight = static_cast<float>(weight)};
+    if (axes_) {
+      job.grid = axes_->GridOf(own.shape);
+      FEEDLINE_ASSIGN(const Numbers start, start_.Get(sample));
+      FEEDLINE_ASSIGN(const Numbers end, end_.Get(sample));
+      const auto span = [&](int axis, int64_t extent) {
+        const int64_t first = std::clamp(static_cast<int64_t>(start[axis]), {}, extent);
+        return std::pair(first, std::clamp(static_cast<int64_t>(end[axis]), first, extent) - first);
+      };
+      std::tie(job.window.y, job.window.height) = span(0, job.grid.height);
+      std::tie(job.window.x, job.window.width) = span(1, job.grid.width);
+    }
+    FEEDLINE_ASSIGN(job.output, work.Output(own.shape));
+    work.Run(job);
+    return absl::OkStatus();
+  }
+
+  const std::optional<SpatialAxes> axes_;
+  const NumberArg indices_;
+  const NumberArg weight_;
+  const NumberArg start_;
+  const NumberArg end_;
+};
+
+Arg Corner(const char* name, const char* doc) {
+  return Arg::Int(name, doc).List(2, 2).Range(-0x1p40, 0x1p40).PerSample();
+}
+
+const bool kRegistered = Register({
+    .name = "mix_batch",
+    .doc =
+        "A batch operator that gives `weight * own + (1 - weight) * other`, in float32, inside a "
+        "window. MixUp and CutMix are built on it. DALI does not have it.",
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .args = {PartnerArg(),
+             Arg::Float("weight", "Of the sample's own data.").Required().Range(0, 1).PerSample(),
+             Corner("start", "The (y, x) corner of the window; by default there is none."),
+             Corner("end", "Past its last pixel.")},
+    .create = MixBatch::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

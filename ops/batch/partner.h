@@ -1,0 +1,31 @@
+// How a batch operator's sample names another.
+#pragma once
+
+#include "core/schema/schema.h"
+
+namespace feedline::engine {
+
+inline Arg PartnerArg() {
+  return Arg::Int("indices",
+                  "The other sample's row in the batch: an operator's output, one number for all "
+                  "samples, or a list with one for each.")
+      .List(1)
+      .Required()
+      .PerSample();
+}
+
+// The partner's first input.
+inline absl::StatusOr<const TensorView*> PartnerOf(const Sample& sample, const NumberArg& indices) {
+  FEEDLINE_ASSIGN(const Numbers rows, indices.Get(sample));
+  const Peers& peers = *sample.peers();
+  if (rows.size() != 1 &&
+      (!indices.is_constant() || rows.size() < static_cast<size_t>(peers.size())))
+    return InArgument(Invalid("has ", rows.size(), " values for a batch of ", peers.size()),
+                      "indices");
+  const double row = rows[sample.row()];
+  if (row < 0 || row >= peers.size())
+    return InArgument(Invalid("there is no row ", row, " in a batch of ", peers.size()), "indices");
+  return &peers.input(0, static_cast<int>(row));
+}
+
+}  // namespace feedline::engine

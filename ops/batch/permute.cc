@@ -1,0 +1,99 @@
+// batch_permutation and permute_batch.
+#include <numeric>
+
+#include "core/order/random.h"
+#include "ops/batch/partner.h"
+#include "ops/flow/copy_job.h"
+#include "ops/work.h"
+
+namespace feedline::engine {
+namespace {
+
+class BatchPermutation final : public Operator {
+ public:
+  explicit BatchPermutation(const OpContext& context)
+      : key_(context.random_key),
+        repeats_(context.args.Bool("allow_repetitions")),
+        moves_all_(context.args.Bool("no_fixed_points")) {}
+
+  std::vector<TensorSpec> Outputs() const override { return {{DType::kInt32}}; }
+  bool reads_batch() const override { return true; }
+
+  Ints Summarize(const Peers& peers) const override {
+    RandomStream random(key_, peers.id(0).epoch, peers.id(0).position);
+    const int64_t size = peers.size();
+    const auto stays = [&](const Ints& rows, int64_t row) {
+      return moves_all_ && size > 1 && rows[row] == row;
+    };
+    Ints rows(size);
+    if (repeats_) {
+      for (int64_t row = 0; row < size; ++row) {
+        do {
+          rows[row] = random.Below(size);
+        } while (stays(rows, row));
+      }
+      return rows;
+    }
+    // At least one shuffle in three has no fixed point.
+    for (int64_t placed = 0; placed < size;) {
+      if (placed == 0) std::iota(rows.begin(), rows.end(), 0);
+      std::swap(rows[placed], rows[placed + random.Below(size - placed)]);
+      placed = stays(rows, placed) ? 0 : placed + 1;
+    }
+    return rows;
+  }
+
+  absl::Status Run(CpuSample& sample) const override {
+    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, {}));
+    StoreFrom(sample.peers()->summary()[sample.row()], out, DType::kInt32, 0);
+    return absl::OkStatus();
+  }
+
+ private:
+  const uint64_t key_;
+  const bool repeats_;
+  const bool moves_all_;
+};
+
+class PermuteBatch final : public WorkOperator {
+ public:
+  explicit PermuteBatch(const OpContext& context)
+      : WorkOperator(context, context.inputs[0]), indices_(context.args.PerSample("indices")) {}
+
+  bool reads_batch() const override { return true; }
+
+ private:
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    FEEDLINE_ASSIGN(const TensorView* const partner, PartnerOf(sample, indices_));
+    FEEDLINE_ASSIGN(void* const out, work.Output(partner->shape));
+    work.Run(CopyJob{partner->data, out, static_cast<int64_t>(partner->ByteSize())});
+    return absl::OkStatus();
+  }
+
+  const NumberArg indices_;
+};
+
+const bool kRegistered[] = {
+    Register({
+        .name = "batch_permutation",
+        .doc = "A batch operator that shuffles the rows, and gives each sample one. The draws are "
+               "keyed by the position of the batch's first sample.",
+        .min_inputs = 0,
+        .max_inputs = 0,
+        .args = {Arg::Bool("allow_repetitions", "Draws each row by itself.").Default(0),
+                 Arg::Bool("no_fixed_points", "No sample gets its own row, unless it is alone.")
+                     .Default(0),
+                 SeedArg()},
+        .create = Construct<BatchPermutation>,
+    }),
+    Register({
+        .name = "permute_batch",
+        .doc = "A batch operator that gives each sample another's data.",
+        .stages = {Stage::kCpu, Stage::kGpu},
+        .args = {PartnerArg()},
+        .create = Construct<PermuteBatch>,
+    }),
+};
+
+}  // namespace
+}  // namespace feedline::engine

@@ -1,0 +1,62 @@
+// The search for a window that overlaps an image's boxes well enough.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "core/order/random.h"
+#include "core/schema/schema.h"
+
+namespace feedline::engine {
+
+using Point = std::array<float, 3>;  // x, y, z.
+
+// In shares of the image. In a plane, z runs from 0 to 1.
+struct Box {
+  float Volume() const;
+  // The volume that both have.
+  float Shared(const Box& other) const;
+
+  Point low = {0, 0, 0};
+  Point high = {1, 1, 1};
+};
+
+class CropSearch {
+ public:
+  // A window, and the same as the outputs give it.
+  struct Crop {
+    Box box;
+    Point anchor = {0, 0, 0};
+    Point shape = {1, 1, 1};
+    bool keeps_all = false;
+  };
+
+  static std::vector<Arg> Args();
+  static absl::StatusOr<CropSearch> Create(const Arguments& args, int dimensions);
+
+  // `size`, if given, fixes the window's in pixels.
+  absl::StatusOr<Crop> Find(std::span<const Box> boxes, const Point& image,
+                            const std::optional<Point>& size, RandomStream random) const;
+  bool Keeps(const Crop& crop, const Box& box) const;
+
+ private:
+  CropSearch(const Arguments& args, int dimensions);
+
+  std::optional<Crop> DrawShare(const Point& image, RandomStream& random) const;
+  Crop DrawPixels(const Point& image, const Point& size, RandomStream& random) const;
+  float Score(const Box& window, std::span<const Box> boxes) const;
+
+  int dimensions_;
+  Floats thresholds_;
+  Floats scaling_;
+  Floats aspect_ratios_;
+  bool may_not_crop_;
+  bool by_overlap_;
+  bool needs_all_;
+  int64_t attempts_;
+  int64_t total_attempts_;
+  std::optional<float> least_share_;
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,202 @@
+#include <cstring>
+
+#include "ops/boxes/boxes.h"
+#include "ops/boxes/crop_search.h"
+#include "ops/image/layout.h"
+
+namespace feedline::engine {
+namespace {
+
+// Annotations often reach a little past their image, and are cut to it.
+constexpr float kMostOvershoot = 0.25;
+
+// Where a row has each coordinate.
+struct BoxFormat {
+  static absl::StatusOr<BoxFormat> Parse(const std::string& letters) {
+    const size_t dimensions = letters.size() / 2;
+    for (const std::string seconds : {"XYZ", "WHD"}) {
+      const auto order = AxesNamed(
+          std::string("xyz", std::min<size_t>(dimensions, 3)) + seconds.substr(0, dimensions),
+          letters);
+      if (order.ok() && dimensions >= 2 && order->size() == letters.size())
+        return BoxFormat{static_cast<int>(dimensions), *order, seconds == "WHD"};
+    }
+    return Invalid("expected the letters of xyXY, xyWH, xyzXYZ or xyzWHD, got ", Quote(letters));
+  }
+
+  absl::StatusOr<Box> Read(const Numbers& numbers, int64_t row) const {
+    Box box;
+    for (int i = 0; i < dimensions; ++i) {
+      const auto low = static_cast<float>(numbers[2 * row * dimensions + places[i]]);
+      const float high =
+          static_cast<float>(numbers[2 * row * dimensions + places[dimensions + i]]) +
+          (has_sizes ? low : 0);
+      if (!(low >= -kMostOvershoot && low <= high && high <= 1 + kMostOvershoot)) {
+        return BadData("box ", row, " runs from ", low, " to ", high,
+                       ", but must be in shares of its image and in the form of bbox_layout");
+      }
+      box.low[i] = std::clamp(low, 0.0F, 1.0F);
+      box.high[i] = std::clamp(high, 0.0F, 1.0F);
+    }
+    return box;
+  }
+
+  // As the window sees it.
+  void Write(const Box& box, const Box& window, float* row) const {
+    for (int i = 0; i < dimensions; ++i) {
+      const auto seen = [&](float x) {
+        return std::clamp((x - window.low[i]) / (window.high[i] - window.low[i]), 0.0F, 1.0F);
+      };
+      row[places[i]] = seen(box.low[i]);
+      row[places[dimensions + i]] = seen(box.high[i]) - (has_sizes ? seen(box.low[i]) : 0);
+    }
+  }
+
+  int dimensions;
+  Axes places;
+  bool has_sizes;
+};
+
+class RandomBoxCrop final : public Operator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    const Arguments& args = context.args;
+    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"ltrb"}, {"bbox_layout"}));
+    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"crop_shape"}, {"scaling", "aspect_ratio"}));
+    if (args.Has("crop_shape") && !args.Has("input_shape"))
+      return InArgument(Invalid("needs input_shape"), "crop_shape");
+    if (context.regular_inputs == 2 && context.inputs[1].shape.empty())
+      return Invalid("the labels need an axis for the boxes");
+    const Shape& shape = context.inputs[0].shape;
+    const bool is_solid = !shape.empty() && shape.back() == 6;
+    const absl::StatusOr<BoxFormat> format =
+        BoxFormat::Parse(args.Has("bbox_layout") ? args.String("bbox_layout")
+                         : args.Bool("ltrb")     ? (is_solid ? "xyzXYZ" : "xyXY")
+                                                 : (is_solid ? "xyzWHD" : "xyWH"));
+    FEEDLINE_RETURN_IF_ERROR(InArgument(format.status(), "bbox_layout"));
+    const std::string usual("WHD", format->dimensions);
+    const std::string layout = args.Has("shape_layout") ? args.String("shape_layout") : usual;
+    const absl::StatusOr<Axes> order = AxesNamed(usual, layout);
+    FEEDLINE_RETURN_IF_ERROR(InArgument(order.status(), "shape_layout"));
+    FEEDLINE_ASSIGN(CropSearch search, CropSearch::Create(args, format->dimensions));
+    return std::make_unique<RandomBoxCrop>(context, *format, *order, layout.size(),
+                                           std::move(search));
+  }
+
+  RandomBoxCrop(const OpContext& context, BoxFormat format, Axes order, size_t shape_length,
+                CropSearch search)
+      : format_(std::move(format)),
+        order_(std::move(order)),
+        shape_length_(shape_length),
+        search_(std::move(search)),
+        key_(context.random_key),
+        image_(context.args.PerSample("input_shape")),
+        size_(context.args.PerSample("crop_shape")),
+        has_labels_(context.regular_inputs == 2),
+        gives_indices_(context.args.Bool("output_bbox_indices")) {
+    outputs_.assign(2, {DType::kFloat32, {format_.dimensions}});
+    outputs_.push_back({DType::kFloat32, {kVaries, 2 * int64_t{format_.dimensions}}});
+    if (has_labels_) outputs_.emplace_back(context.inputs[1]).shape[0] = kVaries;
+    if (gives_indices_) outputs_.push_back({DType::kInt32, {kVaries}});
+  }
+
+  std::vector<TensorSpec> Outputs() const override { return outputs_; }
+
+  absl::Status Run(CpuSample& sample) const override {
+    const int64_t dimensions = format_.dimensions;
+    FEEDLINE_ASSIGN(const int64_t count, CountBoxes(sample.input(0), 2 * dimensions));
+    FEEDLINE_ASSIGN(std::byte* const scratch,
+                    sample.Scratch(count * (sizeof(Box) + sizeof(int32_t))));
+    const std::span boxes(reinterpret_cast<Box*>(scratch), count);
+    for (int64_t row = 0; row < count; ++row) {
+      FEEDLINE_ASSIGN(boxes[row], format_.Read(NumbersOf(sample.input(0)), row));
+    }
+    FEEDLINE_ASSIGN(const std::optional<Point> image, ReadShape(image_, sample));
+    FEEDLINE_ASSIGN(const std::optional<Point> size, ReadShape(size_, sample));
+    FEEDLINE_ASSIGN(const CropSearch::Crop crop,
+                    search_.Find(boxes, image.value_or(Point{1, 1, 1}), size,
+                                 RandomStream(key_, sample.id().epoch, sample.id().position)));
+    for (const int output : {0, 1}) {
+      FEEDLINE_RETURN_IF_ERROR(
+          Emit(sample, output, DType::kFloat32, {dimensions},
+               std::span(output == 0 ? crop.anchor : crop.shape).first(dimensions)));
+    }
+
+    auto* const rows = reinterpret_cast<int32_t*>(scratch + boxes.size_bytes());
+    int64_t kept = 0;
+    for (int32_t row = 0; row < count; ++row) {
+      if (search_.Keeps(crop, boxes[row])) rows[kept++] = row;
+    }
+    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(2, {kept, 2 * dimensions}));
+    for (int64_t i = 0; i < kept; ++i)
+      format_.Write(boxes[rows[i]], crop.box, reinterpret_cast<float*>(out) + 2 * i * dimensions);
+    if (has_labels_) FEEDLINE_RETURN_IF_ERROR(KeepLabels(sample, count, {rows, rows + kept}));
+    if (!gives_indices_) return absl::OkStatus();
+    return Emit(sample, has_labels_ ? 4 : 3, DType::kInt32, {kept}, std::span(rows, kept));
+  }
+
+ private:
+  absl::StatusOr<std::optional<Point>> ReadShape(const NumberArg& arg, const Sample& sample) const {
+    FEEDLINE_ASSIGN(const Numbers numbers, arg.Get(sample));
+    if (numbers.size() == 0) return std::nullopt;
+    if (numbers.size() != shape_length_)
+      return Invalid("got a shape of ", numbers.size(), " extents, but shape_layout has ",
+                     shape_length_);
+    Point shape = {1, 1, 1};
+    for (size_t i = 0; i < order_.size(); ++i) shape[i] = static_cast<float>(numbers[order_[i]]);
+    return shape;
+  }
+
+  static absl::Status KeepLabels(CpuSample& sample, int64_t boxes, std::span<const int32_t> rows) {
+    const TensorView& labels = sample.input(1);
+    Shape shape = labels.shape;
+    if (shape[0] != boxes) return Invalid("got ", shape[0], " labels for ", boxes, " boxes");
+    shape[0] = std::ssize(rows);
+    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(3, shape));
+    const size_t bytes = StrideOf(shape, 0) * SizeOf(labels.dtype);
+    for (size_t i = 0; i < rows.size(); ++i)
+      std::memcpy(out + i * bytes, labels.data + rows[i] * bytes, bytes);
+    return absl::OkStatus();
+  }
+
+  const BoxFormat format_;
+  const Axes order_;  // Where a shape has x, y and z.
+  const size_t shape_length_;
+  const CropSearch search_;
+  const uint64_t key_;
+  const NumberArg image_;
+  const NumberArg size_;
+  const bool has_labels_;
+  const bool gives_indices_;
+  std::vector<TensorSpec> outputs_;
+};
+
+Arg Extents(const char* name, const char* doc) {
+  return Arg::Int(name, doc).List(2, 4).Range(1, kMaxImageExtent).PerSample();
+}
+
+const bool kRegistered = Register({
+    .name = "random_bbox_crop",
+    .doc = "Draws a window that keeps some boxes, which are in shares of their image. It gives the "
+           "window's (x, y) anchor and its shape, for `slice`; the boxes that stay, as the window "
+           "sees them; and their labels, if those are a second input.",
+    .max_inputs = 2,
+    .count_outputs =
+        [](const Arguments& args, int inputs) {
+          return 2 + inputs + (args.Bool("output_bbox_indices") ? 1 : 0);
+        },
+    .args = Args(
+        {{Arg::String("bbox_layout",
+                      "The order of a row: corners xyXY by default, or a corner and a size "
+                      "xyWH; with z, and Z or D, for volumes."),
+          Arg::Bool("ltrb", "An old way to choose between the two.").Default(1),
+          Extents("crop_shape", "Fixes the window, which is then given in pixels."),
+          Extents("input_shape", "The image's, in pixels."),
+          Arg::String("shape_layout", "The order of those two; by default WH or WHD."),
+          Arg::Bool("output_bbox_indices", "One more output has the rows that stay.").Default(0)},
+         CropSearch::Args()}),
+    .create = RandomBoxCrop::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

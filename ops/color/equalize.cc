@@ -1,0 +1,53 @@
+#include "ops/axes.h"
+#include "ops/color/equalize_job.h"
+#include "ops/work.h"
+
+namespace feedline::engine {
+namespace {
+
+class Equalize final : public WorkOperator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    const TensorSpec& input = context.inputs[0];
+    if (input.dtype != DType::kUint8) return Invalid("needs uint8, got ", Name(input.dtype));
+    FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(input));
+    return std::make_unique<Equalize>(context, axes);
+  }
+
+  Equalize(const OpContext& context, SpatialAxes axes)
+      : WorkOperator(context, context.inputs[0]), axes_(axes) {}
+
+ private:
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    const TensorView& input = sample.input(0);
+    FEEDLINE_ASSIGN(void* const out, work.Output(input.shape));
+    if (Volume(input.shape) == 0) return absl::OkStatus();
+    EqualizeJob job{input.Bytes().data(), static_cast<uint8_t*>(out), axes_.GridOf(input.shape),
+                    work.on_gpu() ? 64 : 2};  // The CPU needs a power of two.
+    if (job.Pixels() >> 32 != 0) return Invalid("the limit is 2^32 pixels");
+    const int64_t channels = job.grid.planes * job.grid.channels;
+    FEEDLINE_ASSIGN(void* const counts,
+                    work.Scratch({channels, job.parts, EqualizeJob::kLevels}, DType::kUint32));
+    FEEDLINE_ASSIGN(void* const tables,
+                    work.Scratch({channels, EqualizeJob::kLevels}, DType::kUint8));
+    job.counts = static_cast<uint32_t*>(counts);
+    job.tables = static_cast<uint8_t*>(tables);
+    for (const auto step : {EqualizeJob::kCount, EqualizeJob::kMap, EqualizeJob::kApply}) {
+      job.step = step;
+      work.Run(job);
+    }
+    return absl::OkStatus();
+  }
+
+  const SpatialAxes axes_;
+};
+
+const bool kRegistered = Register({
+    .name = "equalize",
+    .doc = "Equalises the histogram of each channel of a uint8 image, as OpenCV does.",
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .create = Equalize::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

@@ -1,0 +1,42 @@
+#include "ops/color/equalize_job.h"
+
+#include <algorithm>
+
+namespace feedline::engine {
+namespace {
+
+// One pass over all channels. Neighbours, which are often equal, go to different parts, so that
+// no count waits for the one before. `kChannels` is 0 if not known.
+template <int kChannels>
+void RunStep(const EqualizeJob job) {  // NOLINT(performance-unnecessary-value-param): no aliasing.
+  constexpr int kLevels = EqualizeJob::kLevels;
+  const int64_t channels = kChannels != 0 ? kChannels : job.grid.channels;
+  for (int64_t plane = 0; plane < job.grid.planes; ++plane) {
+    const int64_t start = job.grid.Index(plane, 0, 0, 0);
+    const uint8_t* const from = job.input + start;
+    if (job.step == EqualizeJob::kApply) {
+      const uint8_t* const tables = job.tables + plane * channels * kLevels;
+      for (int64_t i = 0; i < job.Pixels() * channels; i += channels) {
+        for (int64_t c = 0; c < channels; ++c)
+          job.output[start + i + c] = tables[c * kLevels + from[i + c]];
+      }
+      continue;
+    }
+    uint32_t* const counts = job.counts + plane * channels * job.parts * kLevels;
+    std::fill_n(counts, channels * job.parts * kLevels, 0);
+    for (int64_t i = 0; i < job.Pixels(); ++i) {
+      uint32_t* const part = counts + (i & (job.parts - 1)) * kLevels;
+      for (int64_t c = 0; c < channels; ++c)
+        ++part[c * job.parts * kLevels + from[i * channels + c]];
+    }
+  }
+}
+
+}  // namespace
+
+void EqualizeJob::RunOnCpu() const {
+  if (step != kMap) return grid.channels == 3 ? RunStep<3>(*this) : RunStep<0>(*this);
+  for (int64_t channel = 0; channel < Items(); ++channel) Map(channel);
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,106 @@
+#include "ops/axes.h"
+#include "ops/filter/filter_job.h"
+#include "ops/work.h"
+
+namespace feedline::engine {
+namespace {
+
+class DenseFilter final : public WorkOperator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    TensorSpec output = context.inputs[0];
+    const size_t rank = context.inputs[1].shape.size();
+    FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(output, rank));
+    if (axes.count != rank) {
+      return Invalid("the kernel has ", rank, " axes, but the input ", axes.count,
+                     " beside its frames and channels");
+    }
+    FEEDLINE_ASSIGN(output.dtype, OwnTypeOrFloat(context));
+    if (context.args.Bool("mode")) std::fill_n(&output.shape[axes.first], axes.count, kVaries);
+    return std::make_unique<DenseFilter>(context, std::move(output), axes);
+  }
+
+  DenseFilter(const OpContext& context, TensorSpec output, SpatialAxes axes)
+      : WorkOperator(context, std::move(output)),
+        axes_(axes),
+        anchor_(context.args.PerSample("anchor")),
+        border_(context.args.Enum<Border>("border")),
+        only_valid_(context.args.Bool("mode")),
+        has_fill_(context.regular_inputs == 3) {}
+
+ private:
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    const TensorView& input = sample.input(0);
+    const TensorView& kernel = sample.input(1);
+    FEEDLINE_ASSIGN(const Numbers anchors, anchor_.Get(sample));
+    if (anchors.size() != 1 && anchors.size() != axes_.count)
+      return InArgument(Invalid("has ", anchors.size(), " values for ", axes_.count, " axes"),
+                        "anchor");
+    FilterJob job{.input = work.Input(0),
+                  .in_type = input.dtype,
+                  .out_type = output().dtype,
+                  .in = axes_.GridOf(input.shape),
+                  .kernel = work.Input(1),
+                  .kernel_type = kernel.dtype,
+                  .size = {1, 1, 1},
+                  .border = border_};
+    Shape shape = input.shape;
+    for (size_t i = 0; i < axes_.count; ++i) {
+      const int64_t size = job.size[3 - axes_.count + i] = kernel.shape[i];
+      const int64_t anchor = anchors[i] < 0 ? size / 2 : static_cast<int64_t>(anchors[i]);
+      int64_t& extent = shape[axes_.first + i];
+      if (anchor >= size || (only_valid_ && size > extent)) {
+        return Invalid("a kernel of shape ", ToString(kernel.shape),
+                       anchor >= size ? absl::StrCat(" has no element ", anchor, " to anchor")
+                                      : " does not fit in " + ToString(input.shape));
+      }
+      job.anchor[3 - axes_.count + i] = only_valid_ ? 0 : anchor;
+      if (only_valid_) extent -= size - 1;
+    }
+    if (has_fill_) {
+      if (Volume(sample.input(2).shape) != 1) return Invalid("the third input must be one number");
+      job.fill = work.Input(2);
+      job.fill_type = sample.input(2).dtype;
+    }
+    job.out = axes_.GridOf(shape);
+    // Short rows cost as much as a vector's worth.
+    const int64_t padded =
+        job.out.Points() / std::max<int64_t>(job.out.width, 1) * 16 + job.Items();
+    FEEDLINE_RETURN_IF_ERROR(
+        CheckEffort(static_cast<double>(padded) * static_cast<double>(Volume(kernel.shape))));
+    FEEDLINE_ASSIGN(job.output, work.Output(shape));
+    work.Run(job);
+    return absl::OkStatus();
+  }
+
+  const SpatialAxes axes_;
+  const NumberArg anchor_;
+  const Border border_;
+  const bool only_valid_;
+  const bool has_fill_;
+};
+
+const bool kRegistered = Register({
+    .name = "filter",
+    .doc = "Correlates each channel of an image or volume with the second input, in float32. A "
+           "third input is the value of a constant border, which is otherwise 0.",
+    .min_inputs = 2,
+    .max_inputs = 3,
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .host_inputs = HostInputs::kAny,
+    .args = {Arg::Int("anchor", "The kernel's element that lies on the pixel; -1 is the middle.")
+                 .List(1, 3)
+                 .Range(-1, 0x1p40)
+                 .Default(-1)
+                 .PerSample(),
+             Arg::Word("border", {"reflect_101", "reflect_1001", "wrap", "clamp", "constant"},
+                       "What lies outside. The second reflection repeats the edge, and the first "
+                       "does not."),
+             Arg::Word("mode", {"same", "valid"}, "`valid` leaves out what needs the border."),
+             Arg::DataType("dtype",
+                           "Type of the output: the input's, which is the default, or float32.")},
+    .create = DenseFilter::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

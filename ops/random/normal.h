@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "core/order/random.h"
+
+namespace feedline::engine {
+
+// `mean + deviation * random.Normal()` for each, many at a time. `random` must be unused. Before
+// the rounding to float32, the two differ only in the last bits of a double.
+void FillNormal(const RandomStream& random, double mean, double deviation, std::span<float> out);
+
+}  // namespace feedline::engine

@@ -1,0 +1,210 @@
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+
+#include "core/order/random.h"
+#include "ops/axes.h"
+#include "ops/segmentation/objects.h"
+
+namespace feedline::engine {
+namespace {
+
+enum class Format { kAnchorShape, kStartEnd, kBox };
+
+int CountOutputs(const Arguments& args, int /*inputs*/) {
+  return (args.Enum<Format>("format") == Format::kBox ? 1 : 2) +
+         (args.Bool("output_class") ? 1 : 0);
+}
+
+int64_t BoxVolume(const MaskObject& object) {
+  int64_t volume = 1;
+  for (size_t i = 0; i < object.start.size(); ++i) volume *= object.end[i] - object.start[i];
+  return volume;
+}
+
+// One sample's classes.
+struct Classes {
+  double WeightOf(int64_t label) const {
+    const auto found = weights.find(label);
+    return weights.empty() ? 1 : found == weights.end() ? 0 : found->second;
+  }
+
+  int64_t background;
+  absl::flat_hash_map<int64_t, double> weights;  // Empty if all labels count alike.
+};
+
+// Of objects that are sorted by label. Empty if none has a weight.
+std::span<MaskObject> DrawClass(std::span<MaskObject> objects, const Classes& classes,
+                                RandomStream& random) {
+  std::span<MaskObject> chosen;
+  double total = 0;
+  for (auto first = objects.begin(); first != objects.end();) {
+    const auto last = std::ranges::upper_bound(objects, first->label, {}, &MaskObject::label);
+    const double weight = classes.WeightOf(first->label);
+    total += weight;
+    if (random.Uniform() * total < weight) chosen = {first, last};
+    first = last;
+  }
+  return chosen;
+}
+
+class RandomObjectBox final : public Operator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    const Arguments& args = context.args;
+    const TensorSpec& mask = context.inputs[0];
+    if (mask.shape.empty() || (!IsInteger(mask.dtype) && mask.dtype != DType::kBool))
+      return Invalid("expected a mask of integers, got ", ToString(mask));
+    if (args.Bool("ignore_class") &&
+        (args.Has("classes") || args.Has("class_weights") || args.Bool("output_class"))) {
+      return InArgument(Invalid("excludes classes, class_weights and output_class"),
+                        "ignore_class");
+    }
+    return std::make_unique<RandomObjectBox>(context);
+  }
+
+  explicit RandomObjectBox(const OpContext& context)
+      : key_(context.random_key),
+        rank_(std::ssize(context.inputs[0].shape)),
+        format_(context.args.Enum<Format>("format")),
+        gives_class_(context.args.Bool("output_class")),
+        ignores_class_(context.args.Bool("ignore_class")),
+        has_background_(context.args.Has("background")),
+        largest_(context.args.Has("k_largest") ? context.args.Int("k_largest") : 0),
+        chance_(context.args.PerSample("foreground_prob")),
+        background_(context.args.PerSample("background")),
+        classes_(context.args.PerSample("classes")),
+        weights_(context.args.PerSample("class_weights")),
+        least_(context.args.PerSample("threshold")) {}
+
+  std::vector<TensorSpec> Outputs() const override {
+    std::vector<TensorSpec> outputs(2, {DType::kInt32, {rank_}});
+    if (format_ == Format::kBox) outputs = {{DType::kInt32, {2 * rank_}}};
+    if (gives_class_) outputs.push_back({DType::kInt32});
+    return outputs;
+  }
+
+  absl::Status Run(CpuSample& sample) const override {
+    Shape box(rank_, 0);
+    for (const int64_t extent : sample.input(0).shape) {
+      if (extent > std::numeric_limits<int32_t>::max()) return Invalid("an extent is over 2^31");
+      box.push_back(extent);
+    }
+    FEEDLINE_ASSIGN(const Classes classes, ReadClasses(sample));
+    FEEDLINE_ASSIGN(const MaskObject* const object, Choose(sample, classes));
+    for (int64_t i = 0; object != nullptr && i < rank_; ++i) {
+      box[i] = object->start[i];
+      box[rank_ + i] = object->end[i] - (format_ == Format::kAnchorShape ? box[i] : 0);
+    }
+    const int parts = format_ == Format::kBox ? 1 : 2;
+    const int64_t length = 2 * rank_ / parts;
+    for (int i = 0; i < parts; ++i) {
+      FEEDLINE_RETURN_IF_ERROR(
+          Emit(sample, i, DType::kInt32, {length}, std::span(box).subspan(i * length, length)));
+    }
+    if (!gives_class_) return absl::OkStatus();
+    return Emit(sample, parts, DType::kInt32, {},
+                std::array{object != nullptr ? object->label : classes.background});
+  }
+
+ private:
+  absl::StatusOr<Classes> ReadClasses(const Sample& sample) const {
+    FEEDLINE_ASSIGN(const double background, background_.GetScalar(sample));
+    FEEDLINE_ASSIGN(const Numbers labels, classes_.Get(sample));
+    FEEDLINE_ASSIGN(const Numbers weights, weights_.Get(sample));
+    if (labels.size() > 0 && weights.size() > 0 && labels.size() != weights.size())
+      return Invalid("has ", labels.size(), " classes and ", weights.size(), " weights");
+    Classes classes{static_cast<int64_t>(background)};
+    int64_t label = 0;
+    int64_t lowest = 0;
+    for (size_t i = 0; i < std::max(labels.size(), weights.size()); ++i) {
+      label = labels.size() > 0 ? static_cast<int64_t>(labels[i])
+                                : label + (label + 1 == classes.background ? 2 : 1);
+      lowest = std::min(lowest, label);
+      classes.weights[label] = weights.size() > 0 ? weights[i] : 1;
+    }
+    if (!classes.weights.contains(classes.background)) return classes;
+    if (has_background_) return Invalid("the background, ", background, ", is among the classes");
+    classes.background = lowest - 1;
+    return classes;
+  }
+
+  // Null for the whole mask.
+  absl::StatusOr<const MaskObject*> Choose(CpuSample& sample, const Classes& classes) const {
+    FEEDLINE_ASSIGN(const double chance, chance_.GetScalar(sample));
+    FEEDLINE_ASSIGN(const Numbers least, least_.Get(sample));
+    if (least.size() != 1 && least.size() != static_cast<size_t>(rank_))
+      return InArgument(Invalid("has ", least.size(), " values for ", rank_, " axes"), "threshold");
+    RandomStream random(key_, sample.id().epoch, sample.id().position);
+    if (random.Uniform() >= chance) return nullptr;
+
+    FEEDLINE_ASSIGN(std::span<MaskObject> objects, FindObjects(sample, classes.background));
+    const auto is_small = [&](const MaskObject& object) {
+      for (int64_t i = 0; i < rank_; ++i) {
+        if (object.end[i] - object.start[i] < least[i]) return true;
+      }
+      return false;
+    };
+    objects = {objects.begin(), std::remove_if(objects.begin(), objects.end(), is_small)};
+    if (!ignores_class_) {
+      std::ranges::stable_sort(objects, {}, &MaskObject::label);
+      objects = DrawClass(objects, classes, random);
+    }
+    if (largest_ > 0 && largest_ < std::ssize(objects)) {
+      std::ranges::stable_sort(objects, std::greater(), BoxVolume);
+      objects = objects.first(largest_);
+    }
+    return objects.empty() ? nullptr : &objects[random.Below(std::ssize(objects))];
+  }
+
+  const uint64_t key_;
+  const int64_t rank_;
+  const Format format_;
+  const bool gives_class_;
+  const bool ignores_class_;
+  const bool has_background_;
+  const int64_t largest_;
+  const NumberArg chance_;
+  const NumberArg background_;
+  const NumberArg classes_;
+  const NumberArg weights_;
+  const NumberArg least_;
+};
+
+const bool kRegistered = Register({
+    .name = "segmentation.random_object_bbox",
+    .doc = "Draws a class of a mask, and then one of its objects, whose elements touch by their "
+           "faces. It gives the object's box, or the whole mask's if there is none.",
+    .count_outputs = CountOutputs,
+    .args =
+        {Arg::Word("format", {"anchor_shape", "start_end", "box"},
+                   "Two outputs, or for `box` one with the start and then the end."),
+         Arg::Float("foreground_prob", "The chance of looking for an object at all.")
+             .Default(1)
+             .Range(0, 1)
+             .PerSample(),
+         Arg::Int("background", "If it is not given, and 0 is a class, a lower number.")
+             .Default(0)
+             .Range(-0x1p31, 0x1p31)
+             .PerSample(),
+         Arg::Int("classes", "By default all labels but the background.")
+             .List()
+             .Range(-0x1p31, 0x1p31)
+             .PerSample(),
+         Arg::Float("class_weights", "Their odds. Without `classes`, those are 1, 2 and so on.")
+             .List()
+             .Range(0, 1e30)
+             .PerSample(),
+         Arg::Bool("ignore_class", "Draws among all objects at once.").Default(0),
+         Arg::Int("threshold", "The least extent of a box: one, or one for each axis.")
+             .List(1, kMaxRank)
+             .Default(0)
+             .PerSample(),
+         Arg::Int("k_largest", "Draws only among so many of the largest boxes.").Range(1, 0x1p40),
+         Arg::Bool("output_class", "One more output has the label.").Default(0),
+         Arg::Bool("cache_objects").Ignored(), SeedArg()},
+    .create = RandomObjectBox::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

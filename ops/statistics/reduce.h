@@ -1,0 +1,15 @@
+// Reductions as steps of an operator's work.
+#pragma once
+
+#include "ops/statistics/statistics_jobs.h"
+#include "ops/work.h"
+
+namespace feedline::engine {
+
+// `spanned` has a bit for each axis.
+Fold FoldOf(const Shape& shape, uint32_t spanned);
+
+// On the GPU a long reduction takes two steps and one scratch.
+absl::Status Reduce(ReduceJob job, Work& work);
+
+}  // namespace feedline::engine

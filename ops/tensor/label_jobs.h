@@ -1,0 +1,77 @@
+// Jobs that map integers to values.
+#pragma once
+
+#include <cstring>
+
+#include "ops/tensor/fill.h"
+
+namespace feedline::engine {
+
+// From [outer, inner] to [outer, classes, inner]. An item is an element of the output.
+struct OneHotJob {
+  FEEDLINE_HOST_DEVICE int64_t Items() const { return outer * classes * inner; }
+
+  FEEDLINE_HOST_DEVICE void Compute(int64_t item) const {
+    const int64_t row = item / inner;
+    const bool is_on = ClassAt(row / classes * inner + item % inner) == row % classes;
+    StoreFrom(is_on ? on : off, output, out_type, item);
+  }
+
+  void RunOnCpu() const {
+    Fill{{1, {off}}}.Write(output, out_type, 0, Items());
+    for (int64_t i = 0; i < outer * inner; ++i) {
+      const int64_t own = ClassAt(i);
+      if (own >= 0)
+        StoreFrom(on, output, out_type, (i / inner * classes + own) * inner + i % inner);
+    }
+  }
+
+  // Or -1.
+  FEEDLINE_HOST_DEVICE int64_t ClassAt(int64_t index) const {
+    const auto label = LoadAs<double>(input, in_type, index);
+    return label > -1 && label < static_cast<double>(classes) ? static_cast<int64_t>(label) : -1;
+  }
+
+  const void* input;
+  void* output;
+  DType in_type;
+  DType out_type;
+  int64_t outer;
+  int64_t classes;
+  int64_t inner;
+  float on;
+  float off;
+};
+
+// An item is an element.
+struct LookupJob {
+  FEEDLINE_HOST_DEVICE int64_t Items() const { return count; }
+
+  FEEDLINE_HOST_DEVICE void Compute(int64_t item) const {
+    const auto key = LoadAs<int64_t>(input, in_type, item);
+    ConvertElement(table, out_type, key >= 0 && key < keys ? key : keys, output, out_type, item);
+  }
+
+  void RunOnCpu() const {
+    if (in_type != DType::kUint8) {
+      for (int64_t item = 0; item < count; ++item) Compute(item);
+      return;
+    }
+    VisitDType(out_type, [*this](auto zero) {
+      using T = decltype(zero);
+      const auto* const from = static_cast<const uint8_t*>(input);
+      std::transform(from, from + count, static_cast<T*>(output),
+                     [values = static_cast<const T*>(table)](uint8_t key) { return values[key]; });
+    });
+  }
+
+  const void* input;
+  void* output;
+  DType in_type;
+  DType out_type;
+  int64_t count;
+  int64_t keys;       // At least 256.
+  const void* table;  // A value for each, and then one for all other keys.
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,204 @@
+// reshape, expand_dims, squeeze and copy, which leave the bytes as they are.
+#include "ops/axes.h"
+#include "ops/work.h"
+
+namespace feedline::engine {
+namespace {
+
+constexpr int kNewAxis = -1;
+
+// Extents may be kVaries, and then nothing is checked. `rest` is the axis that takes what is left.
+absl::StatusOr<Shape> Complete(const Shape& in, Shape out, std::optional<size_t> rest) {
+  if (rest) out[*rest] = 1;
+  const bool known = std::ranges::count(in, kVaries) + std::ranges::count(out, kVaries) == 0;
+  if (known) FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(out, DType::kUint8).status());
+  const int64_t others = known ? Volume(out) : 0;
+  if (rest) out[*rest] = !known ? kVaries : others == 0 ? 0 : Volume(in) / others;
+  if (!known || Volume(out) == Volume(in)) return out;
+  if (rest) out[*rest] = kVaries;
+  return Invalid("the shape ", ToString(out), " does not hold the ", Volume(in), " elements of ",
+                 ToString(in));
+}
+
+// Each axis has one of `sizes` if there are any, times the extent of its source if there are any.
+absl::StatusOr<Shape> NewShape(const Shape& in, const Axes& sources, const Numbers& sizes) {
+  Shape out(std::max(sources.size(), sizes.size()));
+  std::optional<size_t> rest;
+  for (size_t axis = 0; axis < out.size(); ++axis) {
+    const double size = sizes.size() == 0 ? 1 : sizes[axis];
+    const int64_t unit = sources.empty() || sources[axis] == kNewAxis ? 1 : in[sources[axis]];
+    if (size < 0 && std::exchange(rest, axis)) return Invalid("only one extent may be negative");
+    const double extent = std::max(size, 0.0) * static_cast<double>(unit);
+    out[axis] = unit == kVaries ? kVaries : Convert<int64_t>(extent);
+  }
+  return Complete(in, std::move(out), rest);
+}
+
+class Reshape final : public WorkOperator {
+ public:
+  static OperatorOr Make(const OpContext& context, Axes sources, std::optional<NumberArg> sizes,
+                         size_t rank, std::string layout) {
+    const TensorSpec& input = context.inputs[0];
+    if (rank > kMaxRank) return Invalid("the result has over ", kMaxRank, " axes");
+    TensorSpec output{input.dtype, Shape(rank, kVaries), std::move(layout)};
+    if (!sizes || sizes->is_constant()) {
+      FEEDLINE_ASSIGN(output.shape,
+                      NewShape(input.shape, sources, sizes ? sizes->constant() : None()));
+    }
+    FEEDLINE_RETURN_IF_ERROR(output.CheckLayout());
+    return std::make_unique<Reshape>(context, std::move(output), std::move(sources),
+                                     std::move(sizes));
+  }
+
+  Reshape(const OpContext& context, TensorSpec output, Axes sources, std::optional<NumberArg> sizes)
+      : WorkOperator(context, std::move(output)),
+        sources_(std::move(sources)),
+        sizes_(std::move(sizes)) {}
+
+ private:
+  static Numbers None() { return {nullptr, DType::kFloat64, 0}; }
+
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    FEEDLINE_ASSIGN(const Numbers sizes, sizes_ ? sizes_->Get(sample) : None());
+    if (sizes_ && sizes.size() != output().shape.size())
+      return Invalid("expected ", output().shape.size(), " extents, got ", sizes.size());
+    FEEDLINE_ASSIGN(const Shape shape, NewShape(sample.input(0).shape, sources_, sizes));
+    return work.Forward(0, shape);
+  }
+
+  const Axes sources_;
+  const std::optional<NumberArg> sizes_;
+};
+
+const Arg kShapeArg = Arg::Int("shape", "One extent may be -1, and takes what is left.")
+                          .List(0, kMaxRank)
+                          .Range(-0x1p40, 0x1p40)
+                          .PerSample();
+
+OperatorOr CreateReshape(const OpContext& context) {
+  const Arguments& args = context.args;
+  const TensorSpec& input = context.inputs[0];
+  const bool has_input = context.regular_inputs == 2;
+  FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"shape"}, {"rel_shape", "src_dims"}));
+  if (has_input && (args.Has("shape") || args.Has("rel_shape") || args.Has("src_dims")))
+    return Invalid("a shape as the second input excludes shape, rel_shape and src_dims");
+  std::optional<NumberArg> sizes;
+  if (has_input) sizes.emplace(kShapeArg, 1);
+  for (const char* name : {"shape", "rel_shape"}) {
+    if (args.Has(name)) sizes = args.PerSample(name);
+  }
+
+  const std::string layout = args.Has("layout") ? args.String("layout") : "";
+  int64_t rank = sizes ? KnownCount(*sizes, context) : std::ssize(input.shape);
+  Axes sources;
+  if (args.Has("src_dims")) {
+    sources.assign(args.IntList("src_dims").begin(), args.IntList("src_dims").end());
+    if (sizes && rank != kVaries && rank != std::ssize(sources))
+      return Invalid("rel_shape has ", rank, " values, and src_dims ", sources.size());
+    rank = std::ssize(sources);
+  }
+  if (rank == kVaries && layout.empty())
+    return Invalid("the number of extents is not known before running; give a layout");
+  if (rank == kVaries) rank = std::ssize(layout);
+  if (rank > static_cast<int64_t>(kMaxRank))
+    return Invalid("the result has over ", kMaxRank, " axes");
+  if (!has_input && !args.Has("shape") && !args.Has("src_dims")) {
+    sources = AllAxes(std::min<size_t>(rank, input.shape.size()));
+    sources.resize(rank, kNewAxis);
+  }
+  for (const int source : sources) {
+    if (source >= std::ssize(input.shape))
+      return InArgument(Invalid("the input has no axis ", source), "src_dims");
+  }
+  const bool keeps_layout = !args.Has("layout") && rank == std::ssize(input.shape);
+  return Reshape::Make(context, std::move(sources), std::move(sizes), rank,
+                       keeps_layout ? input.layout : layout);
+}
+
+OperatorOr CreateExpandDims(const OpContext& context) {
+  const TensorSpec& input = context.inputs[0];
+  const NumberArg given = context.args.PerSample("axes");
+  const size_t rank = input.shape.size() + given.constant().size();
+  const absl::StatusOr<Axes> axes = AxesNumbered(given.constant(), rank);
+  FEEDLINE_RETURN_IF_ERROR(InArgument(axes.status(), "axes"));
+  const std::string& letters = context.args.String("new_axis_names");
+  if (!letters.empty() &&
+      (letters.size() != axes->size() || input.layout.size() != input.shape.size())) {
+    return InArgument(Invalid("needs a letter for each new axis, and an input with a layout"),
+                      "new_axis_names");
+  }
+  Axes sources(rank);
+  std::string layout(letters.empty() ? 0 : rank, ' ');
+  for (int axis = 0, next = 0; axis < static_cast<int>(rank); ++axis) {
+    const size_t place = std::ranges::find(*axes, axis) - axes->begin();
+    sources[axis] = place < axes->size() ? kNewAxis : next++;
+    if (!letters.empty())
+      layout[axis] = place < axes->size() ? letters[place] : input.layout[next - 1];
+  }
+  return Reshape::Make(context, std::move(sources), std::nullopt, rank, std::move(layout));
+}
+
+OperatorOr CreateSqueeze(const OpContext& context) {
+  const TensorSpec& input = context.inputs[0];
+  if (!context.args.Has("axes") && !context.args.Has("axis_names"))
+    return Invalid("needs axes or axis_names");
+  FEEDLINE_ASSIGN(const Axes axes, ChosenAxes(context.args, input));
+  Axes sources;
+  std::string layout;
+  for (const int axis : AllAxes(input.shape.size())) {
+    if (std::ranges::count(axes, axis) > 0) continue;
+    sources.push_back(axis);
+    if (!input.layout.empty()) layout += input.layout[axis];
+  }
+  return Reshape::Make(context, sources, std::nullopt, sources.size(), std::move(layout));
+}
+
+OperatorOr CreateCopy(const OpContext& context) {
+  const size_t rank = context.inputs[0].shape.size();
+  return Reshape::Make(context, AllAxes(rank), std::nullopt, rank, context.inputs[0].layout);
+}
+
+const bool kRegistered[] = {
+    Register({
+        .name = "reshape",
+        .doc = "Gives the same elements another shape or layout. The shape may be a second input.",
+        .max_inputs = 2,
+        .stages = {Stage::kCpu, Stage::kGpu},
+        .host_inputs = HostInputs::kAllButFirst,
+        .args = {kShapeArg,
+                 Arg::Float("rel_shape",
+                            "Multiplies the input's extents, in place of `shape`. One may be -1.")
+                     .List(0, kMaxRank)
+                     .PerSample(),
+                 Arg::Int("src_dims", "The input's axis that gives each extent; -1 for a new one.")
+                     .List(0, kMaxRank)
+                     .Range(-1, kMaxRank),
+                 Arg::String("layout", "By default the input's, if the number of axes stays.")},
+        .create = CreateReshape,
+    }),
+    Register({
+        .name = "expand_dims",
+        .doc = "Adds axes of extent 1.",
+        .stages = {Stage::kCpu, Stage::kGpu},
+        .args = {Arg::Int("axes", "Their places in the output.").List(0, kMaxRank).Required(),
+                 Arg::String("new_axis_names", "Without their letters, the output has no layout.")
+                     .Default(Strings{""})},
+        .create = CreateExpandDims,
+    }),
+    Register({
+        .name = "squeeze",
+        .doc = "Removes axes of extent 1.",
+        .stages = {Stage::kCpu, Stage::kGpu},
+        .args = AxesArgs("Those to remove."),
+        .create = CreateSqueeze,
+    }),
+    Register({
+        .name = "copy",
+        .doc = "Returns its input.",
+        .stages = {Stage::kCpu, Stage::kGpu},
+        .create = CreateCopy,
+    }),
+};
+
+}  // namespace
+}  // namespace feedline::engine

@@ -1,0 +1,46 @@
+#include "ops/axes.h"
+#include "ops/tensor/region_job.h"
+#include "ops/work.h"
+
+namespace feedline::engine {
+namespace {
+
+class Shapes final : public WorkOperator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    const Arguments& args = context.args;
+    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"type"}, {"dtype"}));
+    FEEDLINE_ASSIGN(Axes axes, ChosenAxes(args, context.inputs[0]));
+    TensorSpec output{args.DTypeOr("type", args.Enum<DType>("dtype")), {std::ssize(axes)}};
+    return std::make_unique<Shapes>(context, std::move(output), std::move(axes));
+  }
+
+  Shapes(const OpContext& context, TensorSpec output, Axes axes)
+      : WorkOperator(context, std::move(output)), axes_(std::move(axes)) {}
+
+ private:
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    Shape shape;
+    for (const int axis : axes_) shape.push_back(sample.input(0).shape[axis]);
+    RegionJob job{.input = work.Share(shape), .in_type = DType::kInt64, .out_type = output().dtype};
+    job.AddAxis({std::ssize(shape), std::ssize(shape), 0});
+    FEEDLINE_ASSIGN(job.output, work.Output(output().shape));
+    work.Run(job);
+    return absl::OkStatus();
+  }
+
+  const Axes axes_;
+};
+
+const bool kRegistered = Register({
+    .name = "shapes",
+    .doc = "Each sample's extents. From Python, `node.shape()` gives them in host memory.",
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .args = Args({AxesArgs("Those to give; by default all. DALI has neither argument."),
+                  {Arg::DataType("dtype", "Type of the output.").Default(Strings{"int64"}),
+                   Arg::DataType("type", "An old name of `dtype`.")}}),
+    .create = Shapes::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

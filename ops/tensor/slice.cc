@@ -1,0 +1,51 @@
+#include "ops/tensor/slice_window.h"
+
+namespace feedline::engine {
+namespace {
+
+class Slice final : public WorkOperator {
+ public:
+  static OperatorOr Create(const OpContext& context) {
+    const Arguments& args = context.args;
+    TensorSpec output = context.inputs[0];
+    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"output_dtype"}, {"dtype"}));
+    FEEDLINE_ASSIGN(SliceWindow window, SliceWindow::Create(context, output));
+    const auto policy = args.Enum<OutOfBounds>("out_of_bounds_policy");
+    output.dtype = args.DTypeOr("dtype", args.DTypeOr("output_dtype", output.dtype));
+    output.shape = window.KnownShape(output.shape, policy == OutOfBounds::kTrim);
+    return std::make_unique<Slice>(context, std::move(output), std::move(window), policy);
+  }
+
+  Slice(const OpContext& context, TensorSpec output, SliceWindow window, OutOfBounds policy)
+      : WorkOperator(context, std::move(output)),
+        window_(std::move(window)),
+        policy_(policy),
+        fill_(context.args.PerSample("fill_values")) {}
+
+ private:
+  absl::Status Describe(const Sample& sample, Work& work) const override {
+    FEEDLINE_ASSIGN(Region region, window_.Choose(sample, sample.input(0).shape));
+    FEEDLINE_RETURN_IF_ERROR(Confine(policy_, sample.input(0).shape, region));
+    return CopyRegion(sample, region, fill_.constant(), output(), work);
+  }
+
+  const SliceWindow window_;
+  const OutOfBounds policy_;
+  const NumberArg fill_;
+};
+
+const bool kRegistered = Register({
+    .name = "slice",
+    .doc = "Cuts a box out of a tensor. Its anchor and shape are two more inputs, or arguments. "
+           "Both of its ends round to the nearest element.",
+    .max_inputs = 3,
+    .stages = {Stage::kCpu, Stage::kGpu},
+    .host_inputs = HostInputs::kAllButFirst,
+    .args = Args({SliceWindow::Args(),
+                  {Arg::DataType("dtype", "Type of the output; by default the input's.")},
+                  OutOfBoundsArgs()}),
+    .create = Slice::Create,
+});
+
+}  // namespace
+}  // namespace feedline::engine

@@ -1,0 +1,225 @@
+// warp_affine and rotate.
+#include <cmath>
+#include <numbers>
+
+#include "ops/axes.h"
+#include "ops/image/layout.h"
+#include "ops/kernel_operator.h"
+#include "ops/warp/transform.h"
+#include "ops/warp/warp_job.h"
+
+namespace feedline::engine {
+namespace {
+
+using Extents = std::array<double, 3>;  // x, y, z.
+
+Extents Halved(const Extents& extents) { return {extents[0] / 2, extents[1] / 2, extents[2] / 2}; }
+
+// The smallest canvas that holds the turned input. Each extent is odd if that of the input's axis
+// most nearly along it is, so that a slight turn does not shift the pixels by a half.
+Extents CanvasFor(const Affine& turn, const Extents& in, size_t dimensions) {
+  Extents canvas = in;
+  for (size_t i = 0; i < dimensions; ++i) {
+    double reach = 0;
+    size_t nearest = i;
+    for (size_t j = 0; j < dimensions; ++j) {
+      reach += std::abs(turn.rows[i][j]) * in[j];
+      if (std::abs(turn.rows[i][j]) > std::abs(turn.rows[i][nearest])) nearest = j;
+    }
+    canvas[i] = std::ceil(reach - 0.01);
+    canvas[i] += std::abs(std::fmod(canvas[i] - in[nearest], 2));
+  }
+  return canvas;
+}
+
+class Warp : public KernelOperator<WarpJob> {
+ public:
+  template <typename Op>
+  static OperatorOr Create(const OpContext& context) {
+    const Arguments& args = context.args;
+    TensorSpec output = context.inputs[0];
+    FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(output));
+    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"output_dtype"}, {"dtype"}));
+    FEEDLINE_ASSIGN(const bool keeps_size, Op::Check(context, axes));
+    output.dtype = args.DTypeOr("dtype", args.DTypeOr("output_dtype", output.dtype));
+    const NumberArg size = args.PerSample("size");
+    for (size_t i = 0; i < axes.count && (args.Has("size") || !keeps_size); ++i) {
+      output.shape[axes.first + i] =
+          size.constant().size() == axes.count ? std::llround(size.constant()[i]) : kVaries;
+    }
+    return std::make_unique<Op>(context, std::move(output), axes);
+  }
+
+  Warp(const OpContext& context, TensorSpec output, SpatialAxes axes)
+      : KernelOperator(std::move(output)),
+        axes_(axes),
+        size_(context.args.PerSample("size")),
+        has_size_(context.args.Has("size")),
+        settings_{.in_type = context.inputs[0].dtype,
+                  .out_type = this->output().dtype,
+                  .is_volume = axes.count == 3,
+                  .linear = context.args.Bool("interp_type"),
+                  .fills = context.args.Has("fill_value")} {
+    if (!settings_.fills) return;
+    settings_.fill = VisitDType(settings_.out_type, [&](auto zero) {
+      return Convert<float>(Convert<decltype(zero)>(context.args.Float("fill_value")));
+    });
+  }
+
+ protected:
+  // From the output to the input. It may change `out` unless `is_fixed`.
+  virtual absl::StatusOr<Affine> MapOf(const Sample& sample, const Extents& in, bool is_fixed,
+                                       Extents& out) const = 0;
+
+  const SpatialAxes axes_;
+
+ private:
+  absl::StatusOr<Shape> Describe(const Sample& sample, WarpJob& job) const final {
+    Shape shape = sample.input(0).shape;
+    job = settings_;
+    job.in = axes_.GridOf(shape);
+    if (std::max({job.in.depth, job.in.height, job.in.width}) > kMaxImageExtent)
+      return Invalid("the input ", ToString(shape), " is too large: the limit is ",
+                     kMaxImageExtent);
+    FEEDLINE_ASSIGN(const Numbers size, size_.Get(sample));
+    if (has_size_ && size.size() != axes_.count)
+      return InArgument(Invalid("has ", size.size(), " values for ", axes_.count, " axes"), "size");
+    Extents in = {1, 1, 1};
+    Extents out = in;
+    const size_t last = axes_.first + axes_.count - 1;
+    for (size_t i = 0; i < axes_.count; ++i) {
+      in[i] = static_cast<double>(shape[last - i]);
+      out[i] = has_size_ ? std::round(size[axes_.count - 1 - i]) : in[i];
+    }
+    FEEDLINE_ASSIGN(const Affine map, MapOf(sample, in, has_size_, out));
+    for (int i = 0; i < 12; ++i) {
+      if (!(std::abs(job.matrix[i / 4][i % 4] = map.rows[i / 4][i % 4]) < 1e18))
+        return Invalid("the matrix has no inverse, or numbers that are too large");
+    }
+    for (size_t i = 0; i < axes_.count; ++i) shape[last - i] = static_cast<int64_t>(out[i]);
+    FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(shape, job.out_type).status());
+    job.out = axes_.GridOf(shape);
+    if (job.in.Points() == 0 && job.Items() > 0)
+      return Invalid("cannot warp an empty input of shape ", ToString(sample.input(0).shape));
+    return shape;
+  }
+
+  const NumberArg size_;
+  const bool has_size_;
+  WarpJob settings_;
+};
+
+class WarpAffine final : public Warp {
+ public:
+  static absl::StatusOr<bool> Check(const OpContext& context, SpatialAxes /*axes*/) {
+    if (context.args.Has("matrix") == (context.regular_inputs == 2))
+      return Invalid("needs a matrix, either as the argument or as the second input");
+    return true;
+  }
+
+  WarpAffine(const OpContext& context, TensorSpec output, SpatialAxes axes)
+      : Warp(context, std::move(output), axes),
+        matrix_(context.args.PerSample("matrix")),
+        has_input_(context.regular_inputs == 2),
+        is_inverse_(context.args.Bool("inverse_map")) {}
+
+ private:
+  absl::StatusOr<Affine> MapOf(const Sample& sample, const Extents& /*in*/, bool /*is_fixed*/,
+                               Extents& /*out*/) const override {
+    FEEDLINE_ASSIGN(const Numbers numbers,
+                    has_input_ ? NumbersOf(sample.input(1)) : matrix_.Get(sample));
+    FEEDLINE_ASSIGN(const Affine map, ReadTransform(numbers, static_cast<int>(axes_.count)));
+    return is_inverse_ ? map : map.Inverse();
+  }
+
+  const NumberArg matrix_;
+  const bool has_input_;
+  const bool is_inverse_;
+};
+
+class Rotate final : public Warp {
+ public:
+  static absl::StatusOr<bool> Check(const OpContext& context, SpatialAxes axes) {
+    if (context.args.Has("axis") != (axes.count == 3))
+      return InArgument(Invalid("is needed for a volume, and only for one"), "axis");
+    if (context.args.Has("size") && context.args.Bool("keep_size"))
+      return InArgument(Invalid("cannot be combined with keep_size"), "size");
+    return context.args.Bool("keep_size");
+  }
+
+  Rotate(const OpContext& context, TensorSpec output, SpatialAxes axes)
+      : Warp(context, std::move(output), axes),
+        angle_(context.args.PerSample("angle")),
+        axis_(context.args.PerSample("axis")),
+        keeps_size_(context.args.Bool("keep_size")) {}
+
+ private:
+  absl::StatusOr<Affine> MapOf(const Sample& sample, const Extents& in, bool is_fixed,
+                               Extents& out) const override {
+    FEEDLINE_ASSIGN(const double angle, angle_.GetScalar(sample));
+    FEEDLINE_ASSIGN(const Numbers axis, axis_.Get(sample));
+    // An image's y points down, so counter-clockwise is from y toward x.
+    const double degrees = axes_.count == 2 ? -angle : angle;
+    FEEDLINE_ASSIGN(const Affine turn, Rotation(degrees, axis));
+    if (!is_fixed && !keeps_size_) {
+      // At 45 degrees two axes are equally near. As in DALI, float32 radians break the tie.
+      constexpr double kDegree = std::numbers::pi / 180;
+      FEEDLINE_ASSIGN(const Affine rounded,
+                      Rotation(Convert<float>(degrees * kDegree) / kDegree, axis));
+      out = CanvasFor(rounded, in, axes_.count);
+    }
+    return Pinned(turn.Inverse(), Halved(out), Halved(in));
+  }
+
+  const NumberArg angle_;
+  const NumberArg axis_;
+  const bool keeps_size_;
+};
+
+std::vector<Arg> CommonArgs() {
+  return {
+      Arg::Float("size", "Of the output: height and width, after the depth of a volume.")
+          .List(2, 3)
+          .Range(0, kMaxImageExtent)
+          .PerSample(),
+      Arg::Float("fill_value", "What lies outside the input; by default its edges repeat."),
+      Arg::Enum("interp_type", "DALIInterpType",
+                {{0, "INTERP_NN", "nearest"}, {1, "INTERP_LINEAR", "linear"}}, "The filter.")
+          .Default(1),
+      Arg::DataType("dtype", "Type of the output; by default the input's."),
+      Arg::DataType("output_dtype", "An old name of `dtype`."),
+  };
+}
+
+const bool kRegistered[] = {
+    Register({
+        .name = "warp_affine",
+        .doc =
+            "Maps an image or volume by a matrix, which may be a second input. Points are (x, y) "
+            "or (x, y, z), from the outer corner of the first pixel.",
+        .max_inputs = 2,
+        .stages = {Stage::kCpu, Stage::kGpu},
+        .host_inputs = HostInputs::kAllButFirst,
+        .args = Args(
+            {{Arg::Float("matrix", "2 rows of 3, or 3 of 4.").List(6, 12).PerSample(),
+              Arg::Bool("inverse_map", "It maps the output to the input, and not the other way.")
+                  .Default(1)},
+             CommonArgs()}),
+        .create = Warp::Create<WarpAffine>,
+    }),
+    Register({
+        .name = "rotate",
+        .doc = "Turns an image counter-clockwise about its centre, or a volume about an axis.",
+        .stages = {Stage::kCpu, Stage::kGpu},
+        .args = Args(
+            {{Arg::Float("angle", "In degrees.").Required().PerSample(),
+              Arg::Float("axis", "For a volume, the direction (x, y, z).").List(3, 3).PerSample(),
+              Arg::Bool("keep_size", "Otherwise, and without `size`, the output holds all of it.")
+                  .Default(0)},
+             CommonArgs()}),
+        .create = Warp::Create<Rotate>,
+    }),
+};
+
+}  // namespace
+}  // namespace feedline::engine
