@@ -1,7 +1,11 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(feedline_server OBJECT ${sources})
+merge_by_folder(feedline_server)
 target_link_libraries(feedline_server PUBLIC
-  feedline_core feedline_proto ${GRPC_REFLECTION_LIBRARY} CLI11::CLI11)
+  feedline_core feedline_proto feedline::plugin ${GRPC_REFLECTION_LIBRARY} CLI11::CLI11
+  nlohmann_json::nlohmann_json yaml-cpp PkgConfig::SERVICE)
+# Plugins call the daemon's own code.
+target_link_options(feedline_server INTERFACE "LINKER:--export-dynamic-symbol=*8feedline6engine*")
 
 # With CUDA but no nvcc, only the tests' emulated daemon can be linked.
 if(FEEDLINE_WITH_CUDA AND NOT TARGET feedline_kernels)

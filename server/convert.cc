@@ -97,8 +97,12 @@ v1::Error ToProto(const absl::Status& status) {
   out.set_message(std::string(status.message()));
   out.set_operator_name(OperatorOf(status));
   out.set_argument(ArgumentOf(status));
+  out.set_release(FEEDLINE_VERSION);
+  out.set_is_drained(status == Drained());
   return out;
 }
+
+absl::Status Drained() { return absl::UnavailableError("it is stopping"); }
 
 v1::ListOperatorsResponse DescribeOperators() {
   v1::ListOperatorsResponse response;
@@ -110,6 +114,7 @@ v1::ListOperatorsResponse DescribeOperators() {
     out.set_max_inputs(schema.max_inputs);
     out.set_outputs(schema.count_outputs ? 0 : schema.outputs);
     for (const Stage stage : schema.stages) out.add_devices(static_cast<v1::Device>(stage));
+    out.set_gpu_by_copying(schema.gpu_by_copying);
     for (const Arg& arg : schema.args) Describe(arg, *out.add_arguments());
   }
   return response;

@@ -13,6 +13,8 @@ absl::StatusOr<OpGraph> GraphFromProto(const v1::Pipeline& pipeline);
 Cursor FromProto(const v1::Cursor& cursor);
 v1::Cursor ToProto(const Cursor& cursor);
 v1::Error ToProto(const absl::Status& status);
+// What ends the streams of a daemon that stops in good order.
+absl::Status Drained();
 
 // Every registered schema, by name.
 v1::ListOperatorsResponse DescribeOperators();

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/strings/escaping.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -84,6 +85,20 @@ absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd
     const TensorSpec& spec = pipeline.plan.graph.data[source->outputs[0]].spec;
     feed->pieces.emplace(source->op.get(), ReadPieces(data, spec, *feed));
   }
+  return feed;
+}
+
+absl::StatusOr<std::shared_ptr<Feed>> ReadInlineFeed(const v1::Feed& message,
+                                                     const MemoryBudget& budget,
+                                                     const CompiledPipeline& pipeline) {
+  const std::string& data = message.data();
+  const bool fits = data.size() <= budget.limit();
+  UniqueFd memory(memfd_create("feedline-feed", MFD_CLOEXEC));
+  if (!memory || (fits && write(memory.get(), data.data(), data.size()) != std::ssize(data)))
+    return SystemError(errno, "cannot keep fed data");
+  FEEDLINE_ASSIGN(std::shared_ptr<Feed> feed, ReadFeed(message, std::move(memory), pipeline));
+  if (!fits)
+    feed->status = WithContext(budget.Refusal(data.size(), budget.limit()), "the fed data");
   return feed;
 }
 

@@ -1,25 +1,27 @@
-// feedlined: flags, signals, and the order of starting and stopping.
+// feedlined: signals, and the order of starting and stopping.
 #include <absl/synchronization/mutex.h>
 #include <absl/time/clock.h>
 #include <malloc.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sysexits.h>
 
-#include <CLI/CLI.hpp>
+#include <cmath>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
 #include <optional>
 
 #include "common/protocol.h"
-#include "core/base/machine.h"
+#include "common/text.h"
 #include "core/cuda/device.h"
-#include "server/background.h"
-#include "server/daemon.h"
-#include "server/socket_claim.h"
+#include "server/access/socket_claim.h"
+#include "server/plugins.h"
+#include "server/process/background.h"
+#include "server/process/logging.h"
+#include "server/process/settings.h"
+#include "server/process/supervisor.h"
 
 namespace feedline::engine {
 namespace {
@@ -27,63 +29,15 @@ namespace {
 // A read from a hung file system must not keep the daemon from stopping.
 constexpr int kShutdownSeconds = 10;
 
-struct Flags {
-  std::string listen;
-  DaemonOptions daemon{.threads = AvailableCores(),
-                       .memory_limit = size_t{2} << 30,
-                       .index_limit = AvailableMemory() / 20};
-  double idle_seconds = 0;
-  bool background = false;
-  std::string log_level = "info";
-  bool print_schemas = false;
-};
-
-CLI::Option* AsSize(CLI::Option* option, size_t least = size_t{1} << 20) {
-  return option->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->check(CLI::Range(least, size_t{1} << 50).description(""))
-      ->type_name("SIZE");
-}
-
-void Declare(CLI::App& app, Flags& flags) {
-  app.set_version_flag("--version", FEEDLINE_VERSION);
-  app.add_option("--listen", flags.listen, "By default, the address of the user's own daemon")
-      ->type_name("unix:PATH");
-  app.add_option("--data-root", flags.daemon.data_roots,
-                 "Read only files beneath this folder; may be repeated")
-      ->type_name("DIR");
-  app.add_option("--threads", flags.daemon.threads, "Workers; by default one for each usable core")
-      ->envname("FEEDLINE_THREADS")
-      ->check(CLI::Range(1, 4096));
-  AsSize(app.add_option("--memory-limit", flags.daemon.memory_limit,
-                        "Host memory for batches, their cache and scratch; by default 2GiB"))
-      ->envname("FEEDLINE_MEMORY_LIMIT");
-  AsSize(app.add_option("--gpu-memory-limit", flags.daemon.gpu_memory_limit,
-                        "The same on each GPU; by default all of it, but only 2GiB for the cache"))
-      ->envname("FEEDLINE_GPU_MEMORY_LIMIT");
-  AsSize(app.add_option("--index-limit", flags.daemon.index_limit,
-                        "Memory for the JPEG seek index; by default a twentieth of all there is"),
-         0)
-      ->envname("FEEDLINE_INDEX_LIMIT");
-  app.add_flag("--libjpeg-only", flags.daemon.libjpeg_only,
-               "Turn off the daemon's own JPEG decoder, which gives the same pixels faster")
-      ->envname("FEEDLINE_LIBJPEG_ONLY");
-  app.add_option("--idle-exit", flags.idle_seconds, "Exit after so long without a client")
-      ->check(CLI::NonNegativeNumber.description(""))
-      ->type_name("SECONDS");
-  app.add_flag("--background", flags.background,
-               "Return once a daemon serves the address, starting one that logs to PATH.log");
-  app.add_option("--log-level", flags.log_level)
-      ->check(CLI::IsMember({"debug", "info", "warning", "error"}));
-  app.add_flag("--print-schemas", flags.print_schemas, "Print the operators as JSON, and exit");
-}
-
-// Several clients may start the user's daemon at once, or just as an idle one is leaving. Returns
-// null if another daemon turns out to be serving.
+// Several clients may start the user's daemon at once, or just as an idle one is leaving or systemd
+// restarts it. Returns null if another daemon turns out to be serving.
 absl::StatusOr<std::unique_ptr<SocketClaim>> ClaimUnlessServed(const std::string& path) {
   for (int attempt = 0;; ++attempt) {
-    absl::StatusOr<std::unique_ptr<SocketClaim>> claim = SocketClaim::Take(path);
-    if (!absl::IsAlreadyExists(claim.status()) || attempt == 100 * 2 * kShutdownSeconds)
-      return claim;
+    const bool is_last = attempt == 100 * 3 * kShutdownSeconds;
+    if (is_last || !Supervisor::IsExpectedAt(path)) {
+      absl::StatusOr<std::unique_ptr<SocketClaim>> claim = SocketClaim::Take(path);
+      if (is_last || !absl::IsAlreadyExists(claim.status())) return claim;
+    }
     if (ConnectUnix(SideSocketPath(path), SOCK_SEQPACKET | SOCK_NONBLOCK)) return nullptr;
     absl::SleepFor(absl::Milliseconds(10));
   }
@@ -102,9 +56,11 @@ sigset_t BlockStopSignals() {
 }
 
 // Returns what the daemon cannot go on after, if that is the reason.
-absl::Status WaitForStop(Daemon& daemon, const sigset_t& signals, double idle_seconds) {
-  const timespec tick{.tv_nsec = 200'000'000};
+absl::Status WaitForStop(Daemon& daemon, Supervisor& supervisor, const sigset_t& signals,
+                         double idle_seconds) {
+  const timespec tick{.tv_nsec = 100'000'000};
   while (true) {
+    supervisor.Beat([&] { return daemon.Summary(); });
     if (const int number = sigtimedwait(&signals, nullptr, &tick); number > 0) {
       spdlog::info("stopping on {}", number == SIGTERM ? "SIGTERM" : "SIGINT");
       return absl::OkStatus();
@@ -117,8 +73,8 @@ absl::Status WaitForStop(Daemon& daemon, const sigset_t& signals, double idle_se
   }
 }
 
-void PrepareProcess(const Flags& flags) {
-  umask(0077);  // The sockets are the owner's alone.
+void PrepareProcess() {
+  umask(0077);  // The sockets are the owner's alone, unless they are shared.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
@@ -127,62 +83,92 @@ void PrepareProcess(const Flags& flags) {
   // Debian builds Abseil with this on, which costs a stack trace for each lock that gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 #endif
-  spdlog::set_default_logger(spdlog::stderr_color_mt("feedlined"));
-  spdlog::set_level(spdlog::level::from_str(flags.log_level));
 }
 
-absl::Status Run(Flags flags) {
-  if (flags.background) Background::DropInheritance();
-  PrepareProcess(flags);
-  if (flags.listen.empty()) {
-    FEEDLINE_RETURN_IF_ERROR(EnsurePrivateFolder(OwnRuntimeDirectory()));
-    flags.listen = OwnAddress();
+// Returns whether it is the address of the user's own daemon.
+absl::StatusOr<bool> SettleSocketPath(Settings& settings) {
+  DaemonOptions& options = settings.daemon;
+  std::string& path = options.socket_path;
+  if (path.empty() && options.port) {
+    if (settings.background) return Invalid("--background needs --listen unix:PATH, for its log");
+    return false;
   }
-  std::optional<std::string> path = SocketPath(flags.listen);
-  if (path && flags.background) {  // It leaves the working directory.
-    path = SocketPath("unix:" + std::filesystem::absolute(*path).string());
-    for (std::string& root : flags.daemon.data_roots) root = std::filesystem::absolute(root);
+  const bool is_own = path.empty() || "unix:" + path == OwnAddress();
+  if (is_own) FEEDLINE_RETURN_IF_ERROR(EnsurePrivateFolder(OwnRuntimeDirectory()));
+  if (is_own) path = OwnAddress().substr(std::size("unix"));
+  for (std::string* file :
+       {&path, &options.tls_cert, &options.tls_key, &options.client_ca, &options.token_file}) {
+    // It leaves the working directory.
+    if (settings.background && !file->empty()) *file = std::filesystem::absolute(*file);
   }
-  if (!path) return Invalid(std::string(kAddressForm), "; got ", Quote(flags.listen));
-  flags.daemon.socket_path = *path;
+  for (std::string& root : options.data_roots) root = std::filesystem::absolute(root);
+  if (!SocketPath("unix:" + path)) return Invalid(std::string(kAddressForm), "; got ", Quote(path));
+  return is_own;
+}
 
-  FEEDLINE_ASSIGN(std::unique_ptr<SocketClaim> claim,
-                  flags.background ? ClaimUnlessServed(*path) : SocketClaim::Take(*path));
-  if (claim == nullptr) return absl::OkStatus();
+absl::Status Serve(Settings& settings) {
+  PrepareProcess();
+  FEEDLINE_ASSIGN(const bool is_own, SettleSocketPath(settings));
+  const std::string& path = settings.daemon.socket_path;
+  std::unique_ptr<SocketClaim> claim;
+  if (!path.empty()) {
+    FEEDLINE_ASSIGN(claim, settings.background ? ClaimUnlessServed(path) : SocketClaim::Take(path));
+    if (claim == nullptr) return absl::OkStatus();
+  }
   std::optional<Background> background;
-  if (flags.background) {
-    FEEDLINE_ASSIGN(background, Background::Enter(*path + ".log"));
+  if (settings.background) {
+    FEEDLINE_ASSIGN(background, Background::Enter(path + ".log"));
   }
   // If another allocator replaces glibc's, the first malloc_trim sets glibc's up, and two threads
   // that do so at once abort later.
   malloc_trim(0);
+  // Left alone, glibc comes to keep up to 64 MiB free at the top of each thread's heap, where
+  // malloc_trim does not reach. Setting that also stops the second threshold rising to this value.
+  // The first must exceed a few of InlineBatch's chunks, or each one's pages are faulted in anew.
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
   const sigset_t signals = BlockStopSignals();
-  const absl::StatusOr<std::unique_ptr<Daemon>> daemon = Daemon::Start(flags.daemon);
+  const absl::StatusOr<std::unique_ptr<Daemon>> daemon = Daemon::Start(settings.daemon);
   if (background) background->Report(daemon.status());
   FEEDLINE_RETURN_IF_ERROR(daemon.status());
+  Supervisor supervisor(is_own ? path : "");
+  Supervisor::Ready();
 
-  absl::Status fault = WaitForStop(**daemon, signals, flags.idle_seconds);
-  alarm(kShutdownSeconds);
-  if (fault.ok()) return fault;
+  const absl::Status fault = WaitForStop(**daemon, supervisor, signals, settings.idle_seconds);
+  Supervisor::Stopping();
+  alarm(kShutdownSeconds + static_cast<unsigned>(std::ceil(settings.drain_seconds)));
+  if (fault.ok()) {
+    (*daemon)->Drain(absl::Seconds(settings.drain_seconds));
+    return absl::OkStatus();
+  }
   spdlog::critical("{}; exiting, to be restarted", std::string(fault.message()));
   (*daemon)->DismissClients(fault);
   claim.reset();
   _exit(EX_TEMPFAIL);  // No destructor may wait for the GPU.
 }
 
+absl::Status Run(Settings& settings) {
+  if (settings.background) Background::DropInheritance();
+  StartLogging(settings.log_level, settings.log_format == "json");
+  for (const std::string& plugin : settings.plugins) FEEDLINE_RETURN_IF_ERROR(LoadPlugin(plugin));
+  if (settings.check_config) return Daemon::Check(settings.daemon);
+  if (!settings.print_schemas) return Serve(settings);
+  std::cout << SchemasAsJson() << '\n';
+  return absl::OkStatus();
+}
+
 int Main(int argc, char** argv) {
-  CLI::App app("Prepares training batches and serves them to processes on this machine.",
-               "feedlined");
-  Flags flags;
-  Declare(app, flags);
-  CLI11_PARSE(app, argc, argv);
-  if (flags.print_schemas) {
-    std::cout << SchemasAsJson() << '\n';
-    return 0;
+  std::variant<Settings, int> read = ReadSettings(argc, argv);
+  if (const int* status = std::get_if<int>(&read)) return *status;
+  auto& settings = std::get<Settings>(read);
+  const std::string complaint(Run(settings).message());
+  if (complaint.empty()) return 0;
+  if (settings.log_format == "json") {
+    spdlog::critical("{}", complaint);
+  } else {
+    std::cerr << "feedlined: " << Printable(complaint) << '\n';
   }
-  const absl::Status status = Run(std::move(flags));
-  if (!status.ok()) std::cerr << "feedlined: " << status.message() << '\n';
-  return status.ok() ? 0 : 1;
+  return 1;
 }
 
 }  // namespace

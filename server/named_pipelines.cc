@@ -54,6 +54,11 @@ absl::StatusOr<v1::PipelineInfo> NamedPipelines::Submit(v1::NamedPipeline named,
                        "; run `feedline stop ", name, "` first"));
     }
   }
+  if (std::cmp_greater(count, quota_.value_or(INT32_MAX))) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("this user already has ", count - 1,
+                     " named pipelines; stop one, or raise --user-pipelines"));
+  }
   if (count > kMostNames || bytes > kMaxRequestBytes) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the daemon keeps at most ", kMostNames, " named pipelines, of ",

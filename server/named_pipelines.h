@@ -5,6 +5,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "core/base/file_access.h"
@@ -12,9 +13,11 @@
 
 namespace feedline::engine {
 
-// Thread-safe.
+// One user's. Thread-safe.
 class NamedPipelines {
  public:
+  explicit NamedPipelines(std::optional<int> quota) : quota_(quota) {}
+
   // Submitting the same again changes nothing. Another pipeline under a name in use is refused.
   absl::StatusOr<v1::PipelineInfo> Submit(v1::NamedPipeline named, const FileAccess& files);
   absl::StatusOr<v1::NamedPipeline> Get(const std::string& name) const;
@@ -26,6 +29,7 @@ class NamedPipelines {
  private:
   absl::Status Unknown(const std::string& name) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const std::optional<int> quota_;
   mutable std::mutex mutex_;
   std::map<std::string, v1::NamedPipeline> by_name_ ABSL_GUARDED_BY(mutex_);
 };

@@ -15,7 +15,8 @@ std::vector<int> SlotTable::Introduce(const std::vector<OutputBatch>& outputs, v
     added.set_id(slot.id());
     added.set_size(slot.size());
     added.set_cuda_handle(slot.cuda_handle());
-    if (!slot.on_gpu()) fds.push_back(slot.fd());
+    added.set_is_gpu_descriptor(slot.on_gpu() && slot.cuda_handle().empty());
+    if (slot.cuda_handle().empty()) fds.push_back(slot.fd());
   }
   return fds;
 }

@@ -3,8 +3,10 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
+#include "common/protocol.h"
 #include "server/convert.h"
 #include "server/feeds.h"
 
@@ -38,8 +40,11 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Open(v1::Open reques
   }
   FEEDLINE_ASSIGN(CompiledPipeline compiled, Compile(message, files, request.working_directory()));
   const auto pipeline = std::make_shared<const CompiledPipeline>(std::move(compiled));
+  if (client.caller.is_remote() && pipeline->plan.UsesGpu())
+    return Invalid(std::string(kNoRemoteGpu));
   FEEDLINE_ASSIGN(std::shared_ptr<Consumer> consumer,
-                  scheduler.Join(pipeline, request.gpu_uuid(), request.resumes()));
+                  scheduler.Join(pipeline, {client.caller.user, request.gpu_uuid(),
+                                            client.takes_gpu_descriptors, request.resumes()}));
   return std::unique_ptr<Subscription>(
       new Subscription(request, pipeline, scheduler, std::move(consumer), std::move(client)));
 }
@@ -58,11 +63,17 @@ Subscription::Subscription(const v1::Open& request,
       client_(std::move(client)),
       attached_to_(request.attached_to()),
       takes_retired_(request.takes_retired()),
+      compares_(request.compares()),
+      process_id_(request.process_id()),
       failures_(*pipeline_),
       capacity_(pipeline_->prefetch + kLeaseQuota),
       next_(pipeline_->schedule.start()) {}
 
 Subscription::~Subscription() {
+  {
+    const std::lock_guard lock(asking_);  // Or the sender might ask for a batch after we have left.
+    StopAsking();
+  }
   scheduler_.Leave(*consumer_);
   if (sender_.joinable()) sender_.join();
   // GPU memory may be freed only once the client has closed it.
@@ -77,20 +88,29 @@ void Subscription::SendOpened() {
   opened.set_prefetch(pipeline_->prefetch);
   opened.set_lease_quota(kLeaseQuota);
   opened.set_confirms(true);
+  if (compares_) *opened.mutable_replica() = DescribeReplica(pipeline_->plan);
+  if (is_remote()) opened.mutable_replica()->set_id(DaemonId());
   client_.send(response);
 }
 
 absl::Status Subscription::Handle(const v1::StreamRequest& request) {
+  const std::lock_guard lock(asking_);
   if (request.has_flow()) {
     FEEDLINE_RETURN_IF_ERROR(Apply(request.flow()));
   } else if (request.has_seek()) {
     MoveTo(pipeline_->schedule.Adopt(FromProto(request.seek())));
+  } else if (const v1::Deal& deal = request.deal(); request.has_deal()) {
+    if (deal.index() >= deal.count() || deal.count() > kMostReplicas)
+      return Invalid("a deal needs index < count <= ", kMostReplicas);
+    if (!pipeline_->plan.sources.empty() || pipeline_->lockstep > 0)
+      return Invalid("a pipeline with external sources or in lockstep takes one replica");
+    MoveTo(pipeline_->schedule.Adopt(FromProto(deal.cursor())), deal.index(), deal.count());
   } else if (request.has_join()) {
     MoveTo(pipeline_->schedule.Adopt(scheduler_.LeadersPosition(*consumer_)));
   } else if (request.has_feed()) {
     FEEDLINE_RETURN_IF_ERROR(Accept(request.feed()));
   } else {
-    return Invalid("after open, a stream takes only flow, seek, join and feed");
+    return Invalid("after open, a stream takes only flow, seek, deal, join and feed");
   }
   AskForWhatIsAllowed();
   return absl::OkStatus();
@@ -99,10 +119,12 @@ absl::Status Subscription::Handle(const v1::StreamRequest& request) {
 absl::Status Subscription::Apply(const v1::Flow& flow) {
   for (const uint64_t slot : flow.unmapped()) slots_->ConfirmUnmapped(slot);
   const std::set<uint64_t> inherited(flow.inherited().begin(), flow.inherited().end());
-  for (const uint64_t batch : flow.released()) {
-    slots_->ConfirmReleased(batch);
-    FEEDLINE_RETURN_IF_ERROR(scheduler_.Release(*consumer_, batch, inherited.contains(batch)));
-    --outstanding_;
+  if (is_remote() && !flow.released().empty()) return Invalid("a remote client releases no batch");
+  for (const uint64_t batch : flow.released())
+    FEEDLINE_RETURN_IF_ERROR(Release(batch, inherited.contains(batch)));
+  if (flow.waited_seconds() > 0) {
+    const std::chrono::duration<double> age = std::chrono::steady_clock::now() - opened_at_;
+    waited_seconds_ = std::min(waited_seconds_ + flow.waited_seconds(), age.count());
   }
   credits_ = std::min<int64_t>(credits_ + flow.credits(), INT32_MAX);
   if (flow.confirm()) {
@@ -114,17 +136,35 @@ absl::Status Subscription::Apply(const v1::Flow& flow) {
   return absl::OkStatus();
 }
 
-absl::Status Subscription::Accept(const v1::Feed& feed) {
-  if (std::ssize(feeds_) >= capacity_) return Invalid("more batches were fed than may wait");
-  FEEDLINE_ASSIGN(UniqueFd memory, client_.session->ReceiveDescriptor());
-  if (pipeline_->plan.sources.empty()) return absl::OkStatus();  // They were pruned.
-  FEEDLINE_ASSIGN(feeds_.emplace_back(), ReadFeed(feed, std::move(memory), *pipeline_));
+absl::Status Subscription::Release(uint64_t batch, bool freeze) {
+  slots_->ConfirmReleased(batch);
+  FEEDLINE_RETURN_IF_ERROR(scheduler_.Release(*consumer_, batch, freeze));
+  --outstanding_;
   return absl::OkStatus();
 }
 
-void Subscription::MoveTo(const absl::StatusOr<Cursor>& cursor) {
+absl::Status Subscription::Accept(const v1::Feed& feed) {
+  if (!may_ask_) return absl::OkStatus();  // It goes to the next daemon.
+  if (std::ssize(feeds_) >= capacity_) return Invalid("more batches were fed than may wait");
+  UniqueFd memory;
+  if (!is_remote()) {
+    FEEDLINE_ASSIGN(memory, client_.session->ReceiveDescriptor());
+  }
+  if (pipeline_->plan.sources.empty()) return absl::OkStatus();  // They were pruned.
+  FEEDLINE_ASSIGN(std::shared_ptr<Feed> read,
+                  is_remote() ? ReadInlineFeed(feed, shared().tiers()[kHost]->budget, *pipeline_)
+                              : ReadFeed(feed, std::move(memory), *pipeline_));
+  feeds_.push_back(std::move(read));
+  return absl::OkStatus();
+}
+
+void Subscription::MoveTo(const absl::StatusOr<Cursor>& cursor, uint32_t index, uint32_t count) {
   const std::lock_guard lock(sending_);
   next_ = cursor.ok() ? *cursor : FromProto(Describe().cursor());
+  // By the step's number, so that clients who share a pipeline ask the same replica for a batch.
+  const auto turn = static_cast<uint32_t>(std::fmod(pipeline_->schedule.StepsBefore(next_), count));
+  others_first_ = (index + count - turn) % count;
+  replicas_ = count;
   const int withdrawn = scheduler_.Move(*consumer_, next_);
   credits_ += withdrawn;
   outstanding_ -= withdrawn;
@@ -133,13 +173,16 @@ void Subscription::MoveTo(const absl::StatusOr<Cursor>& cursor) {
   v1::StreamResponse response;
   if (!cursor.ok()) *response.mutable_moved()->mutable_error() = ToProto(cursor.status());
   *response.mutable_moved()->mutable_cursor() = ToProto(next_);
+  response.mutable_moved()->set_turn(turn);
   client_.send(response);
 }
 
 void Subscription::AskForWhatIsAllowed() {
-  for (; credits_ > 0 && outstanding_ < capacity_; --credits_, ++outstanding_) {
+  for (; may_ask_ && credits_ > 0 && outstanding_ < capacity_; --credits_, ++outstanding_) {
     Step step;
     if (pipeline_->plan.sources.empty()) {
+      for (; others_first_ > 0; --others_first_) next_ = pipeline_->schedule.StepAt(next_).next;
+      others_first_ = replicas_ - 1;
       step = pipeline_->schedule.StepAt(next_);
     } else if (feeds_.empty()) {
       break;
@@ -158,18 +201,36 @@ v1::StreamStatus Subscription::Describe() const {
   status.set_batch_size(pipeline_->batch_size);
   status.set_attached_to(attached_to_);
   status.set_bad_samples(failures_.bad_samples());
+  status.set_user(user());
+  status.set_peer(client_.caller.address);
+  status.set_waited_seconds(waited_seconds_);
+  status.set_transport(is_remote()                     ? "network"
+                       : !pipeline_->plan.UsesGpu()    ? "shared memory"
+                       : client_.takes_gpu_descriptors ? "CUDA descriptors"
+                                                       : "CUDA IPC");
   return status;
+}
+
+std::string Subscription::Who() const {
+  return absl::StrCat(is_remote() ? client_.caller.address : absl::StrCat("process ", pid()),
+                      " of user ", user());
 }
 
 void Subscription::SendUntilClosed() {
   pthread_setname_np(pthread_self(), "feedline-sender");
   absl::Status status;
   while ((status = scheduler_.AwaitNews(*consumer_)).ok()) {
-    const std::lock_guard lock(sending_);
-    if (const absl::Status sent = Guarded([&] { return SendWhatIsDue(); }); !sent.ok()) {
-      spdlog::warn("process {}: {}", pid(), std::string(sent.message()));
-      End(sent);
-    }
+    const absl::Status outcome = Guarded([&]() -> absl::Status {
+      FEEDLINE_ASSIGN(const uint64_t sent, SendWhatIsDue());
+      if (sent == 0 || !is_remote()) return absl::OkStatus();
+      const std::lock_guard lock(asking_);
+      FEEDLINE_RETURN_IF_ERROR(Release(sent, /*freeze=*/false));
+      AskForWhatIsAllowed();
+      return absl::OkStatus();
+    });
+    if (outcome.ok()) continue;
+    spdlog::warn("{}: {}", Who(), std::string(outcome.message()));
+    End(outcome);
   }
   if (absl::IsCancelled(status)) return;
   v1::StreamResponse response;
@@ -178,7 +239,8 @@ void Subscription::SendUntilClosed() {
   client_.send(response);
 }
 
-absl::Status Subscription::SendWhatIsDue() {
+absl::StatusOr<uint64_t> Subscription::SendWhatIsDue() {
+  const std::lock_guard lock(sending_);
   const SlotPool& pool = consumer_->shared->slots();
   v1::StreamResponse response;
   if (takes_retired_) {
@@ -187,23 +249,33 @@ absl::Status Subscription::SendWhatIsDue() {
     if (!retired.empty()) client_.send(response);
   }
   std::optional<Delivery> delivery = scheduler_.Take(*consumer_);
-  if (!delivery) return absl::OkStatus();
-  FEEDLINE_RETURN_IF_ERROR(failures_.Count(*delivery->result, delivery->requested_samples));
+  if (!delivery) return 0;
+  absl::Status verdict = failures_.Count(*delivery->result, delivery->requested_samples);
+  if (!verdict.ok() && !compares_) return verdict;
 
   v1::Batch& batch = *response.mutable_batch();
   batch.set_id(delivery->id);
-  batch.set_must_copy(delivery->must_copy);
   *batch.mutable_next() = ToProto(delivery->next);
   DescribeSamples(*delivery->result, batch);
+  if (batch.has_error()) spdlog::warn("{}: {}", Who(), batch.error().message());
+  if (is_remote()) {
+    batch.set_requested_samples(delivery->requested_samples);
+    batch.set_failed_samples(delivery->result->failed_samples);
+    FEEDLINE_ASSIGN(const InlineBatch content,
+                    InlineBatch::Of(*delivery->result, pipeline_->plan, batch));
+    delivery.reset();
+    if (client_.send(response)) FEEDLINE_RETURN_IF_ERROR(content.SendChunks(client_.send));
+    return batch.id();
+  }
+  batch.set_must_copy(delivery->must_copy);
   if (!takes_retired_) {
     for (const uint64_t slot : slots_->TakeRetired(pool, batch.id())) batch.add_retired_slots(slot);
   }
   const std::vector<int> fds = slots_->Introduce(delivery->result->outputs, batch);
   FEEDLINE_RETURN_IF_ERROR(client_.session->SendDescriptors(fds));
   delivery.reset();  // Sending may block, and must then keep no slot alive.
-  if (batch.has_error()) spdlog::warn("process {}: {}", pid(), batch.error().message());
   client_.send(response);
-  return absl::OkStatus();
+  return batch.id();
 }
 
 void Subscription::DescribeSamples(const BatchResult& result, v1::Batch& batch) const {

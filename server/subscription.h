@@ -10,13 +10,21 @@
 #include <thread>
 
 #include "feedline/v1/service.pb.h"
+#include "server/access/side_socket.h"
 #include "server/compile.h"
 #include "server/failure_tally.h"
+#include "server/inline_batch.h"
 #include "server/sharing/scheduler.h"
-#include "server/side_socket.h"
 #include "server/slot_table.h"
 
 namespace feedline::engine {
+
+struct Caller {
+  bool is_remote() const { return !address.empty(); }
+
+  std::string user;
+  std::string address;  // Of a remote one.
+};
 
 // One thread calls Handle and destroys it; any may call the rest. It sends from a thread of its
 // own, so a client that does not read holds up nobody else.
@@ -25,9 +33,11 @@ namespace feedline::engine {
 class Subscription {
  public:
   struct Client {
-    std::shared_ptr<Session> session;
+    Caller caller;
+    std::shared_ptr<Session> session;  // Null if it is remote.
+    bool takes_gpu_descriptors;
     // Called by one thread at a time. It may block.
-    std::function<void(const v1::StreamResponse&)> send;
+    Send send;
   };
 
   static absl::StatusOr<std::unique_ptr<Subscription>> Open(v1::Open request,
@@ -41,24 +51,34 @@ class Subscription {
   absl::Status Handle(const v1::StreamRequest& request);
   // Sends the reason in place of the next batch, and nothing after it.
   void End(const absl::Status& reason) { scheduler_.Dismiss(*consumer_, reason); }
+  // From now on, its credits bring no batch.
+  void StopAsking() { may_ask_ = false; }
+  bool IsOwedABatch() const { return scheduler_.IsOwedABatch(*consumer_); }
 
   v1::StreamStatus Describe() const;
   SharedPipeline& shared() const { return *consumer_->shared; }
-  pid_t pid() const { return client_.session->pid(); }
+  const std::string& user() const { return client_.caller.user; }
+  // For the log.
+  std::string Who() const;
+  pid_t pid() const { return is_remote() ? 0 : client_.session->peer().pid; }
+  uint64_t process_id() const { return process_id_; }
   const std::string& attached_to() const { return attached_to_; }
 
  private:
   Subscription(const v1::Open& request, std::shared_ptr<const CompiledPipeline> pipeline,
                Scheduler& scheduler, std::shared_ptr<Consumer> consumer, Client client);
 
+  bool is_remote() const { return client_.caller.is_remote(); }
   void SendOpened();
   absl::Status Apply(const v1::Flow& flow);
-  void MoveTo(const absl::StatusOr<Cursor>& cursor);
+  void MoveTo(const absl::StatusOr<Cursor>& cursor, uint32_t index = 0, uint32_t count = 1);
   absl::Status Accept(const v1::Feed& feed);
   void AskForWhatIsAllowed();
 
   void SendUntilClosed();
-  absl::Status SendWhatIsDue();
+  // Returns the id of the batch that it sent, or 0.
+  absl::StatusOr<uint64_t> SendWhatIsDue();
+  absl::Status Release(uint64_t batch, bool freeze);
   void DescribeSamples(const BatchResult& result, v1::Batch& batch) const;
   v1::Error InOwnWords(const absl::Status& status) const;
 
@@ -69,15 +89,23 @@ class Subscription {
   const Client client_;
   const std::string attached_to_;
   const bool takes_retired_;
+  const bool compares_;
+  const uint64_t process_id_;
   const std::shared_ptr<SlotTable> slots_ = std::make_shared<SlotTable>();
 
   FailureTally failures_;
-
-  // These belong to the thread that calls Handle.
   const int capacity_;
+  const std::chrono::steady_clock::time_point opened_at_ = std::chrono::steady_clock::now();
+  std::atomic<double> waited_seconds_ = 0;
+  std::atomic<bool> may_ask_ = true;
+
+  // Guards the next six. The sender takes it only for a remote client, and never with `sending_`.
+  std::mutex asking_;
   int outstanding_ = 0;
   int64_t credits_ = 0;
-  Cursor next_;                              // Of the next batch to ask for.
+  Cursor next_;                // Of the next step.
+  uint32_t others_first_ = 0;  // Steps from there on that are other replicas'.
+  uint32_t replicas_ = 1;
   std::deque<std::shared_ptr<Feed>> feeds_;  // Not yet asked for.
 
   // Held from taking a batch until it is sent, so that none from before a move follows `moved`.

@@ -84,7 +84,8 @@ struct Draft {
   std::string name;
   std::string type;
   int logical_id = -1;
-  bool on_gpu = false;  // Of its outputs.
+  bool is_mixed = false;
+  bool has_gpu_input = false;
   std::vector<v1::Edge> inputs;
   std::map<std::string, v1::Argument> arguments;
 };
@@ -134,7 +135,7 @@ class Importer {
     if (is_first || draft.logical_id < 0) first->second = counts_[draft.type]++;
     op.set_ordinal(first->second);
     // All other operators follow their inputs.
-    if (draft.on_gpu && draft.type.starts_with("decoders.")) op.set_device(v1::DEVICE_MIXED);
+    if (draft.is_mixed) op.set_device(v1::DEVICE_MIXED);
     op.mutable_inputs()->Add(draft.inputs.begin(), draft.inputs.end());
     for (auto& [name, argument] : draft.arguments) {
       argument.set_name(name);
@@ -169,10 +170,10 @@ class Importer {
       if (draft.type == "peek_image_shape" && !draft.arguments.contains("image_type"))
         draft.Set("image_type", IntValue(0));
     }
-    const std::string device = draft.TakeText("device");
-    draft.on_gpu = device == "gpu" || device == "mixed";
+    draft.is_mixed = draft.TakeText("device") == "mixed";
     for (const dali::Tensor& input : op.inputs()) {
       FEEDLINE_ASSIGN(v1::Edge edge, Find(input));
+      draft.has_gpu_input |= input.device() == "gpu";
       if (input.is_argument_input()) {
         *draft.arguments[Text(input.argument())].mutable_input() = std::move(edge);
       } else {
@@ -189,10 +190,7 @@ class Importer {
       return absl::UnimplementedError("Feedline does not have this operator of DALI's");
     }
     // Sources and random numbers are on the CPU here, and are copied when the GPU needs them.
-    const bool on_gpu = draft.on_gpu && AllSchemas().at(draft.type).stages.size() > 1;
-    if (draft.type.starts_with("random.") && draft.on_gpu && !draft.inputs.empty()) {
-      draft.inputs[0] = Emit({.type = "to_cpu", .inputs = {draft.inputs[0]}});
-    }
+    const bool on_gpu = draft.is_mixed || draft.has_gpu_input;
     v1::Edge edge = Emit(std::move(draft));
     for (const dali::Tensor& output : op.outputs()) {
       const auto [entry, is_new] = tensors_.try_emplace(output.name());
@@ -205,12 +203,12 @@ class Importer {
 
   // For the operators that we spell differently.
   absl::Status Rewrite(Draft& draft) {
-    if (draft.type == "arithmetic_generic_op") return RewriteExpression(draft);
-    if (draft.type == "tensor_subscript" || draft.type == "subscript_dim_check") {
+    if (draft.type == "arithmeticgenericop") return RewriteExpression(draft);
+    if (draft.type == "tensorsubscript" || draft.type == "subscriptdimcheck") {
       return RewriteSubscript(draft);
     }
-    if (draft.type == "expand_dims") return RewriteExpandDims(draft);
-    if (draft.type == "conditional.not" || draft.type == "conditional.validate_logical") {
+
+    if (draft.type == "conditional.not" || draft.type == "conditional.validatelogical") {
       draft.type = draft.type == "conditional.not" ? "math.equal" : "math.not_equal";
       draft.arguments.clear();
       draft.inputs.push_back(Scalar("idata", IntValue(0), "bool"));
@@ -291,23 +289,6 @@ class Importer {
     const v1::Value count = draft.Take("num_subscripts");
     const int64_t least = count.ints().values().empty() ? 0 : count.ints().values(0);
     while (!items.empty() && std::ssize(items) > least && items.back() == "::") items.pop_back();
-    return AsSubscript(draft, items);
-  }
-
-  static absl::Status RewriteExpandDims(Draft& draft) {
-    const std::string letters = draft.TakeText("new_axis_names");
-    const v1::Value axes = draft.Take("axes");
-    Strings items;
-    for (int i = 0; i < axes.ints().values_size(); ++i) {
-      const auto axis = static_cast<uint64_t>(axes.ints().values(i));
-      if (axis >= kMaxRank) return InArgument(Invalid("is out of range"), "axes");
-      items.resize(std::max<size_t>(items.size(), axis + 1), ":");
-      items[axis] = i < std::ssize(letters) ? "+" + letters.substr(i, 1) : "None";
-    }
-    return AsSubscript(draft, items);
-  }
-
-  static absl::Status AsSubscript(Draft& draft, Strings items) {
     items.emplace_back("...");
     draft.type = "subscript";
     draft.Set("index", TextValue(absl::StrJoin(items, ",")));

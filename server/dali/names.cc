@@ -5,6 +5,8 @@
 
 #include <map>
 
+#include "core/schema/schema.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -18,26 +20,30 @@ std::string Renamed(const Renames& renames, const std::string& name) {
 }  // namespace
 
 std::string OperatorFromDali(const std::string& schema) {
-  std::string name;
-  for (const char c : absl::StrReplaceAll(schema, {{"experimental__", ""}, {"__", "."}})) {
-    const bool starts_word = name.empty() || name.back() == '.';
-    if (c == '_') continue;  // It marks DALI's hidden operators.
-    if (absl::ascii_isupper(c) && !starts_word) name += '_';
-    name += absl::ascii_tolower(c);
+  // Once the words are run together, DALI's "readers__TFRecord" is our "readers.tfrecord".
+  const auto squeezed = [](const std::string& name) {
+    return absl::AsciiStrToLower(absl::StrReplaceAll(name, {{"_", ""}}));
+  };
+  std::string name =
+      Renamed({{"filereader", "readers.file"},
+               {"tfrecordreader", "readers.tfrecord"},
+               {"cocoreader", "readers.coco"},
+               {"numpyreader", "readers.numpy"},
+               {"imagedecoder", "decoders.image"},
+               {"imagedecodercrop", "decoders.imagecrop"},
+               {"imagedecoderrandomcrop", "decoders.imagerandomcrop"},
+               {"imagedecoderslice", "decoders.imageslice"},
+               {"audiodecoder", "decoders.audio"},
+               {"coinflip", "random.coinflip"},
+               {"uniform", "random.uniform"},
+               {"normaldistribution", "random.normal"},
+               {"transformtranslation", "transforms.translation"},
+               {"shape", "shapes"}},
+              squeezed(absl::StrReplaceAll(schema, {{"experimental__", ""}, {"__", "."}})));
+  for (const auto& [known, unused] : AllSchemas()) {
+    if (squeezed(known) == name) return known;
   }
-  return Renamed({{"file_reader", "readers.file"},
-                  {"readers.t_f_record", "readers.tfrecord"},
-                  {"t_f_record_reader", "readers.tfrecord"},
-                  {"readers.c_o_c_o", "readers.coco"},
-                  {"c_o_c_o_reader", "readers.coco"},
-                  {"numpy_reader", "readers.numpy"},
-                  {"image_decoder", "decoders.image"},
-                  {"image_decoder_crop", "decoders.image_crop"},
-                  {"image_decoder_random_crop", "decoders.image_random_crop"},
-                  {"coin_flip", "random.coin_flip"},
-                  {"uniform", "random.uniform"},
-                  {"normal_distribution", "random.normal"}},
-                 name);
+  return name;
 }
 
 std::string FunctionFromDali(const std::string& function) {

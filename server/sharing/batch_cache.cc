@@ -23,9 +23,10 @@ void BatchCache::Add(std::shared_ptr<CachedBatch> batch) {
 void BatchCache::Book(const CachedBatch& batch, int sign) {
   const bool committed = batch.state != State::kWaiting && !batch.IsIdle();
   for (const int index : {kHost, kGpu}) {
-    if (tiers_[index] == nullptr) continue;
-    if (committed) tiers_[index]->committed += sign * batch.bytes[index];
-    if (batch.leased > 0) tiers_[index]->leased += sign * batch.bytes[index];
+    for (Tier* tier = tiers_[index]; tier != nullptr; tier = tier->whole) {
+      if (committed) tier->committed += sign * batch.bytes[index];
+      if (batch.leased > 0) tier->leased += sign * batch.bytes[index];
+    }
   }
 }
 

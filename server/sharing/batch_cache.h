@@ -39,7 +39,8 @@ struct CachedBatch {
   bool reusable = true;
   // A client with a higher id came after its files were read, and must not get stale content.
   uint64_t fresh_for = 0;
-  int shortages = 0;  // Attempts that ran out of memory.
+  int shortages = 0;            // Attempts that ran out of memory.
+  bool was_over_quota = false;  // In the last of those.
   bool was_sent = false;
   std::atomic<bool> cancelled = false;
 

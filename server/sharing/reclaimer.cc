@@ -10,7 +10,7 @@ bool EvictWorst(const Pipelines& pipelines, const Tier& tier, const SlotPool* as
   BatchCache::Victim worst{nullptr, -1};
   for (const auto& [key, pipeline] : pipelines) {
     for (const int index : {kHost, kGpu}) {
-      if (pipeline->tiers()[index] != &tier) continue;
+      if (!tier.Holds(pipeline->tiers()[index])) continue;
       std::optional<BatchCache::Victim> victim = pipeline->Worst(index);
       // A slot that stays with its pipeline need not be made and mapped anew.
       if (victim && &pipeline->slots() == asker) victim->cost *= 1.5;

@@ -29,13 +29,26 @@ int64_t MostSlots() {
 }
 
 // Whether `more` fits beside what cannot be evicted.
-bool Fits(const Tiers& tiers, const Footprint& more, bool is_needed) {
-  return std::ranges::all_of(std::array{kHost, kGpu}, [&](int index) {
-    const Tier* tier = tiers[index];
-    return tier == nullptr || tier->committed + more[index] <=
-                                  (is_needed ? tier->limit() - tier->Scratch() : tier->Room());
-  });
+bool Fits(const Tier& tier, int64_t more, bool is_needed) {
+  return tier.committed + more <= (is_needed ? tier.limit() - tier.Scratch() : tier.Room());
 }
+
+bool Fits(const Tiers& tiers, const Footprint& more, bool is_needed) {
+  for (const int index : {kHost, kGpu}) {
+    for (const Tier* tier = tiers[index]; tier != nullptr; tier = tier->whole) {
+      if (!Fits(*tier, more[index], is_needed)) return false;
+    }
+  }
+  return true;
+}
+
+void CountRunning(const SharedPipeline& pipeline, int change) {
+  for (Tier* tier = pipeline.tiers()[kHost]; tier != nullptr; tier = tier->whole)
+    tier->running += change;
+}
+
+// What the keys of a user's pipelines start with.
+std::string KeyPrefix(const std::string& user) { return absl::StrCat(user.size(), " ", user, " "); }
 
 }  // namespace
 
@@ -61,9 +74,9 @@ struct Scheduler::Candidate {
   int64_t rank;
 };
 
-Scheduler::Scheduler(Runtime& runtime, std::optional<size_t> gpu_limit)
+Scheduler::Scheduler(Runtime& runtime, const Options& options)
     : runtime_(runtime),
-      gpu_limit_(gpu_limit),
+      options_(options),
       most_slots_(MostSlots()),
       host_(runtime.budget, INT64_MAX, static_cast<int64_t>(runtime.budget.limit() / 2)) {
   runtime.budget.OnShortage(
@@ -71,47 +84,79 @@ Scheduler::Scheduler(Runtime& runtime, std::optional<size_t> gpu_limit)
 }
 
 absl::StatusOr<std::shared_ptr<Consumer>> Scheduler::Join(
-    const std::shared_ptr<const CompiledPipeline>& compiled, const std::string& gpu_uuid,
-    bool resumes) {
-  cuda::Device* device = nullptr;
+    const std::shared_ptr<const CompiledPipeline>& compiled, const Seat& seat) {
+  GpuSharing gpu{nullptr, seat.gpu_by_descriptor, options_.has_many_users};
+  std::string key =
+      absl::StrCat(KeyPrefix(seat.user), compiled->hash.whole[0], " ", compiled->hash.whole[1], " ",
+                   compiled->schedule.Identity(), " ", static_cast<int>(compiled->on_error));
   if (compiled->plan.UsesGpu()) {
-    FEEDLINE_ASSIGN(device, cuda::Device::Open(gpu_uuid, runtime_.budget, gpu_limit_));
+    FEEDLINE_ASSIGN(gpu.device,
+                    cuda::Device::Open(seat.gpu_uuid, runtime_.budget, options_.gpu_limit));
+    absl::StrAppend(&key, " ", gpu.device->uuid_text(), " ", gpu.by_descriptor);
   }
-  std::string key = absl::StrCat(
-      compiled->hash.whole[0], " ", compiled->hash.whole[1], " ", compiled->schedule.Identity(),
-      " ", static_cast<int>(compiled->on_error), " ", device != nullptr ? device->uuid_text() : "");
   // What a client feeds is its own.
   if (!compiled->plan.sources.empty())
     absl::StrAppend(&key, " ", reinterpret_cast<uintptr_t>(compiled.get()));
+  if (std::unique_lock lock(mutex_); options_.user_pipelines) {
+    // One that the user has just closed may not have left yet.
+    changed_.wait_for(lock, kPatienceWithClients, [&] { return HasPlaceFor(seat.user, key); });
+  }
 
   // Making one is slow, so another client may get there first.
   for (std::shared_ptr<SharedPipeline> made;;) {
-    if (const Turn turn(*this); made != nullptr || pipelines_.contains(key)) {
+    if (const Turn turn(*this); !HasPlaceFor(seat.user, key)) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("this user already runs ", *options_.user_pipelines,
+                       " different pipelines; close one, or raise --user-pipelines"));
+    } else if (made != nullptr || pipelines_.contains(key)) {  // NOLINT(*-else-after-return)
       const std::shared_ptr<SharedPipeline>& shared =
           pipelines_.try_emplace(key, made).first->second;
       std::shared_ptr<Consumer> consumer(new Consumer{
-          ++newest_consumer_, shared, compiled->prefetch, compiled->lockstep, resumes});
+          ++newest_consumer_, shared, compiled->prefetch, compiled->lockstep, seat.resumes});
       shared->Add(*consumer);
       return consumer;
     }
-    FEEDLINE_ASSIGN(made, NewPipeline(compiled, device));
+    FEEDLINE_ASSIGN(made, NewPipeline(compiled, seat.user, gpu));
   }
 }
 
+bool Scheduler::HasPlaceFor(const std::string& user, const std::string& key) const {
+  if (!options_.user_pipelines || pipelines_.contains(key)) return true;
+  const std::string prefix = KeyPrefix(user);
+  const auto is_theirs = [&](const auto& entry) { return entry.first.starts_with(prefix); };
+  return std::ranges::count_if(pipelines_, is_theirs) < *options_.user_pipelines;
+}
+
+Tier& Scheduler::HostTierOf(const std::string& user) {
+  if (options_.user_memory.value_or(SIZE_MAX) >= runtime_.budget.limit()) return host_;
+  const auto [entry, is_new] = quotas_.try_emplace(user, *options_.user_memory, host_);
+  Tier& tier = entry->second.tier;
+  if (is_new) tier.budget.OnShortage([this, &tier] { return Reclaim(nullptr, tier); });
+  return tier;
+}
+
 absl::StatusOr<std::shared_ptr<SharedPipeline>> Scheduler::NewPipeline(
-    const std::shared_ptr<const CompiledPipeline>& compiled, cuda::Device* device) {
-  Tiers tiers = {&host_, nullptr};
-  if (device != nullptr) {
-    // Evicting frees GPU memory only once clients have unmapped it, so scratch keeps half.
-    const int64_t ceiling = gpu_limit_ ? static_cast<int64_t>(*gpu_limit_ / 2) : kDefaultGpuCache;
+    const std::shared_ptr<const CompiledPipeline>& compiled, const std::string& user,
+    GpuSharing gpu) {
+  // Evicting frees GPU memory only once clients have unmapped it, so scratch keeps half.
+  const std::optional<size_t>& limit = options_.gpu_limit;
+  const int64_t ceiling = limit ? static_cast<int64_t>(*limit / 2) : kDefaultGpuCache;
+  Tiers tiers{};
+  {
     const std::lock_guard lock(mutex_);
-    tiers[kGpu] = &gpus_.try_emplace(device, device->budget(), ceiling, ceiling / 2).first->second;
+    tiers[kHost] = &HostTierOf(user);
+    if (cuda::Device* const device = gpu.device)
+      tiers[kGpu] =
+          &gpus_.try_emplace(device, device->budget(), ceiling, ceiling / 2).first->second;
   }
-  const auto make_room = [this](const SlotPool& asker, const Tier& tier, int64_t bytes) {
-    return (tier.slot_bytes + bytes > tier.Room() || tier.slots >= most_slots_) &&
-           Reclaim(&asker, tier);
+  const auto make_room = [this](const SlotPool& asker, const Tier& own, int64_t bytes) {
+    for (const Tier* tier = &own; tier != nullptr; tier = tier->whole) {
+      const bool is_full = tier->slot_bytes + bytes > tier->Room() || tier->slots >= most_slots_;
+      if (is_full && Reclaim(&asker, *tier)) return true;
+    }
+    return false;
   };
-  return SharedPipeline::Create(compiled, runtime_, tiers, device, make_room);
+  return SharedPipeline::Create(compiled, runtime_, tiers, gpu, make_room);
 }
 
 bool Scheduler::Reclaim(const SlotPool* asker, const Tier& tier) {
@@ -162,6 +207,11 @@ Cursor Scheduler::LeadersPosition(const Consumer& consumer) const {
   return consumer.shared->LeadersPosition(consumer);
 }
 
+bool Scheduler::IsOwedABatch(const Consumer& consumer) const {
+  const std::lock_guard lock(mutex_);
+  return consumer.shared->IsWaitingForBatch(consumer);
+}
+
 absl::Status Scheduler::AwaitNews(Consumer& consumer) {
   std::unique_lock lock(mutex_);
   consumer.news.wait(lock, [&] { return consumer.shared->HasNews(consumer); });
@@ -210,22 +260,36 @@ v1::StreamStatus Scheduler::Describe(const Consumer& consumer) const {
   return consumer.shared->Describe(consumer);
 }
 
+Pipelines Scheduler::Within(const Tier& host) const {
+  Pipelines within = pipelines_;
+  std::erase_if(within,
+                [&](const auto& entry) { return !host.Holds(entry.second->tiers()[kHost]); });
+  return within;
+}
+
+// Null if the batch fits. A shortage on a GPU concerns everybody, as one on the host does.
+Tier* Scheduler::StarvedOn(const SharedPipeline& pipeline, const CachedBatch& batch,
+                           bool is_needed) {
+  Tier* const own = pipeline.tiers()[kHost];
+  if (batch.shortages > 0) return batch.was_over_quota ? own : &host_;
+  if (!Fits(*own, pipeline.estimate()[kHost], is_needed)) return own;
+  return Fits(pipeline.tiers(), pipeline.estimate(), is_needed) ? nullptr : &host_;
+}
+
 void Scheduler::StartWhatFits() {
-  if (starved_ != nullptr || !cuda::FatalError().ok()) return;
+  if (host_.starved != nullptr || !cuda::FatalError().ok()) return;
   for (const auto& [pipeline, batch, is_needed, rank] : Candidates()) {
+    if (host_.starved != nullptr || pipeline->tiers()[kHost]->starved != nullptr) continue;
     if (batch->state != State::kWaiting || !pipeline->HasFreeLane()) continue;
-    const bool starved =
-        batch->shortages > 0 || !Fits(pipeline->tiers(), pipeline->estimate(), is_needed);
-    if (starved && !is_needed) continue;
-    ++running_;
+    Tier* const starved_on = StarvedOn(*pipeline, *batch, is_needed);
+    if (starved_on != nullptr && !is_needed) continue;
+    CountRunning(*pipeline, +1);
     pipeline->Begin(*batch, newest_consumer_);
     pipeline->executor().Start(
-        [this, pipeline = pipeline, batch = batch, rank = rank, starved]() mutable {
-          Compute(*pipeline, std::move(batch), rank, starved);
+        [this, pipeline = pipeline, batch = batch, rank = rank, starved_on]() mutable {
+          Compute(*pipeline, std::move(batch), rank, starved_on);
         });
-    if (!starved) continue;
-    starved_ = batch.get();
-    return;
+    if (starved_on != nullptr) starved_on->starved = batch.get();
   }
 }
 
@@ -263,15 +327,17 @@ void Scheduler::WakeSenders() {
 Footprint Scheduler::LeaseCeiling(const Tiers& tiers) const {
   Footprint ceiling{};
   for (const int index : {kHost, kGpu}) {
-    if (tiers[index] == nullptr) continue;
-    // Leases leave room for the largest batch of any pipeline.
-    int64_t largest = 0;
-    for (const auto& [key, pipeline] : pipelines_) {
-      if (pipeline->tiers()[index] == tiers[index])
-        largest = std::max(largest, pipeline->estimate()[index]);
+    ceiling[index] = INT64_MAX;
+    for (const Tier* tier = tiers[index]; tier != nullptr; tier = tier->whole) {
+      // Leases leave room for the largest batch of any pipeline.
+      int64_t largest = 0;
+      for (const auto& [key, pipeline] : pipelines_) {
+        if (tier->Holds(pipeline->tiers()[index]))
+          largest = std::max(largest, pipeline->estimate()[index]);
+      }
+      const int64_t all = std::min(tier->lease_ceiling, tier->limit() - tier->Scratch() - largest);
+      ceiling[index] = std::min(ceiling[index], all - (tier->leased - tiers[index]->leased));
     }
-    const Tier& tier = *tiers[index];
-    ceiling[index] = std::min(tier.lease_ceiling, tier.limit() - tier.Scratch() - largest);
   }
   return ceiling;
 }
@@ -282,43 +348,44 @@ int Scheduler::Rivals() const {
 }
 
 void Scheduler::Compute(SharedPipeline& pipeline, std::shared_ptr<CachedBatch> batch, int64_t rank,
-                        bool starved) {
-  if (starved && !AwaitRoom(pipeline, *batch)) EvictEverything(*batch, pipeline.tiers()[kGpu]);
+                        Tier* starved_on) {
+  if (starved_on != nullptr && !AwaitRoom(pipeline, *batch, *starved_on))
+    EvictEverything(*batch, *starved_on, pipeline.tiers()[kGpu]);
   const bool last_try = batch->shortages == kMostShortages;
   BatchResult result = pipeline.executor().Run(*batch->step, {batch->cancelled, rank, last_try});
   const Turn turn(*this);
-  --running_;
-  if (starved_ == batch.get()) starved_ = nullptr;
+  CountRunning(pipeline, -1);
+  if (starved_on != nullptr && starved_on->starved == batch.get()) starved_on->starved = nullptr;
   // Clients are about to be told to reconnect, and must not take this for a bad batch and move on.
   if (pipeline.tiers()[kGpu] != nullptr && !cuda::FatalError().ok()) return;
   pipeline.Finish(*batch, std::move(result), last_try);
   batch.reset();  // If it was dropped, its slots are free by the time that anyone looks.
 }
 
-bool Scheduler::AwaitRoom(SharedPipeline& pipeline, const CachedBatch& batch) {
+bool Scheduler::AwaitRoom(SharedPipeline& pipeline, const CachedBatch& batch, Tier& starved_on) {
   const auto has_room = [&] {
     return batch.cancelled || (batch.shortages == 0 && Fits(pipeline.tiers(), {}, true));
   };
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, kPatienceWithBatches,
-                    [&] { return has_room() || running_ + closing_ == 1; });
+                    [&] { return has_room() || starved_on.running + closing_ == 1; });
   changed_.wait_for(lock, kPatienceWithClients,
-                    [&] { return has_room() || !IsAnyBatchInTransit(pipelines_); });
+                    [&] { return has_room() || !IsAnyBatchInTransit(Within(starved_on)); });
   changed_.wait_for(lock, kPatienceWithClients, [&] { return has_room() || closing_ == 0; });
   if (!has_room()) return false;
-  starved_ = nullptr;
+  starved_on.starved = nullptr;
   StartWhatFits();
   return true;
 }
 
-void Scheduler::EvictEverything(const CachedBatch& batch, const Tier* gpu) {
-  std::vector<std::shared_ptr<SharedPipeline>> all;
+void Scheduler::EvictEverything(const CachedBatch& batch, const Tier& host, const Tier* gpu) {
+  Pipelines all;
   {
     const Turn turn(*this);
-    ReclaimAll(pipelines_, /*leases=*/batch.shortages == kMostShortages);
-    for (const auto& [key, pipeline] : pipelines_) all.push_back(pipeline);
+    all = Within(host);
+    ReclaimAll(all, /*leases=*/batch.shortages == kMostShortages);
   }
-  for (const std::shared_ptr<SharedPipeline>& pipeline : all) pipeline->executor().FreeIdleLanes();
+  for (const auto& [key, pipeline] : all) pipeline->executor().FreeIdleLanes();
   runtime_.FreeIdleRegisters();
   if (gpu != nullptr) SharedSlot::AwaitUnmapping(kPatienceWithClients);
 }

@@ -35,11 +35,12 @@ Footprint SizeOf(const BatchResult& result, const Plan& plan) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<SharedPipeline>> SharedPipeline::Create(
-    std::shared_ptr<const CompiledPipeline> compiled, Runtime& runtime, Tiers tiers,
-    cuda::Device* device, SlotPool::MakeRoom make_room) {
-  const ExecutorOptions options{compiled->batch_size, compiled->on_error, device};
+    std::shared_ptr<const CompiledPipeline> compiled, Runtime& runtime, Tiers tiers, GpuSharing gpu,
+    SlotPool::MakeRoom make_room) {
+  const ExecutorOptions options{compiled->batch_size, compiled->on_error, gpu.device,
+                                &tiers[kHost]->budget};
   std::shared_ptr<SharedPipeline> shared(
-      new SharedPipeline(std::move(compiled), tiers, device, std::move(make_room)));
+      new SharedPipeline(std::move(compiled), tiers, gpu, std::move(make_room)));
   for (const int index : {kHost, kGpu}) {
     const int64_t needed = shared->estimate_[index];
     if (needed == 0 || needed <= tiers[index]->limit()) continue;
@@ -51,11 +52,11 @@ absl::StatusOr<std::shared_ptr<SharedPipeline>> SharedPipeline::Create(
 }
 
 SharedPipeline::SharedPipeline(std::shared_ptr<const CompiledPipeline> compiled, Tiers tiers,
-                               cuda::Device* device, SlotPool::MakeRoom make_room)
+                               GpuSharing gpu, SlotPool::MakeRoom make_room)
     : id_(next_id++),
       compiled_(std::move(compiled)),
       tiers_(tiers),
-      slots_(compiled_->plan, compiled_->batch_size, tiers, device, std::move(make_room)),
+      slots_(compiled_->plan, compiled_->batch_size, tiers, gpu, std::move(make_room)),
       cache_(tiers),
       estimate_(slots_.FixedBytes()) {}
 
@@ -254,6 +255,7 @@ void SharedPipeline::Finish(CachedBatch& batch, BatchResult result, bool last_tr
   if (absl::IsResourceExhausted(result.status) && IsTransient(result.status) && !last_try) {
     cautious_batches_ = kCautiousBatches;
     ++batch.shortages;
+    batch.was_over_quota = MemoryBudget::IsRefusalByQuota(result.status);
     return cache_.Update(batch, [&] { batch.state = State::kWaiting; });
   }
   const Footprint bytes = SizeOf(result, compiled_->plan);
@@ -293,8 +295,8 @@ int64_t SharedPipeline::Window(int rivals) const {
   if (!compiled_->plan.sources.empty()) return 0;
   auto window = static_cast<int64_t>(MostBatches());
   for (const int index : {kHost, kGpu}) {
-    if (estimate_[index] > 0)
-      window = std::min(window, tiers_[index]->Room() / rivals / estimate_[index]);
+    for (Tier* tier = tiers_[index]; tier != nullptr && estimate_[index] > 0; tier = tier->whole)
+      window = std::min(window, tier->Room() / rivals / estimate_[index]);
   }
   return std::max<int64_t>(window, 0);
 }

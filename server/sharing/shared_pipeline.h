@@ -29,7 +29,7 @@ class SharedPipeline {
   // Refuses a pipeline whose fixed outputs exceed a limit.
   static absl::StatusOr<std::shared_ptr<SharedPipeline>> Create(
       std::shared_ptr<const CompiledPipeline> compiled, Runtime& runtime, Tiers tiers,
-      cuda::Device* device, SlotPool::MakeRoom make_room);
+      GpuSharing gpu, SlotPool::MakeRoom make_room);
 
   // These need no lock.
   uint64_t id() const { return id_; }
@@ -81,8 +81,8 @@ class SharedPipeline {
   v1::StreamStatus Describe(const Consumer& consumer) const;
 
  private:
-  SharedPipeline(std::shared_ptr<const CompiledPipeline> compiled, Tiers tiers,
-                 cuda::Device* device, SlotPool::MakeRoom make_room);
+  SharedPipeline(std::shared_ptr<const CompiledPipeline> compiled, Tiers tiers, GpuSharing gpu,
+                 SlotPool::MakeRoom make_room);
 
   void Bind(Consumer::Request& request, int64_t ticket);
   void Unhold(Consumer::Hold& hold);

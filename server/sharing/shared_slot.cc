@@ -12,7 +12,7 @@
 namespace feedline::engine {
 namespace {
 
-std::atomic<uint64_t> next_id = 1;
+std::atomic<uint64_t> next_slot_id = 1;
 struct RetiredGpuMemory {
   std::mutex mutex;
   std::condition_variable freed;
@@ -22,7 +22,7 @@ auto& retired = *new RetiredGpuMemory();  // Never destroyed.
 
 }  // namespace
 
-SharedSlot::SharedSlot(size_t size) : id_(next_id++), size_(size) {}
+SharedSlot::SharedSlot(size_t size) : id_(next_slot_id++), size_(size) {}
 
 SharedSlot::~SharedSlot() {
   if (!on_gpu() && data_ != nullptr) munmap(data_, size_);
@@ -54,10 +54,16 @@ absl::StatusOr<std::shared_ptr<SharedSlot>> SharedSlot::OnHost(size_t bytes, Mem
   return slot;
 }
 
-absl::StatusOr<std::shared_ptr<SharedSlot>> SharedSlot::OnGpu(size_t bytes, cuda::Device& device) {
+absl::StatusOr<std::shared_ptr<SharedSlot>> SharedSlot::OnGpu(size_t bytes, const GpuSharing& gpu) {
   std::shared_ptr<SharedSlot> slot(new SharedSlot(SizeFor(bytes, true)));
-  FEEDLINE_ASSIGN(slot->gpu_memory_, device.Allocate(cuda::MemoryKind::kDevice, slot->size_));
+  const auto kind = gpu.by_descriptor ? cuda::MemoryKind::kShareable : cuda::MemoryKind::kDevice;
+  FEEDLINE_ASSIGN(slot->gpu_memory_, gpu.device->Allocate(kind, slot->size_));
   slot->data_ = slot->gpu_memory_->data();
+  if (gpu.clears) {
+    FEEDLINE_ASSIGN(const std::unique_ptr<cuda::Stream> stream, gpu.device->NewStream());
+    FEEDLINE_RETURN_IF_ERROR(stream->Clear(slot->data_, slot->size_));
+    FEEDLINE_RETURN_IF_ERROR(stream->Finish());
+  }
   FEEDLINE_ASSIGN(slot->cuda_handle_, slot->gpu_memory_->Export());
   return slot;
 }

@@ -14,13 +14,19 @@
 
 namespace feedline::engine {
 
+struct GpuSharing {
+  cuda::Device* device = nullptr;
+  bool by_descriptor = false;  // Otherwise by an IPC handle.
+  bool clears = false;         // New memory may hold what was computed for another user.
+};
+
 // A host slot has no name in any file system, so a kill leaves nothing behind, and its pages live
 // on for as long as a client maps them. A GPU slot dies with the daemon. Thread-safe.
 class SharedSlot final : public Slot, public std::enable_shared_from_this<SharedSlot> {
  public:
   // A memfd, sealed against resizing and against every writer but our own mapping.
   static absl::StatusOr<std::shared_ptr<SharedSlot>> OnHost(size_t bytes, MemoryBudget& budget);
-  static absl::StatusOr<std::shared_ptr<SharedSlot>> OnGpu(size_t bytes, cuda::Device& device);
+  static absl::StatusOr<std::shared_ptr<SharedSlot>> OnGpu(size_t bytes, const GpuSharing& gpu);
   // What those take when asked for `bytes`.
   static size_t SizeFor(size_t bytes, bool on_gpu);
   // For an output whose slot came from a SlotPool.
@@ -33,8 +39,8 @@ class SharedSlot final : public Slot, public std::enable_shared_from_this<Shared
   uint64_t id() const { return id_; }
   size_t size() const override { return size_; }
   bool on_gpu() const { return gpu_memory_ != nullptr; }
-  // What a client maps it by.
-  int fd() const { return fd_.get(); }
+  // What a client maps it by: the handle, unless that is empty.
+  int fd() const { return on_gpu() ? gpu_memory_->descriptor() : fd_.get(); }
   const std::string& cuda_handle() const { return cuda_handle_; }
 
   // A client may read it for ever, so it must not be written again.

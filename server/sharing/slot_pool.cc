@@ -2,10 +2,10 @@
 
 namespace feedline::engine {
 
-SlotPool::SlotPool(const Plan& plan, int batch_size, Tiers tiers, cuda::Device* device,
+SlotPool::SlotPool(const Plan& plan, int batch_size, Tiers tiers, GpuSharing gpu,
                    MakeRoom make_room)
     : tiers_(tiers),
-      device_(device),
+      gpu_(gpu),
       make_room_(std::move(make_room)),
       spare_(plan.graph.outputs.size()) {
   for (int index = 0; index < std::ssize(plan.graph.outputs); ++index) {
@@ -47,10 +47,9 @@ absl::StatusOr<std::shared_ptr<SharedSlot>> SlotPool::FindOrMake(int output, siz
   } while (make_room_(*this, tier, static_cast<int64_t>(size)));
 
   if (!fixed_bytes && size > tier.budget.limit() - tier.budget.used()) size = bytes;
-  FEEDLINE_ASSIGN(std::shared_ptr<SharedSlot> slot, on_gpu ? SharedSlot::OnGpu(size, *device_)
-                                                           : SharedSlot::OnHost(size, tier.budget));
-  tier.slot_bytes += static_cast<int64_t>(slot->size());
-  ++tier.slots;
+  FEEDLINE_ASSIGN(std::shared_ptr<SharedSlot> slot,
+                  on_gpu ? SharedSlot::OnGpu(size, gpu_) : SharedSlot::OnHost(size, tier.budget));
+  Count(*slot, +1);
   return slot;
 }
 
@@ -79,7 +78,7 @@ bool SlotPool::DropSpare(const Tier& tier) {
   std::vector<std::shared_ptr<SharedSlot>>* largest = nullptr;
   for (size_t output = 0; output < outputs_.size(); ++output) {
     std::vector<std::shared_ptr<SharedSlot>>& spare = spare_[output];
-    if (spare.empty() || tiers_[outputs_[output].on_gpu] != &tier) continue;
+    if (spare.empty() || !tier.Holds(tiers_[outputs_[output].on_gpu])) continue;
     if (largest == nullptr || spare.back()->size() > largest->back()->size()) largest = &spare;
   }
   if (largest == nullptr) return false;
@@ -94,10 +93,15 @@ void SlotPool::DropSpares() {
   }
 }
 
+void SlotPool::Count(const SharedSlot& slot, int sign) {
+  for (Tier* tier = tiers_[slot.on_gpu()]; tier != nullptr; tier = tier->whole) {
+    tier->slot_bytes += sign * static_cast<int64_t>(slot.size());
+    tier->slots += sign;
+  }
+}
+
 void SlotPool::Retire(SharedSlot& slot) {
-  Tier& tier = *tiers_[slot.on_gpu()];
-  tier.slot_bytes -= static_cast<int64_t>(slot.size());
-  --tier.slots;
+  Count(slot, -1);
   slot.Retire();
   ++retirements_;
 }

@@ -22,7 +22,7 @@ class SlotPool final : public SlotSource {
   // Returns whether it did. No lock is held when it is called.
   using MakeRoom = std::function<bool(const SlotPool& asker, const Tier& tier, int64_t bytes)>;
 
-  SlotPool(const Plan& plan, int batch_size, Tiers tiers, cuda::Device* device, MakeRoom make_room);
+  SlotPool(const Plan& plan, int batch_size, Tiers tiers, GpuSharing gpu, MakeRoom make_room);
   ~SlotPool() override;
 
   // Of one batch's outputs of fixed size.
@@ -45,10 +45,11 @@ class SlotPool final : public SlotSource {
   absl::StatusOr<std::shared_ptr<SharedSlot>> FindOrMake(int output, size_t bytes);
   std::shared_ptr<SharedSlot> TakeSpare(int output, size_t bytes);
   void TakeBack(int output, std::shared_ptr<SharedSlot> slot);
+  void Count(const SharedSlot& slot, int sign);
   void Retire(SharedSlot& slot);
 
   const Tiers tiers_;
-  cuda::Device* const device_;
+  const GpuSharing gpu_;
   const MakeRoom make_room_;
   std::vector<Output> outputs_;
   std::atomic<uint64_t> retirements_ = 0;

@@ -1,4 +1,5 @@
-// One kind of memory, the host's or a GPU's, and how much of it batches may take.
+// One kind of memory, the host's, a user's part of that or a GPU's, and how much of it batches may
+// take.
 #pragma once
 
 #include <algorithm>
@@ -18,8 +19,12 @@ using Footprint = std::array<int64_t, 2>;
 // Scratch takes what it needs. A batch that a client is waiting for may take all the rest; the
 // cache and prefetching stay below Room; and clients may keep batches up to `lease_ceiling`.
 struct Tier {
-  Tier(MemoryBudget& memory, int64_t for_cache, int64_t for_leases)
-      : budget(memory), cache_ceiling(for_cache), lease_ceiling(for_leases) {}
+  Tier(MemoryBudget& memory, int64_t for_cache, int64_t for_leases, Tier* part_of = nullptr)
+      : budget(memory), cache_ceiling(for_cache), lease_ceiling(for_leases), whole(part_of) {}
+  // Whether `other` is this tier or a part of it.
+  bool Holds(const Tier* other) const {
+    return other != nullptr && (other == this || other->whole == this);
+  }
   int64_t limit() const { return static_cast<int64_t>(budget.limit()); }
   // With retired slots that a client has yet to unmap.
   int64_t Scratch() const {
@@ -31,6 +36,7 @@ struct Tier {
   MemoryBudget& budget;
   const int64_t cache_ceiling;
   const int64_t lease_ceiling;
+  Tier* const whole;  // If it is a quota. Whatever counts here counts there too.
 
   // Of the slots that are not retired. Pools keep these.
   std::atomic<int64_t> slot_bytes = 0;
@@ -39,6 +45,9 @@ struct Tier {
   // client may keep.
   int64_t committed = 0;
   int64_t leased = 0;
+  // On the host: batches in progress, and the one that is waiting for room here.
+  int running = 0;
+  const void* starved = nullptr;
 };
 
 // A pipeline's. The GPU's is null if it uses none.

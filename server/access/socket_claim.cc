@@ -1,4 +1,4 @@
-#include "server/socket_claim.h"
+#include "server/access/socket_claim.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

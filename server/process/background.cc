@@ -1,4 +1,4 @@
-#include "server/background.h"
+#include "server/process/background.h"
 
 #include <fcntl.h>
 
@@ -30,6 +30,7 @@ constexpr std::string_view kReady = "ready";
 
 void Background::DropInheritance() {
   closefrom(STDERR_FILENO + 1);
+  unsetenv("NOTIFY_SOCKET");  // It is that of the client's own service.
   // A MIG instance can be reached only by naming it here.
   const char* gpus = std::getenv("CUDA_VISIBLE_DEVICES");
   if (gpus != nullptr && std::strstr(gpus, "MIG") == nullptr) unsetenv("CUDA_VISIBLE_DEVICES");

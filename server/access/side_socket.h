@@ -16,16 +16,16 @@
 #include <vector>
 
 #include "common/unique_fd.h"
-#include "core/base/status.h"
+#include "server/access/unix_listener.h"
 
 namespace feedline::engine {
 
 // One client's connection. Thread-safe.
 class Session {
  public:
-  Session(UniqueFd socket, pid_t pid) : socket_(std::move(socket)), pid_(pid) {}
+  Session(UniqueFd socket, Peer peer) : socket_(std::move(socket)), peer_(std::move(peer)) {}
 
-  pid_t pid() const { return pid_; }
+  const Peer& peer() const { return peer_; }
   // As one message. Never waits: a client that leaves them unread has broken the protocol.
   absl::Status SendDescriptors(std::span<const int> fds) const;
 
@@ -44,7 +44,7 @@ class Session {
   void Close();
 
   const UniqueFd socket_;
-  const pid_t pid_;
+  const Peer peer_;
   bool claimed_ = false;  // Guarded by the server's mutex.
 
   std::mutex mutex_;
@@ -53,28 +53,30 @@ class Session {
   std::shared_ptr<void> kept_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Accepts clients of the daemon's own user, and sends each a token to open a stream with.
+// Accepts the clients that the rules admit, and sends each a token to open a stream with.
 // Thread-safe.
 class SideServer {
  public:
-  SideServer() = default;
+  // `rules` must outlive it.
+  SideServer(const LocalRules& rules, size_t most_per_user)
+      : listener_(rules), most_per_user_(most_per_user) {}
   ~SideServer();
 
   absl::Status Listen(const std::string& path);
   // A token opens one stream.
-  absl::StatusOr<std::shared_ptr<Session>> Claim(const std::string& token);
+  absl::StatusOr<std::shared_ptr<Session>> Claim(const std::string& token, const std::string& user);
 
   // From now on, new clients are turned away before they get a token.
   void StopAccepting();
   // Does so, and returns true, if there has been no client for `duration`.
   bool StopAcceptingIfIdle(absl::Duration duration);
-  bool HasClients();
 
  private:
   void Watch();
   void Accept();
 
-  UniqueFd listener_;
+  UnixListener listener_;
+  const size_t most_per_user_;
   UniqueFd stop_event_;
   std::thread thread_;
 

@@ -1,6 +1,5 @@
-#include "server/side_socket.h"
+#include "server/access/side_socket.h"
 
-#include <absl/time/clock.h>
 #include <poll.h>
 #include <spdlog/spdlog.h>
 #include <sys/eventfd.h>
@@ -12,6 +11,13 @@ namespace feedline::engine {
 namespace {
 
 auto& abandoned = *new std::map<std::string, std::shared_ptr<Session>>();  // Never destroyed.
+
+// An empty message, where the token would be, and then the reason.
+void Refuse(int socket, const std::string& reason) {
+  spdlog::warn("refused a client: {}", reason);
+  send(socket, "", 0, MSG_NOSIGNAL);
+  send(socket, reason.data(), reason.size(), MSG_NOSIGNAL);
+}
 
 }  // namespace
 
@@ -54,22 +60,18 @@ SideServer::~SideServer() {
 }
 
 absl::Status SideServer::Listen(const std::string& path) {
-  listener_ = UniqueFd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   stop_event_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
-  const sockaddr_un address = UnixAddress(path);
-  if (!listener_ || !stop_event_ ||
-      bind(listener_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0 ||
-      listen(listener_.get(), SOMAXCONN) != 0) {
-    return SystemError(errno, "cannot listen on " + Quote(path));
-  }
+  FEEDLINE_RETURN_IF_ERROR(listener_.Listen(path, SOCK_SEQPACKET));
   thread_ = std::thread(&SideServer::Watch, this);
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<Session>> SideServer::Claim(const std::string& token) {
+absl::StatusOr<std::shared_ptr<Session>> SideServer::Claim(const std::string& token,
+                                                           const std::string& user) {
   const std::lock_guard lock(mutex_);
   const auto found = sessions_.find(token);
-  if (found == sessions_.end() || std::exchange(found->second->claimed_, true)) {
+  if (found == sessions_.end() || found->second->peer().user != user ||
+      std::exchange(found->second->claimed_, true)) {
     return absl::UnauthenticatedError(
         "unknown or used token; connect to the side socket for a new one, and keep it open");
   }
@@ -90,16 +92,11 @@ bool SideServer::StopAcceptingIfIdle(absl::Duration duration) {
   return !accepting_;
 }
 
-bool SideServer::HasClients() {
-  const std::lock_guard lock(mutex_);
-  return !sessions_.empty();
-}
-
 void SideServer::Watch() {
   pthread_setname_np(pthread_self(), "feedline-side");
   constexpr size_t kFirstSession = 2;
   while (true) {
-    std::vector<pollfd> watched = {{stop_event_.get(), POLLIN}, {listener_.get(), POLLIN}};
+    std::vector<pollfd> watched = {{stop_event_.get(), POLLIN}, {listener_.fd(), POLLIN}};
     std::vector<std::pair<std::string, std::shared_ptr<Session>>> sessions;
     {
       const std::lock_guard lock(mutex_);
@@ -122,28 +119,22 @@ void SideServer::Watch() {
 }
 
 void SideServer::Accept() {
-  UniqueFd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!socket) {
-    if (errno == EAGAIN || errno == ECONNABORTED) return;
-    spdlog::error("{}", SystemError(errno, "cannot accept a client").ToString());
-    absl::SleepFor(absl::Milliseconds(200));  // It is still waiting, so poll would spin.
-    return;
-  }
-  ucred peer{};
-  socklen_t size = sizeof(peer);
-  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return;
-  if (peer.uid != geteuid() && peer.uid != 0) {
-    spdlog::warn("refused process {} of user {}: this daemon serves its own user", peer.pid,
-                 peer.uid);
-    return;
-  }
+  std::optional<UnixListener::Arrival> arrival = listener_.Accept();
+  if (!arrival) return;
+  const int socket = arrival->socket.get();
+  if (!arrival->peer.ok()) return Refuse(socket, std::string(arrival->peer.status().message()));
+  const Peer& peer = *arrival->peer;
   std::string token(kTokenBytes, 0);
   if (getrandom(token.data(), token.size(), 0) != std::ssize(token)) return;
 
   const std::lock_guard lock(mutex_);
-  if (accepting_ && send(socket.get(), token.data(), token.size(), MSG_NOSIGNAL) > 0) {
-    sessions_[token] = std::make_shared<Session>(std::move(socket), peer.pid);
+  const auto is_theirs = [&](const auto& entry) { return entry.second->peer().user == peer.user; };
+  if (std::cmp_greater_equal(std::ranges::count_if(sessions_, is_theirs), most_per_user_)) {
+    return Refuse(socket, absl::StrCat("user ", peer.user, " already has ", most_per_user_,
+                                       " connections; close some, or raise --user-clients"));
   }
+  if (accepting_ && send(socket, token.data(), token.size(), MSG_NOSIGNAL) > 0)
+    sessions_[token] = std::make_shared<Session>(std::move(arrival->socket), peer);
 }
 
 }  // namespace feedline::engine

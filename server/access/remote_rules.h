@@ -1,0 +1,48 @@
+// Who may use the TCP port, and what protects it. docs/security.md has the reasoning.
+#pragma once
+
+#include <grpcpp/security/auth_context.h>
+#include <grpcpp/security/server_credentials.h>
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "common/host_port.h"
+#include "core/base/file_access.h"
+
+namespace feedline::engine {
+
+// Paths, each of which may be empty.
+struct RemoteFiles {
+  std::string tls_cert;
+  std::string tls_key;
+  std::string client_ca;
+  std::string tokens;
+};
+
+// Immutable and thread-safe.
+class RemoteRules {
+ public:
+  using Metadata = std::multimap<grpc::string_ref, grpc::string_ref>;
+
+  // Refuses to leave an address open that other machines can reach, or a secret that clients could
+  // have the daemon read.
+  static absl::StatusOr<RemoteRules> Load(const HostPort& address, const RemoteFiles& paths,
+                                          const FileAccess& files);
+
+  std::shared_ptr<grpc::ServerCredentials> Credentials() const;
+  // The caller's user: "remote:" and the name of its token or certificate.
+  absl::StatusOr<std::string> Admit(const Metadata& metadata, const grpc::AuthContext* auth) const;
+
+ private:
+  absl::Status ParseTokens(const std::string& path, const std::string& text);
+
+  std::string certificate_;
+  std::string key_;
+  std::string client_ca_;
+  std::map<std::string, std::string>
+      names_;  // By the token's SHA-256, so that timing tells nothing.
+};
+
+}  // namespace feedline::engine

@@ -1,0 +1,27 @@
+// feedlined's flags. Each can also come from the environment, or else from the configuration file.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "server/daemon.h"
+
+namespace feedline::engine {
+
+struct Settings {
+  DaemonOptions daemon;
+  std::vector<std::string> plugins;
+  double idle_seconds = 0;
+  double drain_seconds = 5;
+  std::string log_level = "info";
+  std::string log_format = "text";
+  bool background = false;
+  bool print_schemas = false;
+  bool check_config = false;
+};
+
+// Or the status to exit with, once help or an error has been printed.
+std::variant<Settings, int> ReadSettings(int argc, char** argv);
+
+}  // namespace feedline::engine

@@ -1,0 +1,236 @@
+#include "server/service.h"
+
+#include <absl/cleanup/cleanup.h>
+#include <spdlog/spdlog.h>
+
+#include "common/protocol.h"
+#include "core/graph/dot.h"
+#include "feedline/v1/service.grpc.pb.h"
+#include "server/convert.h"
+#include "server/dali/import.h"
+#include "server/diagnosis.h"
+#include "server/profiling.h"
+
+namespace feedline::engine {
+namespace {
+
+using Context = grpc::ServerContext;
+using BatchStream = grpc::ServerReaderWriter<v1::StreamResponse, v1::StreamRequest>;
+using ProfileStream = grpc::ServerReaderWriter<v1::ProfileResponse, v1::ProfileRequest>;
+
+// gRPC gives each call a thread, so a stream that blocks holds up no other.
+class Service final : public v1::Feedline::Service {
+ public:
+  Service(Hub& hub, Identify identify) : hub_(hub), identify_(std::move(identify)) {}
+
+ private:
+  // Runs `function` for a caller who is admitted. Its failure goes into the response.
+  template <typename Response, typename Function>
+  grpc::Status Answer(Context* context, Response* response, Function function) {
+    const absl::StatusOr<Caller> caller = identify_(*context);
+    if (!caller.ok())
+      return {grpc::StatusCode::UNAUTHENTICATED, std::string(caller.status().message())};
+    const absl::Status status = Guarded([&]() -> absl::Status { return function(*caller); });
+    if (status.ok()) return grpc::Status::OK;
+    if constexpr (requires { response->mutable_error(); }) {
+      *response->mutable_error() = ToProto(status);
+      return grpc::Status::OK;
+    }
+    return {grpc::StatusCode::INTERNAL, std::string(status.message())};
+  }
+
+  grpc::Status Stream(Context* context, BatchStream* stream) override {
+    v1::StreamResponse last;
+    grpc::Status outcome = Answer(context, &last, [&](const Caller& caller) -> absl::Status {
+      absl::Status status = Guarded([&] { return Serve(*context, caller, *stream); });
+      if (status.ok()) return status;
+      if (!cuda::FatalError().ok()) status = cuda::FatalError();
+      spdlog::warn("refused a stream of user {}: {}", caller.user, std::string(status.message()));
+      return status;
+    });
+    if (last.has_error()) stream->Write(last);
+    return outcome;
+  }
+
+  absl::Status Serve(Context& context, const Caller& caller, BatchStream& stream) {
+    v1::StreamRequest request;
+    if (!stream.Read(&request) || !request.has_open()) {
+      return Invalid("a stream must start with a well-formed open request");
+    }
+    if (const uint32_t version = request.open().protocol_version(); version != kProtocolVersion) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("the client speaks protocol ", version, " and the daemon ", kProtocolVersion,
+                       "; upgrade the ", version > kProtocolVersion ? "daemon" : "client"));
+    }
+    std::shared_ptr<Session> session;
+    if (!caller.is_remote()) {
+      FEEDLINE_ASSIGN(session, hub_.side().Claim(request.open().token(), caller.user));
+      session->OnClose([&context] { context.TryCancel(); });
+    }
+    const absl::Cleanup forget_context = [&] {
+      if (session != nullptr) session->OnClose(nullptr);
+    };
+    FEEDLINE_ASSIGN(const std::shared_ptr<void> place, hub_.TakePlace(caller.user));
+
+    const auto send = [&stream](const v1::StreamResponse& response) {
+      return stream.Write(response);
+    };
+    const bool by_descriptor = TakesDescriptors(request.open());
+    FEEDLINE_ASSIGN(const std::unique_ptr<Subscription> subscription,
+                    Subscription::Open(std::move(*request.mutable_open()), hub_.files(),
+                                       hub_.scheduler(), {caller, session, by_descriptor, send}));
+    const std::shared_ptr<void> enrolment = hub_.Enrol(*subscription);
+    subscription->Start();
+    while (stream.Read(&request)) FEEDLINE_RETURN_IF_ERROR(subscription->Handle(request));
+    return absl::OkStatus();
+  }
+
+  bool TakesDescriptors(const v1::Open& open) const {
+    const std::string& sharing = hub_.options().gpu_sharing;
+    if (open.pid_namespace() == 0) return false;  // It is too old.
+    return sharing == "auto" ? open.pid_namespace() != PidNamespace() : sharing == "descriptors";
+  }
+
+  grpc::Status Validate(Context* context, const v1::ValidateRequest* request,
+                        v1::ValidateResponse* response) override {
+    return Answer(context, response, [&](const Caller& /*caller*/) -> absl::Status {
+      FEEDLINE_ASSIGN(const CompiledPipeline pipeline,
+                      Compile(request->pipeline(), hub_.files(), request->working_directory()));
+      *response->mutable_info() = pipeline.Describe();
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ExportDot(Context* context, const v1::ExportDotRequest* request,
+                         v1::ExportDotResponse* response) override {
+    return Answer(context, response, [&](const Caller& /*caller*/) -> absl::Status {
+      FEEDLINE_ASSIGN(const OpGraph graph, GraphFromProto(request->pipeline()));
+      response->set_dot(ToDot(graph));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ImportDali(Context* context, const v1::ImportDaliRequest* request,
+                          v1::ImportDaliResponse* response) override {
+    return Answer(context, response, [&](const Caller& /*caller*/) -> absl::Status {
+      FEEDLINE_ASSIGN(*response->mutable_pipeline(), engine::ImportDali(request->serialized()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ListOperators(Context* context, const v1::ListOperatorsRequest* /*request*/,
+                             v1::ListOperatorsResponse* response) override {
+    return Answer(context, response, [&](const Caller& /*caller*/) -> absl::Status {
+      *response = DescribeOperators();
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status GetStatus(Context* context, const v1::GetStatusRequest* /*request*/,
+                         v1::GetStatusResponse* response) override {
+    return Answer(context, response, [&](const Caller& caller) -> absl::Status {
+      *response = hub_.Describe(caller.user);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status Diagnose(Context* context, const v1::DiagnoseRequest* /*request*/,
+                        v1::DiagnoseResponse* response) override {
+    return Answer(context, response, [&](const Caller& /*caller*/) -> absl::Status {
+      *response = engine::Diagnose(hub_.options(), hub_.files());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status Profile(Context* context, ProfileStream* stream) override {
+    v1::ProfileResponse response;
+    grpc::Status outcome = Answer(context, &response, [&](const Caller& caller) -> absl::Status {
+      v1::ProfileRequest request;
+      if (!stream->Read(&request)) return Invalid("a profile must start with a request");
+      FEEDLINE_ASSIGN(const auto recordings, StartRecordings(caller, request));
+      stream->Write(response);
+      stream->Read(&request);
+      for (const auto& [id, recording] : recordings)
+        *response.add_pipelines() = recording.Describe();
+      return absl::OkStatus();
+    });
+    if (outcome.ok()) stream->Write(response);
+    return outcome;
+  }
+
+  absl::StatusOr<std::map<uint64_t, Recording>> StartRecordings(const Caller& caller,
+                                                                const v1::ProfileRequest& request) {
+    std::shared_ptr<Session> session;
+    if (request.process_id() == 0) {
+      FEEDLINE_ASSIGN(session, hub_.side().Claim(request.token(), caller.user));
+    }
+    std::map<uint64_t, Recording> recordings;
+    absl::Status status;
+    hub_.ForStreamsOf(caller.user, [&](Subscription& stream) {
+      const bool is_its = session != nullptr ? stream.pid() == session->peer().pid
+                                             : stream.process_id() == request.process_id();
+      if (!is_its || recordings.contains(stream.shared().id())) return;
+      absl::StatusOr<Recording> started = Recording::Start(stream.shared(), request.trace());
+      status.Update(started.status());
+      if (started.ok()) recordings[stream.shared().id()] = *std::move(started);
+    });
+    FEEDLINE_RETURN_IF_ERROR(status);
+    if (recordings.empty()) return absl::NotFoundError("this process has no pipeline to profile");
+    return recordings;
+  }
+
+  grpc::Status Submit(Context* context, const v1::SubmitRequest* request,
+                      v1::SubmitResponse* response) override {
+    return Answer(context, response, [&](const Caller& caller) -> absl::Status {
+      FEEDLINE_ASSIGN(*response->mutable_info(),
+                      hub_.NamedBy(caller.user).Submit(request->named(), hub_.files()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status GetNamed(Context* context, const v1::GetNamedRequest* request,
+                        v1::GetNamedResponse* response) override {
+    return Answer(context, response, [&](const Caller& caller) -> absl::Status {
+      FEEDLINE_ASSIGN(*response->mutable_named(), hub_.NamedBy(caller.user).Get(request->name()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status ListNamed(Context* context, const v1::ListNamedRequest* /*request*/,
+                         v1::ListNamedResponse* response) override {
+    return Answer(context, response, [&](const Caller& caller) -> absl::Status {
+      *response = hub_.NamedBy(caller.user).List();
+      for (v1::NamedPipeline& named : *response->mutable_named()) {
+        hub_.ForStreamsOf(caller.user, [&](Subscription& stream) {
+          if (stream.attached_to() == named.name()) named.add_client_pids(stream.pid());
+        });
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status StopNamed(Context* context, const v1::StopNamedRequest* request,
+                         v1::StopNamedResponse* response) override {
+    return Answer(context, response, [&](const Caller& caller) -> absl::Status {
+      FEEDLINE_RETURN_IF_ERROR(hub_.NamedBy(caller.user).Forget(request->name()));
+      hub_.ForStreamsOf(caller.user, [&](Subscription& stream) {
+        if (stream.attached_to() != request->name()) return;
+        response->set_attached_clients(response->attached_clients() + 1);
+        if (!request->end_clients()) return;
+        stream.End(absl::AbortedError("pipeline " + Quote(request->name()) + " was stopped"));
+      });
+      return absl::OkStatus();
+    });
+  }
+
+  Hub& hub_;
+  const Identify identify_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> NewService(Hub& hub, Identify identify) {
+  return std::make_unique<Service>(hub, std::move(identify));
+}
+
+}  // namespace feedline::engine
