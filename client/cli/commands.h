@@ -42,5 +42,9 @@ void ShowGraph(const std::string& address, const SpecFlags& spec);
 // All operators in brief, or one in full.
 void ShowOperators(const std::string& address, const std::string& name);
 void ShowStatus(const std::string& address, bool as_json);
+// Shows so many views; with 0, until it is interrupted.
+void Top(const std::string& address, double interval, int64_t count);
+// Returns whether nothing failed.
+bool Doctor(const std::string& address, bool needs_gpu);
 
 }  // namespace feedline::cli

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "client/cli/commands.h"
+#include "common/text.h"
 
 namespace feedline::cli {
 namespace {
@@ -52,7 +53,7 @@ int Main(int argc, char** argv) {
   std::string address;
   app.add_option("--address", address,
                  "The daemon; by default FEEDLINE_ADDRESS, or else your own, started if need be")
-      ->type_name("unix:PATH");
+      ->type_name("unix:PATH|HOST:PORT");
 
   const CLI::Range positive(1, INT32_MAX, "POSITIVE");
   SpecFlags spec;
@@ -106,6 +107,18 @@ int Main(int argc, char** argv) {
   status->add_flag("--json", as_json);
   status->callback([&] { ShowStatus(address, as_json); });
 
+  double interval = 1;
+  int64_t views = 0;
+  CLI::App* top = app.add_subcommand("top", "Watch pipelines, clients and what each waits for");
+  top->add_option("--interval", interval, "Seconds; by default 1")->check(CLI::Range(0.05, 3600.0));
+  top->add_option("-n,--count", views, "Exit after so many views")->check(positive);
+  top->callback([&] { Top(address, interval, views); });
+
+  bool needs_gpu = false;
+  CLI::App* doctor = app.add_subcommand("doctor", "Check driver, nvJPEG, socket and limits");
+  doctor->add_flag("--gpu", needs_gpu, "Fail unless GPU pipelines can run");
+  doctor->callback([&] { is_clean = Doctor(address, needs_gpu); });
+
   CLI11_PARSE(app, argc, argv);
   return is_clean ? 0 : 1;
 }
@@ -117,7 +130,7 @@ int main(int argc, char** argv) {
   try {
     return feedline::cli::Main(argc, argv);
   } catch (const std::exception& error) {
-    std::cerr << "feedline: " << error.what() << '\n';
+    std::cerr << "feedline: " << feedline::Printable(error.what()) << '\n';
     return 1;
   }
 }

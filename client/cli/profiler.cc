@@ -1,12 +1,13 @@
 #include "client/cli/profiler.h"
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
 #include <cstring>
 #include <iostream>
 #include <nlohmann/json.hpp>
+
+#include "common/text.h"
 
 namespace feedline::cli {
 namespace {
@@ -27,7 +28,7 @@ void Print(const v1::PipelineProfile& profile) {
     if (op.samples() == 0) continue;
     std::cout << absl::StrFormat("%6.1f%% %10.1f %10d  %s (%s)\n", 100 * op.seconds() / all,
                                  1e6 * op.seconds() / static_cast<double>(op.samples()),
-                                 op.samples(), absl::Utf8SafeCHexEscape(op.name()), op.type());
+                                 op.samples(), Escaped(op.name()), op.type());
   }
   const double percent = (profile.cpu_seconds() + profile.gpu_seconds() +
                           profile.storage_seconds() + profile.consumer_seconds()) /
@@ -72,8 +73,9 @@ Profiler::Profiler(const std::string& address, std::string trace_path)
   if (!trace_) throw Error(trace_path_ + ": " + std::strerror(errno));
   v1::ProfileRequest request;
   request.set_token(connection_.token());
+  request.set_process_id(internal::ProcessId());
   request.set_trace(trace_.is_open());
-  call_ = connection_.stub().Profile(&context_);
+  call_ = connection_.stub().Profile(connection_.WithCredentials(context_));
   call_->Write(request);
   Receive();
 }

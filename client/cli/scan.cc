@@ -14,6 +14,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/progress.h"
 #include "client/cli/quote.h"
+#include "common/text.h"
 #include "feedline/feedline.h"
 
 namespace feedline::cli {
@@ -151,7 +152,8 @@ Pipeline Plan(const std::string& address, const Target& target, const ScanFlags&
 bool ScanOne(const std::string& address, const Target& target, const ScanFlags& flags) {
   Pipeline pipeline = Plan(address, target, flags);
   const PipelineInfo info = pipeline.Build();
-  for (const std::string& warning : info.warnings) std::cout << "warning: " << warning << '\n';
+  for (const std::string& warning : info.warnings)
+    std::cout << "warning: " << Printable(warning) << '\n';
 
   int64_t bad = 0;
   const int64_t batches = info.batches_per_epoch.value_or(0);
@@ -164,7 +166,7 @@ bool ScanOne(const std::string& address, const Target& target, const ScanFlags& 
       progress.Erase();
       for (const Error& failure :
            error.failures().empty() ? std::vector<Error>{error} : error.failures()) {
-        std::cout << failure.what() << std::endl;
+        std::cout << Printable(failure.what()) << std::endl;
         ++bad;
       }
     }

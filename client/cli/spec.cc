@@ -1,16 +1,15 @@
 #include "client/cli/spec.h"
-#include "client/cli/quote.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
-#include <sstream>
+
+#include "client/cli/quote.h"
+#include "common/yaml_document.h"
 
 namespace feedline::cli {
 namespace {
@@ -21,28 +20,6 @@ constexpr size_t kLargestSpec = size_t{16} << 20;
 constexpr size_t kMostText = size_t{128} << 20;
 
 using Words = std::vector<std::string>;
-
-// Finds where a document's content starts, if it has any.
-struct FirstContent final : YAML::EventHandler {
-  using Mark = const YAML::Mark&;
-  using Text = const std::string&;
-
-  void OnScalar(Mark at, Text, YAML::anchor_t, Text) override { mark = mark.value_or(at); }
-  void OnSequenceStart(Mark at, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {
-    mark = mark.value_or(at);
-  }
-  void OnMapStart(Mark at, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {
-    mark = mark.value_or(at);
-  }
-  void OnDocumentStart(Mark) override {}
-  void OnDocumentEnd() override {}
-  void OnNull(Mark, YAML::anchor_t) override {}
-  void OnAlias(Mark, YAML::anchor_t) override {}
-  void OnSequenceEnd() override {}
-  void OnMapEnd() override {}
-
-  std::optional<YAML::Mark> mark;
-};
 
 }  // namespace
 
@@ -76,18 +53,11 @@ class SpecReader {
 
   YAML::Node Parse(const std::string& text) const {
     try {
-      // Not YAML::LoadAll, which never returns from a stray comma.
-      std::istringstream stream(text);
-      YAML::Parser parser(stream);
-      FirstContent first;
-      FirstContent second;
-      parser.HandleNextDocument(first);
-      parser.HandleNextDocument(second);
-      if (!first.mark) Fail(YAML::Mark(), "the spec is empty, or starts with a stray character");
-      if (second.mark) Fail(*second.mark, "a spec holds one YAML document");
-      return YAML::Load(text);
+      const YAML::Node top = LoadYamlDocument(text);
+      if (top.IsNull()) Fail(YAML::Mark(), "the spec is empty, or starts with a stray character");
+      return top;
     } catch (const YAML::Exception& error) {
-      Fail(error.mark, "not valid YAML: " + absl::Utf8SafeCHexEscape(error.msg));
+      Fail(error.mark, "not valid YAML: " + Escaped(error.msg));
     }
   }
 

@@ -1,5 +1,4 @@
 // The subcommands that take a spec: run, validate, graph and submit.
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
 
 #include <array>
@@ -13,6 +12,7 @@
 #include "client/cli/progress.h"
 #include "client/cli/spec.h"
 #include "common/protocol.h"
+#include "common/text.h"
 
 namespace feedline::cli {
 namespace {
@@ -60,7 +60,9 @@ void WithPipeline(const std::string& address, const SpecFlags& flags, Use use) {
   }
 }
 
-void Warn(const std::string& message) { std::cerr << "feedline: warning: " << message << '\n'; }
+void Warn(const std::string& message) {
+  std::cerr << "feedline: warning: " << Printable(message) << '\n';
+}
 
 void Describe(const PipelineInfo& info) {
   for (const std::string& warning : info.warnings) Warn(warning);
@@ -132,7 +134,7 @@ void Validate(const std::string& address, const SpecFlags& spec, bool lists_clas
     Describe(info);
     if (!lists_classes) return;
     for (const auto& [name, label] : info.class_map)
-      std::cout << "class " << label << ": " << absl::Utf8SafeCHexEscape(name) << '\n';
+      std::cout << "class " << label << ": " << Escaped(name) << '\n';
   });
 }
 

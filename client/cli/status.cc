@@ -7,6 +7,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cpp/src/connection.h"
+#include "common/text.h"
 
 namespace feedline::cli {
 namespace {
@@ -37,6 +38,10 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
   for (const v1::StreamStatus& stream : status.streams()) {
     streams.push_back({{"id", stream.id()},
                        {"client_pid", stream.client_pid()},
+                       {"user", stream.user()},
+                       {"peer", stream.peer()},
+                       {"transport", stream.transport()},
+                       {"waited_seconds", stream.waited_seconds()},
                        {"batch_size", stream.batch_size()},
                        {"batches", stream.batches()},
                        {"samples", stream.samples()},
@@ -82,6 +87,7 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
   return {{"address", address},
           {"version", status.version()},
           {"pid", status.pid()},
+          {"user", status.user()},
           {"threads", status.threads()},
           {"simd", status.simd()},
           {"memory_limit", status.memory_limit()},
@@ -92,10 +98,16 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
           {"gpus", gpus}};
 }
 
+std::string Who(const v1::StreamStatus& stream, const std::string& asker) {
+  return Printable(
+      (stream.peer().empty() ? "process " + std::to_string(stream.client_pid()) : stream.peer()) +
+      (stream.user() == asker ? "" : " of user " + stream.user()));
+}
+
 void Print(const std::string& address, const v1::GetStatusResponse& status) {
   std::cout << absl::StrFormat(
       "feedlined %s at %s\nprocess %d, %d threads (%s), %d of %d MiB in use, %d streams\n",
-      status.version(), address, status.pid(), status.threads(), status.simd(),
+      status.version(), Printable(address), status.pid(), status.threads(), status.simd(),
       status.memory_used() >> 20, status.memory_limit() >> 20, status.streams_size());
   if (const v1::IndexStatus& index = status.jpeg_index();
       index.files() + index.unindexed_decodes() + index.library_decodes() > 0) {
@@ -114,13 +126,13 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
   }
   for (const v1::StreamStatus& stream : status.streams()) {
     std::cout << absl::StrFormat(
-        "stream %d: process %d, epoch %d at %d of %d, %d batches of %d sent, %d failed, %d bad "
+        "stream %d: %s, epoch %d at %d of %d, %d batches of %d sent, %d failed, %d bad "
         "samples, %d behind, "
         "waiting for %s%s\n",
-        stream.id(), stream.client_pid(), stream.cursor().epoch(), stream.cursor().position(),
-        stream.cursor().dataset_size(), stream.batches(), stream.batch_size(),
-        stream.failed_batches(), stream.bad_samples(), stream.behind(), stream.waiting_for(),
-        stream.holds_up_others() ? ", HOLDS UP THE OTHERS" : "");
+        stream.id(), Who(stream, status.user()), stream.cursor().epoch(),
+        stream.cursor().position(), stream.cursor().dataset_size(), stream.batches(),
+        stream.batch_size(), stream.failed_batches(), stream.bad_samples(), stream.behind(),
+        stream.waiting_for(), stream.holds_up_others() ? ", HOLDS UP THE OTHERS" : "");
   }
   for (const v1::GpuStatus& gpu : status.gpus()) {
     std::cout << absl::StrFormat("%s (%s), %d of %d MiB in use\n", gpu.name(), gpu.uuid(),

@@ -18,9 +18,19 @@ v1::StreamResponse Call::Receive() {
   // A token is unknown if the daemon that gave it has just been replaced.
   const int code = response.error().code();
   if (code == grpc::StatusCode::UNAVAILABLE || code == grpc::StatusCode::UNAUTHENTICATED) {
-    connection_.Lose(response.error().message());
+    connection_.Lose(response.error().message(), response.error().is_drained());
   }
+  if (code == grpc::StatusCode::RESOURCE_EXHAUSTED) throw NotNow(FromProto(response.error()));
   throw FromProto(response.error());
+}
+
+void Call::ReceiveInto(std::span<std::byte> room) {
+  while (!room.empty()) {
+    const v1::StreamResponse response = Receive();
+    const std::string& chunk = response.chunk();
+    if (chunk.empty() || chunk.size() > room.size()) connection_.Lose("it broke off a batch");
+    room = room.subspan(chunk.copy(reinterpret_cast<char*>(room.data()), chunk.size()));
+  }
 }
 
 }  // namespace feedline::internal

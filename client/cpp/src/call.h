@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "client/cpp/src/connection.h"
 
@@ -12,7 +13,8 @@ namespace feedline::internal {
 class Call {
  public:
   explicit Call(const Connection& connection)
-      : connection_(connection), call_(connection.stub().Stream(&context_)) {}
+      : connection_(connection),
+        call_(connection.stub().Stream(connection.WithCredentials(context_))) {}
   ~Call() { Cancel(); }
 
   const Connection& connection() const { return connection_; }
@@ -21,6 +23,8 @@ class Call {
   void Send(const v1::StreamRequest& request);
   // Throws at the end of the call, and must not be called after that.
   v1::StreamResponse Receive();
+  // The same for the `chunk` messages that fill `room`.
+  void ReceiveInto(std::span<std::byte> room);
 
  private:
   const Connection& connection_;

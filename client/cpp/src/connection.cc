@@ -1,5 +1,6 @@
 #include "client/cpp/src/connection.h"
 
+#include <absl/strings/match.h>
 #include <grpcpp/create_channel.h>
 #include <poll.h>
 
@@ -7,13 +8,16 @@
 #include <cstring>
 #include <thread>
 
+#include "client/cpp/src/environment.h"
 #include "client/cpp/src/own_daemon.h"
 #include "common/descriptors.h"
+#include "common/random_id.h"
 
 namespace feedline::internal {
 namespace {
 
 constexpr int kGreetingMilliseconds = 30'000;
+constexpr std::chrono::seconds kRemoteGreeting{10};
 
 uid_t PeerUser(int socket) {
   ucred peer{.uid = static_cast<uid_t>(-1)};
@@ -24,12 +28,70 @@ uid_t PeerUser(int socket) {
 
 }  // namespace
 
-Connection::Connection(const std::string& address) : address_(address) {
-  CheckNotForked();
-  if (const char* set = std::getenv("FEEDLINE_ADDRESS"); address_.empty() && set != nullptr) {
-    address_ = set;
+Error FromProto(const v1::Error& error) {
+  std::string message = error.message();
+  const std::string theirs = error.release().empty() ? "0.1.0" : error.release();
+  if ((absl::StrContains(message, "no such operator") ||
+       absl::StrContains(message, "no such argument")) &&
+      strverscmp(theirs.c_str(), FEEDLINE_VERSION) < 0) {
+    message += "; this client is " FEEDLINE_VERSION " and the daemon " + theirs +
+               ", so upgrade the daemon";
   }
-  const bool own = address_.empty();
+  return Error(message, error.operator_name(), error.argument(),
+               error.has_sample() ? std::optional(error.sample()) : std::nullopt);
+}
+
+std::string GivenAddress(const std::string& address) {
+  return address.empty() ? Variable("FEEDLINE_ADDRESS") : address;
+}
+
+uint64_t ProcessId() {
+  static const uint64_t id = RandomId();
+  return id;
+}
+
+Connection::Connection(const std::string& address, const Target* replica)
+    : address_(GivenAddress(address)) {
+  CheckNotForked();
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  // Or a new channel would inherit the back-off of one whose daemon died.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  if (const std::vector<HostPort> hosts = ParseHosts(address_); !hosts.empty()) {
+    ReachRemote(replica != nullptr ? std::vector{*replica} : Resolve(hosts), arguments);
+  } else {
+    ReachLocal(address_.empty(), arguments);
+  }
+}
+
+void Connection::ReachRemote(const std::vector<Target>& targets,
+                             const grpc::ChannelArguments& arguments) {
+  side_.Reset({});  // From now on, a fork is noticed.
+  authorization_ = Authorization();
+  std::string problem;
+  for (const Target& target : targets) {
+    address_ = target.endpoint.ToString();
+    stub_ = v1::Feedline::NewStub(OpenChannel(target, arguments));
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + kRemoteGreeting);
+    v1::GetStatusResponse unused;
+    const grpc::Status status = stub_->GetStatus(WithCredentials(context), {}, &unused);
+    if (status.ok()) return;
+    if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) Fail(status);
+    if (problem.empty()) problem = target.named.ToString() + ": " + status.error_message();
+  }
+  throw DaemonUnavailable("no daemon at " + problem + "; if it runs, check FEEDLINE_CA_FILE" +
+                          (Variable("FEEDLINE_CLIENT_CERT").empty()
+                               ? ""
+                               : ", FEEDLINE_CLIENT_CERT and FEEDLINE_CLIENT_KEY"));
+}
+
+grpc::ClientContext* Connection::WithCredentials(grpc::ClientContext& context) const {
+  if (!authorization_.empty()) context.AddMetadata("authorization", authorization_);
+  return &context;
+}
+
+void Connection::ReachLocal(bool own, grpc::ChannelArguments& arguments) {
   if (own) address_ = OwnAddress();
   const std::optional<std::string> path = SocketPath(address_);
   if (!path) throw Error(std::string(kAddressForm) + "; got \"" + address_ + "\"");
@@ -46,11 +108,6 @@ Connection::Connection(const std::string& address) : address_(address) {
     throw DaemonUnavailable("the daemon at " + address_ +
                             " is another user's; set FEEDLINE_RUNTIME_DIR to a folder of your own");
   }
-
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  // Or a new channel would inherit the back-off of one whose daemon died.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
   stub_ = v1::Feedline::NewStub(
       grpc::CreateCustomChannel(GrpcTarget(*path), grpc::InsecureChannelCredentials(), arguments));
@@ -64,6 +121,8 @@ void Connection::CheckNotForked() {
 
 std::string Connection::Greet(const std::string& path) {
   UniqueFd socket = ConnectUnix(SideSocketPath(path), SOCK_SEQPACKET);
+  if (!socket && errno == EACCES)
+    return "permission denied; it serves only its owner, or its folder does";
   if (!socket) return std::strerror(errno);
   side_.Reset(std::move(socket));
   pollfd greeting{side_.get(), POLLIN};
@@ -72,7 +131,9 @@ std::string Connection::Greet(const std::string& path) {
   }
   token_.resize(kTokenBytes);
   if (recv(side_.get(), token_.data(), token_.size(), 0) == std::ssize(token_)) return "";
-  return "it is stopping, or serves another user";
+  std::array<char, 1024> reason{};
+  const ssize_t size = recv(side_.get(), reason.data(), reason.size(), 0);
+  return size > 0 ? std::string(reason.data(), size) : "it is stopping, or serves another user";
 }
 
 std::vector<UniqueFd> Connection::ReceiveDescriptors() const {
@@ -82,7 +143,9 @@ std::vector<UniqueFd> Connection::ReceiveDescriptors() const {
 }
 
 void Connection::SendDescriptor(const UniqueFd& fd) const {
-  if (!SendDescriptors(side_.get(), std::array{fd.get()})) FailToPass();
+  // If the daemon has gone, the stream will say why.
+  if (!SendDescriptors(side_.get(), std::array{fd.get()}) && errno != EPIPE && errno != ECONNRESET)
+    FailToPass();
 }
 
 void Connection::FailToPass() const {
@@ -97,15 +160,17 @@ void Connection::CheckAlive(std::chrono::milliseconds within) const {
 }
 
 void Connection::Fail(const grpc::Status& status) const {
+  if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED)
+    throw Error("the daemon at " + address_ + " is too old for this request; upgrade it");
   if (status.error_code() == grpc::StatusCode::RESOURCE_EXHAUSTED ||
-      status.error_code() == grpc::StatusCode::UNIMPLEMENTED) {
+      status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
     throw Error("the daemon at " + address_ + " refused the request: " + status.error_message());
   }
   Lose("it stopped or was killed");
 }
 
-void Connection::Lose(const std::string& reason) const {
-  throw DaemonLost("lost the daemon at " + address_ + ": " + reason);
+void Connection::Lose(const std::string& reason, bool was_drained) const {
+  throw DaemonLost("lost the daemon at " + address_ + ": " + reason, was_drained);
 }
 
 }  // namespace feedline::internal

@@ -15,7 +15,8 @@
   X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuStreamCreate) X(cuStreamDestroy) \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuEventSynchronize) \
   X(cuMemAlloc) X(cuMemFree) X(cuMemcpyDtoDAsync) X(cuMemcpyDtoH) \
-  X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle)
+  X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuMemImportFromShareableHandle) X(cuMemRelease) \
+  X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemMap) X(cuMemUnmap) X(cuMemSetAccess)
 // clang-format on
 #define FEEDLINE_QUOTE(name) #name
 

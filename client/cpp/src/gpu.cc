@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "client/cpp/src/cuda_driver.h"
@@ -130,9 +131,29 @@ class DeviceCopy final : public Storage {
   std::set<CUstream> streams_ = {nullptr};
 };
 
+// One of the daemon's slots, as far as it has been mapped. The context must be current to destroy
+// it.
+struct Imported {
+  Imported() = default;
+  Imported(const Imported&) = delete;
+  ~Imported() {
+    const CudaDriver& api = CudaDriver::Get();
+    if (!handle && address != 0) api.cuIpcCloseMemHandle(address);
+    if (is_mapped) api.cuMemUnmap(address, size);
+    if (handle && address != 0) api.cuMemAddressFree(address, size);
+    if (handle) api.cuMemRelease(*handle);
+  }
+
+  CUdeviceptr address = 0;
+  // These are for one that came as a descriptor.
+  std::optional<CUmemGenericAllocationHandle> handle;
+  size_t size = 0;
+  bool is_mapped = false;
+};
+
 class DriverGpu final : public Gpu {
  public:
-  explicit DriverGpu(int device_id) {
+  explicit DriverGpu(int device_id) : device_id_(device_id) {
     CUdevice device = 0;
     api_.Check(api_.cuDeviceGet(&device, device_id),
                "the pipeline needs GPU " + std::to_string(device_id));
@@ -148,7 +169,7 @@ class DriverGpu final : public Gpu {
 
   ~DriverGpu() override {
     const InContext scope(pool_->context());
-    for (const auto& [slot, address] : slots_) api_.cuIpcCloseMemHandle(address);
+    slots_.clear();
     api_.cuEventDestroy(copied_);
     api_.cuStreamDestroy(stream_);
     pool_->Close();
@@ -162,13 +183,33 @@ class DriverGpu final : public Gpu {
     handle.copy(native.reserved, sizeof(native.reserved));
     CUdeviceptr address = 0;
     api_.Check(api_.cuIpcOpenMemHandle(&address, native, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
-               "cannot map the daemon's GPU memory (containers must share a PID namespace)");
-    slots_[slot] = address;
+               "cannot map the daemon's GPU memory (try its --gpu-sharing descriptors)");
+    slots_[slot].address = address;
+  }
+
+  void Map(uint64_t slot, int fd, size_t size) override {
+    const InContext scope(pool_->context());
+    const auto check = [&](CUresult result) {
+      api_.Check(result, "cannot map the daemon's GPU memory");
+    };
+    CUmemGenericAllocationHandle handle = 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    check(api_.cuMemImportFromShareableHandle(&handle, reinterpret_cast<void*>(intptr_t{fd}),
+                                              CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR));
+    Imported& imported = slots_[slot];
+    imported.handle = handle;
+    imported.size = size;
+    check(api_.cuMemAddressReserve(&imported.address, size, 0, 0, 0));
+    check(api_.cuMemMap(imported.address, size, 0, handle, 0));
+    imported.is_mapped = true;
+    const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, device_id_},
+                                 CU_MEM_ACCESS_FLAGS_PROT_READ};
+    check(api_.cuMemSetAccess(imported.address, size, &access, 1));
   }
 
   void Forget(uint64_t slot) override {
     const InContext scope(pool_->context());
-    if (const auto entry = slots_.extract(slot)) api_.cuIpcCloseMemHandle(entry.mapped());
+    slots_.erase(slot);
   }
 
   std::shared_ptr<Storage> CopyOut(uint64_t slot, size_t bytes) override {
@@ -176,7 +217,8 @@ class DriverGpu final : public Gpu {
     auto copy = std::make_shared<DeviceCopy>(pool_, bytes);
     const std::string failure = "cannot copy a batch on the GPU";
     if (bytes > 0) {
-      api_.Check(api_.cuMemcpyDtoDAsync(copy->address(), slots_.at(slot), bytes, stream_), failure);
+      api_.Check(api_.cuMemcpyDtoDAsync(copy->address(), slots_.at(slot).address, bytes, stream_),
+                 failure);
     }
     api_.Check(api_.cuEventRecord(copied_, stream_), failure);
     api_.Check(api_.cuEventSynchronize(copied_), failure);
@@ -185,11 +227,12 @@ class DriverGpu final : public Gpu {
 
  private:
   const CudaDriver& api_ = CudaDriver::Get();
+  const int device_id_;
   CUuuid uuid_{};
   std::shared_ptr<BlockPool> pool_;
   CUstream stream_ = nullptr;
   CUevent copied_ = nullptr;
-  std::map<uint64_t, CUdeviceptr> slots_;
+  std::map<uint64_t, Imported> slots_;
 };
 
 }  // namespace

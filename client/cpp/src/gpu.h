@@ -22,6 +22,8 @@ class Gpu {
 
   virtual std::string uuid() const = 0;
   virtual void Import(uint64_t slot, const std::string& handle) = 0;
+  // For a slot that came as a descriptor, which stays the caller's.
+  virtual void Map(uint64_t slot, int fd, size_t size) = 0;
   // Does nothing for an unknown slot.
   virtual void Forget(uint64_t slot) = 0;
   // A slot dies with the daemon, so batches are copied out of it. The copy has finished on return.

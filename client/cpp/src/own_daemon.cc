@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <string>
 
+#include "client/cpp/src/environment.h"
 #include "common/unique_fd.h"
 #include "feedline/error.h"
 
@@ -17,7 +18,7 @@ namespace feedline::internal {
 namespace {
 
 std::string FindProgram() {
-  if (const char* set = std::getenv("FEEDLINE_DAEMON"); set != nullptr && *set != 0) return set;
+  if (std::string set = Variable("FEEDLINE_DAEMON"); !set.empty()) return set;
   std::error_code ignored;
   const auto beside =
       std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("feedlined");

@@ -6,6 +6,7 @@
 
 #include <thread>
 
+#include "client/cpp/src/environment.h"
 #include "common/protocol.h"
 
 namespace feedline::internal {
@@ -13,11 +14,6 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 using google::protobuf::util::MessageDifferencer;
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 Seconds DefaultPatience() {
   const std::string text = Variable("FEEDLINE_RECONNECT_TIMEOUT");
@@ -58,23 +54,38 @@ Playback::~Playback() {
   if (owner_ != getpid()) std::ignore = stream_.release();
 }
 
-void Playback::OnStream(const std::function<void(Stream&)>& action) {
+void Playback::OnStream(const std::function<void(Link&)>& action) {
   Connection::CheckNotForked();
   if (!patience_) patience_ = DefaultPatience();
   const bool was_in_loop = std::exchange(in_loop_, false);  // An error abandons no epoch.
   try {
     Try(action);
   } catch (const DaemonUnavailable& error) {
-    const bool was_there = cursor_ || dynamic_cast<const DaemonLost*>(&error) != nullptr;
-    // What was fed cannot be had again.
-    if (!was_there || *patience_ <= Seconds(0) || feeder_.has_sources()) throw;
+    const auto* const loss = dynamic_cast<const DaemonLost*>(&error);
+    if ((!cursor_ && loss == nullptr) || *patience_ <= Seconds(0)) throw;
+    // What was fed may be what brought the daemon down, so it is not fed again.
+    const bool may_wait = !feeder_.has_sources() || (loss != nullptr && loss->was_drained());
+    if (!may_wait && !Redial(action)) throw;
     if (cursor_) request_.set_resumes(true);
-    Retry(action, error.what());
+    if (may_wait) Retry(action, error.what());
   }
   in_loop_ = was_in_loop;
 }
 
-void Playback::Retry(const std::function<void(Stream&)>& action, const std::string& loss) {
+bool Playback::Redial(const std::function<void(Link&)>& action) {
+  const uint64_t known = remote_daemon_;
+  if (known == 0) return false;
+  try {
+    Try([&](Link& stream) {
+      if (remote_daemon_ == known) action(stream);
+    });
+  } catch (const DaemonUnavailable&) {
+    return false;
+  }
+  return remote_daemon_ == known;
+}
+
+void Playback::Retry(const std::function<void(Link&)>& action, const std::string& loss) {
   const auto start = std::chrono::steady_clock::now();
   for (Seconds pause(0.01);; pause = std::min(2 * pause, Seconds(0.25))) {
     std::this_thread::sleep_for(pause);
@@ -88,12 +99,13 @@ void Playback::Retry(const std::function<void(Stream&)>& action, const std::stri
   }
 }
 
-void Playback::Try(const std::function<void(Stream&)>& action) {
+void Playback::Try(const std::function<void(Link&)>& action) {
   try {
     if (stream_ == nullptr) {
       feeder_.Declare(request_);
       if (request_.pipeline().shard_from_env()) *request_.mutable_shard() = ShardFromEnv();
-      stream_ = std::make_unique<Stream>(address_, request_);
+      stream_ = Connect(address_, request_, feeder_.has_sources(), traits_);
+      remote_daemon_ = stream_->remote_daemon();
       owner_ = getpid();
       if (!cursor_) {
         info_ = stream_->info();
@@ -109,7 +121,7 @@ void Playback::Try(const std::function<void(Stream&)>& action) {
 
 void Playback::MoveTo(const std::optional<v1::Cursor>& target) {
   std::optional<Error> refusal;
-  OnStream([&](Stream& stream) {
+  OnStream([&](Link& stream) {
     if (!target || !MessageDifferencer::Equals(*target, stream.cursor()))
       refusal = stream.Move(target);
   });
@@ -119,7 +131,7 @@ void Playback::MoveTo(const std::optional<v1::Cursor>& target) {
 }
 
 const PipelineInfo& Playback::Info() {
-  if (!cursor_) OnStream([](Stream& /*stream*/) {});
+  if (!cursor_) OnStream([](Link& /*stream*/) {});
   return info_;
 }
 
@@ -158,7 +170,7 @@ Batch Playback::Next(bool in_loop) {
   auto* const feeds = feeder_.has_sources() ? &feeder_.Ready() : nullptr;
   const v1::Cursor cursor = Cursor();
   std::variant<Batch, BatchError> outcome;
-  OnStream([&](Stream& stream) {
+  OnStream([&](Link& stream) {
     if (!MessageDifferencer::Equals(cursor, stream.cursor())) {
       if (const std::optional<Error> refusal = stream.Move(cursor)) {
         throw Error(std::string("cannot continue, since the dataset has changed: ") +

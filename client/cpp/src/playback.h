@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "client/cpp/src/stream.h"
+#include "client/cpp/src/replicas.h"
 
 namespace feedline::internal {
 
@@ -37,9 +37,11 @@ class Playback {
 
  private:
   // Calls `action`, again on a new stream whenever the daemon is lost and returns in time.
-  void OnStream(const std::function<void(Stream&)>& action);
-  void Retry(const std::function<void(Stream&)>& action, const std::string& loss);
-  void Try(const std::function<void(Stream&)>& action);
+  void OnStream(const std::function<void(Link&)>& action);
+  void Retry(const std::function<void(Link&)>& action, const std::string& loss);
+  // Returns whether it was only the connection to a remote daemon that was lost, and `action` ran.
+  bool Redial(const std::function<void(Link&)>& action);
+  void Try(const std::function<void(Link&)>& action);
   void MoveTo(const std::optional<v1::Cursor>& target);
 
   const std::string address_;
@@ -47,7 +49,9 @@ class Playback {
   Feeder feeder_;
   std::optional<std::chrono::duration<double>> patience_;
 
-  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Link> stream_;
+  ReplicaTraits traits_;
+  uint64_t remote_daemon_ = 0;
   pid_t owner_ = 0;  // Of the stream.
   PipelineInfo info_;
   std::optional<v1::Cursor> cursor_;     // Known from the first connection on.

@@ -39,7 +39,7 @@ Receiver::Receiver(Call& call, const v1::Opened& opened, const PipelineInfo& inf
       daemon_confirms_(opened.confirms()),
       most_leases_(opened.prefetch() + opened.lease_quota() - 1),
       leases_(std::make_shared<Leases>()),
-      slots_(call.connection(), info, gpu),
+      slots_(call, info, gpu),
       thread_(&Receiver::Run, this) {}
 
 Receiver::~Receiver() {
@@ -61,7 +61,7 @@ Receiver::Item Receiver::Take() {
   return item;
 }
 
-void Receiver::SendFlow(uint32_t credits, bool confirm) {
+void Receiver::SendFlow(uint32_t credits, bool confirm, double waited) {
   v1::StreamRequest request;
   v1::Flow& flow = *request.mutable_flow();
   {
@@ -70,6 +70,7 @@ void Receiver::SendFlow(uint32_t credits, bool confirm) {
   }
   flow.set_credits(credits);
   flow.set_confirm(confirm);
+  flow.set_waited_seconds(waited);
   if (flow.ByteSizeLong() > 0) call_.Send(request);
 }
 
@@ -77,6 +78,7 @@ void Receiver::Run() {
   try {
     while (true) Handle(call_.Receive());
   } catch (...) {
+    call_.Cancel();  // A daemon that is stopping waits for this.
     const std::lock_guard lock(mutex_);
     failure_ = std::current_exception();
     arrived_.notify_all();
@@ -125,14 +127,16 @@ void Receiver::HandleBatch(const v1::Batch& message) {
 }
 
 Arrival Receiver::Unpack(const v1::Batch& message, bool may_lease) {
-  const auto lease = std::make_shared<Lease>(leases_, message.id());
+  const auto lease =
+      call_.connection().is_remote() ? nullptr : std::make_shared<Lease>(leases_, message.id());
+  const SampleCounts counts{message.requested_samples(), message.failed_samples()};
   slots_.Update(message);
   if (message.has_error()) {
     std::vector<Error> failures;
     for (const v1::Error& error : message.tolerated()) failures.push_back(FromProto(error));
-    return {BatchError(FromProto(message.error()), std::move(failures)), message.next()};
+    return {BatchError(FromProto(message.error()), std::move(failures)), message.next(), counts};
   }
-  return {slots_.Unpack(message, may_lease ? lease : nullptr), message.next()};
+  return {slots_.Unpack(message, may_lease ? lease : nullptr), message.next(), counts};
 }
 
 void Receiver::Deliver(Item item) {

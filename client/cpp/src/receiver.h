@@ -15,9 +15,15 @@
 
 namespace feedline::internal {
 
+struct SampleCounts {
+  int64_t requested = 0;
+  int64_t failed = 0;
+};
+
 struct Arrival {
   std::variant<Batch, BatchError> outcome;
   v1::Cursor next;
+  SampleCounts counts;
 };
 
 // Thread-safe. Its arguments must outlive it, and destroying it cancels the call.
@@ -32,7 +38,7 @@ class Receiver {
   // Waits for the next one. Throws what ended the stream, once all before it are taken.
   Item Take();
   // Also releases the batches that have been dropped.
-  void SendFlow(uint32_t credits, bool confirm = false);
+  void SendFlow(uint32_t credits, bool confirm = false, double waited = 0);
 
  private:
   class Lease;

@@ -66,8 +66,12 @@ void Slots::Update(const v1::Batch& message) {
       gpu_->Import(slot.id(), slot.cuda_handle());
       continue;
     }
-    if (used == 0) fds = connection_.ReceiveDescriptors();
-    mappings_[slot.id()] = std::make_shared<Mapping>(fds.at(used++), slot.size());
+    if (used == 0) fds = call_.connection().ReceiveDescriptors();
+    if (slot.is_gpu_descriptor()) {
+      gpu_->Map(slot.id(), fds.at(used++).get(), slot.size());
+    } else {
+      mappings_[slot.id()] = std::make_shared<Mapping>(fds.at(used++), slot.size());
+    }
   }
 }
 
@@ -82,7 +86,11 @@ Batch Slots::Unpack(const v1::Batch& message, const std::shared_ptr<void>& lease
     TensorList& list =
         batch.outputs.emplace_back(info, Shapes(data, info.shape.size(), batch.size()));
     const size_t bytes = list.byte_size();
-    if (info.on_gpu) {
+    if (call_.connection().is_remote()) {
+      const auto received = std::make_shared<HostCopy>(bytes);
+      call_.ReceiveInto({received->mutable_data(), bytes});
+      Storage::Attach(list, received);
+    } else if (info.on_gpu) {
       Storage::Attach(list, gpu_->CopyOut(data.slot(), bytes));
     } else if (lease != nullptr && bytes > kAlwaysCopyBytes) {
       Storage::Attach(list, std::make_shared<View>(mappings_.at(data.slot()), lease));

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "client/cpp/src/connection.h"
+#include "client/cpp/src/call.h"
 #include "client/cpp/src/gpu.h"
 #include "feedline/pipeline.h"
 
@@ -13,8 +13,7 @@ namespace feedline::internal {
 // Not thread-safe. Its arguments must outlive it, but the batches need not.
 class Slots {
  public:
-  Slots(const Connection& connection, const PipelineInfo& info, Gpu* gpu)
-      : connection_(connection), info_(info), gpu_(gpu) {}
+  Slots(Call& call, const PipelineInfo& info, Gpu* gpu) : call_(call), info_(info), gpu_(gpu) {}
 
   void Unmap(const google::protobuf::RepeatedField<uint64_t>& slots);
   void Update(const v1::Batch& message);
@@ -25,7 +24,7 @@ class Slots {
   class Mapping;
   class View;
 
-  const Connection& connection_;
+  Call& call_;
   const PipelineInfo& info_;
   Gpu* const gpu_;
   std::map<uint64_t, std::shared_ptr<Mapping>> mappings_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/protocol.h"
+
 namespace feedline::internal {
 namespace {
 
@@ -28,14 +30,20 @@ PipelineInfo FromProto(const v1::PipelineInfo& info) {
   return result;
 }
 
-Stream::Stream(const std::string& address, const v1::Open& request)
-    : connection_(address),
-      gpu_(UsesGpu(request.pipeline()) ? Gpu::Open(request.pipeline().device_id()) : nullptr),
+Stream::Stream(const std::string& address, const v1::Open& request, const Target* replica)
+    : connection_(address, replica),
+      // A remote daemon says why it cannot use one.
+      gpu_(!connection_.is_remote() && UsesGpu(request.pipeline())
+               ? Gpu::Open(request.pipeline().device_id())
+               : nullptr),
       call_(connection_) {
   v1::StreamRequest first;
   v1::Open& open = *first.mutable_open() = request;
   open.set_token(connection_.token());
   open.set_takes_retired(true);
+  open.set_pid_namespace(PidNamespace());
+  open.set_process_id(ProcessId());
+  open.set_compares(replica != nullptr);
   if (gpu_ != nullptr) open.set_gpu_uuid(gpu_->uuid());
   call_.Send(first);
   const v1::Opened opened = call_.Receive().opened();
@@ -45,6 +53,7 @@ Stream::Stream(const std::string& address, const v1::Open& request)
     throw Error("the daemon is too old for shard_from_env and lockstep; upgrade it");
   }
   info_ = FromProto(opened.info());
+  replica_ = opened.replica();
   cursor_ = opened.cursor();
   prefetch_ = unsent_credits_ = opened.prefetch();
   receiver_.emplace(call_, opened, info_, gpu_.get());
@@ -57,6 +66,22 @@ std::optional<Error> Stream::Move(const std::optional<v1::Cursor>& cursor) {
   } else {
     request.mutable_join();
   }
+  const v1::Moved moved = AwaitMove(request);
+  return moved.has_error() ? std::optional(FromProto(moved.error())) : std::nullopt;
+}
+
+uint32_t Stream::Deal(const v1::Cursor& cursor, uint32_t index, uint32_t count) {
+  v1::StreamRequest request;
+  *request.mutable_deal()->mutable_cursor() = cursor;
+  request.mutable_deal()->set_index(index);
+  request.mutable_deal()->set_count(count);
+  const v1::Moved moved = AwaitMove(request);
+  if (moved.has_error()) throw FromProto(moved.error());
+  receiver_->SendFlow(std::exchange(unsent_credits_, 0));
+  return moved.turn();
+}
+
+v1::Moved Stream::AwaitMove(const v1::StreamRequest& request) {
   call_.Send(request);
   for (;; ++unsent_credits_) {
     const Receiver::Item item = receiver_->Take();
@@ -64,25 +89,38 @@ std::optional<Error> Stream::Move(const std::optional<v1::Cursor>& cursor) {
     if (moved == nullptr) continue;
     cursor_ = moved->cursor();
     fed_ = 0;
-    return moved->has_error() ? std::optional(FromProto(moved->error())) : std::nullopt;
+    return *moved;
   }
 }
 
-std::variant<Batch, BatchError> Stream::Next(std::deque<PackedFeed>* feeds) {
-  for (; feeds != nullptr && fed_ < std::min(feeds->size(), prefetch_); ++fed_) {
-    connection_.SendDescriptor((*feeds)[fed_].memory);
-    v1::StreamRequest request;
-    *request.mutable_feed() = (*feeds)[fed_].message;
-    call_.Send(request);
+void Stream::Feed(const PackedFeed& feed) {
+  v1::StreamRequest request;
+  *request.mutable_feed() = feed.message;
+  if (connection_.is_remote()) {
+    std::string& data = *request.mutable_feed()->mutable_data();
+    data.resize(lseek(feed.memory.get(), 0, SEEK_END));
+    if (pread(feed.memory.get(), data.data(), data.size(), 0) != std::ssize(data))
+      throw Error("the fed data is too large to send");
+  } else {
+    connection_.SendDescriptor(feed.memory);
   }
+  call_.Send(request);
+}
+
+std::variant<Batch, BatchError> Stream::Next(std::deque<PackedFeed>* feeds) {
+  for (; feeds != nullptr && fed_ < std::min(feeds->size(), prefetch_); ++fed_)
+    Feed((*feeds)[fed_]);
   if (unsent_credits_ > 0) receiver_->SendFlow(std::exchange(unsent_credits_, 0));
+  const auto asked_at = std::chrono::steady_clock::now();
   Arrival arrival = std::get<Arrival>(receiver_->Take());
-  receiver_->SendFlow(1);
+  const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - asked_at;
+  receiver_->SendFlow(1, /*confirm=*/false, waited.count());
   if (feeds != nullptr) {
     feeds->pop_front();
     --fed_;
   }
   cursor_ = arrival.next;
+  counts_ = arrival.counts;
   return std::move(arrival.outcome);
 }
 

@@ -1,11 +1,12 @@
 """Feedline prepares training batches in a daemon. Its API is that of NVIDIA DALI."""
 
-from feedline import fn, math, ops, tfrecord, types
+from feedline import auto_aug, fn, math, ops, recipes, tfrecord, types
 from feedline.conditionals import cond, do_not_convert
 from feedline.data_node import DataNode, newaxis
 from feedline.errors import BatchError, DaemonUnavailable, Error, GraphError, SampleWarning
 from feedline.pipeline import Pipeline, pipeline_def
 from feedline.tensors import Batch, TensorGPU, TensorListCPU, TensorListGPU
+from feedline.v1 import RELEASE as __version__  # noqa: N811
 
 __all__ = [
     "Batch",
@@ -19,6 +20,8 @@ __all__ = [
     "TensorGPU",
     "TensorListCPU",
     "TensorListGPU",
+    "__version__",
+    "auto_aug",
     "cond",
     "do_not_convert",
     "fn",
@@ -26,6 +29,7 @@ __all__ = [
     "newaxis",
     "ops",
     "pipeline_def",
+    "recipes",
     "tfrecord",
     "types",
 ]

@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import os
 import queue
+import re
 import select
 import shutil
 import socket
@@ -21,17 +22,22 @@ from typing import Any, ClassVar, TypeVar, cast
 import grpc
 from google.protobuf.message import Message
 
+from feedline import _remote, v1
 from feedline.errors import DaemonUnavailable, Error
 from feedline.v1 import service_pb2
 
 PROTOCOL_VERSION = 1
+# The user's thread waits no longer at a time: a Ctrl-C just before a wait would not wake it.
+WAKE_SECONDS = 0.1
 _TOKEN_BYTES = 16
 _MAX_OUTPUTS = 64
 _LONGEST_PATH = 104
 _GREETING_SECONDS = 30
+_REMOTE_GREETING_SECONDS = 10
 _RECONNECT_SECONDS = 60
 _SERVICE = "/feedline.v1.Feedline/"
-_UNAVAILABLE, _UNAUTHENTICATED = 14, 16  # Of gRPC's status codes.
+_EXHAUSTED, _UNAVAILABLE, _UNAUTHENTICATED = 8, 14, 16  # Of gRPC's status codes.
+_CHUNK_TAG = service_pb2.StreamResponse(chunk=b"x").SerializeToString()[0]
 
 _Response = TypeVar("_Response", bound=Message)
 _Error = TypeVar("_Error", bound=Error)
@@ -40,11 +46,35 @@ _Error = TypeVar("_Error", bound=Error)
 class DaemonLost(DaemonUnavailable):
     """It was there, so another may take its place."""
 
+    was_drained = False  # It stopped in good order.
+
+
+class NotNow(Error):
+    """This daemon cannot serve the client for now, but another replica may."""
+
 
 def to_exception(error: service_pb2.Error, kind: type[_Error]) -> _Error:
-    return kind(
-        error.message.decode(errors="backslashreplace"), error.operator_name, error.argument
-    )
+    message = error.message.decode(errors="backslashreplace")
+    theirs = error.release or "0.1.0"
+    if re.search("no such (operator|argument)", message) and _number(theirs) < _number(v1.RELEASE):
+        message += f"; this client is {v1.RELEASE} and the daemon {theirs}, so upgrade the daemon"
+    return kind(message, error.operator_name, error.argument)
+
+
+def _number(release: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", release)]
+
+
+def given_address(address: str | None) -> str:
+    """Empty for the user's own daemon."""
+    return address or os.environ.get("FEEDLINE_ADDRESS", "")
+
+
+def pid_namespace() -> int:
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino
+    except OSError:
+        return 1
 
 
 def reconnect_timeout(given: object) -> float:
@@ -70,8 +100,8 @@ def _socket_path(address: str) -> str:
     path = address.removeprefix("unix://" if address.startswith("unix:///") else "unix:")
     if path == address or not 0 < len(os.fsencode(path)) <= _LONGEST_PATH:
         raise Error(
-            f"an address is unix:PATH, with a path of at most {_LONGEST_PATH} bytes; "
-            f"got {address!r}"
+            f"an address is unix:PATH, with a path of at most {_LONGEST_PATH} bytes, "
+            f"or HOST:PORT; got {address!r}"
         )
     return path
 
@@ -103,13 +133,13 @@ def call(
         reply = connection.call(method, request, response)
     finally:
         connection.close()
-    if reply.HasField("error"):
+    if "error" in reply.DESCRIPTOR.fields_by_name and reply.HasField("error"):
         raise to_exception(cast("Any", reply).error, Error)
     return reply
 
 
 class Connection:
-    """The side socket and the gRPC channel. While it is open, the daemon is not idle.
+    """The gRPC channel and, to a local daemon, the side socket, which keeps that from being idle.
 
     Whatever is put on `resources` is closed before them: by `close`, by garbage collection or at
     exit, but never in a forked child.
@@ -118,26 +148,53 @@ class Connection:
     _all: ClassVar[weakref.WeakSet[Connection]] = weakref.WeakSet()
     _grpc_started_in: ClassVar[int | None] = None
 
-    def __init__(self, address: str | None) -> None:
+    def __init__(self, address: str | None, replica: _remote.Target | None = None) -> None:
+        """Of several addresses, it takes `replica`, or else the first that answers."""
         self.check_not_forked()
-        given = address or os.environ.get("FEEDLINE_ADDRESS")
+        given = given_address(address)
         self.address = given or _own_address()
-        path = _socket_path(self.address)
-        self._side, self.token = self._greet(path) if given else self._greet_own(path)
-
+        hosts = _remote.parse(self.address)
+        self.is_remote = bool(hosts)
+        self.token = b""
+        self.metadata = _remote.metadata() if hosts else []
         self.resources = contextlib.ExitStack()
         self.close = weakref.finalize(self, self.resources.close)
-        self.resources.enter_context(self._side)
-        Connection._all.add(self)
-        Connection._grpc_started_in = os.getpid()
-        options = [
+        options: list[tuple[str, Any]] = [
             ("grpc.max_receive_message_length", -1),
             # Or a new channel would inherit the back-off of one whose daemon died.
             ("grpc.use_local_subchannel_pool", 1),
-            ("grpc.default_authority", "localhost"),
         ]
+        if not hosts:
+            path = _socket_path(self.address)
+            self._side, self.token = self._greet(path) if given else self._greet_own(path)
+            self.resources.enter_context(self._side)
+        Connection._all.add(self)
+        Connection._grpc_started_in = os.getpid()
+        if hosts:
+            self._reach([replica] if replica else _remote.resolve(hosts), options)
+            return
+        options.append(("grpc.default_authority", "localhost"))
         target = "unix:" + urllib.parse.quote(os.fsencode(path))
         self.channel: Any = self.resources.enter_context(grpc.insecure_channel(target, options))
+
+    def _reach(self, targets: list[_remote.Target], options: list[tuple[str, Any]]) -> None:
+        problems = []
+        for target in targets:
+            self.address = str(target.endpoint)
+            self.channel = self.resources.enter_context(_remote.open_channel(target, options))
+            greet = self.channel.unary_unary(_SERVICE + "GetStatus")
+            try:
+                greet(b"", metadata=self.metadata, timeout=_REMOTE_GREETING_SECONDS)
+                return
+            except grpc.RpcError as error:
+                self.resources.close()
+                if not isinstance(refusal := self.failure(error), DaemonLost):
+                    raise refusal from None
+                problems.append(f"no daemon at {target.named}: {error.details()}")
+        suspects = "FEEDLINE_CA_FILE"
+        if os.environ.get("FEEDLINE_CLIENT_CERT"):
+            suspects += ", FEEDLINE_CLIENT_CERT and FEEDLINE_CLIENT_KEY"
+        raise DaemonUnavailable(f"{problems[0]}; if it runs, check {suspects}")
 
     @classmethod
     def check_not_forked(cls) -> None:
@@ -151,7 +208,8 @@ class Connection:
     def _abandon_all(cls) -> None:
         """In a forked child: the daemon must see the parent's death, and nothing else of us."""
         for connection in cls._all:
-            connection._side.close()
+            if not connection.is_remote:
+                connection._side.close()
             connection.close.detach()
             # Never collected, since gRPC's destructors would cancel the parent's calls.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
@@ -163,13 +221,17 @@ class Connection:
             try:
                 side.connect(path + ".fd")
                 token = side.recv(_TOKEN_BYTES)
-            except OSError as error:
-                reason = error.strerror or "it does not answer"
-                raise DaemonUnavailable(f"no daemon at {self.address}: {reason}") from None
-            if not token:
-                raise DaemonUnavailable(
-                    f"no daemon at {self.address}: it is stopping, or serves another user"
+                reason = "" if token else side.recv(1024).decode(errors="replace")
+            except PermissionError:
+                token, reason = (
+                    b"",
+                    "permission denied; it serves only its owner, or its folder does",
                 )
+            except OSError as error:
+                token, reason = b"", error.strerror or "it does not answer"
+            if not token:
+                reason = reason or "it is stopping, or serves another user"
+                raise DaemonUnavailable(f"no daemon at {self.address}: {reason}")
             on_failure.pop_all()
         return side, token
 
@@ -196,8 +258,9 @@ class Connection:
         return side, token
 
     def call(self, method: str, request: Message, response: type[_Response]) -> _Response:
+        invoke = self.channel.unary_unary(_SERVICE + method)
         try:
-            reply: bytes = self.channel.unary_unary(_SERVICE + method)(request.SerializeToString())
+            reply: bytes = invoke(request.SerializeToString(), metadata=self.metadata)
         except grpc.RpcError as error:
             raise self.failure(error) from None
         return response.FromString(reply)
@@ -217,10 +280,8 @@ class Connection:
         return fds
 
     def send_descriptor(self, fd: int) -> None:
-        try:
+        with contextlib.suppress(ConnectionError):  # The stream will say why the daemon has gone.
             socket.send_fds(self._side, [b"\0"], [fd])
-        except ConnectionError:
-            raise self.failure() from None
 
     def check_alive(self, seconds: float = 0) -> None:
         hangup = select.poll()
@@ -230,7 +291,9 @@ class Connection:
 
     def failure(self, error: grpc.RpcError | None = None) -> Error:
         """What the end of a call means."""
-        refusals = (grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.UNIMPLEMENTED)
+        if error is not None and error.code() == grpc.StatusCode.UNIMPLEMENTED:
+            return Error(f"the daemon at {self.address} is too old for this request; upgrade it")
+        refusals = (grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.UNAUTHENTICATED)
         if error is not None and error.code() in refusals:
             return Error(f"the daemon at {self.address} refused the request: {error.details()}")
         return self.lost("it stopped or was killed")
@@ -247,26 +310,44 @@ class Call:
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         connection.resources.callback(self._requests.put, b"")
         method = connection.channel.stream_stream(_SERVICE + "Stream")
-        self._responses = method(iter(self._requests.get, b""))
+        self._responses = method(iter(self._requests.get, b""), metadata=connection.metadata)
         self.cancel = connection.resources.callback(self._responses.cancel)
         _calls.add(self._responses)
 
     def send(self, request: service_pb2.StreamRequest) -> None:
         self._requests.put(request.SerializeToString())
 
-    def receive(self) -> service_pb2.StreamResponse:
+    def _read(self) -> bytes:
         try:
-            response = service_pb2.StreamResponse.FromString(next(self._responses))
+            return cast("bytes", next(self._responses))
         except grpc.RpcError as error:
             raise self.connection.failure(error) from None
         except StopIteration:
             raise self.connection.failure() from None
+
+    def receive_into(self, room: memoryview) -> None:
+        """Fills it from `chunk` messages. Parsing those would copy them twice more."""
+        while room:
+            message = self._read()
+            start = next(at for at in range(1, len(message)) if message[at] < 0x80) + 1
+            size = len(message) - start
+            if message[0] != _CHUNK_TAG or size > len(room):
+                raise self.connection.lost("it broke off a batch")
+            room[:size] = memoryview(message)[start:]
+            room = room[size:]
+
+    def receive(self) -> service_pb2.StreamResponse:
+        response = service_pb2.StreamResponse.FromString(self._read())
         if not response.HasField("error"):
             return response
-        refusal = to_exception(response.error, Error)
+        refusal = to_exception(
+            response.error, NotNow if response.error.code == _EXHAUSTED else Error
+        )
         # A token is unknown if the daemon that gave it has just been replaced.
         if response.error.code in (_UNAVAILABLE, _UNAUTHENTICATED):
-            raise self.connection.lost(str(refusal))
+            loss = self.connection.lost(str(refusal))
+            loss.was_drained = response.error.is_drained
+            raise loss
         raise refusal
 
 

@@ -88,6 +88,7 @@ class Gpu:
         # Never released: batches outlive us, and the process's other libraries share it.
         self._context = _call("cuDevicePrimaryCtxRetain", device)
         self._slots: dict[int, int] = {}
+        self._closers: dict[int, contextlib.ExitStack] = {}
         # Blocks are reused, because freeing one makes the host wait for the GPU. Garbage collection
         # adds to this on any thread, so only a deque's atomic operations touch it.
         self._spare: collections.deque[_Block] = collections.deque()
@@ -111,14 +112,35 @@ class Gpu:
         native = driver.CUipcMemHandle()
         ctypes.memmove(native.getPtr(), handle.ljust(64), 64)
         flags = driver.CUipcMem_flags.CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS
-        failure = "cannot map the daemon's GPU memory (containers must share a PID namespace)"
+        failure = "cannot map the daemon's GPU memory (try its --gpu-sharing descriptors)"
         with self.current():
             self._slots[slot] = int(_call("cuIpcOpenMemHandle", native, flags, failure=failure))
+        self._closers[slot] = contextlib.ExitStack()
+        self._closers[slot].callback(driver.cuIpcCloseMemHandle, self._slots[slot])
+
+    def map_slot(self, slot: int, fd: int, size: int) -> None:
+        """For one that came as a descriptor, which stays the caller's."""
+        driver = _driver()
+        kind = driver.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+        access = driver.CUmemAccessDesc()
+        access.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        access.location.id = self.device_id
+        access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READ
+        call = functools.partial(_call, failure="cannot map the daemon's GPU memory")
+        with self.current(), contextlib.ExitStack() as undo:
+            handle = call("cuMemImportFromShareableHandle", fd, kind)
+            undo.callback(driver.cuMemRelease, handle)
+            address = call("cuMemAddressReserve", size, 0, 0, 0)
+            undo.callback(driver.cuMemAddressFree, address, size)
+            call("cuMemMap", address, size, 0, handle, 0)
+            undo.callback(driver.cuMemUnmap, address, size)
+            call("cuMemSetAccess", address, size, [access], 1)
+            self._slots[slot], self._closers[slot] = int(address), undo.pop_all()
 
     def forget(self, slot: int) -> None:
-        if slot in self._slots:
+        if self._slots.pop(slot, None) is not None:
             with self.current():
-                _driver().cuIpcCloseMemHandle(self._slots.pop(slot))  # Fails if the daemon died.
+                self._closers.pop(slot).close()  # Its calls fail if the daemon died.
 
     def copy_out(self, slot: int, size: int) -> DeviceMemory:
         """A slot dies with the daemon, so batches are copied out. The copy is done on return."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, Union
 import numpy as np
 import numpy.typing as npt
 
-from feedline import _scope, _values, data_node
+from feedline import _outputs, _scope, _values, data_node
 from feedline.errors import GraphError
 from feedline.v1 import graph_pb2
 
@@ -149,6 +149,7 @@ def call(
     outputs: int = 1,
 ) -> Any:
     """Returns a node for each output, or a list of nodes for each if an input is a list of them."""
+    outputs = outputs or _outputs.count(kind, inputs, arguments or {})
     lists = {
         index: value
         for index, value in enumerate(inputs)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from feedline._connection import Connection, DaemonLost, to_exception
 from feedline._feeder import Feeder
 from feedline._receiver import Arrival
+from feedline._replicas import Replicas, connect
 from feedline._stream import Order, Stream
 from feedline.errors import BatchError, DaemonUnavailable, Error, SampleWarning
 from feedline.tensors import Batch
@@ -18,6 +20,7 @@ from feedline.v1 import service_pb2
 
 _log = logging.getLogger("feedline")
 _Result = TypeVar("_Result")
+_Link: TypeAlias = Stream | Replicas
 
 
 class Playback:
@@ -29,10 +32,10 @@ class Playback:
         self._order = order
         self._feeder = feeder
         self._locate = locate
-        # What was fed cannot be had again.
-        self._patience = 0 if feeder.inputs else patience
-        self._stream: Stream | None = None
+        self._patience = patience
+        self._stream: _Link | None = None
         self._has_connected = False
+        self._remote_daemon = 0  # Its id, if there is just one.
         self._resumes = False
         self._must_join = order.pipeline.join_leaders  # Unless the user chooses a position first.
         self._loaded_epoch: int | None = None  # Until a batch is taken.
@@ -49,24 +52,43 @@ class Playback:
     def reopen(self) -> None:
         """Takes up a change to the pipeline's settings."""
         self.close()
+        self._order.traits = {}
         self._move_to(self.cursor)
 
-    def _on_stream(self, action: Callable[[Stream], _Result]) -> _Result:
+    def _on_stream(self, action: Callable[[_Link], _Result]) -> _Result:
         """Calls `action`, again on a new stream whenever the daemon is lost and returns in time."""
         Connection.check_not_forked()
         try:
             try:
                 return self._try(action)
             except DaemonUnavailable as error:
-                if not self._patience or not (self._has_connected or isinstance(error, DaemonLost)):
+                is_lost = isinstance(error, DaemonLost)
+                if not self._patience or not (self._has_connected or is_lost):
                     raise
+                # What was fed may be what brought the daemon down, so it is not fed again.
+                if self._feeder.inputs and not getattr(error, "was_drained", False):
+                    return self._redial(action, error)
                 loss = str(error)
             return self._retry(action, loss)
         except Error as error:
             self._in_loop = False  # The user did not abandon the epoch, so a new loop continues it.
             raise self._locate(error) from None
 
-    def _retry(self, action: Callable[[Stream], _Result], loss: str) -> _Result:
+    def _redial(self, action: Callable[[_Link], _Result], loss: Error) -> _Result:
+        """Goes on if it was only the connection to a remote daemon that was lost."""
+        known = self._remote_daemon
+
+        def if_the_same(stream: _Link) -> _Result:
+            if self._remote_daemon != known:
+                raise loss
+            return action(stream)
+
+        if known:
+            with contextlib.suppress(DaemonUnavailable):
+                return self._try(if_the_same)
+        raise loss
+
+    def _retry(self, action: Callable[[_Link], _Result], loss: str) -> _Result:
         _log.warning("feedline: %s; reconnecting", loss)
         self._resumes |= self._has_connected
         deadline = time.monotonic() + self._patience
@@ -81,11 +103,13 @@ class Playback:
                     raise DaemonUnavailable(f"{loss}; {waited}: {error}") from None
             pause = min(2 * pause, 0.25)
 
-    def _try(self, action: Callable[[Stream], _Result]) -> _Result:
+    def _try(self, action: Callable[[_Link], _Result]) -> _Result:
         try:
             if self._stream is None:
-                self._stream = Stream(self._order, self._feeder, resumes=self._resumes)
+                self._stream = connect(self._order, self._feeder, resumes=self._resumes)
                 self._has_connected = True
+                if isinstance(self._stream, Stream):
+                    self._remote_daemon = self._stream.replica.id
                 self.info = self._stream.info
                 self._prefetch = self._stream.prefetch
             return action(self._stream)
@@ -94,7 +118,7 @@ class Playback:
             raise
 
     def _move_to(self, cursor: service_pb2.Cursor | None) -> None:
-        def move(stream: Stream) -> tuple[Error | None, service_pb2.Cursor]:
+        def move(stream: _Link) -> tuple[Error | None, service_pb2.Cursor]:
             return (stream.move(cursor) if stream.cursor != cursor else None), stream.cursor
 
         refusal, reached = self._on_stream(move)
@@ -109,7 +133,7 @@ class Playback:
             self._must_join = False
         return self.cursor
 
-    def _next_on(self, stream: Stream) -> Arrival:
+    def _next_on(self, stream: _Link) -> Arrival:
         if stream.cursor != self.cursor and (refusal := stream.move(self.cursor)):
             raise Error(f"cannot continue, since the dataset has changed: {refusal}")
         return stream.next()

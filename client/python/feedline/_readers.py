@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,16 +10,6 @@ import numpy as np
 from feedline import _graph
 from feedline.errors import GraphError
 from feedline.tfrecord import Feature
-
-
-def _count_outputs(kind: str, arguments: Mapping[str, Any], declared: int) -> int:
-    if kind == "readers.webdataset":
-        ext = arguments["ext"]
-        return 1 if isinstance(ext, str | bytes | os.PathLike) else max(len(ext), 1)
-    if kind == "readers.coco":
-        extras = {"polygon_masks": 2, "pixelwise_masks": 1, "image_ids": 1}
-        return 3 + sum(count for name, count in extras.items() if arguments[name])
-    return declared
 
 
 def call(
@@ -39,9 +28,7 @@ def call(
         return _call_tfrecord(inputs, arguments, device, name)
     if kind == "readers.numpy" and device == "gpu":
         return _graph.call(kind, inputs, arguments, "cpu", name).gpu()
-    return _graph.call(
-        kind, inputs, arguments, device, name, _count_outputs(kind, arguments, outputs)
-    )
+    return _graph.call(kind, inputs, arguments, device, name, outputs)
 
 
 def _flatten_labels(labels: Any, arguments: dict[str, Any]) -> None:

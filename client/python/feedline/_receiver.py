@@ -44,7 +44,7 @@ class Receiver:
         self._call = call
         self._opened = opened
         self._uses_gpu = gpu is not None
-        self._slots = Slots(call.connection, gpu)
+        self._slots = Slots(call, gpu)
         # GPU slots die with the daemon, so a copy counts only once the daemon has answered again.
         self._unconfirmed: collections.deque[Arrival | service_pb2.Moved] = collections.deque()
         self._abandoned = False
@@ -63,10 +63,10 @@ class Receiver:
         """The batches that the daemon takes this client to hold."""
         return len(self._leased) + len(self.returned)
 
-    def send_flow(self, credits: int = 0, *, confirm: bool = False) -> None:
+    def send_flow(self, credits: int = 0, *, confirm: bool = False, waited: float = 0) -> None:
         request = service_pb2.StreamRequest()
         flow = request.flow
-        flow.credits, flow.confirm = credits, confirm
+        flow.credits, flow.confirm, flow.waited_seconds = credits, confirm, waited
         with contextlib.suppress(IndexError):
             while self.returned:
                 batch, is_inherited = self.returned.popleft()
@@ -80,6 +80,7 @@ class Receiver:
             while True:
                 self._take(self._call.receive())
         except Exception as error:
+            self._call.cancel()  # A daemon that is stopping waits for this.
             self._slots.clear()
             self.inbox.put(error)
         if self._abandoned:
@@ -100,6 +101,9 @@ class Receiver:
                 self.inbox.put(self._unconfirmed.popleft())
 
     def _take_batch(self, message: service_pb2.Batch) -> None:
+        if self._call.connection.is_remote:
+            self.inbox.put(self._assemble(message, None))
+            return
         # One place stays free, for batches to be copied through however many the user keeps.
         places = self._opened.prefetch + self._opened.lease_quota - 1
         may_lease = len(self._leased) < places and not message.must_copy
@@ -129,8 +133,11 @@ class Receiver:
         self._leased.add(message.id)
         ledger = (self._leased, self.returned)
         weakref.finalize(lease, _give_back, message.id, _forks, *ledger).atexit = False
+        return self._assemble(message, lease if may_lease else None)
+
+    def _assemble(self, message: service_pb2.Batch, lease: _Lease | None) -> Arrival:
         batch = Batch(
-            self._slots.unpack(data, info, len(message.indices), lease if may_lease else None)
+            self._slots.unpack(data, info, len(message.indices), lease)
             for data, info in zip(message.outputs, self._opened.info.outputs, strict=False)
         )
         batch.epoch = message.epoch

@@ -50,8 +50,11 @@ ROOT = Branch()
 class Scope:
     """One pipeline's. It does not refer to the pipeline, and no node refers to it."""
 
-    def __init__(self, label: str, tag: str = "", *, conditionals: bool = False) -> None:
+    def __init__(
+        self, label: str, tag: str = "", *, conditionals: bool = False, address: str | None = None
+    ) -> None:
         self.label = label
+        self.address = address
         self.conditionals = conditionals
         self.preserved: list[Operator] = []
         self.branch = ROOT

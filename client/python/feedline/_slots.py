@@ -39,8 +39,8 @@ class _Mapping:
 class Slots:
     """One thread at a time may use it."""
 
-    def __init__(self, connection: _connection.Connection, gpu: _cuda.Gpu | None) -> None:
-        self._connection = connection
+    def __init__(self, call: _connection.Call, gpu: _cuda.Gpu | None) -> None:
+        self._call = call
         self._gpu = gpu
         self._mappings: dict[int, _Mapping] = {}
 
@@ -54,13 +54,16 @@ class Slots:
 
     def update(self, message: service_pb2.Batch) -> None:
         self.unmap(message.retired_slots)
-        on_host = [slot for slot in message.new_slots if not slot.cuda_handle]
+        passed = [slot for slot in message.new_slots if not slot.cuda_handle]
         with contextlib.ExitStack() as closing:
-            fds = self._connection.receive_descriptors() if on_host else []
+            fds = self._call.connection.receive_descriptors() if passed else []
             for fd in fds:
                 closing.callback(os.close, fd)
-            for slot, fd in zip(on_host, fds, strict=True):
-                self._mappings[slot.id] = _Mapping(fd, slot.size)
+            for slot, fd in zip(passed, fds, strict=True):
+                if slot.is_gpu_descriptor and self._gpu is not None:
+                    self._gpu.map_slot(slot.id, fd, slot.size)
+                else:
+                    self._mappings[slot.id] = _Mapping(fd, slot.size)
         for slot in message.new_slots:
             if slot.cuda_handle and self._gpu is not None:
                 self._gpu.import_slot(slot.id, slot.cuda_handle)
@@ -76,6 +79,10 @@ class Slots:
         shapes, count = _shapes(data, len(info.shape), samples)
         dtype = np.dtype(info.dtype)
         size = count * dtype.itemsize
+        if self._call.connection.is_remote:
+            received = np.empty(size, np.uint8)
+            self._call.receive_into(received.data)
+            return tensors.TensorListCPU(received.view(dtype), shapes, info.layout)
         if info.on_gpu and self._gpu is not None:
             memory = self._gpu.copy_out(data.slot, size)
             return tensors.TensorListGPU(memory, dtype, shapes, info.layout)

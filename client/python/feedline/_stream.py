@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import queue
+import time
 import weakref
 
-from feedline import _connection, _cuda
-from feedline._feeder import Feeder
+from feedline import _connection, _cuda, _remote
+from feedline._feeder import Feeder, PackedFeed
 from feedline._receiver import Arrival, Receiver
 from feedline.errors import Error
 from feedline.v1 import graph_pb2, service_pb2
@@ -22,6 +24,8 @@ class Order:
     address: str | None
     folder: str
     attached_to: str = ""
+    # Those of the first replica that served it, to which all later ones are held.
+    traits: dict[str, object] = dataclasses.field(default_factory=dict)
 
 
 def _shard_from_env() -> service_pb2.Shard:
@@ -41,7 +45,12 @@ def _shard_from_env() -> service_pb2.Shard:
 class Stream:
     """After any method raises, the stream can only be closed."""
 
-    def __init__(self, order: Order, feeder: Feeder, *, resumes: bool) -> None:
+    def __init__(
+        self, order: Order, feeder: Feeder, *, resumes: bool, replica: _remote.Target | None = None
+    ) -> None:
+        self.has_ended = False
+        self.turn = 0  # Of the replica whose batch is next, after a deal.
+        self._waited = 0.0  # Seconds that the daemon has not been told of.
         self._feeder = feeder
         self._fed = 0  # Feeds whose batches have not been taken.
         pipeline = order.pipeline
@@ -54,8 +63,10 @@ class Stream:
             resumes=resumes,
             takes_retired=True,
             attached_to=order.attached_to,
+            pid_namespace=_connection.pid_namespace(),
+            compares=replica is not None,
         )
-        self._connection = _connection.Connection(order.address)
+        self._connection = _connection.Connection(order.address, replica)
         self.close = self._connection.close
         try:
             opened = self._open(request)
@@ -63,7 +74,7 @@ class Stream:
             self.close()
             raise
         weakref.finalize(self, self._receiver.abandon).atexit = False
-        self.info = opened.info
+        self.info, self.replica = opened.info, opened.replica
         self.cursor = opened.cursor  # Where the next batch starts.
         # Held back until a batch is asked for, since a seek often comes first.
         self._unsent_credits = self.prefetch = opened.prefetch
@@ -74,7 +85,8 @@ class Stream:
         request.token = self._connection.token
         pipeline = request.pipeline
         gpu = None
-        if any(
+        # A remote daemon says why it cannot use one.
+        if not self._connection.is_remote and any(
             o.device == graph_pb2.DEVICE_MIXED or o.type == "to_gpu" for o in pipeline.operators
         ):
             gpu = _cuda.Gpu(pipeline.device_id)
@@ -90,27 +102,49 @@ class Stream:
         self._receiver = Receiver(self._call, opened, gpu)
         return opened
 
-    def move(self, cursor: service_pb2.Cursor | None) -> Error | None:
-        """To the cursor, or without one to the leaders. Returns the daemon's objection, if any."""
-        join = service_pb2.Join() if cursor is None else None
-        self._call.send(service_pb2.StreamRequest(seek=cursor, join=join))
+    def move(
+        self, cursor: service_pb2.Cursor | None, share: tuple[int, int] | None = None
+    ) -> Error | None:
+        """To the cursor, or without one to the leaders. Returns the daemon's objection, if any.
+
+        `share` is this replica's index, and how many replicas there are.
+        """
+        if share is not None:
+            deal = service_pb2.Deal(cursor=cursor, index=share[0], count=share[1])
+            self._call.send(service_pb2.StreamRequest(deal=deal))
+        else:
+            join = service_pb2.Join() if cursor is None else None
+            self._call.send(service_pb2.StreamRequest(seek=cursor, join=join))
         while isinstance(moved := self._take(), Arrival):
             self._unsent_credits += 1
         self._fed = 0
-        self.cursor = moved.cursor
+        self.cursor, self.turn = moved.cursor, moved.turn
         return _connection.to_exception(moved.error, Error) if moved.HasField("error") else None
+
+    def start(self) -> None:
+        """Lets the daemon work ahead, before `next` is called."""
+        self._send_flow(is_urgent=True)
+
+    def _feed(self, feed: PackedFeed) -> None:
+        request = service_pb2.StreamRequest(feed=feed.message)
+        if self._connection.is_remote:
+            request.feed.data = os.pread(feed.fd, os.fstat(feed.fd).st_size, 0)
+        else:
+            self._connection.send_descriptor(feed.fd)
+        self._call.send(request)
 
     def next(self) -> Arrival:
         ready = self._feeder.ready
         while self._fed < min(len(ready), self.prefetch):
-            self._connection.send_descriptor(ready[self._fed].fd)
-            self._call.send(service_pb2.StreamRequest(feed=ready[self._fed].message))
+            self._feed(ready[self._fed])
             self._fed += 1
         receiver = self._receiver
         # The daemon may be waiting for those places.
         is_short = self._credits_at_once == 1 or receiver.unreleased() > self.prefetch // 2
         self._send_flow(is_urgent=is_short and bool(receiver.returned) and receiver.inbox.empty())
+        asked_at = time.monotonic()
         arrival = self._take()
+        self._waited += time.monotonic() - asked_at
         assert isinstance(arrival, Arrival)
         self._unsent_credits += 1
         self._send_flow(is_urgent=len(receiver.returned) >= self._credits_at_once)
@@ -122,11 +156,17 @@ class Stream:
 
     def _send_flow(self, *, is_urgent: bool) -> None:
         if is_urgent or self._unsent_credits >= self._credits_at_once:
-            self._receiver.send_flow(self._unsent_credits)
-            self._unsent_credits = 0
+            self._receiver.send_flow(self._unsent_credits, waited=self._waited)
+            self._unsent_credits, self._waited = 0, 0
 
     def _take(self) -> Arrival | service_pb2.Moved:
-        item = self._receiver.inbox.get()
+        while True:
+            try:
+                item = self._receiver.inbox.get(timeout=_connection.WAKE_SECONDS)
+                break
+            except queue.Empty:
+                continue
         if isinstance(item, Exception):
+            self.has_ended = True
             raise item
         return item

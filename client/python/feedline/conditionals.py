@@ -26,9 +26,12 @@ _REWRITING = threading.RLock()
 
 def cond(predicate: object, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     """`if_true() if predicate else if_false()`, for each sample. It needs no source and no flag."""
-    if _scope.current.get().conditionals:
-        if_true, if_false = convert(if_true), convert(if_false)
-    return _branching.choose(predicate, if_true, if_false)
+    return _branching.choose(predicate, convert_if_enabled(if_true), convert_if_enabled(if_false))
+
+
+def convert_if_enabled(callee: Any) -> Any:
+    """For a function of the user's that this package calls."""
+    return convert(callee) if _scope.current.get().conditionals else callee
 
 
 def do_not_convert(function: _Function) -> _Function:

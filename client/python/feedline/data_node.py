@@ -73,6 +73,11 @@ class DataNode:
         node: DataNode = self if device == self.device else _graph.call(f"to_{device}", [self])
         return node
 
+    def shape(self, *, dtype: object = None, device: str = "cpu") -> DataNode:
+        """Each sample's extents, by default as int64."""
+        extents: DataNode = _graph.call("shapes", [self], {"dtype": dtype})
+        return extents.to(device)
+
     def edge(self) -> graph_pb2.Edge:
         return graph_pb2.Edge(producer=self.operator.name, output=self.output)
 

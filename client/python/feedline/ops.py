@@ -7,43 +7,44 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
-from types import ModuleType
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from feedline import fn
-
-_OLD_NAMES: dict[str, Callable[..., Any]] = {
-    "FileReader": fn.readers.file,
-    "TFRecordReader": fn.readers.tfrecord,
-    "COCOReader": fn.readers.coco,
-    "NumpyReader": fn.readers.numpy,
-    "ImageDecoder": fn.decoders.image,
-    "ImageDecoderCrop": fn.decoders.image_crop,
-    "ImageDecoderRandomCrop": fn.decoders.image_random_crop,
-    "CoinFlip": fn.random.coin_flip,
-    "Uniform": fn.random.uniform,
-    "NormalDistribution": fn.random.normal,
-}
 
 
 def _maker(function: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
     return functools.wraps(function)(functools.partial(functools.partial, function))
 
 
+def Compose(steps: Sequence[Callable[..., Any]]) -> Callable[..., Any]:  # noqa: N802 - DALI's name
+    """Each step takes the outputs of the one before. Keywords go to the first."""
+    first, *rest = steps
+
+    def composed(*inputs: Any, **arguments: Any) -> Any:
+        result = first(*inputs, **arguments)
+        for step in rest:
+            result = step(*result) if isinstance(result, tuple) else step(result)
+        return result
+
+    return composed
+
+
 class _Family:
-    def __init__(self, module: ModuleType) -> None:
-        self._module = module
+    def __init__(self, functions: object) -> None:
+        self._functions = functions
 
     def __getattr__(self, name: str) -> Any:
+        # Words run together are enough: RandomBBoxCrop is random_bbox_crop.
+        known = {key.replace("_", ""): key for key in dir(self._functions) if key[0] != "_"}
         in_words = re.sub("(?<=.)([A-Z])", r"_\1", name).lower()
-        found = getattr(self._module, in_words, None) or getattr(self._module, name.lower(), None)
-        if isinstance(found, ModuleType) and found.__name__.startswith("feedline.fn."):
+        found = getattr(self._functions, known.get(name.lower(), in_words))
+        if not callable(found):
             return _Family(found)
-        if name[0].isupper() and callable(found):
-            return _maker(found)
-        raise AttributeError(f"there is no operator {name!r} in {self._module.__name__}")
+        if not name[0].isupper():
+            raise AttributeError(f"there is no operator {name!r} in ops; fn has it")
+        return _maker(found)
 
 
 def __getattr__(name: str) -> Any:
-    return _maker(_OLD_NAMES[name]) if name in _OLD_NAMES else getattr(_Family(fn), name)
+    return getattr(_Family(fn), name)

@@ -118,3 +118,6 @@ def Constant(  # noqa: N802 - DALI's name
     the value is a numpy scalar.
     """
     return _graph.constant(value, dtype, shape, layout, name).to(device or "cpu")
+
+
+ScalarConstant = Constant

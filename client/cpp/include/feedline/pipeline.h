@@ -37,8 +37,8 @@ struct FedBatch {
 // continue with the same batch; so does the call after a DaemonUnavailable. Destroying the pipeline
 // frees its memory in the daemon.
 //
-// `address` is "unix:PATH". If it is empty, FEEDLINE_ADDRESS is used, or else the user's own
-// daemon, which is started if none runs.
+// `address` is "unix:PATH", or "HOST:PORT" with commas between replicas. If it is empty,
+// FEEDLINE_ADDRESS is used, or else the user's own daemon, which is started if none runs.
 class Pipeline {
  public:
   Pipeline(const Graph& graph, const PipelineOptions& options, const std::string& address = "");

@@ -73,7 +73,8 @@ class Pipeline:
     shard_from_env: Gives the readers torchrun's RANK and WORLD_SIZE as shard_id and num_shards.
     reconnect_timeout: Seconds to wait for a lost daemon: else FEEDLINE_RECONNECT_TIMEOUT, or 60.
     checkpoint: What `checkpoint()` returned, to continue from.
-    address: "unix:PATH". By default FEEDLINE_ADDRESS, or else your own daemon, started if need be.
+    address: "unix:PATH", or "HOST:PORT" with commas between replicas. By default FEEDLINE_ADDRESS,
+        or else your own daemon, started if need be.
     """
 
     def __init__(
@@ -118,7 +119,7 @@ class Pipeline:
         self._folder = os.getcwd()
         self._attached_to = ""
         label = f"the pipeline made at {_scope.callers_line()}"
-        self._scope = _scope.Scope(label, conditionals=enable_conditionals)
+        self._scope = _scope.Scope(label, conditionals=enable_conditionals, address=address)
         self._entered: list[contextvars.Token[_scope.Scope]] = []
         self._operators: dict[str, _graph.Operator] = {}
         self._feeder: Feeder | None = None
@@ -179,8 +180,7 @@ class Pipeline:
 
     def _define(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         with self:
-            traced = conditionals.convert(function) if self._scope.conditionals else function
-            outputs = traced(*args, **kwargs)
+            outputs = conditionals.convert_if_enabled(function)(*args, **kwargs)
         if outputs is None:
             raise GraphError(f"{function.__name__} must return the pipeline's outputs")
         self.set_outputs(*(outputs if isinstance(outputs, tuple | list) else [outputs]))
@@ -223,6 +223,16 @@ class Pipeline:
             raise GraphError("give either the serialized bytes or a filename")
         data = Path(filename).read_bytes() if filename is not None else serialized_pipeline
         return cls._around(_parse(data, overrides.get("address")), overrides)
+
+    def deserialize_and_build(self, serialized_pipeline: bytes) -> None:
+        """Takes the graph from there. Settings that this pipeline was given replace the stored."""
+        if self._message.operators:
+            raise GraphError("the pipeline has a graph already")
+        message = _parse(serialized_pipeline, self._address)
+        self._message.ClearField("format_version")
+        message.MergeFrom(self._message)
+        self._message = message
+        self.build()
 
     @classmethod
     def attach(cls, name: str, **overrides: Any) -> Pipeline:
@@ -334,11 +344,14 @@ class Pipeline:
         if self._playback is not None:
             self._playback.close()
 
-    def run(self) -> Batch:
+    def run(self, /, **inputs: object) -> Batch:
         """The next batch, moving into the next epoch by itself.
 
-        Raises StopIteration, once, when an external source ends its epoch.
+        `inputs` are fed first, to the external sources of those names. Raises StopIteration, once,
+        when an external source ends its epoch.
         """
+        for name, data in inputs.items():
+            self.feed_input(name, data)
         return self._built().next(in_loop=False)
 
     def reset(self) -> None:
