@@ -50,10 +50,11 @@ def main() -> None:
     options = parse_options()
     dist.init_process_group("gloo")
     torch.manual_seed(0)
-    classes = max(sum(path.is_dir() for path in Path(options.root).iterdir()), 1)
+    pipe = pictures(options.root, batch_size=options.batch_size)
+    classes = max(len(pipe.class_map()), 1)
     model = nn.parallel.DistributedDataParallel(classifier(classes))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
-    loader = Loader(pictures(options.root, batch_size=options.batch_size))
+    loader = Loader(pipe)
 
     step = 0
     if options.checkpoint and options.checkpoint.exists():
