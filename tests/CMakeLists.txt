@@ -12,11 +12,19 @@ if(FEEDLINE_WITH_CUDA)
   set(daemon feedlined-emulated)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cc ops/*.cc)
-add_executable(engine_test ${sources})
-target_link_libraries(engine_test PRIVATE
-  feedline_ops feedline_core $<TARGET_NAME_IF_EXISTS:emulated_kernels> GTest::gmock_main)
-add_test(NAME engine COMMAND engine_test --gtest_brief=1)
+foreach(part core ops)
+  file(GLOB sources CONFIGURE_DEPENDS ${part}/*.cc)
+  add_executable(${part}_test ${sources})
+  merge_by_folder(${part}_test)
+  target_link_libraries(${part}_test PRIVATE
+    feedline_ops feedline_core $<TARGET_NAME_IF_EXISTS:emulated_kernels> GTest::gmock_main)
+endforeach()
+add_test(NAME core COMMAND core_test --gtest_brief=1)
+foreach(shard RANGE 3)
+  add_test(NAME ops_${shard} COMMAND ops_test --gtest_brief=1)
+  set_tests_properties(ops_${shard} PROPERTIES
+    TIMEOUT 600 ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+endforeach()
 
 add_executable(client_test client/client_test.cc)
 target_link_libraries(client_test PRIVATE feedline::client JPEG::JPEG GTest::gmock_main)
@@ -26,7 +34,7 @@ if(FEEDLINE_WITH_CUDA)
 endif()
 add_dependencies(client_test ${daemon})
 add_test(NAME client COMMAND client_test --gtest_brief=1)
-set_tests_properties(engine client PROPERTIES TIMEOUT 600)
+set_tests_properties(core client PROPERTIES TIMEOUT 600)
 
 add_executable(puppet client/puppet.cc)
 target_link_libraries(puppet PRIVATE feedline::client absl::strings nlohmann_json::nlohmann_json)

@@ -11,7 +11,10 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "support"))
 import datasets
 import engine
+import remote
 import sharing
+import workloads
+from loaders import EXAMPLES
 from runs import measure
 
 # Times DALI, in the first epoch and from the second on.
@@ -19,8 +22,7 @@ CPU_TARGETS = {
     "train": {"first_rate": 1.8, "rate": 3.0},
     "validate": {"rate": 2.5},
     "blend": {"rate": 2.0},
-    "multi_crop": {"rate": 1.5},
-}
+} | {example: {"rate": 1.5} for example in EXAMPLES}
 EPOCHS = {"first_rate": "first epoch", "rate": "later"}
 GPU_TARGET = 2.0  # Times the better peer.
 H100_TARGET = 50_000  # Images/s, from the second epoch on.
@@ -29,6 +31,7 @@ OTHER_WORK = {
     "overhead": engine.overhead,
     "threads": engine.threads,
     "share": sharing.run,
+    "remote": remote.run,
     "readers": datasets.readers,
     "storage": datasets.slow_storage,
     "lists": datasets.long_lists,
@@ -69,8 +72,9 @@ def copy_files(source, target, count):
 
 def compare(options, work, root, scratch):
     """Returns each loader's median results at each of its settings."""
-    common = {"root": str(root), "work": work, "batch_size": options.batch_size, "gpu": options.gpu}
-    common |= {"epochs": options.epochs, "first_epoch": options.files}
+    samples, batch_size = workloads.prepare(work, root, options)
+    common = {"root": str(root), "work": work, "batch_size": batch_size, "gpu": options.gpu}
+    common |= {"epochs": options.epochs, "first_epoch": samples}
     runs = {}
     for _ in range(options.rounds):
         for name, (python, choices) in contenders(options, work).items():
@@ -93,10 +97,11 @@ def report(options, work, medians, rate):
     best = {name: max(rows, key=lambda row: row[rate]) for name, rows in medians.items()}
     rates = {name: row[rate] for name, row in best.items()}
     title = f"{work}, {EPOCHS[rate]}"
-    print(f"\n{title:22} {'images/s':>9} {'CPU us':>7} {'Feedline is':>12}  best settings")
+    print(f"\n{title:22} {'samples/s':>9} {'CPU us':>7} {'Feedline is':>12}  best settings")
     for name, row in best.items():
         cost, ratio = row[rate.replace("rate", "cpu_us")], rates["feedline"] / row[rate]
-        print(f"{name:22} {row[rate]:9.0f} {cost:7.0f} {ratio:11.2f}x  {row['settings']}")
+        speed = f"{row[rate]:9.{0 if row[rate] > 999 else 1}f}"
+        print(f"{name:22} {speed} {cost:7.0f} {ratio:11.2f}x  {row['settings']}")
 
     targets = {}
     if (times := CPU_TARGETS[work].get(rate)) and "dali" in rates:

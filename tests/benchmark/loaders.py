@@ -14,6 +14,15 @@ MEAN = [123.675, 116.28, 103.53]
 STD = [58.395, 57.12, 57.375]
 CHAINS = ("cast", "subscript")
 CHAIN_BATCHES = 400
+# Each example's function, and the paths that it takes, beside the folder of images.
+EXAMPLES = {
+    "efficientnet": ("augmented", "images"),
+    "multi_crop": ("views", "images"),
+    "ssd": ("detection", "images", "coco.json"),
+    "segmentation": ("pairs", "images", "masks"),
+    "nnunet": ("patches", "scans"),
+    "speech": ("features", "speech"),
+}
 
 
 def blend(lib):
@@ -67,13 +76,13 @@ def define(lib, root, work, device, files=None, tuning=(), decoder=()):
     if work == "blend":  # The reader only gives the epoch its length.
         names = [__file__] * sum(len(found) for _, _, found in os.walk(root))
         return blend(lib), fn.readers.file(files=names, name="Reader")[1]
-    if work not in ("train", "validate"):
+    if work not in ("train", "train_uint8", "validate"):
         return reader_alone(lib, root, work, **dict(tuning))
     decoder = dict(decoder, device=device)
     jpegs, labels = fn.readers.file(
-        file_root=root, random_shuffle=work == "train", name="Reader", files=files
+        file_root=root, random_shuffle=work != "validate", name="Reader", files=files
     )
-    if work == "train":
+    if work != "validate":
         images = fn.decoders.image_random_crop(jpegs, random_area=[0.08, 1.0], **decoder)
         images = fn.resize(images, size=[224, 224])
         last = {"mirror": fn.random.coin_flip()}
@@ -81,19 +90,25 @@ def define(lib, root, work, device, files=None, tuning=(), decoder=()):
         images = fn.decoders.image(jpegs, **decoder)
         images = fn.resize(images, size=256, mode="not_smaller")
         last = {"crop": [224, 224]}
+    if work == "train_uint8":  # The trainer would normalise on its GPU.
+        return fn.flip(images, horizontal=last["mirror"]), labels
     return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, **last), labels
 
 
 def pipeline(lib, root, work, device, settings, **options):
     """An example runs as it is, with `lib` in place of feedline in its imports."""
-    if work != "multi_crop":
+    if work not in EXAMPLES:
         return lib.pipeline_def(define, seed=1, **settings)(lib, root, work, device, **options)
     source = (Path(__file__).parents[2] / f"examples/{work}.py").read_text()
     ported = Path(root).with_name(f"{work}.py")
     ported.write_text(source.replace("from feedline", f"from {lib.__name__}"))
     sys.path.append(str(ported.parent))
     sys.dont_write_bytecode = True
-    return importlib.import_module(work).views(root, device, **settings)
+    function, *names = EXAMPLES[work]
+    paths = [str(ported.with_name(name)) for name in names]
+    if device == "mixed" and "images" not in names:
+        device = "gpu"
+    return getattr(importlib.import_module(work), function)(*paths, device, **settings)
 
 
 def feedline(root, work, batch_size, gpu, prefetch=2, epochs=1, **decoder):

@@ -16,13 +16,17 @@ def mebibytes(pid, file, key):
     return int(re.search(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text())[1]) / 1024
 
 
+def time_loader(name, python, arguments, daemon_pids, env):
+    command = [python, Path(__file__).with_name("measure.py")]
+    command.append(json.dumps([name, arguments, daemon_pids]))
+    return json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
+
+
 def measure(name, python, arguments, scratch, daemon_env=None):
     daemon = Daemon(scratch, env=daemon_env) if name == "feedline" else None
     try:
-        request = json.dumps([name, arguments, [daemon.process.pid] if daemon else []])
         env = os.environ | ({"FEEDLINE_ADDRESS": daemon.address} if daemon else {})
-        command = [python, Path(__file__).with_name("measure.py"), request]
-        result = json.loads(subprocess.check_output(command, env=env).splitlines()[-1])
+        result = time_loader(name, python, arguments, [daemon.process.pid] if daemon else [], env)
         if daemon:
             result["peak_mib"] = mebibytes(daemon.process.pid, "status", "VmHWM")
             result["status"] = daemon.status()

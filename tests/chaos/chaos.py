@@ -101,10 +101,8 @@ class Chaos:
         """With everyone running."""
         self.continue_all()
         self.await_progress()
-        slots = sum(
-            "feedline-slot" in os.path.realpath(fd)
-            for fd in Path(f"/proc/{self.daemon.process.pid}/fd").iterdir()
-        )
+        listing = subprocess.getoutput(f"ls -l /proc/{self.daemon.process.pid}/fd")
+        slots = listing.count("feedline-slot")
         memory, descriptors = usage(self.daemon.process.pid)
         return memory, descriptors - slots, *usage(self.seats[SEATS][0])
 

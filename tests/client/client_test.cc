@@ -71,7 +71,8 @@ class Client : public ::testing::Test {
   static std::vector<float> Copy(const TensorList& list) {
     const TensorList on_host = list.AsCpu();
     const auto* start = static_cast<const float*>(on_host.data());
-    return {start, start + on_host.byte_size() / sizeof(float)};
+    const size_t count = on_host.byte_size() / sizeof(float);
+    return {start, start + count};
   }
 
   std::filesystem::path folder_;

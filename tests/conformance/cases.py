@@ -17,12 +17,16 @@ DELIBERATE = {
     "slice_past_the_end": True,
     "large_literal": True,
     "nearest_on_a_boundary": True,
+    "fill_beyond_the_input_type": True,
+    "audio_at_a_far_lower_rate": True,
 }
 
 
-def case(tolerance=0.0):
+def case(tolerance=0.0, draws=None):
+    """With `draws`, so many samples are made, and each element is compared by its distribution."""
+
     def register(function):
-        CASES[function.__name__] = (function, tolerance)
+        CASES[function.__name__] = (function, tolerance, draws)
         return function
 
     return register
@@ -71,6 +75,7 @@ def comparisons(lib):
         big > i - 3,
         i - 3 >= big,
         lib.math.min(a, i),
+        lib.math.max(a, b),
         (i - 2) ** 3,
     )
 
@@ -122,11 +127,24 @@ def crop_mirror_normalize(lib):
     return lib.fn.crop_mirror_normalize(a, mirror=i & 1, **options), lib.fn.crop(a, crop=[5, 4])
 
 
+def photo_files():
+    return sorted(Path(os.environ["FEEDLINE_TEST_DATA"], "imagenet200").glob("*/*"))[:6]
+
+
+def read(lib, files):
+    """Six files, and a number from 0 to 1 that differs for each."""
+    encoded, labels = lib.fn.readers.file(files=list(map(str, files)))
+    return encoded, labels[0] / 5
+
+
 def photos(lib):
-    """Six images from FEEDLINE_TEST_DATA, and a number from 0 to 1 that differs for each."""
-    folder = Path(os.environ["FEEDLINE_TEST_DATA"], "imagenet200")
-    encoded, labels = lib.fn.readers.file(files=list(map(str, sorted(folder.glob("*/*"))[:6])))
-    return lib.fn.decoders.image(encoded), labels[0] / 5
+    encoded, x = read(lib, photo_files())
+    return lib.fn.decoders.image(encoded), x
+
+
+def made(name):
+    """What fixtures.py has written."""
+    return str(Path(os.environ["FEEDLINE_FIXTURES"], name))
 
 
 def adjustments(lib, image, x, **more):

@@ -1,11 +1,12 @@
 """Runs each case under DALI, under Feedline, and under Feedline as DALI serialized it.
 
-conformance.py DALI_PYTHON       prints the table
-conformance.py --as-dali FOLDER  the step that it runs in DALI's interpreter
+conformance.py DALI_PYTHON [CASE...]  prints the table
+conformance.py --as-dali CASE...      the step that it runs in DALI's interpreter
 """
 
 import functools
 import importlib
+import os
 import pickle
 import subprocess
 import sys
@@ -13,61 +14,124 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from cases import CASES, DELIBERATE
+import operator_cases  # noqa: F401
+import random_cases  # noqa: F401
+from cases import CASES, DELIBERATE, made
+
+BATCH = 6
+# Equal distributions exceed this Kolmogorov-Smirnov distance, in its usual unit, once in 50,000.
+KS_LIMIT = 2.4
+# DALI has no such operator, or has it only with a GPU.
+NOT_COMPARED = {"mix_batch", "readers.csv", "to_cpu", "to_gpu"} | {
+    f"math.{name}"
+    for name in ("invert", "left_shift", "right_shift", "mod", "trunc_mod", "trunc_divide")
+}
 
 
 def define(library, name):
     lib = importlib.import_module(library)
     importlib.import_module(f"{library}.math")
-    settings = {"batch_size": 6, "num_threads": 1, "device_id": None, "enable_conditionals": True}
-    return lib.pipeline_def(**settings)(CASES[name][0])(lib)
+    settings = {"batch_size": BATCH, "num_threads": 1, "device_id": None, "seed": 1}
+    return lib.pipeline_def(**settings, enable_conditionals=True)(CASES[name][0])(lib)
 
 
-def run(pipe):
-    return [[np.array(output.at(i)) for i in range(len(output))] for output in pipe.run()]
+def run(pipe, draws):
+    """Each output's samples."""
+    batches = [
+        [[np.array(output.at(i)) for i in range(len(output))] for output in pipe.run()]
+        for _ in range((draws or BATCH) // BATCH)
+    ]
+    return [[x for batch in output for x in batch] for output in zip(*batches, strict=True)]
 
 
-def compare(make, expected, tolerance):
+def mean_error(ours, theirs):
+    errors = [
+        np.nan_to_num(np.abs(a.astype(np.float64) - b).mean(), nan=np.inf) + np.finfo(float).tiny
+        for a, b in zip(ours, theirs, strict=True)
+        if not np.array_equal(a, b)
+    ]
+    return max(errors, default=0)
+
+
+def distance(ours, theirs):
+    """The greatest over the elements."""
+    worst = 0
+    for a, b in zip(*(np.sort(np.reshape(x, (len(x), -1)).T) for x in (ours, theirs)), strict=True):
+        points = np.concatenate([a, b])
+        gaps = np.searchsorted(a, points, "right") - np.searchsorted(b, points, "right")
+        worst = max(worst, np.abs(gaps).max() / np.sqrt(2 * len(a)))
+    return worst
+
+
+def compare(make, expected, tolerance, draws):
     try:
-        outputs = run(make())
+        outputs = run(make(), draws)
     except RuntimeError as error:
-        return f"refused: {str(error).rpartition(': ')[2]}"
-    worst = 0.0
-    for ours, theirs in zip(outputs, expected, strict=True):
+        return f"refused: {error}"
+    errors = []
+    for index, (ours, theirs) in enumerate(zip(outputs, expected, strict=True)):
         for a, b in zip(ours, theirs, strict=True):
             if (a.dtype, a.shape) != (b.dtype, b.shape):
-                return f"differs: {a.dtype}{list(a.shape)}, not {b.dtype}{list(b.shape)}"
-            if not np.array_equal(a, b):
-                worst = max(worst, np.abs(a.astype(np.float64) - b).mean(), np.finfo(float).tiny)
-    verdict = "equal" if worst == 0 else "close" if worst <= tolerance else "differs"
-    return verdict + (f": mean error {worst:.2g}" if worst else "")
+                return f"differs: {index} is {a.dtype}{list(a.shape)}, not {b.dtype}{list(b.shape)}"
+        errors.append((distance if draws else mean_error)(ours, theirs))
+    limit, measure = (KS_LIMIT, "distance") if draws else (tolerance, "mean error")
+    if wrong := [index for index, error in enumerate(errors) if error > limit]:
+        return f"differs: {measure} {max(errors):.2g} in {wrong}"
+    return f"close: {measure} {max(errors):.2g}" if max(errors) else "equal"
+
+
+def as_dali(names):
+    for name in names:
+        pipe = define("nvidia.dali", name)
+        results = run(pipe, CASES[name][2])
+        serialized = None if name == "fed_data" else pipe.serialize()
+        Path(made(f"{name}.pickle")).write_bytes(pickle.dumps((serialized, results)))
+
+
+def check(name):
+    """Prints a row, and returns whether it is as planned."""
+    from feedline import Pipeline
+
+    serialized, expected = pickle.loads(Path(made(f"{name}.pickle")).read_bytes())
+    makers = [functools.partial(define, "feedline", name)]
+    makers += [functools.partial(Pipeline.deserialize, serialized)] * bool(serialized)
+    verdicts = [compare(make, expected, *CASES[name][1:]) for make in makers]
+    agrees = [verdict.startswith(("equal", "close")) for verdict in verdicts]
+    as_planned = agrees == [name not in DELIBERATE, not DELIBERATE.get(name)][: len(agrees)]
+    note = "  UNEXPECTED" if not as_planned else "  (deliberate)" * (name in DELIBERATE)
+    print(f"{name:27}" + "".join(f"{verdict:44} " for verdict in verdicts).rstrip() + note)
+    return as_planned
+
+
+def left_out():
+    """The daemon's operators that no case has."""
+    from feedline import _connection
+    from feedline.v1 import service_pb2 as pb
+
+    listed = _connection.call(
+        None, "ListOperators", pb.ListOperatorsRequest(), pb.ListOperatorsResponse
+    )
+    used = {op.type for name in CASES for op in define("feedline", name)._defined().operators}
+    return sorted({schema.name for schema in listed.operators} - used - NOT_COMPARED)
 
 
 def main():
+    names = sys.argv[2:] or list(CASES)
     if sys.argv[1] == "--as-dali":
-        for name in CASES:
-            pipe = define("nvidia.dali", name)
-            Path(sys.argv[2], name).write_bytes(pickle.dumps((pipe.serialize(), run(pipe))))
+        as_dali(names)
         return
 
-    from feedline import Pipeline
+    import fixtures
 
-    surprises = 0
-    print(f"{'case':24}{'written for Feedline':52}serialized by DALI")
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([sys.argv[1], __file__, "--as-dali", folder], check=True)
-        for name, (_, tolerance) in CASES.items():
-            serialized, expected = pickle.loads(Path(folder, name).read_bytes())
-            written = compare(functools.partial(define, "feedline", name), expected, tolerance)
-            loaded = compare(
-                functools.partial(Pipeline.deserialize, serialized), expected, tolerance
-            )
-            agrees = [verdict.startswith(("equal", "close")) for verdict in (written, loaded)]
-            as_planned = agrees == [name not in DELIBERATE, not DELIBERATE.get(name)]
-            surprises += not as_planned
-            note = "  UNEXPECTED" if not as_planned else "  (deliberate)" * (name in DELIBERATE)
-            print(f"{name:24}{written:52}{loaded}{note}")
-    sys.exit(1 if surprises else 0)
+        os.environ["FEEDLINE_FIXTURES"] = folder
+        fixtures.write(Path(folder))
+        subprocess.run([sys.argv[1], __file__, "--as-dali", *names], check=True)
+        print(f"{'case':27}{'written for Feedline':45}serialized by DALI")
+        rows = [check(name) for name in names]
+        missing = left_out()
+    print(f"operators with no case: {', '.join(missing) or 'none'}")
+    sys.exit(0 if all(rows) and not missing else 1)
 
 
 if __name__ == "__main__":

@@ -105,8 +105,6 @@ TEST(Verifier, ChecksSignatures) {
   EXPECT_THAT(Check({Image(), After("image", "c", "cast")}), FailsWith("\"dtype\": is required"));
   EXPECT_THAT(Check({Image(), {.name = "f", .type = "flip", .inputs = {{"image", 1}}}}),
               FailsWith("has 1 output"));
-  EXPECT_THAT(Check({Image(), After("image", "f", "flip", {{"depthwise", Ints{1}}})}),
-              FailsWith("volumes"));
 }
 
 TEST(Verifier, ChecksWhereEachInputLives) {

@@ -43,5 +43,18 @@ TEST(Buffer, ChargesItsBudgetAndGivesItBack) {
   EXPECT_EQ(budget.used(), 0);
 }
 
+TEST(Buffer, KeepsALargeBlockOnlyWhileItIsNeeded) {
+  MemoryBudget budget(1 << 30);
+  Buffer buffer;
+  for (const size_t bytes : {2 * Buffer::kLargestKept, size_t{1000}}) {
+    for (int turn = 0; turn < 20; ++turn) {
+      ASSERT_TRUE(buffer.Reserve(bytes, budget).ok());
+      buffer.EndTurn();
+    }
+    EXPECT_GE(buffer.capacity(), bytes);
+    EXPECT_LT(budget.used(), 2 * bytes);
+  }
+}
+
 }  // namespace
 }  // namespace feedline::engine

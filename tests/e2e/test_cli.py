@@ -112,7 +112,7 @@ def test_a_specs_errors_give_file_and_line(dataset, tmp_path, old, new, message)
     [
         ("", "empty"),
         (",batch_size: 1", "stray character"),
-        ("batch_size: 1\n---\nseed: 1", "yaml:3: a spec holds one"),
+        ("batch_size: 1\n---\nseed: 1", "yaml:3: not valid YAML: the file holds one"),
         ("- a list", "key: value"),
         ("batch_size: 1", '"operators" is missing'),
         ("[" * 100_000, "not valid YAML"),

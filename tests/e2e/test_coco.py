@@ -84,6 +84,7 @@ def test_ids_and_optional_fields_as_real_files_have_them(coco):
 
 def test_images_may_be_chosen_and_give_their_ids_and_polygons(coco):
     assert lists(coco(images=["a.jpg"] * 2, image_ids=True))[3] == [[9], [9]]
+    assert lists(coco(images=["a.jpg"], save_img_ids=True))[3] == [[9]]
     *_, polygons, vertices = lists(coco(images="b.jpg", polygon_masks=True))
     assert (polygons, vertices) == ([[[0, 0, 3]]], [[[1, 2], [9, 2], [9, 8]]])
 

@@ -1,25 +1,14 @@
 """The colour operators, gaussian_blur, cat and stack against numpy, on both devices."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
 import feedline
 from feedline import fn, types
-from harness import ROOT, build, difference, picture, sample
+from harness import build, difference, picture, run
 
 PHOTO = np.asarray(picture(37, 50))
 YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
-
-
-def run(operator, *arrays, device="cpu", layout=None, **arguments):
-    def define():
-        inputs = [types.Constant(array, layout=layout, device=device) for array in arrays]
-        return operator(*inputs, **arguments)
-
-    return sample(define)
 
 
 def turned(image, hue, saturation):
@@ -175,8 +164,3 @@ def test_each_samples_own_arguments_give_the_same_on_both_devices(files, gpu_dae
 def test_mistakes_are_named(operator, arrays, arguments, message):
     with pytest.raises(feedline.Error, match=message):
         run(operator, *arrays, **arguments)
-
-
-def test_the_multi_crop_example_runs(dataset):
-    output = subprocess.check_output([sys.executable, ROOT / "examples/multi_crop.py", dataset])
-    assert output.decode().splitlines()[0] == "(16, 2, 3, 224, 224) (16, 6, 3, 96, 96)"

@@ -87,7 +87,7 @@ def test_a_socket_path_may_hold_any_character(socket_folder, dataset):
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
-        (["--listen", "localhost:1"], "unix:PATH"),
+        (["--listen", "localhost"], "unix:PATH"),
         (["--listen", "unix:/" + "x" * 104], "at most 104 bytes"),
         (["--listen", "unix:/no/such/folder/socket"], "No such file"),
         (["--threads", "0"], "--threads"),

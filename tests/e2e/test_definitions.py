@@ -97,7 +97,7 @@ def test_a_subclass_with_operator_objects(dataset):
     pipe = Classic()
     assert [output.shape()[0] for output in pipe.run()] == [(6, 8, 3), (6, 3, 3), (1,)]
     assert pipe.epoch_size("Reader") == 22
-    assert not hasattr(ops, "Rotate")
+    assert not hasattr(ops, "Jitter")
 
 
 def test_a_list_of_inputs_makes_an_operator_for_each_that_draw_alike():

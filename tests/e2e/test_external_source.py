@@ -205,7 +205,7 @@ def test_a_crash_raises_and_loses_no_fed_batch(new_daemon):
     pipe = build(lambda: fn.external_source([[i] for i in range(8)]), address=daemon.address)
     seen = [pipe.run()]
     daemon.kill()
-    with pytest.raises(feedline.DaemonUnavailable):
-        pipe.run()
+    with pytest.raises(feedline.DaemonUnavailable):  # After those that had already arrived.
+        seen.extend(pipe.run() for _ in range(4))
     daemon.start()
     assert values(seen + list(pipe)) == [[i] for i in range(8)]

@@ -194,27 +194,37 @@ def test_a_closed_clients_batch_is_not_rewritten_for_those_who_stay(dataset, new
     np.testing.assert_array_equal(held, before)
 
 
+@pytest.mark.parametrize("wakes_it", [True, False])
 @pytest.mark.parametrize("waits_for", ["a new daemon", "lockstep"])
-def test_ctrl_c_ends_a_client_that_waits(dataset, new_daemon, waits_for):
+def test_ctrl_c_ends_a_client_that_waits(dataset, new_daemon, waits_for, wakes_it):
+    """A signal does not wake it if it comes just before the wait, or to another thread."""
     daemon = new_daemon()
     source = """
-        import signal
+        import signal, threading
         signal.signal(signal.SIGINT, signal.default_int_handler)
         pipe = train(sys.argv[1], address=sys.argv[2], lockstep=int(sys.argv[3]))
         pipe.build()
+        interrupt = lambda: os.read(0, 1) and signal.raise_signal(signal.SIGINT)
+        threading.Thread(target=interrupt, daemon=True).start()
         print("built", flush=True)
         while True:
             pipe.run()
         """
     lockstep = 2 if waits_for == "lockstep" else 0
-    with script(source, dataset, daemon.address, lockstep, stderr=subprocess.PIPE) as client:
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with script(source, dataset, daemon.address, lockstep, **pipes) as client:
         client.stdout.readline()
         if not lockstep:
             daemon.kill()
             assert "reconnecting" in client.stderr.readline()
         time.sleep(0.1)
-        client.send_signal(signal.SIGINT)
-        assert client.communicate(timeout=30)[1].endswith("KeyboardInterrupt\n")
+        if wakes_it:
+            client.send_signal(signal.SIGINT)
+        try:
+            _, errors = client.communicate("" if wakes_it else "\n", timeout=30)
+        finally:
+            client.kill()
+        assert errors.endswith("KeyboardInterrupt\n")
 
 
 @pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL, signal.SIGCONT])

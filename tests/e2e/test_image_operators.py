@@ -198,7 +198,7 @@ def test_cast_saturates_and_rounds_away_from_zero(dtype):
     [
         (lambda: fn.resize(PHOTO), "needs one of size"),
         (lambda: fn.resize(PHOTO, size=5, resize_x=5), '"size": cannot be combined'),
-        (lambda: fn.resize(PHOTO, size=[1, 2, 3]), "expected 1 to 2 values, got 3"),
+        (lambda: fn.resize(PHOTO, size=[1, 2, 3]), "has 3 values for 2 axes"),
         (lambda: fn.resize(PHOTO, size=1e9), "must be from"),
         (lambda: fn.resize(PHOTO, size=float("nan")), "expected a number, got nan"),
         (lambda: fn.resize(PHOTO, size=100_000), "--memory-limit"),

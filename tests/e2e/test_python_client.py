@@ -126,7 +126,7 @@ def test_the_verifiers_errors_point_at_the_users_line():
         (lambda: Pipeline.deserialize(b"\xff\xff"), "not a serialized"),
         (lambda: build(fn.random.normal, None).build(), '"batch_size": must be from 1'),
         (lambda: Pipeline(1).build(), "has no outputs"),
-        (lambda: sample(lambda: 1, address="localhost:50051"), "an address is unix:PATH"),
+        (lambda: sample(lambda: 1, address="/run/feedline.sock"), "an address is unix:PATH"),
     ],
 )
 def test_mistakes_are_explained(mistake, message):
@@ -136,7 +136,10 @@ def test_mistakes_are_explained(mistake, message):
 
 def test_enumerations_match_the_schemas():
     schemas = json.loads(subprocess.check_output([DAEMON, "--print-schemas"]))["operators"]
-    declared = {a["type"]: a["choices"] for op in schemas for a in op["arguments"]}
+    arguments = sorted(
+        (a for op in schemas for a in op["arguments"]), key=lambda a: len(a["choices"])
+    )
+    declared = {a["type"]: a["choices"] for a in arguments}
     assert declared["DALIImageType"] == [member.name for member in types.DALIImageType]
     assert declared["DALIInterpType"] == [member.name for member in types.DALIInterpType]
     assert declared["DALIDataType"] == [types.to_numpy_type(t).name for t in types.DALIDataType]

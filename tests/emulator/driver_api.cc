@@ -20,6 +20,11 @@ void* Pointer(CUdeviceptr address) {
 
 Mark& MarkOf(CUevent event) { return *reinterpret_cast<Mark*>(event); }
 
+int GpuAt(const CUmemLocation& location) {
+  Require(location.type == CU_MEM_LOCATION_TYPE_DEVICE, "memory lies on a GPU");
+  return emulator::VisibleGpus().at(location.id);
+}
+
 // Runs `action` as an API call that cannot fail.
 template <typename Action>
 CUresult Do(Action action) {
@@ -145,12 +150,84 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
   return Do([&] { emulator::CloseImport(Pointer(address)); });
 }
 
-// How cuda-bindings finds every function.
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
+  Require(attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED ||
+              attribute == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED,
+          "only the attributes of sharing are emulated");
+  return Do([&] { *value = emulator::HasQuirk("no-descriptors") ? 0 : 1; });
+}
+
+CUresult cuMemGetAllocationGranularity(size_t* unit, const CUmemAllocationProp* /*kind*/,
+                                       CUmemAllocationGranularity_flags /*flags*/) {
+  return Do([&] { *unit = size_t{2} << 20; });
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size,
+                     const CUmemAllocationProp* kind, unsigned long long flags) {
+  return Do([&] {
+    Require(flags == 0 && kind->type == CU_MEM_ALLOCATION_TYPE_PINNED &&
+                kind->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+            "memory that is to be exported asks for a descriptor when it is created");
+    Require(GpuAt(kind->location) == emulator::CurrentGpu(),
+            "memory is created on the current GPU");
+    *handle = emulator::CreateHandle(size);
+  });
+}
+
+CUresult cuMemExportToShareableHandle(void* fd, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags) {
+  Require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && flags == 0,
+          "a descriptor is exported");
+  return Do([&] { *static_cast<int*>(fd) = emulator::ExportHandle(handle); });
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* fd,
+                                        CUmemAllocationHandleType type) {
+  Require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, "a descriptor is imported");
+  return Do(
+      [&] { *handle = emulator::ImportHandle(static_cast<int>(reinterpret_cast<intptr_t>(fd))); });
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return Do([&] { emulator::ReleaseHandle(handle); });
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t /*alignment*/,
+                             CUdeviceptr /*wish*/, unsigned long long /*flags*/) {
+  return Do([&] { *address = reinterpret_cast<CUdeviceptr>(emulator::ReserveAddresses(size)); });
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
+  return Do([&] { emulator::FreeAddresses(Pointer(address), size); });
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  Require(offset == 0 && flags == 0, "a handle is mapped from its start");
+  return Do([&] { emulator::MapHandle(Pointer(address), size, handle); });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc* access,
+                        size_t count) {
+  Require(count == 1 && access->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE, "one GPU is given access");
+  return Do([&] {
+    emulator::GrantAccess(Pointer(address), size, GpuAt(access->location),
+                          access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+  });
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
+  return Do([&] { emulator::UnmapHandle(Pointer(address), size); });
+}
+
+// How cuda-bindings and the runtime find every function.
 CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cuuint64_t /*flags*/,
                           CUdriverProcAddressQueryResult* status) {
 #define ENTRY(function) {#function, reinterpret_cast<void*>(&(function))},
-  const std::map<std::string, void*> functions = {FEEDLINE_DRIVER_FUNCTIONS(ENTRY)
-                                                      ENTRY(cuDriverGetVersion)};
+  const std::map<std::string, void*> functions = {
+      FEEDLINE_DRIVER_FUNCTIONS(ENTRY) ENTRY(cuDriverGetVersion) ENTRY(cuDeviceGetAttribute)
+          ENTRY(cuMemGetAllocationGranularity) ENTRY(cuMemCreate)
+              ENTRY(cuMemExportToShareableHandle)};
 #undef ENTRY
   const auto found = functions.find(name);
   *function = found != functions.end() ? found->second : nullptr;

@@ -41,6 +41,17 @@ void Export(void* address, char (&handle)[64]);
 int Import(void** address, const char (&handle)[64]);
 void CloseImport(void* address);
 
+// Virtual memory management. A handle stands for memory that is not yet anywhere in the process.
+uint64_t CreateHandle(size_t size);
+int ExportHandle(uint64_t handle);
+uint64_t ImportHandle(int fd);
+void ReleaseHandle(uint64_t handle);
+void* ReserveAddresses(size_t size);
+void FreeAddresses(void* address, size_t size);
+void MapHandle(void* address, size_t size, uint64_t handle);
+void GrantAccess(void* address, size_t size, int gpu, bool writable);
+void UnmapHandle(void* address, size_t size);
+
 bool IsOnDevice(const void* address, size_t size);
 bool IsPinned(const void* address, size_t size);
 // Makes device memory accessible while `work` runs.

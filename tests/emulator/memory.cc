@@ -31,7 +31,14 @@ struct Allocation {
   feedline::UniqueFd fd;
   Handle handle;
   int imports = 0;  // 0 if it is this process's own.
+  bool is_mapped_handle = false;
+  int protection = PROT_READ | PROT_WRITE;  // For the device.
 };
+
+// The size of its file also says which GPU it is on.
+constexpr size_t kGranularity = size_t{2} << 20;
+auto& handles = *new std::map<uint64_t, feedline::UniqueFd>();
+auto& reserved = *new std::map<const void*, size_t>();
 
 auto& device = *new std::map<const void*, Allocation>();
 auto& pinned = *new std::map<const void*, Allocation>();
@@ -71,7 +78,8 @@ bool ExporterHolds(const Handle& handle) {
 
 void Protect(int protection) {
   for (const auto& [address, allocation] : device) {
-    mprotect(const_cast<void*>(address), Pages(allocation.size), protection);
+    mprotect(const_cast<void*>(address), Pages(allocation.size),
+             protection & allocation.protection);
   }
 }
 
@@ -93,8 +101,9 @@ int Allocate(void** address, size_t size) {
 }
 
 void Free(void* address) {
-  Require(device.contains(address) && device[address].imports == 0,
-          "only the start of one's own allocation is freed");
+  Require(
+      device.contains(address) && device[address].imports == 0 && !device[address].is_mapped_handle,
+      "only the start of one's own allocation is freed");
   Require(device[address].handle.gpu == CurrentGpu(), "memory is freed with its own GPU current");
   Require(flock(device[address].fd.get(), LOCK_EX | LOCK_NB) == 0,
           "memory is freed only after every importer has closed it");
@@ -115,8 +124,9 @@ void FreePinned(void* address) {
 }
 
 void Export(void* address, char (&handle)[64]) {
-  Require(device.contains(address) && device[address].imports == 0,
-          "only the start of one's own device allocation is exported");
+  Require(
+      device.contains(address) && device[address].imports == 0 && !device[address].is_mapped_handle,
+      "only the start of one's own device allocation is exported");
   Require(device[address].size % (2 << 20) == 0, "exported allocations are multiples of 2 MiB");
   std::memset(handle, 0, sizeof(handle));
   std::memcpy(handle, &device[address].handle, sizeof(Handle));
@@ -144,6 +154,75 @@ int Import(void** address, const char (&handle)[64]) {
 void CloseImport(void* address) {
   Require(device.contains(address) && device[address].imports > 0, "only an import is closed");
   if (--device[address].imports == 0) Unmap(device, address);
+}
+
+uint64_t CreateHandle(size_t size) {
+  Require(size > 0 && size % kGranularity == 0, "sizes are multiples of the granularity");
+  const feedline::UniqueFd fd(memfd_create("emulated-gpu", MFD_CLOEXEC));
+  const std::string poison(size + CurrentGpu(), static_cast<char>(kPoison));
+  Require(write(fd.get(), poison.data(), poison.size()) == std::ssize(poison),
+          "the emulator needs memory");
+  return ImportHandle(fd.get());
+}
+
+int ExportHandle(uint64_t handle) { return fcntl(handles.at(handle).get(), F_DUPFD_CLOEXEC, 0); }
+
+uint64_t ImportHandle(int fd) {
+  static uint64_t newest = 0;
+  handles[++newest] = feedline::UniqueFd(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  Require(handles[newest].get() >= 0, "an open descriptor is imported");
+  return newest;
+}
+
+void ReleaseHandle(uint64_t handle) {
+  Require(handles.erase(handle) == 1, "a handle is released once");
+}
+
+void* ReserveAddresses(size_t size) {
+  Require(size > 0 && size % kGranularity == 0, "sizes are multiples of the granularity");
+  void* const address = Map(-1, size, PROT_NONE);
+  reserved[address] = size;
+  return address;
+}
+
+void FreeAddresses(void* address, size_t size) {
+  Require(reserved.contains(address) && reserved[address] == size && !device.contains(address),
+          "a whole reservation is freed, once it is unmapped");
+  reserved.erase(address);
+  munmap(address, size + kPage);
+}
+
+void MapHandle(void* address, size_t size, uint64_t handle) {
+  struct stat info {};
+  Require(handles.contains(handle) && fstat(handles[handle].get(), &info) == 0 &&
+              info.st_size / kGranularity * kGranularity == size,
+          "all of a live handle is mapped");
+  Require(reserved.contains(address) && reserved[address] == size && !device.contains(address),
+          "a handle is mapped at addresses that are reserved and free");
+  Require(
+      mmap(address, size, PROT_NONE, MAP_SHARED | MAP_FIXED, handles[handle].get(), 0) == address,
+      "the emulator needs memory");
+  device[address] = {.size = size,
+                     .handle = {.gpu = static_cast<int>(info.st_size % kGranularity)},
+                     .is_mapped_handle = true,
+                     .protection = PROT_NONE};
+}
+
+void GrantAccess(void* address, size_t size, int gpu, bool writable) {
+  Require(
+      device.contains(address) && device[address].is_mapped_handle && device[address].size == size,
+      "access is set for a whole mapping");
+  Require(device[address].handle.gpu == gpu, "access is given to the GPU that holds the memory");
+  device[address].protection = writable ? PROT_READ | PROT_WRITE : PROT_READ;
+}
+
+void UnmapHandle(void* address, size_t size) {
+  Require(
+      device.contains(address) && device[address].is_mapped_handle && device[address].size == size,
+      "only a whole mapping is unmapped");
+  Require(mmap(address, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == address,
+          "the emulator needs memory");
+  device.erase(address);
 }
 
 bool IsOnDevice(const void* address, size_t size) { return Holds(device, address, size); }

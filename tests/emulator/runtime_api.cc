@@ -125,6 +125,19 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return HasFaulted() ? cudaErrorIllegalAddress : result;
 }
 
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version,
+                                             unsigned long long flags,
+                                             cudaDriverEntryPointQueryResult* /*status*/) {
+  return Result(cuGetProcAddress(name, function, static_cast<int>(version), flags, nullptr));
+}
+
+cudaError_t cudaMemsetAsync(void* address, int value, size_t size, cudaStream_t stream) {
+  const auto lock = Enter();
+  Require(emulator::IsOnDevice(address, size), "a memset stays inside its allocation");
+  Stream::From(stream).Push([=] { std::memset(address, value, size); });
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return cudaMemcpy2DAsync(to, size, from, size, size, 1, kind, stream);

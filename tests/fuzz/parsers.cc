@@ -9,6 +9,7 @@
 #include <iostream>
 
 #include "core/exec/lane.h"
+#include "ops/audio/sound_file.h"
 #include "ops/decoders/image_reader.h"
 #include "ops/readers/paths.h"
 #include "tests/support/decoding.h"
@@ -91,6 +92,15 @@ absl::Status Decode(std::string_view bytes) {
   return reader->Decode(options, budget, out.data());
 }
 
+absl::Status DecodeSound(std::string_view bytes) {
+  const std::vector<uint8_t> encoded(bytes.begin(), bytes.end());
+  SoundFile file(encoded);
+  FEEDLINE_RETURN_IF_ERROR(file.Open());
+  if (file.info().frames < 0 || file.info().frames > 1 << 14) return absl::OkStatus();
+  std::vector<float> out(file.info().frames * file.info().channels);
+  return file.Read(DType::kFloat32, out.data());
+}
+
 absl::Status CompareJpeg(std::string_view bytes) {
   const std::vector<uint8_t> encoded(bytes.begin(), bytes.end());
   if (!bytes.starts_with("\xFF\xD8")) return absl::OkStatus();
@@ -104,6 +114,7 @@ absl::Status CompareJpeg(std::string_view bytes) {
 
 absl::Status Exercise(const std::string& parser, std::string_view input) {
   if (parser == "jpeg") return CompareJpeg(input);
+  if (parser == "sound") return DecodeSound(input);
   const size_t divide = input.find("\n--\n");
   const std::string first(input.substr(0, divide));
   const std::string second(divide == std::string_view::npos ? "" : input.substr(divide + 4));

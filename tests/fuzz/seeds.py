@@ -7,6 +7,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import soundfile
 from PIL import Image
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
@@ -93,9 +94,14 @@ def tables(folder):
     (folder / "b").write_text("Label;path\n2,5;0\n", "utf-16")
 
 
+def sounds(folder):
+    for name in ("a.wav", "a.flac", "a.ogg"):
+        soundfile.write(folder / name, np.sin(np.arange(400)).reshape(-1, 2) / 2, 8000)
+
+
 def main():
     writers = {"images": None, "bitmaps": images, "tar": tars, "tfrecord": records, "npy": arrays}
-    writers |= {"coco": annotations, "list": lists, "csv": tables, "jpeg": jpegs}
+    writers |= {"coco": annotations, "list": lists, "csv": tables, "jpeg": jpegs, "sound": sounds}
     for name, write in writers.items():
         (folder := Path(sys.argv[1], name)).mkdir(parents=True)
         if write:

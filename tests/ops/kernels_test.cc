@@ -6,9 +6,12 @@
 
 #include "ops/color/color_job.h"
 #include "ops/filter/axis_filter_job.h"
+#include "ops/filter/filter_job.h"
 #include "ops/image/resize_table.h"
 #include "ops/image/window_job.h"
 #include "ops/math/program.h"
+#include "ops/random/normal.h"
+#include "ops/warp/warp_job.h"
 #include "tests/support/simd_targets.h"
 
 namespace feedline::engine {
@@ -181,6 +184,12 @@ TEST(Window, EveryFastPathGivesThePlainCodesBytes) {
                  job.in.planar};
       job.x = random.Between(0, job.in.width - job.out.width);
       job.y = random.Between(0, job.in.height - job.out.height);
+      if (trial % 13 < 4) {
+        job.x -= random.Between(0, 9);
+        job.y -= random.Between(0, 3);
+        job.out.width += random.Between(0, 20);
+        job.out.height += random.Between(0, 5);
+      }
       job.flip_x = random.Coin();
       job.flip_y = random.Coin();
       job.normalize = random.Between(0, 3) > 0;
@@ -190,8 +199,8 @@ TEST(Window, EveryFastPathGivesThePlainCodesBytes) {
         job.mean = {4, {123.675F, 116.28F, 103.53F, 7}};
         job.scale = {4, {1 / 58.395F, 1 / 57.12F, 1 / 57.375F, 3}};
         job.shift = 0.3F;
-        job.fill = {1, {9}};
       }
+      job.fill = {random.Coin() ? 1 : static_cast<int>(job.out.channels), {9, 8, 7, 6, 5}};
       const Bytes input = random.Noise(job.in.Pixels() * channels * SizeOf(job.in_type));
       job.input = input.data();
       Bytes expected = Result(job, true);
@@ -264,6 +273,67 @@ TEST(AxisFilterJob, EveryTargetGivesThePlainCodesBytes) {
       job.input = input.data();
       ASSERT_TRUE(AgreesWithCompute(job, job.Items())) << trial;
     }
+  });
+}
+
+Grid RandomGrid(Random& random, bool is_volume) {
+  return {random.Between(1, 2), is_volume ? random.Between(1, 3) : 1, random.Between(1, 9),
+          random.Between(1, random.Between(0, 9) == 0 ? 600 : 40), random.Between(1, 5)};
+}
+
+TEST(WarpJob, EveryTargetGivesThePlainCodesBytes) {
+  OnEachTarget([] {
+    Random random;
+    for (int trial = 0; trial < 400; ++trial) {
+      WarpJob job{.in_type = CommonType(random),
+                  .is_volume = trial % 9 == 0,
+                  .linear = random.Coin(),
+                  .fills = random.Coin(),
+                  .fill = 77};
+      job.out_type = trial % 5 == 0 ? DType::kFloat32 : job.in_type;
+      job.in = job.out = RandomGrid(random, job.is_volume);
+      job.out.width += random.Between(0, 9);
+      for (int i = 0; i < 12; ++i) {
+        const double spread = i % 4 == 3 ? 4 : trial % 20 == 0 ? 1e12 : 0.4;
+        job.matrix[i / 4][i % 4] =
+            (i % 5 == 0 ? 1 : 0) + static_cast<double>(random.Between(-99, 99)) / 99 * spread;
+      }
+      const Bytes input = NoiseOf(job.in_type, job.in.Points() * job.in.channels, random);
+      job.input = input.data();
+      ASSERT_TRUE(AgreesWithCompute(job, job.out.Points() * job.out.channels)) << trial;
+    }
+  });
+}
+
+TEST(FilterJob, EveryTargetGivesThePlainCodesBytes) {
+  OnEachTarget([] {
+    Random random;
+    std::vector<float> kernel(5 * 5 * 5);
+    for (float& weight : kernel) weight = static_cast<float>(random.Between(-20, 40)) / 100;
+    for (int trial = 0; trial < 150; ++trial) {
+      FilterJob job{.in_type = CommonType(random),
+                    .out_type = CommonType(random),
+                    .kernel = kernel.data(),
+                    .kernel_type = DType::kFloat32,
+                    .border = static_cast<Border>(trial % 5)};
+      job.in = job.out = RandomGrid(random, trial % 7 == 0);
+      for (int axis = 0; axis < 3; ++axis) {
+        job.size[axis] = random.Between(1, axis == 0 ? 2 : 5);
+        job.anchor[axis] = random.Between(0, job.size[axis] - 1);
+      }
+      const Bytes input = NoiseOf(job.in_type, job.Items(), random);
+      job.input = input.data();
+      ASSERT_TRUE(AgreesWithCompute(job, job.Items())) << trial;
+    }
+  });
+}
+
+TEST(FillNormal, EveryTargetGivesTheStreamsOwnDraws) {
+  OnEachTarget([] {
+    RandomStream random(0x123456789abcdef, 3, int64_t{5} << 32 | 7);
+    std::vector<float> draws(5003);
+    FillNormal(random, 1, 2, draws);
+    for (const float draw : draws) ASSERT_EQ(draw, static_cast<float>(1 + 2 * random.Normal()));
   });
 }
 

@@ -34,7 +34,7 @@ TEST(CopyPastCache, CopiesEveryLengthToEveryAlignment) {
 
 TEST(ShardMapping, AFileThatIsCutAnywhereGivesAnErrorAndIsNoLongerTrusted) {
   const std::vector<std::byte> noise = Noise(300'000);
-  const std::string path = testing::TempDir() + "shard" + std::to_string(getpid());
+  const std::string path = ::testing::TempDir() + "shard" + std::to_string(getpid());
   for (const size_t left : {0, 5000, 20'050, 20'099}) {
     std::ofstream(path).write(reinterpret_cast<const char*>(noise.data()), std::ssize(noise));
     ShardMapping mapping;

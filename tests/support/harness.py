@@ -21,7 +21,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from feedline import Pipeline
+from feedline import Pipeline, fn, types
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("FEEDLINE_TEST_BUILD", ROOT / "build")).absolute()
@@ -75,17 +75,17 @@ def is_shared(array):
 
 
 class Daemon:
-    def __init__(self, folder, *flags, program=DAEMON, env=None):
+    def __init__(self, folder, *flags, program=DAEMON, env=None, cwd=None, wrapper=WRAPPER):
         self.path = Path(folder) / "socket"
         self.address = f"unix:{self.path}"
         self.log = Path(folder) / "log"
-        self._command = [*WRAPPER, program, "--listen", self.address, *map(str, flags)]
-        self._env = os.environ | (env or {})
+        self._command = [*wrapper, program, "--listen", self.address, *map(str, flags)]
+        self._options = {"env": os.environ | (env or {}), "cwd": cwd}
         self.start()
 
     def start(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self._command, stdout=log, stderr=log, env=self._env)
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log, **self._options)
         wait_until(self._is_ready)
 
     def _is_ready(self):
@@ -141,6 +141,35 @@ def build(define, batch_size=1, **settings):
 def sample(define, **settings):
     """The first sample of the first output."""
     return build(define, **settings).run()[0].as_cpu().at(0)
+
+
+def run(operator, *arrays, device="cpu", layout=None, **arguments):
+    """The operator's result for constant inputs."""
+
+    def define():
+        inputs = [types.Constant(array, layout=layout, device=device) for array in arrays]
+        return operator(*inputs, **arguments)
+
+    return sample(define)
+
+
+def run_batch(define, samples, device="cpu", layout=None, **settings):
+    """Each output's samples, for one input whose shapes are not known before running."""
+
+    def with_input():
+        return define(fn.external_source(lambda: samples, layout=layout, device=device))
+
+    batch = build(with_input, len(samples), **settings).run()
+    return [[np.array(array) for array in output.as_cpu()] for output in batch]
+
+
+def noise(*shape, dtype=np.uint8, seed=0):
+    """Whole numbers from 0 to 255, as far as the type has them."""
+    return np.random.default_rng(seed).integers(0, 256, shape).astype(dtype)
+
+
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
 
 
 def epoch(pipe, output=0):

@@ -14,7 +14,7 @@ namespace {
 void Delay(int fd) {
   static const char* const microseconds = std::getenv("FEEDLINE_SLOW_MICROSECONDS");
   if (microseconds != nullptr) {
-    usleep(std::atoi(microseconds));
+    usleep(std::stoi(microseconds));
     return;
   }
   std::array<char, 4096> path{};

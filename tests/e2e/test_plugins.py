@@ -1,0 +1,74 @@
+"""The example plugin, built as a user would build it: against the installed headers."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import feedline
+from feedline import fn, ops
+from harness import BUILD, DAEMON, GPU_DAEMON, ROOT, assert_same, run_batch, script
+
+WHITE = [np.full((4, 4, 3), 255, np.uint8), np.full((1, 1, 3), 255, np.uint8)]
+
+
+@pytest.fixture(scope="module")
+def plugin(tmp_path_factory):
+    prefix, folder = tmp_path_factory.mktemp("installed"), tmp_path_factory.mktemp("plugin")
+    shutil.copytree(ROOT / "examples/plugin", folder, dirs_exist_ok=True)
+    for arguments in (
+        ["--install", BUILD, "--component", "development", "--prefix", prefix],
+        ["-GNinja", "-Bbuild", f"-DCMAKE_PREFIX_PATH={prefix}"],
+        ["--build", "build"],
+    ):
+        subprocess.run(["cmake", *arguments], cwd=folder, check=True)
+    return folder / "build/libvignette.so"
+
+
+def test_its_operator_is_like_any_other(plugin, new_daemon, device):
+    daemon = new_daemon("--plugin", plugin, program=GPU_DAEMON if device == "gpu" else DAEMON)
+
+    def attempt(define):
+        return run_batch(define, WHITE, device, "HWC", address=daemon.address)
+
+    (square, dot), (same, _) = attempt(
+        lambda x: (
+            fn.example.vignette(x, strength=x.shape()[0] / 4),
+            ops.example.Vignette(strength=0)(x),
+        )
+    )
+    squares = np.array([3, 1, 1, 3]) ** 2 / 64
+    assert_same(square[..., 0], np.uint8(np.round(255 * (1 - 2 * np.add.outer(squares, squares)))))
+    assert_same(dot, WHITE[1])
+    assert_same(same, WHITE[0])
+    with pytest.raises(feedline.Error, match='did you mean "strength"'):
+        attempt(lambda x: fn.example.vignette(x, strenght=1))
+    with pytest.raises(AttributeError, match=r"did you mean 'example\.vignette'"):
+        attempt(lambda x: fn.example.vignete(x))
+
+
+def test_a_daemon_without_it_has_no_such_operator():
+    with pytest.raises(AttributeError, match="there is no operator 'example'"):
+        run_batch(lambda x: fn.example.vignette(x), WHITE)
+
+
+def test_a_clients_own_daemon_takes_it_from_the_environment(plugin, own_environment):
+    program = "from feedline import fn; print(fn.example.vignette.__doc__)"
+    client = script(program, env=own_environment | {"FEEDLINE_PLUGINS": str(plugin)})
+    assert "strength: 1 makes the corners black" in client.communicate()[0]
+
+
+def refusal(*plugins):
+    flags = [word for path in plugins for word in ("--plugin", path)]
+    result = subprocess.run([DAEMON, *flags, "--print-schemas"], capture_output=True, text=True)
+    assert result.returncode == 1
+    return result.stderr
+
+
+def test_what_cannot_be_loaded_stops_the_daemon(plugin, tmp_path):
+    assert "No such file" in refusal(tmp_path / "absent.so")
+    assert "no FEEDLINE_PLUGIN" in refusal(BUILD / "tests/libslow_storage.so")
+    assert 'collides with "example.vignette"' in refusal(plugin, shutil.copy(plugin, tmp_path))
+    (tmp_path / "old.so").write_bytes(plugin.read_bytes().replace(b", headers ", b", Headers "))
+    assert "rebuild it with this daemon's headers" in refusal(tmp_path / "old.so")
