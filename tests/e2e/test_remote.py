@@ -11,7 +11,7 @@ import pytest
 import feedline
 from feedline import fn
 from feedline.v1 import graph_pb2, service_pb2
-from harness import DAEMON, ROOT, build, cli, picture, wait_until
+from harness import DAEMON, ROOT, build, cli, picture, script, wait_until
 from network import TOKEN, Relay, certify, has_ipv6, port_of
 from pipelines import decode, train
 
@@ -273,6 +273,36 @@ def test_a_client_survives_a_replica_and_takes_it_back(connect, remote, dataset,
     getattr(back, end)()
     with pytest.raises(feedline.DaemonUnavailable):
         agree(9)
+
+
+def test_ctrl_c_ends_a_search_for_replicas_that_it_does_not_wake(dataset):
+    source = """
+        import concurrent.futures, signal, threading, time
+        import grpc
+        from feedline import _connection
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        _connection._REMOTE_GREETING_SECONDS = 600
+
+        class Silent(grpc.GenericRpcHandler):
+            def service(self, _call):
+                time.sleep(0.1)
+                signal.raise_signal(signal.SIGINT)  # To this thread, not the one that waits.
+                threading.Event().wait()
+
+        server = grpc.server(concurrent.futures.ThreadPoolExecutor(1), [Silent()])
+        address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        server.start()
+        try:
+            train(sys.argv[1], address=f"{address},{address}").build()
+        except KeyboardInterrupt:
+            print("interrupted", flush=True)
+            os._exit(0)
+        """
+    with script(source, dataset) as client:
+        try:
+            assert client.communicate(timeout=30)[0] == "interrupted\n"
+        finally:
+            client.kill()
 
 
 def test_a_replica_that_is_down_at_the_start_is_left_out(connect, remote, dataset):
