@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "common/failure_share.h"
 #include "server/convert.h"
 
 namespace feedline::engine {
@@ -36,8 +37,7 @@ absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const Fil
   FEEDLINE_RETURN_IF_ERROR(CheckRange("last_batch", pipeline.last_batch(), 0, v1::LastBatch_MAX));
   FEEDLINE_RETURN_IF_ERROR(CheckRange("on_error", pipeline.on_error(), 0, v1::OnError_MAX));
   FEEDLINE_RETURN_IF_ERROR(CheckRange("lockstep", pipeline.lockstep(), 0, kMaxLockstep));
-  const double failure_share =
-      pipeline.has_max_failure_share() ? pipeline.max_failure_share() : 0.5;
+  const double failure_share = MaxFailureShare(pipeline);
   if (!(failure_share >= 0 && failure_share <= 1)) {
     return InArgument(Invalid("must be from 0 to 1, got ", failure_share), "max_failure_share");
   }

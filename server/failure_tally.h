@@ -5,6 +5,7 @@
 
 #include <atomic>
 
+#include "common/failure_share.h"
 #include "core/exec/batch.h"
 #include "server/compile.h"
 
@@ -21,9 +22,7 @@ class FailureTally {
 
  private:
   const CompiledPipeline& pipeline_;
-  int64_t batches_ = 0;
-  int64_t samples_ = 0;
-  int64_t failed_ = 0;
+  FailureShare share_;
   absl::Status last_failure_;
   absl::flat_hash_set<int64_t> reported_;
   std::atomic<int64_t> bad_samples_ = 0;

@@ -8,6 +8,7 @@
 #include <iostream>
 #include <set>
 
+#include "common/failure_share.h"
 #include "common/text.h"
 
 namespace feedline::internal {
@@ -17,7 +18,6 @@ using Clock = std::chrono::steady_clock;
 using Endpoints = std::set<std::string>;
 
 constexpr std::chrono::seconds kSearchPeriod{5};
-constexpr int64_t kEnoughSamples = 32;
 constexpr std::array kTraits = {"the dataset's file names or labels",
                                 "the content of the dataset's files",
                                 "its results for the first batch"};
@@ -135,25 +135,16 @@ class Replicas final : public Link {
     }
   }
 
-  // As server/failure_tally.cc does for a daemon that sees every batch.
   void CountFailures(const SampleCounts& counts, const std::variant<Batch, BatchError>& outcome) {
-    ++batches_;
-    all_.requested += counts.requested;
-    all_.failed += counts.failed;
+    share_.AddBatch(counts.requested, counts.failed);
     if (const Batch* const batch = std::get_if<Batch>(&outcome); counts.failed > 0)
       example_ =
           batch != nullptr ? batch->tolerated.at(0).what() : std::get<BatchError>(outcome).what();
     const v1::Pipeline& pipeline = request_.pipeline();
-    const double most = pipeline.has_max_failure_share() ? pipeline.max_failure_share() : 0.5;
-    const bool can_judge =
-        all_.requested >= kEnoughSamples || batches_ >= info_.batches_per_epoch.value_or(INT64_MAX);
-    if (pipeline.on_error() == v1::ON_ERROR_RAISE || !can_judge ||
-        static_cast<double>(all_.failed) <= most * static_cast<double>(all_.requested)) {
-      return;
-    }
-    throw Error(absl::StrCat(all_.failed, " of ", all_.requested,
-                             " samples have failed, which is more than max_failure_share=", most,
-                             "; for example, ", example_));
+    if (pipeline.on_error() == v1::ON_ERROR_RAISE) return;
+    const std::optional<std::string> complaint =
+        share_.Complaint(MaxFailureShare(pipeline), info_.batches_per_epoch, example_);
+    if (complaint) throw Error(*complaint);
   }
 
   void Deal() {
@@ -227,8 +218,7 @@ class Replicas final : public Link {
   const std::string address_;
   const v1::Open request_;
   ReplicaTraits traits_;
-  int64_t batches_ = 0;
-  SampleCounts all_;
+  FailureShare share_;
   std::string example_;
   PipelineInfo info_;
   v1::Cursor cursor_;

@@ -146,7 +146,7 @@ class Replicas:
         return arrival
 
     def _count_failures(self, message: service_pb2.Batch) -> None:
-        """As server/failure_tally.cc does for a daemon that sees every batch."""
+        """It mirrors common/failure_share.h."""
         self._batches += 1
         self._requested += message.requested_samples
         self._failed += message.failed_samples
