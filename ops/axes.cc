@@ -81,6 +81,18 @@ absl::StatusOr<DType> OwnTypeOrFloat(const OpContext& context) {
                     "dtype");
 }
 
+absl::StatusOr<DType> ChosenType(const Arguments& args, DType otherwise, const char* old_name) {
+  FEEDLINE_RETURN_IF_ERROR(args.Exclusive({old_name}, {"dtype"}));
+  return args.DTypeOr("dtype", args.DTypeOr(old_name, otherwise));
+}
+
+absl::StatusOr<Numbers> PerAxis(const NumberArg& arg, const Sample& sample, size_t axes,
+                                const char* name) {
+  FEEDLINE_ASSIGN(const Numbers numbers, arg.Get(sample));
+  if (numbers.size() == 1 || numbers.size() == axes) return numbers;
+  return InArgument(Invalid("has ", numbers.size(), " values for ", axes, " axes"), name);
+}
+
 absl::Status CheckIsBytes(const TensorSpec& input) {
   if (input.dtype == DType::kUint8 && input.shape.size() == 1) return absl::OkStatus();
   return Invalid("expected a file's bytes (uint8 with one axis), got ", Name(input.dtype), " ",

@@ -39,6 +39,12 @@ struct SpatialAxes {
 
 // For the argument `dtype`, where it may only be one of the two.
 absl::StatusOr<DType> OwnTypeOrFloat(const OpContext& context);
+// The argument `dtype`, which may come under its old name instead.
+absl::StatusOr<DType> ChosenType(const Arguments& args, DType otherwise,
+                                 const char* old_name = "output_dtype");
+// An argument's values: one for all of `axes`, or one for each.
+absl::StatusOr<Numbers> PerAxis(const NumberArg& arg, const Sample& sample, size_t axes,
+                                const char* name);
 absl::Status CheckIsBytes(const TensorSpec& input);
 // How many values a list argument has, or kVaries.
 int64_t KnownCount(const NumberArg& arg, const OpContext& context);

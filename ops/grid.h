@@ -7,6 +7,10 @@
 
 namespace feedline::engine {
 
+FEEDLINE_HOST_DEVICE inline int64_t ClampIndex(int64_t index, int64_t extent) {
+  return index < 0 ? 0 : index < extent ? index : extent - 1;
+}
+
 // An image has a depth of 1. Frames and leading channels are planes.
 struct Grid {
   FEEDLINE_HOST_DEVICE int64_t Points() const {

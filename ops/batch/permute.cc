@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/order/random.h"
+#include "ops/axes.h"
 #include "ops/batch/partner.h"
 #include "ops/flow/copy_job.h"
 #include "ops/work.h"
@@ -44,9 +45,7 @@ class BatchPermutation final : public Operator {
   }
 
   absl::Status Run(CpuSample& sample) const override {
-    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, {}));
-    StoreFrom(sample.peers()->summary()[sample.row()], out, DType::kInt32, 0);
-    return absl::OkStatus();
+    return Emit(sample, 0, DType::kInt32, {}, std::array{sample.peers()->summary()[sample.row()]});
   }
 
  private:

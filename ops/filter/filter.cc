@@ -32,10 +32,7 @@ class DenseFilter final : public WorkOperator {
   absl::Status Describe(const Sample& sample, Work& work) const override {
     const TensorView& input = sample.input(0);
     const TensorView& kernel = sample.input(1);
-    FEEDLINE_ASSIGN(const Numbers anchors, anchor_.Get(sample));
-    if (anchors.size() != 1 && anchors.size() != axes_.count)
-      return InArgument(Invalid("has ", anchors.size(), " values for ", axes_.count, " axes"),
-                        "anchor");
+    FEEDLINE_ASSIGN(const Numbers anchors, PerAxis(anchor_, sample, axes_.count, "anchor"));
     FilterJob job{.input = work.Input(0),
                   .in_type = input.dtype,
                   .out_type = output().dtype,

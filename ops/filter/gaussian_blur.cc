@@ -47,8 +47,8 @@ class GaussianBlur final : public WorkOperator {
 
  private:
   absl::Status Describe(const Sample& sample, Work& work) const override {
-    FEEDLINE_ASSIGN(const Numbers sigmas, PerAxis(sigma_, sample, "sigma"));
-    FEEDLINE_ASSIGN(const Numbers windows, PerAxis(window_, sample, "window_size"));
+    FEEDLINE_ASSIGN(const Numbers sigmas, PerAxis(sigma_, sample, axes_.count, "sigma"));
+    FEEDLINE_ASSIGN(const Numbers windows, PerAxis(window_, sample, axes_.count, "window_size"));
     const Shape& shape = sample.input(0).shape;
     AxisFilterJob job{.input = sample.input(0).data, .in_type = sample.input(0).dtype};
     for (size_t i = 0; i < axes_.count; ++i) {
@@ -66,13 +66,6 @@ class GaussianBlur final : public WorkOperator {
       job.in_type = job.out_type;
     }
     return absl::OkStatus();
-  }
-
-  absl::StatusOr<Numbers> PerAxis(const NumberArg& arg, const Sample& sample,
-                                  const char* name) const {
-    FEEDLINE_ASSIGN(const Numbers numbers, arg.Get(sample));
-    if (numbers.size() == 1 || numbers.size() == axes_.count) return numbers;
-    return InArgument(Invalid("has ", numbers.size(), " values for ", axes_.count, " axes"), name);
   }
 
   const SpatialAxes axes_;

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "core/schema/schema.h"
+#include "ops/axes.h"
 #include "ops/image/crop_volume.h"
 #include "ops/image/crop_window.h"
 #include "ops/image/layout.h"
@@ -104,13 +105,13 @@ class Crop final : public KernelOperator<WindowJob> {
 
 absl::StatusOr<CropOptions> ReadOptions(const OpContext& context, DType default_dtype) {
   const Arguments& args = context.args;
-  FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"output_dtype"}, {"dtype"}));
+  FEEDLINE_ASSIGN(const DType dtype, ChosenType(args, default_dtype));
   FEEDLINE_ASSIGN(CropWindow window, CropWindow::Create(args));
   FEEDLINE_ASSIGN(const ImageLayout layout, ImageLayout::Of(context.inputs[0]));
   return CropOptions{std::move(window),
                      layout,
                      layout,
-                     args.DTypeOr("dtype", args.DTypeOr("output_dtype", default_dtype)),
+                     dtype,
                      args.Enum<OutOfBounds>("out_of_bounds_policy"),
                      args.PerSample("fill_values")};
 }

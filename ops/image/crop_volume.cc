@@ -42,10 +42,9 @@ class VolumeCrop final : public WorkOperator {
 OperatorOr CreateVolumeCrop(const OpContext& context) {
   const Arguments& args = context.args;
   TensorSpec output = context.inputs[0];
-  FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"output_dtype"}, {"dtype"}));
-  FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(output));
+  FEEDLINE_ASSIGN(output.dtype, ChosenType(args, output.dtype));
+  FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(context.inputs[0]));
   FEEDLINE_ASSIGN(CropWindow window, CropWindow::Create(args, axes.count));
-  output.dtype = args.DTypeOr("dtype", args.DTypeOr("output_dtype", output.dtype));
   const bool trims = args.Enum<OutOfBounds>("out_of_bounds_policy") == OutOfBounds::kTrim;
   for (size_t i = 0; i < axes.count; ++i) {
     int64_t& extent = output.shape[axes.first + i];

@@ -102,9 +102,9 @@ void ResizeAxisOnTarget(const ResizeAxisJob& job) {
   constexpr int64_t kLongestLine = 1 << 15;  // It bounds the scratch.
   thread_local ResizeTable table;
   table.Build(job.axis, job.in_extent, job.out_extent);
-  job.inner < kLines&& std::max(job.in_extent, job.out_extent) * job.inner <= kLongestLine
-      ? ResizeLines(job, table)
-      : ResizeRows(job, table);
+  const int64_t line = std::max(job.in_extent, job.out_extent) * job.inner;
+  if (job.inner < kLines && line <= kLongestLine) return ResizeLines(job, table);
+  ResizeRows(job, table);
 }
 
 }  // namespace feedline::engine::HWY_NAMESPACE

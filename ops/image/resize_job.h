@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/tensor/dtype.h"
+#include "ops/grid.h"
 #include "ops/image/geometry.h"
 
 namespace feedline::engine {
@@ -78,10 +79,6 @@ struct ResizeAxis {
   float inverse_stretch;
   int taps;
 };
-
-FEEDLINE_HOST_DEVICE inline int64_t ClampIndex(int64_t index, int64_t extent) {
-  return index < 0 ? 0 : index < extent ? index : extent - 1;
-}
 
 // A job of a KernelOperator. An item is a pixel of the output. Neither image is empty.
 struct ResizeJob {

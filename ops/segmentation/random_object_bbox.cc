@@ -132,9 +132,7 @@ class RandomObjectBox final : public Operator {
   // Null for the whole mask.
   absl::StatusOr<const MaskObject*> Choose(CpuSample& sample, const Classes& classes) const {
     FEEDLINE_ASSIGN(const double chance, chance_.GetScalar(sample));
-    FEEDLINE_ASSIGN(const Numbers least, least_.Get(sample));
-    if (least.size() != 1 && least.size() != static_cast<size_t>(rank_))
-      return InArgument(Invalid("has ", least.size(), " values for ", rank_, " axes"), "threshold");
+    FEEDLINE_ASSIGN(const Numbers least, PerAxis(least_, sample, rank_, "threshold"));
     RandomStream random(key_, sample.id().epoch, sample.id().position);
     if (random.Uniform() >= chance) return nullptr;
 

@@ -1,3 +1,4 @@
+#include "ops/axes.h"
 #include "ops/tensor/label_jobs.h"
 #include "ops/work.h"
 
@@ -15,8 +16,7 @@ class LookupTable final : public WorkOperator {
       return Invalid("has ", args.IntList("keys").size(), " keys and ",
                      args.FloatList("values").size(), " values");
     }
-    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"output_dtype"}, {"dtype"}));
-    output.dtype = args.DTypeOr("output_dtype", args.Enum<DType>("dtype"));
+    FEEDLINE_ASSIGN(output.dtype, ChosenType(args, args.Enum<DType>("dtype")));
     return std::make_unique<LookupTable>(context, std::move(output));
   }
 

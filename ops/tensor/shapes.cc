@@ -9,9 +9,9 @@ class Shapes final : public WorkOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     const Arguments& args = context.args;
-    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"type"}, {"dtype"}));
+    FEEDLINE_ASSIGN(const DType dtype, ChosenType(args, args.Enum<DType>("dtype"), "type"));
     FEEDLINE_ASSIGN(Axes axes, ChosenAxes(args, context.inputs[0]));
-    TensorSpec output{args.DTypeOr("type", args.Enum<DType>("dtype")), {std::ssize(axes)}};
+    TensorSpec output{dtype, {std::ssize(axes)}};
     return std::make_unique<Shapes>(context, std::move(output), std::move(axes));
   }
 

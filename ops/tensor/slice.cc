@@ -8,10 +8,9 @@ class Slice final : public WorkOperator {
   static OperatorOr Create(const OpContext& context) {
     const Arguments& args = context.args;
     TensorSpec output = context.inputs[0];
-    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"output_dtype"}, {"dtype"}));
+    FEEDLINE_ASSIGN(output.dtype, ChosenType(args, output.dtype));
     FEEDLINE_ASSIGN(SliceWindow window, SliceWindow::Create(context, output));
     const auto policy = args.Enum<OutOfBounds>("out_of_bounds_policy");
-    output.dtype = args.DTypeOr("dtype", args.DTypeOr("output_dtype", output.dtype));
     output.shape = window.KnownShape(output.shape, policy == OutOfBounds::kTrim);
     return std::make_unique<Slice>(context, std::move(output), std::move(window), policy);
   }

@@ -39,9 +39,8 @@ class Warp : public KernelOperator<WarpJob> {
     const Arguments& args = context.args;
     TensorSpec output = context.inputs[0];
     FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(output));
-    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"output_dtype"}, {"dtype"}));
+    FEEDLINE_ASSIGN(output.dtype, ChosenType(args, output.dtype));
     FEEDLINE_ASSIGN(const bool keeps_size, Op::Check(context, axes));
-    output.dtype = args.DTypeOr("dtype", args.DTypeOr("output_dtype", output.dtype));
     const NumberArg size = args.PerSample("size");
     for (size_t i = 0; i < axes.count && (args.Has("size") || !keeps_size); ++i) {
       output.shape[axes.first + i] =

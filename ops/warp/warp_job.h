@@ -39,12 +39,9 @@ struct WarpJob {
 
   // The index of a pixel, or -1 for the fill.
   FEEDLINE_HOST_DEVICE int64_t Source(int64_t plane, int64_t z, int64_t y, int64_t x) const {
-    const auto inside = [](int64_t i, int64_t extent) {
-      return i < 0 ? 0 : i < extent ? i : extent - 1;
-    };
-    const int64_t in_z = inside(z, in.depth);
-    const int64_t in_y = inside(y, in.height);
-    const int64_t in_x = inside(x, in.width);
+    const int64_t in_z = ClampIndex(z, in.depth);
+    const int64_t in_y = ClampIndex(y, in.height);
+    const int64_t in_x = ClampIndex(x, in.width);
     return fills && (in_z != z || in_y != y || in_x != x) ? -1 : in.Index(plane, in_z, in_y, in_x);
   }
 

@@ -175,11 +175,36 @@ def test_old_and_experimental_names_are_the_same_operators(files):
         (lambda x: fn.erase(x, anchor=[1, 2, 3], shape=[1, 2, 3]), "needs 2 for every region"),
         (lambda x: fn.lookup_table(x * 1.0), "needs integers"),
         (lambda x: fn.normalize(x, batch=True), "batch"),
+        (lambda x: fn.filter(x, np.ones((3, 3)), anchor=[0] * 3), "anchor.*3 values for 2 axes"),
+        (
+            lambda x: fn.segmentation.random_object_bbox(x, threshold=[1, 1]),
+            "threshold.*2 values for 3 axes",
+        ),
     ],
 )
 def test_mistakes_are_explained(define, message):
     with pytest.raises(feedline.Error, match=message):
         run_batch(define, IMAGES[:1], layout="HWC")
+
+
+@pytest.mark.parametrize(
+    ("define", "old_name"),
+    [
+        (lambda x, **more: fn.crop(x, crop=[2, 2], **more), "output_dtype"),
+        (lambda x, **more: fn.crop(x[feedline.newaxis("D")], **more), "output_dtype"),
+        (lambda x, **more: fn.rotate(x, angle=9, **more), "output_dtype"),
+        (fn.slice, "output_dtype"),
+        (fn.lookup_table, "output_dtype"),
+        (fn.shapes, "type"),
+    ],
+)
+def test_dtype_may_come_under_its_old_name_but_not_both(define, old_name):
+    def result_type(*names):
+        return run(define, IMAGES[0], layout="HWC", **dict.fromkeys(names, types.INT16)).dtype
+
+    assert result_type("dtype") == result_type(old_name) == np.int16
+    with pytest.raises(feedline.Error, match="cannot be combined"):
+        result_type("dtype", old_name)
 
 
 def test_a_fed_label_is_a_scalar_to_one_hot(device):
