@@ -20,6 +20,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict;-Wno-maybe-uninitialized>")
 endif()
 
+# Highway's kernels are built for AVX-512, AVX2 and SSSE3 and chosen at run time, or for NEON.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  set(FEEDLINE_SIMD_OPTIONS -mssse3 "-DHWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)")
+else()
+  set(FEEDLINE_SIMD_OPTIONS -DHWY_COMPILE_ONLY_STATIC)
+endif()
+
 if(FEEDLINE_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS")
   string(APPEND CMAKE_CXX_FLAGS

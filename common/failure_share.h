@@ -1,4 +1,5 @@
-// When too many samples have failed to step over. client/python/feedline/_replicas.py mirrors it.
+// When too many samples have failed to step over. client/python/feedline/_transport/_replicas.py
+// mirrors it.
 #pragma once
 
 #include <absl/strings/str_cat.h>

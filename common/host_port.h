@@ -1,4 +1,4 @@
-// The address of a daemon on a network. client/python/feedline/_remote.py mirrors it.
+// The address of a daemon on a network. client/python/feedline/_transport/_remote.py mirrors it.
 #pragma once
 
 #include <arpa/inet.h>

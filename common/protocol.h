@@ -1,5 +1,5 @@
 // The parts of the contract between daemon and clients that proto/ cannot express: versions,
-// socket names and limits. client/python/feedline/_connection.py mirrors them.
+// socket names and limits. client/python/feedline/_transport/_connection.py mirrors them.
 #pragma once
 
 #include <sys/socket.h>
@@ -19,12 +19,12 @@
 namespace feedline {
 
 inline constexpr uint32_t kProtocolVersion = 1;
-inline constexpr uint32_t kPipelineFormatVersion = 1;
+inline constexpr uint32_t kPipelineFormatVersion = 2;
 inline constexpr std::string_view kPipelineMarker = "feedline";
 inline constexpr int kMaxRequestBytes = 256 << 20;
 inline constexpr int kMaxOutputs = 64;
 inline constexpr size_t kTokenBytes = 16;
-inline constexpr uint32_t kMostReplicas = 1024;
+inline constexpr uint32_t kMaxReplicas = 1024;
 
 // DALI's have no marker, but start with their field 1 or 2, which no text and none of ours does.
 inline bool MayBeDaliPipeline(std::string_view serialized) {

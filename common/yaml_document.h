@@ -5,9 +5,14 @@
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <optional>
 #include <sstream>
 #include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/yaml_typos.h"
 
 namespace feedline {
 namespace internal {
@@ -34,24 +39,68 @@ struct FirstContent final : YAML::EventHandler {
   std::optional<YAML::Mark> mark;
 };
 
-}  // namespace internal
-
-// Null if the text has no content. Throws YAML::Exception.
-inline YAML::Node LoadYamlDocument(std::string text) {
-  // yaml-cpp does not take a lone CR for a line's end. In UTF-16 there are NULs between the bytes.
-  if (text.find('\0') == std::string::npos)
-    absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
+inline YAML::Node LoadOnlyDocument(const std::string& text) {
   // Not YAML::LoadAll, which never returns from a stray comma.
   std::istringstream stream(text);
   YAML::Parser parser(stream);
-  internal::FirstContent first;
-  internal::FirstContent second;
+  FirstContent first;
+  FirstContent second;
   parser.HandleNextDocument(first);
   parser.HandleNextDocument(second);
   if (second.mark) throw YAML::ParserException(*second.mark, "the file holds one YAML document");
   if (!first.mark && parser)
     throw YAML::ParserException(YAML::Mark(), "it is empty, or starts with a stray character");
   return YAML::Load(text);
+}
+
+// The parser's columns count bytes. This one counts characters, as an editor does.
+inline YAML::Mark MarkAt(std::string_view text, size_t offset) {
+  const std::string_view before = text.substr(0, offset);
+  const std::string_view line = before.substr(before.rfind('\n') + 1);
+  YAML::Mark mark;
+  mark.line = static_cast<int>(std::ranges::count(before, '\n'));
+  mark.column =
+      static_cast<int>(std::ssize(line) - std::ranges::count_if(line, ContinuesCharacter));
+  return mark;
+}
+
+inline YAML::ParserException ErrorFor(std::string_view text, const YamlTypo& typo) {
+  const YAML::Mark mark = MarkAt(text, typo.offset);
+  return {mark, "column " + std::to_string(mark.column + 1) + " has " + std::string(typo.name) +
+                    "; " + std::string(typo.advice)};
+}
+
+// Blames the nearest typo that is on the error's line or the one before, where some faults lie that
+// the parser notices late. Without one, it adds the column to the parser's own words.
+inline YAML::ParserException Explained(std::string_view text, const std::vector<YamlTypo>& typos,
+                                       const YAML::Exception& error) {
+  const size_t offset = std::min<size_t>(std::max(error.mark.pos, 0), text.size());
+  const YAML::Mark mark = MarkAt(text, offset);
+  const auto after =
+      std::ranges::upper_bound(typos, text.find('\n', offset), {}, &YamlTypo::offset);
+  const std::string words = error.msg + " at column " + std::to_string(mark.column + 1);
+  if (after == typos.begin() || MarkAt(text, after[-1].offset).line < mark.line - 1)
+    return {mark, words};
+  const YAML::ParserException typo = ErrorFor(text, after[-1]);
+  return {typo.mark, typo.msg + " (the parser says: " + error.msg + ")"};
+}
+
+}  // namespace internal
+
+// Null if the text has no content. Throws YAML::Exception, whose message gives the column.
+inline YAML::Node LoadYamlDocument(std::string text) {
+  // In UTF-16, which the parser decodes itself, there are NULs between the bytes.
+  if (text.find('\0') != std::string::npos) return internal::LoadOnlyDocument(text);
+  if (text.starts_with("\uFEFF")) text.erase(0, 3);
+  // yaml-cpp does not take a lone CR for a line's end.
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
+  const std::vector<YamlTypo> typos = FindYamlTypos(text);
+  if (!typos.empty() && typos.back().is_certain) throw internal::ErrorFor(text, typos.back());
+  try {
+    return internal::LoadOnlyDocument(text);
+  } catch (const YAML::Exception& error) {
+    throw internal::Explained(text, typos, error);
+  }
 }
 
 }  // namespace feedline

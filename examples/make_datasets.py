@@ -9,7 +9,7 @@ import wave
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 SCAN_SHAPE = (140, 172, 136)  # A brain, once the empty space around it is cut off.
 
@@ -22,7 +22,7 @@ def annotate(pictures: Path) -> None:
     for number, path in enumerate(sorted(pictures.rglob("*.[jJ][pP]*[gG]"))):
         name = path.relative_to(pictures)
         with Image.open(path) as picture:
-            width, height = size = picture.size
+            width, height = size = ImageOps.exif_transpose(picture).size
         images.append({"id": number, "file_name": str(name), "width": width, "height": height})
         mask = Image.new("L", size)
         for label in random.integers(1, 21, random.integers(1, 14)).tolist():

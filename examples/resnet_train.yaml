@@ -1,6 +1,6 @@
 # ResNet-50 training:  feedline run resnet_train.yaml --set root=IMAGE_FOLDER
 # On a GPU, add:       --set device=mixed [--set gpu_backend=indexed] [--set dtype=float16]
-version: 1
+version: 2
 parameters:
   root: data/train
   device: cpu

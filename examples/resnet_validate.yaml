@@ -1,5 +1,5 @@
 # ResNet-50 validation:  feedline run resnet_validate.yaml --set root=IMAGE_FOLDER
-version: 1
+version: 2
 parameters:
   root: data/val
   device: cpu

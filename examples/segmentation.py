@@ -11,12 +11,13 @@ IGNORED = 255  # The label of what the loss leaves out.
 
 @pipeline_def(batch_size=8, seed=1)
 def pairs(root: str, masks: str, device: str = "cpu") -> tuple[DataNode, DataNode]:
-    """Each mask is a grey PNG, with its image's name and folder."""
+    """Each mask is a grey or palette PNG, with its image's name and folder."""
     # Readers of one size and seed shuffle alike.
     jpegs, _ = fn.readers.file(file_root=root, random_shuffle=True, seed=7, name="Reader")
     pngs, _ = fn.readers.file(file_root=masks, random_shuffle=True, seed=7)
     image = fn.decoders.image(jpegs, device=device)
-    mask = fn.decoders.image(pngs, device=device, output_type=types.GRAY)
+    # The classes are a palette's indices, not its colours.
+    mask = fn.decoders.image(pngs, device=device, palette_indices=True)
 
     shorter = fn.random.uniform(range=[SIZE * 0.5, SIZE * 2.0])
     image = fn.resize(image, resize_shorter=shorter)

@@ -11,20 +11,16 @@ endif()
 
 # An object library, because nothing refers to an operator but its own registration.
 add_library(feedline_ops OBJECT ${sources})
-merge_by_folder(feedline_ops)
+merge_by_folder(feedline_ops image readers)
 target_link_libraries(feedline_ops PUBLIC
   feedline_core PkgConfig::HWY ${CMAKE_DL_LIBS}
-  JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF PkgConfig::WEBP PkgConfig::EXIF
-  PkgConfig::AUDIO PkgConfig::ISAL ${CSV_LIBRARY} simdjson::simdjson nlohmann_json::nlohmann_json)
-target_include_directories(feedline_ops SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
+  JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF PkgConfig::WEBP
+  PkgConfig::AUDIO PkgConfig::ISAL ${CSV_LIBRARY} ${UTF8PROC_LIBRARY}
+  simdjson::simdjson nlohmann_json::nlohmann_json)
+target_include_directories(feedline_ops SYSTEM PRIVATE
+  ${AVIF_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 
-# The targets are AVX-512, AVX2 and SSSE3, chosen at run time, or NEON.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
-  set(simd_options -mssse3 "-DHWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)")
-else()
-  set(simd_options -DHWY_COMPILE_ONLY_STATIC)
-endif()
-set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS ${simd_options})
+set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS ${FEEDLINE_SIMD_OPTIONS})
 if(NOT FEEDLINE_SANITIZE)
   set_property(SOURCE ${simd_sources} ${job_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)
 endif()

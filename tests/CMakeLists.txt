@@ -26,6 +26,12 @@ foreach(part core ops)
     feedline_ops feedline_core $<TARGET_NAME_IF_EXISTS:emulated_kernels> GTest::gmock_main)
 endforeach()
 add_test(NAME core COMMAND core_test --gtest_brief=1)
+
+# The rules of admission are pure, so their test needs nothing else of the server.
+add_executable(server_test server/admission_test.cc ${PROJECT_SOURCE_DIR}/server/sharing/admission.cc)
+target_link_libraries(server_test PRIVATE GTest::gmock_main)
+add_test(NAME server COMMAND server_test --gtest_brief=1)
+
 foreach(shard RANGE 3)
   add_test(NAME ops_${shard} COMMAND ops_test --gtest_brief=1)
   set_tests_properties(ops_${shard} PROPERTIES
@@ -48,8 +54,8 @@ target_link_libraries(puppet PRIVATE feedline::client absl::strings nlohmann_jso
 add_library(toy_plugin MODULE support/toy_plugin.cc)
 target_link_libraries(toy_plugin PRIVATE feedline::plugin)
 
-add_library(slow_storage SHARED support/slow_storage.cc)
-target_link_libraries(slow_storage PRIVATE ${CMAKE_DL_LIBS})
+add_library(faulty_storage MODULE support/faulty_storage.cc)
+target_link_libraries(faulty_storage PRIVATE feedline::plugin)
 
 # Always compiled, so that it cannot rot, but linked only with libFuzzer.
 add_library(fuzz_target OBJECT fuzz/loaders.cc)
@@ -59,8 +65,8 @@ target_link_libraries(fuzz_parsers_target PUBLIC feedline_core PkgConfig::ISAL)
 if(FEEDLINE_FUZZ)
   add_executable(fuzz_parsers)
   target_link_libraries(fuzz_parsers PRIVATE fuzz_parsers_target feedline_ops -fsanitize=fuzzer)
-  set(loaders server/compile.cc server/convert.cc server/dali/import.cc server/dali/names.cc
-    client/cli/spec.cc)
+  set(loaders server/compile/compile.cc server/compile/convert.cc server/compile/migration.cc
+    server/compile/dali_import.cc server/compile/dali_names.cc client/cli/spec.cc)
   list(TRANSFORM loaders PREPEND ${PROJECT_SOURCE_DIR}/)
   add_executable(fuzz_loaders ${loaders})
   target_link_libraries(fuzz_loaders PRIVATE fuzz_target feedline_ops yaml-cpp -fsanitize=fuzzer)

@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "client/cli/commands.h"
-#include "client/cpp/src/connection.h"
+#include "client/cpp/src/transport/connection.h"
 #include "common/checks.h"
 #include "common/protocol.h"
 #include "common/text.h"
@@ -76,10 +76,9 @@ void CheckDaemon(const std::string& address, const internal::Target* replica, Re
   try {
     const internal::Connection connection(address, replica);
     const auto status = connection.Call(&v1::Feedline::Stub::GetStatus);
-    const std::string user = status.user().empty() ? "" : ", as user " + status.user();
+    const std::string user = ", as user " + status.user();
     report.Add("daemon", NewFinding("socket", Finding::FINE, connection.address() + user));
     report.Add("daemon", CheckRelease(status.version()));
-    if (status.user().empty()) return;  // It is too old to check itself.
     const auto diagnosis = connection.Call(&v1::Feedline::Stub::Diagnose);
     for (const Finding& finding : diagnosis.findings()) report.Add("daemon", finding);
   } catch (const Error& error) {

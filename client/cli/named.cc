@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
-#include "client/cpp/src/connection.h"
+#include "client/cpp/src/transport/connection.h"
 
 namespace feedline::cli {
 namespace {

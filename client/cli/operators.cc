@@ -6,7 +6,7 @@
 #include <iostream>
 
 #include "client/cli/commands.h"
-#include "client/cpp/src/connection.h"
+#include "client/cpp/src/transport/connection.h"
 
 namespace feedline::cli {
 namespace {

@@ -10,7 +10,7 @@
 namespace feedline::cli {
 namespace {
 
-constexpr size_t kMostSamples = 64;
+constexpr size_t kMaxSamples = 64;
 constexpr int64_t kLargestCell = 256;
 constexpr int64_t kGap = 4;
 
@@ -95,7 +95,7 @@ void WritePreview(const Batch& batch, const std::string& path) {
   std::vector<Thumbnail> thumbnails;
   int64_t cell_height = 0;
   int64_t cell_width = 0;
-  for (size_t i = 0; i < std::min(list.size(), kMostSamples); ++i) {
+  for (size_t i = 0; i < std::min(list.size(), kMaxSamples); ++i) {
     const Thumbnail& added = thumbnails.emplace_back(Shrink(list, i));
     cell_height = std::max(cell_height, added.height + kGap);
     cell_width = std::max(cell_width, added.width + kGap);

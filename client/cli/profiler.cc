@@ -72,7 +72,6 @@ Profiler::Profiler(const std::string& address, std::string trace_path)
     trace_.open(trace_path_, std::ios::app);  // An earlier one stays, for now.
   if (!trace_) throw Error(trace_path_ + ": " + std::strerror(errno));
   v1::ProfileRequest request;
-  request.set_token(connection_.token());
   request.set_process_id(internal::ProcessId());
   request.set_trace(trace_.is_open());
   call_ = connection_.stub().Profile(connection_.WithCredentials(context_));

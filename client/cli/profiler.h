@@ -4,7 +4,7 @@
 #include <fstream>
 #include <string>
 
-#include "client/cpp/src/connection.h"
+#include "client/cpp/src/transport/connection.h"
 
 namespace feedline::cli {
 

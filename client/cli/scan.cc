@@ -27,9 +27,9 @@ using Strings = std::vector<std::string>;
 constexpr int kBatchSize = 16;
 
 // Of a folder, looked at to tell what it holds.
-constexpr int kMostEntries = 10'000;
-constexpr std::array kImageExtensions = {"jpg", "jpeg", "png", "webp", "tif", "tiff",
-                                         "bmp", "pnm",  "ppm", "pgm",  "pbm", "gif"};
+constexpr int kMaxEntries = 10'000;
+constexpr std::array kImageExtensions = {"jpg", "jpeg", "png", "webp", "tif", "tiff", "bmp",
+                                         "pnm", "ppm",  "pgm", "pbm",  "gif", "avif"};
 
 // The reader for a file of that name, or nothing.
 std::string ReaderFor(const fs::path& path) {
@@ -65,7 +65,7 @@ std::map<std::string, Strings> Survey(const fs::path& folder) {
        end;
        entry != end; entry.increment(error)) {
     const bool is_enough =
-        entries++ >= kMostEntries && (found.contains("file") || found.contains("numpy"));
+        entries++ >= kMaxEntries && (found.contains("file") || found.contains("numpy"));
     if (is_enough || entry->path().filename().string().starts_with('.'))
       entry.disable_recursion_pending();
     const std::string reader = entry->is_directory(error) ? "" : ReaderFor(entry->path());
@@ -113,9 +113,7 @@ Arguments ArgumentsFor(const Target& target, const ScanFlags& flags) {
   const std::string& reader = target.reader;
   if (reader == "webdataset") {
     values = {{"paths", target.paths},
-              {"ext", {flags.image.empty() ? absl::StrJoin(kImageExtensions, ";") : flags.image}},
-              {"case_sensitive_extensions", {"false"}},
-              {"missing_component_behavior", {"error"}}};
+              {"ext", {flags.image.empty() ? absl::StrJoin(kImageExtensions, ";") : flags.image}}};
   } else if (reader == "tfrecord") {
     values = {{"path", target.paths},
               {"feature_names", {flags.image.empty() ? "image/encoded" : flags.image}},
@@ -143,7 +141,10 @@ Pipeline Plan(const std::string& address, const Target& target, const ScanFlags&
   Graph graph;
   Node data = graph.Add("readers." + target.reader, {}, ArgumentsFor(target, flags));
   if (flags.decodes && target.reader != "numpy") {
-    data = Index(graph.Add("decoders.image", {data}, {{"name", "decoder"}}), "0, 0");
+    // A mask or a file of many bands is sound, though a decoder's defaults do not suit it.
+    const Arguments any_image = {
+        {"name", "decoder"}, {"output_type", "ANY_DATA"}, {"significant_bits", 16}};
+    data = Index(graph.Add("decoders.image", {data}, any_image), "0, 0");
   }
   graph.SetOutputs({data});
   return {graph, {.batch_size = kBatchSize, .prefetch_queue_depth = 8}, address};

@@ -9,15 +9,16 @@
 #include <set>
 
 #include "client/cli/quote.h"
+#include "common/protocol.h"
 #include "common/yaml_document.h"
+#include "feedline/v1/graph.pb.h"
 
 namespace feedline::cli {
 namespace {
 
-constexpr int kSpecVersion = 1;
 constexpr size_t kLargestSpec = size_t{16} << 20;
 // Aliases and parameters can multiply what a small file says.
-constexpr size_t kMostText = size_t{128} << 20;
+constexpr size_t kMaxText = size_t{128} << 20;
 
 using Words = std::vector<std::string>;
 
@@ -29,11 +30,15 @@ class SpecReader {
 
   void Read(const std::string& text, const std::map<std::string, std::string>& overrides) {
     const YAML::Node top = Parse(text);
-    CheckKeys(top, {"version", "parameters", "batch_size", "seed", "device_id", "last_batch",
-                    "on_error", "prefetch_queue_depth", "lockstep", "join_leaders",
-                    "shard_from_env", "max_failure_share", "operators", "outputs"});
-    if (const YAML::Node version = top["version"]; version && Integer(version) != kSpecVersion) {
-      Fail(version, absl::StrCat("this feedline reads specs of version ", kSpecVersion));
+    CheckKeys(top,
+              {"version", "parameters", "batch_size", "seed", "device_id", "last_batch", "on_error",
+               "prefetch_queue_depth", "lockstep", "join_leaders", "shard_from_env",
+               "max_failure_share", "on_dataset_change", "operators", "outputs"});
+    if (const YAML::Node version = top["version"]) {
+      spec_.version_ = Integer<uint32_t>(version);
+      if (spec_.version_ < 1U || spec_.version_ > kPipelineFormatVersion)
+        Fail(version,
+             absl::StrCat("this feedline reads specs of versions 1 to ", kPipelineFormatVersion));
     }
     ReadParameters(top["parameters"], overrides);
     ReadOptions(top);
@@ -109,7 +114,7 @@ class SpecReader {
   }
 
   void Spend(const YAML::Node& node, size_t bytes) {
-    if ((text_bytes_ += bytes) > kMostText) Fail(node, "the spec expands to over 128 MiB");
+    if ((text_bytes_ += bytes) > kMaxText) Fail(node, "the spec expands to over 128 MiB");
   }
 
   Words Texts(const YAML::Node& node) {
@@ -182,6 +187,9 @@ class SpecReader {
     }
     if (const YAML::Node node = top["on_error"]) {
       options.on_error = Choice<OnError>(node, {"raise", "skip", "replace"});
+    }
+    if (const YAML::Node node = top["on_dataset_change"]) {
+      options.on_dataset_change = Choice<OnDatasetChange>(node, {"raise", "next_epoch"});
     }
   }
 
@@ -256,6 +264,14 @@ Spec Spec::Parse(const std::string& path, const std::string& text,
   }
   SpecReader(spec).Read(text, overrides);
   return spec;
+}
+
+std::string Spec::Serialize() const {
+  // A spec has the defaults of the pipeline format of the same number.
+  v1::Pipeline version;
+  version.set_format_version(version_.value_or(1));
+  // Of two values for a field, protobuf keeps the later.
+  return graph_.Serialize(options_) + version.SerializeAsString();
 }
 
 std::string Spec::Locate(const Error& error) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -15,7 +16,9 @@ class Spec {
   static Spec Parse(const std::string& path, const std::string& text,
                     const std::map<std::string, std::string>& overrides);
 
-  const Graph& graph() const { return graph_; }
+  // For Pipeline::Deserialize.
+  std::string Serialize() const;
+  bool has_version() const { return version_.has_value(); }
   PipelineOptions& options() { return options_; }
 
   // The daemon's message, after the file and line of what it blames.
@@ -25,6 +28,7 @@ class Spec {
   friend class SpecReader;
 
   std::string path_;
+  std::optional<uint32_t> version_;
   Graph graph_;
   PipelineOptions options_;
   // By operator and argument. An empty argument is the operator itself, and an empty operator the

@@ -29,6 +29,10 @@ std::string ReadFile(const std::string& path) {
   return content;
 }
 
+void Warn(const std::string& message) {
+  std::cerr << "feedline: warning: " << Printable(message) << '\n';
+}
+
 // Calls `use` with the spec's pipeline, and adds the spec's line to the daemon's errors.
 template <typename Use>
 void WithPipeline(const std::string& address, const SpecFlags& flags, Use use) {
@@ -52,16 +56,14 @@ void WithPipeline(const std::string& address, const SpecFlags& flags, Use use) {
   }
   Spec spec = Spec::Parse(flags.path, content, parameters);
   if (flags.batch_size != 0) spec.options().batch_size = flags.batch_size;
+  if (!spec.has_version())
+    Warn(flags.path + " has no version, so it has the defaults of version 1; add \"version: 2\"");
   try {
-    Pipeline pipeline(spec.graph(), spec.options(), address);
+    Pipeline pipeline = Pipeline::Deserialize(spec.Serialize(), address);
     use(pipeline);
   } catch (const Error& error) {
     throw Error(spec.Locate(error));
   }
-}
-
-void Warn(const std::string& message) {
-  std::cerr << "feedline: warning: " << Printable(message) << '\n';
 }
 
 void Describe(const PipelineInfo& info) {

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "client/cli/commands.h"
-#include "client/cpp/src/connection.h"
+#include "client/cpp/src/transport/connection.h"
 #include "common/text.h"
 
 namespace feedline::cli {

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import textwrap
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +19,12 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
-from feedline import _graph, _plugins, _readers, types
-from feedline._graph import Input
+from feedline._tracing import _graph, _plugins, _schema_call
+from feedline import types
+from feedline._tracing._graph import Input
 from feedline.data_node import DataNode
 from feedline.tfrecord import Feature
+from feedline.v1.schema_pb2 import OperatorSchema
 '''
 
 # Type checkers do not see it, or they would accept any name.
@@ -35,34 +36,16 @@ if not TYPE_CHECKING:
         return _plugins.find({prefix!r}, name)
 """
 
-OLD_NAMES = {
-    "audio_decoder": "decoders.audio",
-    "coco_reader": "readers.coco",
-    "coin_flip": "random.coin_flip",
-    "file_reader": "readers.file",
-    "image_decoder": "decoders.image",
-    "image_decoder_crop": "decoders.image_crop",
-    "image_decoder_random_crop": "decoders.image_random_crop",
-    "image_decoder_slice": "decoders.image_slice",
-    "normal_distribution": "random.normal",
-    "numpy_reader": "readers.numpy",
-    "tfrecord_reader": "readers.tfrecord",
-    "transform_translation": "transforms.translation",
-    "uniform": "random.uniform",
-}
-# The starts of the names that fn.experimental has too, and the defaults that differ there.
-EXPERIMENTAL = ("decoders.image", "equalize", "filter", "peek_image_shape")
-EXPERIMENTAL_DEFAULTS = {"adjust_orientation": True, "image_type": "RGB"}
+KINDS_MODULE = '''"""The kind of each built-in operator. Generated from the daemon's schemas."""
+
+from feedline.v1.schema_pb2 import OperatorSchema
+
+KINDS = {{
+{rows}}}
+'''
 
 HAND_WRITTEN = {
-    "external_source": "from feedline._sources import external_source as external_source"
-}
-
-# What _readers.py takes beyond the schema's type.
-READERS_TAKE = {
-    "class_map": "Mapping[str, int]",
-    "features": "Mapping[str, Feature]",
-    "labels": "Sequence[Sequence[float]]",
+    "external_source": "from feedline._tracing._sources import external_source as external_source"
 }
 
 REFERENCE_HEADER = """# Operators
@@ -71,7 +54,6 @@ Generated from the schemas by `scripts/format`. In Python an operator is `fn.NAM
 use the name itself. Each also takes `name` and `device`. Without `device`, an operator runs on the
 GPU if an input is there. An argument marked *per sample* may be the output of a CPU operator.
 *By copying* means that it runs on the CPU, between copies from and to the GPU.
-In `fn.experimental`, `adjust_orientation` is on by default.
 [graphs.md](graphs.md#batch-operators) explains batch operators.
 """
 
@@ -94,10 +76,27 @@ def annotation(arg: Schema) -> str:
     return kind + (" | DataNode" if arg["per_sample"] else "")
 
 
-def python_default(arg: Schema, defaults: Mapping[str, object]) -> str:
+def richer_annotation(op: Schema, arg: Schema) -> str:
+    """Returns what _schema_call.py takes beyond the schema's type."""
+    if arg["mapping_keys"]:
+        (values,) = (a for a in op["arguments"] if a["name"] == arg["mapping_values"])
+        return f" | Mapping[str, {'Feature' if values['type'] == 'str' else values['type']}]"
+    return " | Sequence[Sequence[float]]" * bool(arg["row_length"])
+
+
+def call_of(op: Schema) -> str:
+    """Most operators need no more of their schema than the number of outputs."""
+    passed = "inputs, arguments | unknown, device, name"
+    fields = ("name", "mapping_keys", "mapping_values", "row_length")
+    rich = [{f: a[f] for f in fields} for a in op["arguments"] if richer_annotation(op, a)]
+    if not (rich or op["extra_outputs"] or op["kind"] == "SOURCE"):
+        return f"_graph.call({op['name']!r}, {passed}, outputs={op['outputs']})"
+    schema = ", ".join(f"{f}={op[f]!r}" for f in ("name", "kind", "base_outputs", "extra_outputs"))
+    return f"_schema_call.call(OperatorSchema({schema}, arguments={rich!r}), {passed})"
+
+
+def python_default(arg: Schema) -> str:
     """None leaves the default to the daemon. Only the client can keep an operator, though."""
-    if arg["name"] in defaults:
-        return f" | None = {defaults[arg['name']]!r}"
     if arg["name"] == "preserve" and arg["default_text"] == "true":
         return " = True"
     return "" if arg["required"] else " | None = None"
@@ -108,14 +107,12 @@ def argument_doc(arg: Schema) -> str:
     return f"{arg['name']}: {arg['doc']}{default}"
 
 
-def function(op: Schema, defaults: Mapping[str, object]) -> str:
+def function(op: Schema, name: str) -> str:
     args = op["arguments"]
-    is_reader = op["name"].startswith("readers.")
-    more = {name: f" | {kind}" for name, kind in READERS_TAKE.items() if is_reader}
     parameters = [
         "*inputs: Input",
         *(
-            f"{a['name']}: {annotation(a)}{more.get(a['name'], '')}" + python_default(a, defaults)
+            f"{a['name']}: {annotation(a)}{richer_annotation(op, a)}" + python_default(a)
             for a in args
         ),
         f"device: Literal{devices(op)} | str | None = None",
@@ -135,13 +132,11 @@ def function(op: Schema, defaults: Mapping[str, object]) -> str:
         "arguments: dict[str, Any] = {"
         + ", ".join(f"{a['name']!r}: {a['name']}" for a in args)
         + "}",
-        f"result: {returns} = {'_readers' if is_reader else '_graph'}.call(",
-        f"    {op['name']!r}, inputs, arguments | unknown, device, name, outputs={count}",
-        ")",
+        f"result: {returns} = {call_of(op)}",
         "return result",
     ]
     return (
-        f"def {op['name'].rpartition('.')[2]}(\n"
+        f"def {name}(\n"
         + "".join(f"    {parameter},\n" for parameter in parameters)
         + f") -> {returns}:\n"
         + textwrap.indent("\n".join(body), "    ")
@@ -151,12 +146,9 @@ def function(op: Schema, defaults: Mapping[str, object]) -> str:
 def write_functions(operators: list[Schema], folder: Path) -> None:
     modules: dict[str, list[str]] = defaultdict(list)
     for op in operators:
-        family = op["name"].rpartition(".")[0]
-        modules[family].append(HAND_WRITTEN.get(op["name"]) or function(op, {}))
-        if op["name"].startswith(EXPERIMENTAL):
-            twin = function(op, EXPERIMENTAL_DEFAULTS)
-            modules[f"experimental.{family}".rstrip(".")].append(twin)
-    modules[""].append("\n".join(f"{old} = {new}" for old, new in OLD_NAMES.items()))
+        for alias in [op["name"], *op["aliases"]]:
+            family, _, name = alias.rpartition(".")
+            modules[family].append(HAND_WRITTEN.get(alias) or function(op, name))
     shutil.rmtree(folder, ignore_errors=True)
     for module, functions in modules.items():
         package = f"feedline.fn.{module}".rstrip(".")
@@ -169,6 +161,8 @@ def write_functions(operators: list[Schema], folder: Path) -> None:
         path = folder.joinpath(*module.split("."), "__init__.py")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text + MODULE_FOOTER.format(prefix=f"{module}.".lstrip(".")))
+    rows = "".join(f"    {op['name']!r}: OperatorSchema.{op['kind']},\n" for op in operators)
+    (folder / "_kinds.py").write_text(KINDS_MODULE.format(rows=rows))
 
 
 def reference_row(arg: Schema) -> str:
@@ -187,8 +181,7 @@ def reference(operators: list[Schema]) -> str:
             continue
         args = op["arguments"]
         where = ", ".join(devices(op)) + " by copying" * op["gpu_by_copying"]
-        names = [old for old, new in OLD_NAMES.items() if new == op["name"]]
-        names += [f"experimental.{op['name']}"] * op["name"].startswith(EXPERIMENTAL)
+        names = [alias for alias in op["aliases"] if not alias.startswith("_")]
         also = f" Also in Python: {', '.join(f'`{name}`' for name in names)}." * bool(names)
         lines += [f"## {op['name']}", "", f"{op['doc']} Devices: {where}.{also}", ""]
         lines += ["| Argument | Type | Default | Meaning |", "|---|---|---|---|"]

@@ -63,6 +63,11 @@ absl::Status WithContext(const absl::Status& status, const std::string& context)
   return WithMessage(status, absl::StrCat(context, ": ", status.message()));
 }
 
+absl::Status WithAdvice(const absl::Status& status, const std::string& advice) {
+  if (status.ok()) return status;
+  return WithMessage(status, absl::StrCat(status.message(), " (", advice, ")"));
+}
+
 absl::Status InOperator(const absl::Status& status, const std::string& name,
                         const std::string& type) {
   // A fused operator has already named the part of it that failed.

@@ -65,6 +65,8 @@ std::string FormatBytes(size_t bytes);
 
 // Puts "context: " before the message.
 absl::Status WithContext(const absl::Status& status, const std::string& context);
+// Puts the advice after the message, in brackets.
+absl::Status WithAdvice(const absl::Status& status, const std::string& advice);
 
 // These name the place in the message and record it, so that a client can point at its source.
 absl::Status InOperator(const absl::Status& status, const std::string& name,

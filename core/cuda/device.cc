@@ -1,6 +1,5 @@
 #include "core/cuda/device.h"
 
-#include <absl/base/thread_annotations.h>
 #include <absl/strings/escaping.h>
 #include <spdlog/spdlog.h>
 
@@ -8,8 +7,8 @@
 #include <array>
 #include <list>
 #include <map>
-#include <mutex>
 
+#include "common/mutex.h"
 #include "core/cuda/check.h"
 #include "core/cuda/kernel.h"
 #include "core/cuda/shareable.h"
@@ -159,7 +158,7 @@ class RuntimeDevice final : public Device {
     } else {
       spdlog::warn("{}: decoder {} is dropped: {}", name_, name, problem);
     }
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     DecoderReport& report = decoders_.emplace_back();
     report.name = name;
     report.problem = problem;
@@ -167,7 +166,7 @@ class RuntimeDevice final : public Device {
   }
 
   std::vector<const DecoderReport*> decoders() const override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::vector<const DecoderReport*> reports;
     for (const DecoderReport& report : decoders_) reports.push_back(&report);
     return reports;
@@ -179,12 +178,12 @@ class RuntimeDevice final : public Device {
   const std::string uuid_text_;
   MemoryBudget& host_budget_;
   MemoryBudget budget_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::list<DecoderReport> decoders_ ABSL_GUARDED_BY(mutex_);
 };
 
 struct OpenDevices {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, std::unique_ptr<Device>> by_uuid ABSL_GUARDED_BY(mutex);
 };
 
@@ -256,7 +255,7 @@ absl::Status CheckLaunch(int error) {
 absl::StatusOr<Device*> Device::Open(const std::string& uuid, MemoryBudget& host_budget,
                                      std::optional<size_t> limit) {
   OpenDevices& devices = Devices();
-  const std::lock_guard lock(devices.mutex);
+  const MutexLock lock(devices.mutex);
   if (!devices.by_uuid.contains(uuid)) {
     FEEDLINE_ASSIGN(std::unique_ptr<Device> device, FindDevice(uuid, host_budget, limit));
     devices.by_uuid[uuid] = std::move(device);
@@ -266,7 +265,7 @@ absl::StatusOr<Device*> Device::Open(const std::string& uuid, MemoryBudget& host
 
 std::vector<Device*> Device::Opened() {
   OpenDevices& devices = Devices();
-  const std::lock_guard lock(devices.mutex);
+  const MutexLock lock(devices.mutex);
   std::vector<Device*> opened;
   opened.reserve(devices.by_uuid.size());
   for (const auto& [uuid, device] : devices.by_uuid) opened.push_back(device.get());

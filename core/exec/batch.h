@@ -37,7 +37,7 @@ struct SampleReport {
 };
 
 struct BatchResult {
-  // As requested, less what the error policy removed or replaced.
+  // This is the step that was requested, less what the error policy removed or replaced.
   Step step;
   // Unless this is OK, there are no outputs.
   absl::Status status;
@@ -46,8 +46,8 @@ struct BatchResult {
   std::vector<SampleReport> reports;
   // How many of the samples that were requested failed. Substitutes do not count.
   int failed_samples = 0;
-  // The sum of Dataset::Stamp over the readers and the samples, as they were read.
-  uint64_t sources = 0;
+  // The sum of Dataset::FileVersion over the readers and the samples, as they were read.
+  uint64_t file_versions = 0;
 };
 
 }  // namespace feedline::engine

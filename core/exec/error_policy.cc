@@ -18,7 +18,7 @@ bool IsDaemonsFault(const SampleFailure& failure) {
 }  // namespace
 
 BatchResult RunWithPolicy(
-    Step step, OnError policy, int64_t dataset_size, const Weights* weights,
+    Step step, OnError policy, const Order* order,
     absl::FunctionRef<absl::StatusOr<Attempt>(std::span<const SampleId>)> run) {
   BatchResult result{.step = std::move(step)};
   std::vector<SampleId>& samples = result.step.samples;
@@ -34,7 +34,7 @@ BatchResult RunWithPolicy(
     const std::vector<SampleFailure>& failures = attempt->failures;
     if (failures.empty()) {
       result.outputs = std::move(attempt->outputs);
-      result.sources = attempt->sources;
+      result.file_versions = attempt->file_versions;
       for (const auto& [row, status] : attempt->warnings)
         result.reports.push_back({samples[row].index, status});
       return result;
@@ -53,7 +53,7 @@ BatchResult RunWithPolicy(
         continue;
       }
       // No batch is empty, so skipping the last sample left also takes a substitute.
-      if (dataset_size == 0) return fail(failure->status);
+      if (order == nullptr) return fail(failure->status);
       if (substitutes[row] == kMaxSubstitutes) {
         return fail(WithContext(failure->status,
                                 absl::StrCat(kMaxSubstitutes, " substitutes in a row failed")));
@@ -61,7 +61,7 @@ BatchResult RunWithPolicy(
       SampleId& sample = samples[row];
       RandomStream random(MakeKey("substitute", {substitutes[row]++}), sample.epoch,
                           sample.position);
-      sample.index = weights != nullptr ? weights->Draw(random) : random.Below(dataset_size);
+      sample.index = order->DrawSubstitute(random);
       sample.is_padding |= policy == OnError::kSkip;
     }
   }

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "core/exec/batch.h"
-#include "core/exec/lane.h"
+#include "core/exec/batch_runner.h"
 
 namespace feedline::engine {
 
@@ -14,9 +14,9 @@ enum class OnError { kRaise, kSkip, kReplace };
 
 // Calls `run` on the step's samples, and again without those that failed for as long as the policy
 // allows. Substitutes are keyed by epoch, position and attempt, so the result is reproducible.
-// `dataset_size` is 0 if there is no reader. They are drawn by `weights`, unless that is null.
+// They are drawn from `order`. If that is null, a sample that needs one fails the batch.
 BatchResult RunWithPolicy(
-    Step step, OnError policy, int64_t dataset_size, const Weights* weights,
+    Step step, OnError policy, const Order* order,
     absl::FunctionRef<absl::StatusOr<Attempt>(std::span<const SampleId>)> run);
 
 }  // namespace feedline::engine

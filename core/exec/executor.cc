@@ -8,36 +8,53 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Plan& plan, Run
                                                            SlotSource& slots,
                                                            const ExecutorOptions& options) {
   std::unique_ptr<Executor> executor(new Executor(plan, runtime, slots, options));
-  FEEDLINE_ASSIGN(std::unique_ptr<Lane> lane, executor->TakeLane());
-  executor->idle_lanes_.push_back(std::move(lane));
-  executor->threads_.emplace_back(&Executor::Drive, executor.get());
+  Executor& made = *executor;
+  FEEDLINE_ASSIGN(std::unique_ptr<BatchRunner> runner, made.TakeRunner());
+  const MutexLock lock(made.mutex_);
+  made.idle_runners_.push_back(std::move(runner));
+  made.threads_.emplace_back(&Executor::RunTasks, &made);
   return executor;
 }
 
+Executor::Executor(const Plan& plan, Runtime& runtime, SlotSource& slots,
+                   const ExecutorOptions& options)
+    : on_error_(options.on_error),
+      // A substitute would not go with the data that the client fed for that sample.
+      substitutes_(plan.external_sources.empty() ? OrderOf(plan.readers) : nullptr),
+      context_{plan,
+               runtime,
+               account_,
+               slots,
+               options.device,
+               options.max_batch_size,
+               options.quota != nullptr ? options.quota : &runtime.budget} {}
+
 void Executor::Close() {
+  std::vector<std::thread> threads;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
-    task_added_.notify_all();
+    task_added_.NotifyAll();
+    threads.swap(threads_);
   }
-  for (std::thread& thread : std::exchange(threads_, {})) thread.join();
-  FreeIdleLanes();
+  for (std::thread& thread : threads) thread.join();
+  FreeIdleRunners();
 }
 
 void Executor::Start(std::function<void()> task) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   tasks_.push_back(std::move(task));
-  task_added_.notify_one();
+  task_added_.NotifyOne();
   if (++unfinished_ <= threads_.size()) return;
-  // If the system refuses a thread, the task waits for one of those that there are.
-  Guarded([&] {
-    threads_.emplace_back(&Executor::Drive, this);
-    return absl::OkStatus();
-  }).IgnoreError();
+  try {
+    threads_.emplace_back(&Executor::RunTasks, this);
+  } catch (const std::exception&) {
+    // The system refuses another thread, so the task waits for one of those that there are.
+  }
 }
 
 bool Executor::Record(const std::shared_ptr<Profile>& profile) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!profile_.expired()) return false;
   profile_ = profile;
   return true;
@@ -45,51 +62,47 @@ bool Executor::Record(const std::shared_ptr<Profile>& profile) {
 
 BatchResult Executor::Run(Step step, RunOptions options) {
   const std::shared_ptr<Profile> profile = [&] {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return profile_.lock();
   }();
   options.profile = profile.get();
-  absl::StatusOr<std::unique_ptr<Lane>> lane = Guarded([&] { return TakeLane(); });
-  if (!lane.ok()) return {.step = std::move(step), .status = lane.status()};
-  // A substitute would not go with the data that the client fed for that sample.
-  const Plan& plan = context_.plan;
-  const int64_t dataset_size =
-      plan.readers.empty() || !plan.sources.empty() ? 0 : plan.readers.front().dataset->size();
+  absl::StatusOr<std::unique_ptr<BatchRunner>> runner = Guarded([&] { return TakeRunner(); });
+  if (!runner.ok()) return {.step = std::move(step), .status = runner.status()};
   BatchResult result = RunWithPolicy(
-      std::move(step), on_error_, dataset_size, WeightsOf(plan.readers).get(),
-      [&](std::span<const SampleId> samples) { return (*lane)->Run(samples, options); });
-  (*lane)->EndBatch();
-  const std::lock_guard lock(mutex_);
-  idle_lanes_.push_back(*std::move(lane));
+      std::move(step), on_error_, substitutes_.get(),
+      [&](std::span<const SampleId> samples) { return (*runner)->Run(samples, options); });
+  (*runner)->EndBatch();
+  const MutexLock lock(mutex_);
+  idle_runners_.push_back(*std::move(runner));
   return result;
 }
 
-void Executor::FreeIdleLanes() {
-  std::vector<std::unique_ptr<Lane>> lanes;  // Freed once the lock is released.
-  const std::lock_guard lock(mutex_);
-  lanes.swap(idle_lanes_);
+void Executor::FreeIdleRunners() {
+  std::vector<std::unique_ptr<BatchRunner>> runners;  // They are freed after the lock is released.
+  const MutexLock lock(mutex_);
+  runners.swap(idle_runners_);
 }
 
-absl::StatusOr<std::unique_ptr<Lane>> Executor::TakeLane() {
-  if (const std::lock_guard lock(mutex_); !idle_lanes_.empty()) {
-    std::unique_ptr<Lane> lane = std::move(idle_lanes_.back());
-    idle_lanes_.pop_back();
-    return lane;
+absl::StatusOr<std::unique_ptr<BatchRunner>> Executor::TakeRunner() {
+  if (const MutexLock lock(mutex_); !idle_runners_.empty()) {
+    std::unique_ptr<BatchRunner> runner = std::move(idle_runners_.back());
+    idle_runners_.pop_back();
+    return runner;
   }
-  return Lane::Create(context_);
+  return BatchRunner::Create(context_);
 }
 
-void Executor::Drive() {
-  pthread_setname_np(pthread_self(), "feedline-lane");
-  std::unique_lock lock(mutex_);
+void Executor::RunTasks() {
+  pthread_setname_np(pthread_self(), "feedline-batch");
+  const MutexLock lock(mutex_);
   while (true) {
-    task_added_.wait(lock, [&] { return !tasks_.empty() || stopping_; });
+    while (tasks_.empty() && !stopping_) task_added_.Wait(mutex_);
     if (tasks_.empty()) return;
     std::function<void()> task = std::move(tasks_.front());
     tasks_.pop_front();
-    lock.unlock();
+    mutex_.Unlock();
     std::exchange(task, nullptr)();
-    lock.lock();
+    mutex_.Lock();
     --unfinished_;
   }
 }

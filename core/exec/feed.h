@@ -3,7 +3,6 @@
 #include <map>
 #include <vector>
 
-#include "core/base/file_access.h"
 #include "core/schema/operator.h"
 
 namespace feedline::engine {
@@ -16,7 +15,7 @@ struct Feed {
   };
 
   absl::Status status;  // Unless it is OK, every sample fails with it.
-  InputFile memory;     // A memfd. Being read, not mapped, it can do no harm by shrinking.
+  File memory;          // A memfd. Being read, not mapped, it can do no harm by shrinking.
   int rows = 0;
   // For each source, a piece for each row, or why its data does not fit.
   std::map<const Operator*, absl::StatusOr<std::vector<Piece>>> pieces;

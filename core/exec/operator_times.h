@@ -1,13 +1,12 @@
 // The time that each type of operator has taken, over all pipelines and the daemon's life.
 #pragma once
 
-#include <absl/base/thread_annotations.h>
-
 #include <atomic>
 #include <chrono>
 #include <map>
-#include <mutex>
 #include <string>
+
+#include "common/mutex.h"
 
 namespace feedline::engine {
 
@@ -29,18 +28,18 @@ class OperatorTimes {
 
   // It lives as long as this does.
   Meter& Of(const std::string& type) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return meters_[type];
   }
 
   template <typename Visit>
   void ForEach(Visit visit) const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [type, meter] : meters_) visit(type, meter);
   }
 
  private:
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::map<std::string, Meter> meters_ ABSL_GUARDED_BY(mutex_);
 };
 

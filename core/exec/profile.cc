@@ -18,27 +18,27 @@ Profile::State Profile::Result::Limit() const {
 
 Profile::Moment Profile::Moment::Now() { return {Clock::now(), ThreadCpuTime()}; }
 
-void Profile::Stay::Change(int batches) {
+void Profile::ScopedState::Change(int batches) {
   if (profile_ == nullptr) return;
-  const std::lock_guard lock(profile_->mutex_);
+  const MutexLock lock(profile_->mutex_);
   profile_->CatchUp();
   profile_->batches_[state_] += batches;
 }
 
 Profile::Profile(size_t operators, bool keeps_spans) : keeps_spans_(keeps_spans) {
   result_.operators.resize(operators);
-  if (keeps_spans) result_.spans.reserve(kMostSpans);  // So that Add cannot throw.
+  if (keeps_spans) result_.spans.reserve(kMaxSpans);  // So that Add cannot throw.
 }
 
 void Profile::Add(int op, int64_t position, int samples, const Moment& start, bool on_gpu) {
   thread_local const int thread = gettid();
   const Moment end = Moment::Now();
   const Clock::duration length = end.wall - start.wall;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   result_.operators[op].samples += samples;
   result_.operators[op].time += on_gpu ? length : end.cpu - start.cpu;
   if (!keeps_spans_) return;
-  if (result_.spans.size() < kMostSpans) {
+  if (result_.spans.size() < kMaxSpans) {
     result_.spans.push_back({op, thread, position, start.wall - start_, length});
   } else {
     ++result_.dropped_spans;
@@ -46,7 +46,7 @@ void Profile::Add(int op, int64_t position, int samples, const Moment& start, bo
 }
 
 Profile::Result Profile::Read() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   CatchUp();
   return result_;
 }

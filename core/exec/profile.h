@@ -4,8 +4,9 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
-#include <mutex>
 #include <vector>
+
+#include "common/mutex.h"
 
 namespace feedline::engine {
 
@@ -16,7 +17,7 @@ class Profile {
   // Each moment counts for the first that holds; the last always does.
   enum State { kCpu, kGpu, kStorage, kConsumer, kStates };
 
-  static constexpr size_t kMostSpans = 500'000;
+  static constexpr size_t kMaxSpans = 500'000;
 
   struct Span {
     int op;
@@ -39,7 +40,7 @@ class Profile {
     int64_t dropped_spans = 0;
   };
 
-  // Of the calling thread.
+  // A reading of the wall clock, and of the CPU time of the calling thread.
   struct Moment {
     static Moment Now();
 
@@ -48,11 +49,11 @@ class Profile {
   };
 
   // A batch is in `state` while this lives. It does nothing if `profile` is null.
-  class Stay {
+  class ScopedState {
    public:
-    Stay(Profile* profile, State state) : profile_(profile), state_(state) { Change(1); }
-    Stay(const Stay&) = delete;
-    ~Stay() { Change(-1); }
+    ScopedState(Profile* profile, State state) : profile_(profile), state_(state) { Change(1); }
+    ScopedState(const ScopedState&) = delete;
+    ~ScopedState() { Change(-1); }
 
    private:
     void Change(int batches);
@@ -68,14 +69,14 @@ class Profile {
   Result Read();
 
  private:
-  void CatchUp();
+  void CatchUp() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const bool keeps_spans_;
   const Clock::time_point start_ = Clock::now();
-  std::mutex mutex_;
-  Clock::time_point counted_until_ = start_;
-  std::array<int, kStates> batches_{};
-  Result result_;
+  Mutex mutex_;
+  Clock::time_point counted_until_ ABSL_GUARDED_BY(mutex_) = start_;
+  std::array<int, kStates> batches_ ABSL_GUARDED_BY(mutex_){};
+  Result result_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace feedline::engine

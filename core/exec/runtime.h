@@ -8,6 +8,7 @@
 #include "core/exec/operator_times.h"
 #include "core/exec/thread_pool.h"
 #include "core/schema/operator.h"
+#include "core/storage/data_access.h"
 #include "core/tensor/buffer.h"
 #include "core/tensor/tensor.h"
 
@@ -22,7 +23,7 @@ struct Cell {
 // The memory in which a worker takes a sample through a pass.
 struct Workspace {
   std::vector<Cell> cells;
-  std::array<Buffer, CpuSample::kMostScratches> scratch;
+  std::array<Buffer, CpuSample::kMaxScratches> scratch;
 };
 
 // Thread-safe. It must outlive the pipelines.
@@ -51,9 +52,14 @@ class Runtime {
   // Frees the registers of the workers that are between samples. Returns whether they held any.
   bool FreeIdleRegisters();
 
+  DataAccess AccessTo(const Storage& files) { return {files, io, indexes}; }
+
   MemoryBudget budget;
   ThreadPool pool;
-  std::unique_ptr<OperatorTimes> operator_times;  // If wanted, set it before any pipeline is made.
+  IoPool io;
+  IndexStore indexes;
+  // If these are wanted, set this before any pipeline is made.
+  std::unique_ptr<OperatorTimes> operator_times;
 
  private:
   std::vector<Bank> banks_;

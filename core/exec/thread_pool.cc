@@ -6,15 +6,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/mutex.h"
+
 namespace feedline::engine {
 namespace {
 
-// So that a pipeline does not pay for long for one sample that hung.
-constexpr std::chrono::seconds kMostDebt{1};
+// A pipeline's debt is capped, so that it does not pay for long for one sample that hung.
+constexpr std::chrono::seconds kMaxDebt{1};
 // A worker takes cheap items several at a time, up to about this much work. Otherwise many workers
 // would spend their time waiting for the pool's mutex.
 constexpr std::chrono::microseconds kTurnLength{100};
-constexpr int kMostItemsInTurn = 16;
+constexpr int kMaxItemsInTurn = 16;
 
 }  // namespace
 
@@ -24,16 +26,16 @@ struct ThreadPool::Job {
     if (finished == 0) return 1;
     const int64_t fair = (count - taken) / (2 * workers);
     return static_cast<int>(
-        std::clamp<int64_t>(std::min(kTurnLength / item_cost, fair), 1, kMostItemsInTurn));
+        std::clamp<int64_t>(std::min(kTurnLength / item_cost, fair), 1, kMaxItemsInTurn));
   }
 
-  int64_t rank;
+  int64_t priority;
   int count;
   absl::FunctionRef<void(int, int)> task;
   int taken = 0;
   int finished = 0;
   Clock::duration item_cost{1};  // In the turn that ended last.
-  std::condition_variable done;
+  CondVar done;
 };
 
 ThreadPool::ThreadPool(int workers, Clock::time_point (*now)()) : now_(now) {
@@ -44,63 +46,63 @@ ThreadPool::ThreadPool(int workers, Clock::time_point (*now)()) : now_(now) {
 
 ThreadPool::~ThreadPool() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
-    work_added_.notify_all();
+    work_added_.NotifyAll();
   }
   for (std::thread& thread : threads_) thread.join();
 }
 
-void ThreadPool::ParallelFor(Share& share, int64_t rank, int count,
+void ThreadPool::ParallelFor(Account& account, int64_t priority, int count,
                              absl::FunctionRef<void(int, int)> task,
                              absl::FunctionRef<void()> meanwhile) {
-  Job job{rank, count, task};
+  Job job{priority, count, task};
   if (count > 0) {
-    const std::lock_guard lock(mutex_);
-    if (share.jobs_.empty()) {
-      share.used_ = std::clamp<Clock::duration>(share.used_, floor_, floor_ + kMostDebt);
-      busy_.push_back(&share);
+    const MutexLock lock(mutex_);
+    if (account.jobs_.empty()) {
+      account.used_ = std::clamp<Clock::duration>(account.used_, floor_, floor_ + kMaxDebt);
+      busy_.push_back(&account);
     }
-    const auto later = std::find_if(share.jobs_.begin(), share.jobs_.end(),
-                                    [&](const Job* other) { return other->rank > rank; });
-    share.jobs_.insert(later, &job);
-    work_added_.notify_all();
+    const auto later = std::find_if(account.jobs_.begin(), account.jobs_.end(),
+                                    [&](const Job* other) { return other->priority > priority; });
+    account.jobs_.insert(later, &job);
+    work_added_.NotifyAll();
   }
   const absl::Cleanup wait = [&] {
-    std::unique_lock lock(mutex_);
-    job.done.wait(lock, [&] { return job.finished == count; });
+    const MutexLock lock(mutex_);
+    while (job.finished < count) job.done.Wait(mutex_);
   };
   meanwhile();
 }
 
 void ThreadPool::Work(int worker) {
   pthread_setname_np(pthread_self(), "feedline-worker");
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   while (true) {
-    work_added_.wait(lock, [&] { return !busy_.empty() || stopping_; });
+    while (busy_.empty() && !stopping_) work_added_.Wait(mutex_);
     if (busy_.empty()) return;
 
     const auto neediest =
         std::min_element(busy_.begin(), busy_.end(),
-                         [](const Share* a, const Share* b) { return a->used_ < b->used_; });
-    Share& share = **neediest;
-    floor_ = std::max(floor_, share.used_);
-    Job& job = *share.jobs_.front();
+                         [](const Account* a, const Account* b) { return a->used_ < b->used_; });
+    Account& account = **neediest;
+    floor_ = std::max(floor_, account.used_);
+    Job& job = *account.jobs_.front();
     const int items = job.ItemsForTurn(size());
-    const Clock::duration advance = items > 1 ? items * job.item_cost : share.cost_;
-    share.used_ += advance;
+    const Clock::duration advance = items > 1 ? items * job.item_cost : account.cost_;
+    account.used_ += advance;
     const int first = std::exchange(job.taken, job.taken + items);
-    if (job.taken == job.count) share.jobs_.erase(share.jobs_.begin());
-    if (share.jobs_.empty()) busy_.erase(neediest);
+    if (job.taken == job.count) account.jobs_.erase(account.jobs_.begin());
+    if (account.jobs_.empty()) busy_.erase(neediest);
 
-    lock.unlock();
+    mutex_.Unlock();
     const Clock::time_point start = now_();
     for (int item = first; item < first + items; ++item) job.task(item, worker);
-    const Clock::duration cost = std::min<Clock::duration>(now_() - start, kMostDebt);
-    lock.lock();
-    share.cost_ = job.item_cost = std::max(cost / items, Clock::duration(1));
-    share.used_ += cost - advance;
-    if ((job.finished += items) == job.count) job.done.notify_one();
+    const Clock::duration cost = std::min<Clock::duration>(now_() - start, kMaxDebt);
+    mutex_.Lock();
+    account.cost_ = job.item_cost = std::max(cost / items, Clock::duration(1));
+    account.used_ += cost - advance;
+    if ((job.finished += items) == job.count) job.done.NotifyOne();
   }
 }
 

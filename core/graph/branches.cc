@@ -4,7 +4,7 @@ namespace feedline::engine {
 namespace {
 
 // The gates of a predicate's two sides.
-class Fork final : public Operator {
+class Fork final : public SampleOperator {
  public:
   std::vector<TensorSpec> Outputs() const override { return {{DType::kBool}, {DType::kBool}}; }
 
@@ -37,6 +37,7 @@ absl::StatusOr<int> Branches::Side(int parent, int predicate, bool side) {
   if (is_new) {
     const VerifiedOp& op = graph_.Add({"condition",
                                        "conditional.split",
+                                       OperatorKind::kSample,
                                        Stage::kCpu,
                                        std::make_unique<Fork>(),
                                        {predicate},

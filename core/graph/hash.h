@@ -19,7 +19,7 @@ struct GraphHash {
 };
 
 // An operator's hash covers its type, stage, arguments, random key, inputs and branch. Names, the
-// order of creation and whatever was pruned count for nothing. Call it before lowering.
+// order of creation and whatever was pruned count for nothing.
 GraphHash HashGraph(const VerifiedGraph& graph);
 
 }  // namespace feedline::engine

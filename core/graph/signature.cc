@@ -68,9 +68,9 @@ absl::StatusOr<Signature> CheckSignature(const OpGraph& graph, const OpGraph::Op
   FEEDLINE_ASSIGN(const Schema* schema, FindSchema(def.type));
   FEEDLINE_RETURN_IF_ERROR(CheckInputs(node, *schema));
   FEEDLINE_ASSIGN(Arguments args, Arguments::Resolve(schema->args, def));
-  const int outputs = schema->count_outputs
-                          ? schema->count_outputs(args, static_cast<int>(def.inputs.size()))
-                          : schema->outputs;
+  int outputs = schema->outputs;
+  for (const ExtraOutputs& extra : schema->extra_outputs)
+    outputs += extra.Count(args, static_cast<int>(def.inputs.size()));
   FEEDLINE_RETURN_IF_ERROR(CheckOutputs(graph, node, outputs));
 
   std::vector<bool> on_gpu;
@@ -89,7 +89,8 @@ absl::StatusOr<Signature> CheckSignature(const OpGraph& graph, const OpGraph::Op
   const StageRule& rule = *std::find_if(std::begin(kStageRules), std::end(kStageRules),
                                         [&](const StageRule& r) { return r.stage == stage; });
   FEEDLINE_RETURN_IF_ERROR(CheckPlacement(def, *schema, rule, on_gpu));
-  return Signature{schema, stage, rule.outputs_on_gpu && !schema->downloads, std::move(args)};
+  return Signature{schema, stage, rule.outputs_on_gpu && !schema->downloads, std::move(args),
+                   outputs};
 }
 
 }  // namespace feedline::engine

@@ -14,6 +14,7 @@ struct Signature {
   Stage stage;
   bool outputs_on_gpu;
   Arguments args;
+  int outputs = 1;
 };
 
 // `earlier` has the signatures of the operators before `node`.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/graph/value.h"
-#include "core/schema/operator.h"
+#include "core/schema/schema.h"
 
 namespace feedline::engine {
 
@@ -16,25 +16,47 @@ inline constexpr int kNoGate = -1;
 using Digest = std::array<uint64_t, 2>;
 
 struct VerifiedOp {
-  // The inputs, and the gate if there is one.
+  // Returns the inputs, and the gate if there is one.
   std::vector<int> Reads() const {
     std::vector<int> reads = inputs;
     if (gate != kNoGate) reads.push_back(gate);
     return reads;
   }
 
+  // Each of these three returns null if the operator is of another kind.
+  const SampleOperator* sample_operator() const {
+    return dynamic_cast<const SampleOperator*>(op.get());
+  }
+  const BatchOperator* batch_operator() const {
+    return kind == OperatorKind::kBatch ? static_cast<const BatchOperator*>(op.get()) : nullptr;
+  }
+  const Dataset* dataset() const {
+    return kind == OperatorKind::kSource ? &static_cast<const Source&>(*op).dataset() : nullptr;
+  }
+  bool needs_batch() const {
+    return batch_operator() != nullptr && batch_operator()->needs_batch();
+  }
+
+  // Runs the CPU form, and turns an exception into an error.
+  absl::Status Run(SourceSample& sample) const {
+    return Guarded([&] {
+      return kind == OperatorKind::kSource ? static_cast<const Source&>(*op).Read(sample)
+                                           : op->Run(sample);
+    });
+  }
+
   std::string name;
   std::string type;
+  OperatorKind kind = OperatorKind::kSample;
   Stage stage = Stage::kCpu;
-  std::unique_ptr<Operator> op;
-  // Indices into VerifiedGraph::data. Every output has one, used or not.
+  std::shared_ptr<const Operator> op;
+  // These are indices into VerifiedGraph::data. Every output has one, whether it is used or not.
   std::vector<int> inputs;
   std::vector<int> outputs;
   int gate = kNoGate;  // See branches.h.
   bool preserved = false;
-  bool serves_next = false;  // Only the next operator reads its output, and perhaps only a part.
-  std::vector<int> uses_up;  // The inputs in registers that no later operator reads.
-  Digest arguments{};        // With its random key, or its dataset. See hash.h.
+  // The digest also covers the operator's random key, or its dataset. See hash.h.
+  Digest arguments{};
 };
 
 struct VerifiedData {
@@ -52,7 +74,7 @@ struct VerifiedGraph {
     return operators.emplace_back(std::move(op));
   }
 
-  std::vector<VerifiedOp> operators;  // Producers first.
+  std::vector<VerifiedOp> operators;  // Producers come before their consumers.
   std::vector<VerifiedData> data;
   std::vector<int> outputs;
 };

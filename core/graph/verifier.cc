@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "core/graph/branches.h"
+#include "core/graph/first_samples.h"
 #include "core/graph/hash.h"
 #include "core/graph/signature.h"
 #include "core/order/random.h"
@@ -21,10 +22,27 @@ uint64_t RandomKey(const OpDef& def, const Arguments& args, int64_t pipeline_see
   return MakeKey(def.type, {pipeline_seed, def.ordinal});
 }
 
-Digest DigestArguments(const Signature& signature, const Operator& op, uint64_t random_key) {
-  if (const Dataset* dataset = op.dataset()) return DigestOf(dataset->Identity());
+// A plugin's schema may disagree with the operator that it creates.
+absl::Status CheckAgainstSchema(const Operator& op, const Signature& signature) {
+  const OperatorKind kind = signature.schema->kind;
+  if ((kind == OperatorKind::kSource) != (dynamic_cast<const Source*>(&op) != nullptr) ||
+      (kind == OperatorKind::kBatch) != (dynamic_cast<const BatchOperator*>(&op) != nullptr)) {
+    return absl::InternalError("its class is not of the kind that its schema names");
+  }
+  if (const size_t outputs = op.Outputs().size(); std::cmp_not_equal(outputs, signature.outputs)) {
+    return absl::InternalError(
+        absl::StrCat("has ", outputs, " outputs, but its schema says ", signature.outputs));
+  }
+  return absl::OkStatus();
+}
+
+Digest DigestArguments(const Signature& signature, const VerifiedOp& verified,
+                       uint64_t random_key) {
+  if (const Dataset* dataset = verified.dataset()) return DigestOf(dataset->Identity());
+  const Operator& op = *verified.op;
   std::string text = signature.schema->is_repeatable ? "" : absl::StrCat(random_key);
   if (signature.schema->last_input_is_type) text += Name(op.Outputs()[0].dtype);
+  if (dynamic_cast<const TypeLearner*>(&op) != nullptr) text += ToString(op.Outputs()[0]);
   signature.args.AppendIdentity(text);
   return DigestOf(text);
 }
@@ -78,6 +96,7 @@ class Creator {
                     FindOrCreate(def, signature,
                                  {.name = def.name,
                                   .type = def.type,
+                                  .kind = schema.kind,
                                   .stage = stands_in ? Stage::kCpu : signature.stage,
                                   .inputs = std::move(inputs),
                                   .gate = gate}));
@@ -130,23 +149,35 @@ class Creator {
       const auto [twin, is_new] = known_.try_emplace(std::move(key), graph_.operators.size());
       if (!is_new) return twin->second;
     }
-    OpContext context{.args = signature.args,
-                      .regular_inputs = static_cast<int>(def.inputs.size()),
-                      .random_key = RandomKey(def, signature.args, options_.seed),
-                      .files = options_.files,
-                      .working_directory = options_.working_directory};
+    OpContext context{options_.access,
+                      signature.args,
+                      /*inputs=*/{},
+                      /*inputs_on_gpu=*/{},
+                      static_cast<int>(def.inputs.size()),
+                      RandomKey(def, signature.args, options_.seed),
+                      options_.working_directory,
+                      /*input_datasets=*/{},
+                      readers_};
     for (const int input : op.inputs) {
       context.inputs.push_back(graph_.data[input].spec);
       context.inputs_on_gpu.push_back(graph_.data[input].on_gpu);
+      context.input_datasets.push_back(datasets_[input]);
     }
-    FEEDLINE_ASSIGN(op.op, signature.schema->create(context));
-    if (op.op->reads_batch() && op.gate != kNoGate) {
+    FEEDLINE_ASSIGN(std::unique_ptr<Operator> created, signature.schema->create(context));
+    if (auto* const learner = dynamic_cast<TypeLearner*>(created.get()))
+      FEEDLINE_RETURN_IF_ERROR(learner->LearnType(FirstSamples(graph_, op.inputs[0])));
+    FEEDLINE_RETURN_IF_ERROR(CheckAgainstSchema(*created, signature));
+    op.op = std::move(created);
+    if (op.needs_batch() && op.gate != kNoGate) {
       return Invalid("works on the whole batch, so it cannot be inside a conditional");
     }
     if (signature.schema->last_input_is_type) op.inputs.pop_back();
-    op.arguments = DigestArguments(signature, *op.op, context.random_key);
+    op.arguments = DigestArguments(signature, op, context.random_key);
     const bool on_gpu = signature.outputs_on_gpu && op.stage != Stage::kCpu;
+    const Dataset* const dataset = op.dataset();
+    if (dataset != nullptr) readers_.push_back({op.name, dataset});
     for (const int data : graph_.Add(std::move(op), on_gpu).outputs) {
+      datasets_[data] = dataset;
       if (const TensorSpec& spec = graph_.data[data].spec; spec.HasFixedShape()) {
         FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(spec.shape, spec.dtype).status());
       }
@@ -158,6 +189,8 @@ class Creator {
   VerifiedGraph& graph_;
   Branches branches_;
   absl::flat_hash_map<std::string, size_t> known_;
+  std::vector<NamedDataset> readers_;
+  absl::flat_hash_map<int, const Dataset*> datasets_;  // By data node.
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 
 #include <string>
 
-#include "core/base/file_access.h"
 #include "core/graph/op_graph.h"
 #include "core/graph/verified_graph.h"
 
@@ -11,7 +10,7 @@ namespace feedline::engine {
 
 struct VerifyOptions {
   int64_t seed = 0;
-  const FileAccess& files;  // Must outlive the result.
+  DataAccess access;
   std::string working_directory;
 };
 

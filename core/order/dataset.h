@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/order/weights.h"
+#include "core/order/order.h"
 
 namespace feedline::engine {
 
@@ -18,12 +18,17 @@ struct OrderOptions {
   int64_t num_shards = 1;
   std::optional<int64_t> shuffle_seed;
   std::optional<int64_t> seed;
-  // If set, each position's sample is drawn by these, with replacement.
-  std::shared_ptr<const Weights> weights;
+  // If it is set, it takes the place of the sequential or the shuffled order, as weights do.
+  std::shared_ptr<const Order> custom;
 };
 
 // Each class's name and label.
 using ClassMap = std::vector<std::pair<std::string, int64_t>>;
+
+struct ImageSize {
+  int64_t height;
+  int64_t width;
+};
 
 // A reader's samples, numbered from 0. Immutable and thread-safe.
 class Dataset {
@@ -31,21 +36,29 @@ class Dataset {
   virtual ~Dataset() = default;
 
   virtual int64_t size() const = 0;
-  // Where a sample comes from, for people.
-  virtual std::string Source(int64_t index) const = 0;
-  // Covers the samples' names and labels, but not where the dataset lies or when it was written.
+  // Returns the name that messages and clients show for a sample, which is usually its path.
+  virtual std::string SampleName(int64_t index) const = 0;
+  // The fingerprint goes into checkpoints. It covers the samples' names and labels, but not where
+  // the dataset lies or when it was written.
   virtual uint64_t Fingerprint() const = 0;
-  // Equal only for readers that make the same of each index. Covers where the dataset lies, but
-  // not how that was spelled, nor the order.
+  // Two datasets have the same identity only if they make the same of each index. It covers where
+  // the dataset lies, but not how that was spelled, nor the order.
   virtual std::string Identity() const = 0;
-  // What reading the sample now would pass to CpuSample::NoteSource, or 0. It may block.
-  virtual uint64_t Stamp(int64_t index) const = 0;
-  // Covers some of the bytes of the sample's file, so that two copies can be compared. It may
-  // block.
-  virtual uint64_t Glimpse(int64_t /*index*/) const { return 0; }
+
+  // The next three may block. This one returns what reading the sample now would pass to
+  // SourceSample::NoteFileVersion, or 0 if its file cannot be opened.
+  virtual uint64_t FileVersion(int64_t index) const = 0;
+  // Hashes the size and some bytes of the sample's file, so that two copies can be compared.
+  virtual uint64_t ContentSampleHash(int64_t /*index*/) const { return 0; }
+  // Returns the sizes of the files that hold the samples [begin, end). A file that cannot be
+  // reached has size 0, and one that also holds the sample before is left out.
+  virtual std::vector<uint64_t> FileSizes(int64_t /*begin*/, int64_t /*end*/) const { return {}; }
+
+  // Returns the size that the annotations give for the sample's image, if they give one.
+  virtual std::optional<ImageSize> AnnotatedSize(int64_t /*index*/) const { return std::nullopt; }
   virtual const OrderOptions& order() const = 0;
   virtual ClassMap classes() const { return {}; }
-  // What looks wrong, but need not stop a run.
+  // Returns what looks wrong, but need not stop a run.
   virtual std::vector<std::string> warnings() const { return {}; }
 };
 

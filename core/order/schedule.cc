@@ -18,12 +18,19 @@ bool MergeSeed(std::optional<int64_t>& merged, std::optional<int64_t> seed) {
   return !seed || merged == seed;
 }
 
+std::shared_ptr<const Order> CustomOrderOf(const std::vector<NamedDataset>& readers) {
+  for (const NamedDataset& reader : readers) {
+    if (reader.dataset->order().custom != nullptr) return reader.dataset->order().custom;
+  }
+  return nullptr;
+}
+
 // A graph has one order, so that its readers stay paired.
 absl::StatusOr<OrderOptions> MergeOrders(const std::vector<NamedDataset>& readers) {
   const NamedDataset& first = readers.front();
   OrderOptions merged = first.dataset->order();
-  const std::shared_ptr<const Weights> weights = merged.weights = WeightsOf(readers);
-  merged.shuffle |= weights != nullptr;
+  merged.custom = CustomOrderOf(readers);
+  merged.shuffle |= merged.custom != nullptr;
   for (const NamedDataset& reader : readers) {
     const OrderOptions& order = reader.dataset->order();
     const auto conflict = [&](const std::string& what) {
@@ -37,9 +44,9 @@ absl::StatusOr<OrderOptions> MergeOrders(const std::vector<NamedDataset>& reader
     if (order.shard_id != merged.shard_id || order.num_shards != merged.num_shards) {
       return conflict("shard_id or num_shards");
     }
-    if (order.weights != nullptr && order.weights->Fingerprint() != weights->Fingerprint())
+    if (order.custom != nullptr && order.custom->Fingerprint() != merged.custom->Fingerprint())
       return conflict("weights");
-    if (weights == nullptr && order.shuffle != merged.shuffle)
+    if (merged.custom == nullptr && order.shuffle != merged.shuffle)
       return conflict("whether they shuffle");
     if (!MergeSeed(merged.shuffle_seed, order.shuffle_seed)) return conflict("shuffle_seed");
     if (!MergeSeed(merged.seed, order.seed) && order.shuffle) return conflict("seed");
@@ -50,28 +57,30 @@ absl::StatusOr<OrderOptions> MergeOrders(const std::vector<NamedDataset>& reader
 std::string CombinedFingerprint(const std::vector<NamedDataset>& readers) {
   uint64_t sum = 0;  // A sum, so that the order of the readers does not matter.
   for (const NamedDataset& reader : readers) sum += reader.dataset->Fingerprint();
-  if (const auto weights = WeightsOf(readers)) sum += weights->Fingerprint();
+  sum += OrderOf(readers)->Fingerprint();
   return absl::StrFormat("%016x", sum);
 }
 
 }  // namespace
 
-std::shared_ptr<const Weights> WeightsOf(const std::vector<NamedDataset>& readers) {
-  for (const NamedDataset& reader : readers) {
-    if (reader.dataset->order().weights != nullptr) return reader.dataset->order().weights;
-  }
-  return nullptr;
+std::shared_ptr<const Order> OrderOf(const std::vector<NamedDataset>& readers) {
+  if (readers.empty()) return nullptr;
+  if (std::shared_ptr<const Order> custom = CustomOrderOf(readers)) return custom;
+  const Dataset& first = *readers.front().dataset;
+  return first.order().shuffle ? NewShuffledOrder(first.size()) : NewSequentialOrder(first.size());
 }
 
 absl::StatusOr<Schedule> Schedule::Create(const std::vector<NamedDataset>& readers,
                                           int64_t batch_size, LastBatch last_batch,
-                                          std::optional<int64_t> pipeline_seed) {
+                                          std::optional<int64_t> pipeline_seed,
+                                          int64_t default_seed) {
   Schedule schedule;
   schedule.batch_size_ = batch_size;
   schedule.last_batch_ = last_batch;
   if (readers.empty()) return schedule;
 
   FEEDLINE_ASSIGN(schedule.order_, MergeOrders(readers));
+  schedule.samples_ = OrderOf(readers);
   const OrderOptions& order = schedule.order_;
   const int64_t size = readers.front().dataset->size();
   if (size < order.num_shards) {
@@ -91,9 +100,14 @@ absl::StatusOr<Schedule> Schedule::Create(const std::vector<NamedDataset>& reade
         "with several shards, seed does not affect the order of samples; to choose the order, "
         "give the reader the same shuffle_seed on every rank");
   }
-  schedule.start_ = {.dataset_fingerprint = CombinedFingerprint(readers),
-                     .dataset_size = size,
-                     .order_seed = order.shuffle_seed.value_or(sharded ? 0 : seed.value_or(0))};
+  schedule.is_order_chosen_ = order.shuffle && (order.shuffle_seed || (seed && !sharded));
+  OrderKind kind = order.shuffle ? OrderKind::kShuffled : OrderKind::kSequential;
+  if (order.shuffle && sharded && !order.shuffle_seed) kind = OrderKind::kShuffledForShards;
+  schedule.start_ = {
+      .dataset_fingerprint = CombinedFingerprint(readers),
+      .dataset_size = size,
+      .order_seed = order.shuffle_seed.value_or(sharded ? 0 : seed.value_or(default_seed)),
+      .order = kind};
   return schedule;
 }
 
@@ -114,6 +128,11 @@ double Schedule::StepsBefore(const Cursor& cursor) const {
          static_cast<double>(cursor.position) / static_cast<double>(stride());
 }
 
+bool Schedule::HasSameDataset(const Cursor& cursor) const {
+  return cursor.dataset_size == start_.dataset_size &&
+         cursor.dataset_fingerprint == start_.dataset_fingerprint;
+}
+
 absl::StatusOr<Cursor> Schedule::Adopt(const Cursor& cursor) const {
   if (cursor.dataset_size != start_.dataset_size) {
     return Invalid("the checkpoint is for a dataset of ", cursor.dataset_size,
@@ -131,7 +150,11 @@ absl::StatusOr<Cursor> Schedule::Adopt(const Cursor& cursor) const {
   if (cursor.position < 0 || cursor.position > last) {
     return Invalid("the position must be from 0 to ", last, ", got ", cursor.position);
   }
-  return RollOver(cursor);
+  Cursor adopted = RollOver(cursor);
+  if (!order_.shuffle ||
+      (cursor.order == OrderKind::kUnknown && cursor.order_seed == start_.order_seed))
+    adopted.order = start_.order;
+  return adopted;
 }
 
 Cursor Schedule::RollOver(Cursor cursor) const {
@@ -155,14 +178,8 @@ int64_t Schedule::PositionsInStep(int64_t position) const {
 Step Schedule::StepAt(const Cursor& cursor) const {
   const int64_t size = start_.dataset_size;
   const int64_t end = cursor.position + PositionsInStep(cursor.position);
-  std::optional<Permutation> shuffled;
-  if (order_.shuffle) shuffled.emplace(size, cursor.order_seed, cursor.epoch);
-  const uint64_t key = order_.weights != nullptr ? MakeKey("weights", {cursor.order_seed}) : 0;
-  const auto index_at = [&](int64_t position) {
-    if (order_.weights != nullptr)
-      return order_.weights->Draw(RandomStream(key, cursor.epoch, position));
-    return shuffled ? (*shuffled)(position) : position;
-  };
+  const Order::Epoch index_at =
+      endless() ? std::identity() : samples_->ForEpoch(cursor.order_seed, cursor.epoch);
 
   Step step{.next = cursor};
   step.samples.reserve(batch_size_);

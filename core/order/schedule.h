@@ -15,12 +15,15 @@ namespace feedline::engine {
 enum class LastBatch { kPartial, kFill, kDrop };
 
 // See Cursor in service.proto.
+enum class OrderKind { kUnknown, kSequential, kShuffled, kShuffledForShards };
+
 struct Cursor {
   std::string dataset_fingerprint;
   int64_t dataset_size = 0;
   int64_t order_seed = 0;
   int64_t epoch = 0;
   int64_t position = 0;
+  OrderKind order = OrderKind::kUnknown;
 
   bool operator==(const Cursor&) const = default;
 };
@@ -47,20 +50,25 @@ struct NamedDataset {
   const Dataset* dataset;
 };
 
-// Those of the first reader that has any, or null.
-std::shared_ptr<const Weights> WeightsOf(const std::vector<NamedDataset>& readers);
+// Returns the order of a pipeline with these readers, or null if there are none.
+std::shared_ptr<const Order> OrderOf(const std::vector<NamedDataset>& readers);
 
 // Rank r of W takes every W-th position from the cursor on, so what all ranks have consumed is
 // always a prefix of the epoch's order. Immutable.
 class Schedule {
  public:
   // With no readers there are no epochs: positions count up without end.
+  // `default_seed` keys the order of one shard if the user has given no seed.
   static absl::StatusOr<Schedule> Create(const std::vector<NamedDataset>& readers,
                                          int64_t batch_size, LastBatch last_batch,
-                                         std::optional<int64_t> pipeline_seed);
+                                         std::optional<int64_t> pipeline_seed,
+                                         int64_t default_seed = 0);
 
   const Cursor& start() const { return start_; }
+  const OrderOptions& order() const { return order_; }
   bool shuffles() const { return order_.shuffle; }
+  // Whether the user has given the seed that keys the order.
+  bool is_order_chosen() const { return is_order_chosen_; }
   std::optional<int64_t> BatchesPerEpoch() const;
   const std::vector<std::string>& warnings() const { return warnings_; }
   // Equal for schedules that take the same samples from one cursor, but for the last batch.
@@ -68,6 +76,7 @@ class Schedule {
   // About how many steps come before `cursor`, over all epochs.
   double StepsBefore(const Cursor& cursor) const;
 
+  bool HasSameDataset(const Cursor& cursor) const;
   // Checks a client's cursor, and moves one with no batch left to the start of the next epoch.
   absl::StatusOr<Cursor> Adopt(const Cursor& cursor) const;
   // `cursor` comes from start(), Adopt() or an earlier step.
@@ -82,6 +91,8 @@ class Schedule {
   Cursor RollOver(Cursor cursor) const;
 
   OrderOptions order_;
+  std::shared_ptr<const Order> samples_;  // It is null if there are no readers.
+  bool is_order_chosen_ = false;
   int64_t batch_size_ = 1;
   LastBatch last_batch_ = LastBatch::kPartial;
   Cursor start_;

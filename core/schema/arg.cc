@@ -6,6 +6,8 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cmath>
 
 #include "core/tensor/dtype.h"
@@ -20,6 +22,19 @@ Arg MakeArg(std::string name, std::string doc, ArgType type, std::string type_na
           .type_name = std::move(type_name)};
 }
 
+// A string argument with AnyFloat takes numbers, and stores them as decimal text. It is for a list
+// that may hold either floats or 64-bit integers, since no one type holds both exactly.
+bool HoldsDecimals(const Arg& arg) { return arg.type == ArgType::kString && arg.any_float; }
+
+// The text reads back as `number`, and has a point so that it can be told from an integer.
+std::string Decimal(double number) {
+  std::array<char, 512> digits{};
+  std::string text(
+      digits.begin(),
+      std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed).ptr);
+  return std::isfinite(number) && number == std::trunc(number) ? text + ".0" : text;
+}
+
 std::string Expected(const Arg& arg) {
   switch (arg.type) {
     case ArgType::kBool:
@@ -29,7 +44,7 @@ std::string Expected(const Arg& arg) {
     case ArgType::kFloat:
       return "a number";
     case ArgType::kString:
-      return "a string";
+      return HoldsDecimals(arg) ? "a number" : "a string";
     case ArgType::kEnum:
       break;
   }
@@ -48,12 +63,14 @@ class Collector {
   explicit Collector(const Arg& arg) : arg_(arg) {}
 
   absl::Status Add(int64_t number) {
+    if (HoldsDecimals(arg_)) return Add(absl::StrCat(number));
     if (arg_.type == ArgType::kFloat) return Add(static_cast<double>(number));
     ints_.push_back(number);
     return arg_.CheckNumber(static_cast<double>(number));
   }
 
   absl::Status Add(double number) {
+    if (HoldsDecimals(arg_)) return Add(Decimal(number));
     FEEDLINE_RETURN_IF_ERROR(arg_.CheckNumber(number));
     if (arg_.type == ArgType::kFloat) {
       floats_.push_back(number);
@@ -66,6 +83,8 @@ class Collector {
   }
 
   absl::Status Add(const std::string& text) {
+    if (double number = 0; HoldsDecimals(arg_) && !absl::SimpleAtod(text, &number))
+      return Mismatch(arg_, Quote(text));
     if (arg_.type == ArgType::kString) {
       strings_.push_back(text);
       return absl::OkStatus();
@@ -164,6 +183,7 @@ Arg Arg::Range(double min, double max) && {
 
 Arg Arg::AnyFloat() && {
   any_float = true;
+  type_name = "float";
   return std::move(*this);
 }
 
@@ -185,6 +205,17 @@ Arg Arg::Ignored() && {
 Arg Arg::OnlyDefault(std::string reason) && {
   doc = absl::StrCat("Only the default is accepted: ", reason, ".");
   unsupported = std::move(reason);
+  return std::move(*this);
+}
+
+Arg Arg::AsMapping(std::string keys, std::string values) && {
+  mapping_keys = std::move(keys);
+  mapping_values = std::move(values);
+  return std::move(*this);
+}
+
+Arg Arg::InRowsOf(std::string length) && {
+  row_length = std::move(length);
   return std::move(*this);
 }
 

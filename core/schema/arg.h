@@ -48,6 +48,12 @@ struct Arg {
   Arg Ignored() &&;
   // A DALI argument whose effect we lack: any value but the default is refused with `reason`.
   Arg OnlyDefault(std::string reason) &&;
+  // Lets a client's language give a dictionary for this list. Its keys go to the argument `keys`
+  // and its values to the argument `values`, one of which is this one.
+  Arg AsMapping(std::string keys, std::string values) &&;
+  // Lets a client's language give a list of rows for this flat list. The length of a row is then
+  // the default of the argument `length`.
+  Arg InRowsOf(std::string length) &&;
 
   // Returns `value` as Floats for kFloat, Strings for kString and otherwise Ints. Refuses any
   // conversion that would lose something.
@@ -72,6 +78,9 @@ struct Arg {
   bool per_sample = false;
   bool ignored = false;
   std::string unsupported;
+  std::string mapping_keys;
+  std::string mapping_values;
+  std::string row_length;
 };
 
 }  // namespace feedline::engine

@@ -70,6 +70,10 @@ class Arguments {
   E Enum(const std::string& name) const {
     return static_cast<E>(Int(name));
   }
+  // Returns the name of the choice that an Arg::Word has.
+  const std::string& Word(const std::string& name) const {
+    return entries_.at(name).arg->choices.at(Int(name)).name;
+  }
   DType DTypeOr(const std::string& name, DType otherwise) const {
     return Has(name) ? Enum<DType>(name) : otherwise;
   }

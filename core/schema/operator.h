@@ -1,114 +1,17 @@
-// What an operator implements, and what the executor gives it.
+// What an operator implements. Each derives from the class of its kind, which its schema names:
+// SampleOperator, BatchOperator or Source.
 #pragma once
 
-#include <any>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <absl/functional/function_ref.h>
-
-#include "core/base/status.h"
-#include "core/cuda/device.h"
 #include "core/order/dataset.h"
-#include "core/order/schedule.h"
-#include "core/tensor/tensor.h"
-#include "core/tensor/window.h"
+#include "core/schema/sample.h"
 
 namespace feedline::engine {
-
-// All samples of one batch at one operator.
-class Peers {
- public:
-  virtual int size() const = 0;
-  virtual const SampleId& id(int row) const = 0;
-  virtual const TensorView& input(int index, int row) const = 0;
-  // What Operator::Summarize has returned for them.
-  virtual const std::vector<int64_t>& summary() const = 0;
-
- protected:
-  ~Peers() = default;
-};
-
-// One sample at one operator.
-class Sample {
- public:
-  virtual const SampleId& id() const = 0;
-  // Regular inputs, then argument inputs.
-  virtual const TensorView& input(int index) const = 0;
-  // If the operator's output is an image of that shape, the only part of it that will be read. The
-  // rest may be left unwritten.
-  virtual std::optional<Window> Wanted(const Shape& /*shape*/) const { return std::nullopt; }
-  // An operator may be asked about a sample before it runs for it (Operator::WindowRead). Then this
-  // is a place where it can keep what it has worked out until it runs. Otherwise it is null.
-  virtual std::any* kept() const { return nullptr; }
-  // For batch operators alone: its batch, and its place there.
-  virtual const Peers* peers() const { return nullptr; }
-  virtual int row() const { return 0; }
-
- protected:
-  ~Sample() = default;
-};
-
-class SampleAmongPeers final : public Sample {
- public:
-  SampleAmongPeers(const Peers& peers, int row) : peers_(peers), row_(row) {}
-
-  const SampleId& id() const override { return peers_.id(row_); }
-  const TensorView& input(int index) const override { return peers_.input(index, row_); }
-  const Peers* peers() const override { return &peers_; }
-  int row() const override { return row_; }
-
- private:
-  const Peers& peers_;
-  const int row_;
-};
-
-class CpuSample : public Sample {
- public:
-  static constexpr int kMostScratches = 4;
-  // Memory for an output, which may be the slot that the client will read. Each output is
-  // allocated once, with a shape that its spec admits.
-  virtual absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) = 0;
-  // In place of Allocate: the output has the input's bytes, which are copied only if they must be.
-  // The input may not be read afterwards.
-  virtual absl::Status Forward(int input, int output, const Shape& shape) = 0;
-  // Uninitialised, and valid until the operator returns. Not for readers.
-  virtual absl::StatusOr<std::byte*> Scratch(size_t bytes) = 0;
-  // Whether a reader's output will be allocated in the client's slot. Then recent reads have not
-  // had to wait for storage.
-  virtual bool IsReadIntoSlot(int output) const = 0;
-  // For other memory that grows with the sample.
-  virtual MemoryBudget& budget() = 0;
-  // A reader gives its file's stamp, so that a cached batch can be checked against the disk.
-  virtual void NoteSource(uint64_t stamp) = 0;
-  // Tells the client of damage that the operator has made the best of.
-  virtual void Warn(const absl::Status& status) = 0;
-
- protected:
-  ~CpuSample() = default;
-};
-
-// One batch at a mixed or GPU operator. Rows count the samples that its branch takes.
-class GpuBatch : public Peers {
- public:
-  // Packed: each sample follows the one before.
-  virtual const TensorView& output(int index, int row) const = 0;
-  // Work of earlier operators is queued here, and later operators queue theirs behind it.
-  virtual cuda::Stream& stream() = 0;
-  // Calls `task(item, worker)` for items [0, count) on the pool, and `meanwhile` on this thread.
-  virtual void ParallelFor(int count, absl::FunctionRef<void(int, int)> task,
-                           absl::FunctionRef<void()> meanwhile) = 0;
-  // These blame one sample, and are thread-safe for different rows.
-  virtual void Fail(int row, const absl::Status& status) = 0;
-  virtual void Warn(int row, const absl::Status& status) = 0;
-
- protected:
-  ~GpuBatch() = default;
-};
 
 // The shapes of one sample's outputs. An operator with one output can return a Shape in its place.
 struct OutputShapes : absl::InlinedVector<Shape, 1> {
@@ -122,7 +25,7 @@ class Launcher {
  public:
   virtual ~Launcher() = default;
 
-  // The shape step. GPU inputs have shapes but no data yet. Thread-safe for different rows.
+  // This is the shape step. GPU inputs have shapes but no data yet. Thread-safe for different rows.
   virtual absl::StatusOr<OutputShapes> Prepare(const Sample& sample, int row) = 0;
   // Queues the work, once every row is prepared. An error here fails the whole batch.
   virtual absl::Status Launch(GpuBatch& batch) = 0;
@@ -134,12 +37,13 @@ struct LauncherEnvironment {
   cuda::Device& device;
   MemoryBudget& host_budget;
   int max_batch_size;
-  int workers;  // In the pool.
+  int workers;  // The size of the pool.
 };
 
 // How the inputs of two operators become those of one.
-struct Absorption {
-  // For each input of each, its number in the fused operator; -1 for the producer's output.
+struct FusedInputs {
+  // These give the number that each of their inputs has in the fused operator. The producer's
+  // output has -1.
   std::vector<int> consumers;
   std::vector<int> producers;
   int input_count = 0;
@@ -148,46 +52,67 @@ struct Absorption {
   std::string producer_type;
 };
 
-// Immutable once created, and shared by all threads: a result depends only on the sample, or
-// for a batch operator on the batch.
+// What all kinds have in common. An operator is immutable once it is created, and all threads share
+// it.
 class Operator {
  public:
   virtual ~Operator() = default;
 
   virtual std::vector<TensorSpec> Outputs() const = 0;
-  // The CPU form.
+  // Runs the CPU form for one sample.
   virtual absl::Status Run(CpuSample& /*sample*/) const {
     return absl::UnimplementedError("has no CPU form");
   }
-  // The mixed or GPU form. The operator outlives it.
+  // Creates the mixed or GPU form, which the operator outlives.
   virtual absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(
       const LauncherEnvironment& /*environment*/) const {
     return absl::UnimplementedError("has no GPU form");
   }
-  // Set for readers. They alone may block, since they run apart from the pool.
-  virtual const Dataset* dataset() const { return nullptr; }
-  // Whether its output is the client's own data (core/exec/feed.h).
-  virtual bool is_fed() const { return false; }
+};
 
-  // A batch operator sees its sample's peers, so it waits until all of them have reached it.
-  virtual bool reads_batch() const { return false; }
-  // Called once for each batch before any of its samples. It may not read data on the GPU.
-  virtual std::vector<int64_t> Summarize(const Peers& /*peers*/) const { return {}; }
-
-  // Whether its CPU form asks Sample::Wanted, and whether it answers WindowRead.
+// An operator whose result depends on one sample alone. What it adds to Operator lets the planner
+// save work, and none of it may change a result.
+class SampleOperator : public Operator {
+ public:
+  // Window pushdown. An operator that writes a part asks Sample::Wanted which one. An operator that
+  // reads a part answers WindowRead.
   virtual bool writes_part() const { return false; }
   virtual bool reads_part() const { return false; }
-  // What it will read of input 0, whose shape is known but not yet its data. That lies inside the
-  // image and is not empty.
+  // Returns what it will read of input 0, whose shape is known but not yet its data. The window
+  // must lie inside the image, and may not be empty.
   virtual std::optional<Window> WindowRead(const Sample& /*sample*/) const { return std::nullopt; }
 
-  // Its one output, if that is the same scalar for every sample.
+  // Whether it reads input 0 only through CpuSample::InputFile. If a source hands that input on to
+  // it alone, then only the parts that it asks for are read from storage, and it runs among the
+  // sources, where it may block.
+  virtual bool reads_file() const { return false; }
+
+  // Fusion. Returns its one output if that is the same scalar for every sample, or else null.
   virtual const void* ScalarValue() const { return nullptr; }
-  // One operator that does the work of both, or null.
-  virtual std::unique_ptr<Operator> Absorb(const Operator& /*producer*/,
-                                           const Absorption& /*wiring*/) const {
+  // Returns one operator that does the work of both, or null.
+  virtual std::unique_ptr<SampleOperator> FuseWith(const SampleOperator& /*producer*/,
+                                                   const FusedInputs& /*wiring*/) const {
     return nullptr;
   }
+};
+
+// An operator that may look at the other samples of its batch, through Sample::batch.
+class BatchOperator : public Operator {
+ public:
+  // Whether it does so with the arguments and inputs that it was given. If so, it waits until all
+  // samples have reached it.
+  virtual bool needs_batch() const { return true; }
+  // Is called once for each batch, before any of its samples. It may not read data on the GPU.
+  virtual std::vector<int64_t> Summarize(const BatchView& /*batch*/) const { return {}; }
+};
+
+// An operator that gives the samples of a dataset by their index. Sources run on the I/O pool, so
+// they may block.
+class Source : public Operator {
+ public:
+  virtual const Dataset& dataset() const = 0;
+  // Takes the place of Run.
+  virtual absl::Status Read(SourceSample& sample) const = 0;
 };
 
 }  // namespace feedline::engine

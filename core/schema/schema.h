@@ -7,24 +7,29 @@
 #include <string>
 #include <vector>
 
-#include "core/base/file_access.h"
 #include "core/schema/arguments.h"
 #include "core/schema/operator.h"
+#include "core/schema/output_count.h"
+#include "core/storage/data_access.h"
 
 namespace feedline::engine {
 
-// What an operator is created from. Only `files` outlives the call.
-struct OpContext {
+// What an operator is created from. It may keep the members of DataAccess and the datasets, but
+// nothing else outlives the call.
+struct OpContext : DataAccess {
   const Arguments& args;
-  // Regular inputs, then argument inputs.
+  // The regular inputs come first, and then the argument inputs.
   std::vector<TensorSpec> inputs;
   std::vector<bool> inputs_on_gpu;
   int regular_inputs;
-  // For RandomStream.
+  // The key for this operator's RandomStream.
   uint64_t random_key;
-  const FileAccess& files;
-  // The client's: relative paths start here.
+  // Relative paths start at the client's working directory.
   const std::string& working_directory;
+  // For each input, this has the dataset of the source that it comes straight from, or else null.
+  std::vector<const Dataset*> input_datasets;
+  // These are the pipeline's sources that have been created so far.
+  std::vector<NamedDataset> earlier_readers;
 };
 
 using OperatorOr = absl::StatusOr<std::unique_ptr<Operator>>;
@@ -37,16 +42,27 @@ enum class HostInputs { kNone, kAllButFirst, kAny };
 // argument input is "predicate", and a merge's "branch" is the side of its first input.
 enum class Role { kPlain, kSplit, kMerge };
 
+// The numbers are those of schema.proto.
+enum class OperatorKind {
+  kSample,          // It is a SampleOperator, or derives from Operator alone.
+  kBatch,           // It is a BatchOperator.
+  kSource,          // It is a Source.
+  kExternalSource,  // Its output is the data that the client feeds (core/exec/feed.h).
+};
+
 struct Schema {
   std::string name;
+  // DALI's other names for the operator. They work in Python and in graphs that DALI serialized.
+  Strings aliases;
   std::string doc;
+  OperatorKind kind = OperatorKind::kSample;
   int min_inputs = 1;
   int max_inputs = 1;
+  // It has so many outputs, and those that the rules add.
   int outputs = 1;
-  // If set, it says how many outputs there are instead.
-  std::function<int(const Arguments&, int inputs)> count_outputs;
+  std::vector<ExtraOutputs> extra_outputs;
   std::vector<Stage> stages = {Stage::kCpu};
-  // Set for the one kind of GPU operator whose output is in host memory.
+  // This is set for the one kind of GPU operator whose output is in host memory.
   bool downloads = false;
   HostInputs host_inputs = HostInputs::kNone;
   // It has only a CPU form, but takes device="gpu" and inputs there: the verifier adds the copies.
@@ -54,7 +70,7 @@ struct Schema {
   // Its last input only gives the output its type, and the operator does not get it.
   bool last_input_is_type = false;
   Role role = Role::kPlain;
-  // Whether two with equal inputs and arguments may be merged. Never so for one that has a seed.
+  // Whether two operators with equal inputs and arguments may be merged. Random ones may not.
   bool is_repeatable = true;
   // The default of the "preserve" argument, for an operator that runs for its side effects.
   bool preserve = false;
@@ -63,7 +79,7 @@ struct Schema {
   std::function<OperatorOr(const OpContext&)> create;
 };
 
-// For Schema::create, if the operator's constructor cannot fail.
+// Serves as Schema::create if the operator's constructor cannot fail.
 template <typename Op>
 OperatorOr Construct(const OpContext& context) {
   return std::make_unique<Op>(context);

@@ -50,7 +50,7 @@ absl::StatusOr<MemoryBudget::Charge> MemoryBudget::Take(size_t bytes) {
 }
 
 absl::StatusOr<std::byte*> Buffer::Reserve(size_t bytes, MemoryBudget& budget) {
-  if (bytes > capacity_ / 4) idle_turns_ = 0;
+  if (bytes > capacity_ / 4) idle_samples_ = 0;
   if (data_ != nullptr && bytes <= capacity_) return data_.get();
   constexpr size_t kAlignment = 64;
   const size_t capacity = RoundUp(std::max<size_t>(WithHeadroom(bytes), 1), kAlignment);
@@ -74,9 +74,9 @@ void Buffer::Trim(size_t bytes) {
   if (capacity_ > bytes) *this = Buffer();
 }
 
-void Buffer::EndTurn() {
+void Buffer::EndSample() {
   constexpr int kPatience = 16;
-  if (capacity_ > kLargestKept && ++idle_turns_ > kPatience) *this = Buffer();
+  if (capacity_ > kLargestKept && ++idle_samples_ > kPatience) *this = Buffer();
 }
 
 }  // namespace feedline::engine

@@ -60,7 +60,7 @@ class Buffer {
   // Frees the block if it is larger than `bytes`, so that one huge sample is not paid for forever.
   void Trim(size_t bytes);
   // Call it between samples. Frees a block above kLargestKept that the last few have not needed.
-  void EndTurn();
+  void EndSample();
   size_t capacity() const { return capacity_; }
 
  private:
@@ -71,7 +71,7 @@ class Buffer {
   MemoryBudget::Charge charge_;
   std::unique_ptr<std::byte, Free> data_;
   size_t capacity_ = 0;
-  int idle_turns_ = 0;
+  int idle_samples_ = 0;
 };
 
 inline size_t RoundUp(size_t value, size_t multiple) {

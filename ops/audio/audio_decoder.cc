@@ -10,7 +10,7 @@ namespace {
 
 constexpr double kLargestRatio = 256;
 
-class AudioDecoder final : public Operator {
+class AudioDecoder final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     FEEDLINE_RETURN_IF_ERROR(CheckIsBytes(context.inputs[0]));
@@ -24,7 +24,7 @@ class AudioDecoder final : public Operator {
       : dtype_(args.Enum<DType>("dtype")),
         downmixes_(args.Bool("downmix")),
         quality_(args.Float("quality")),
-        most_samples_(args.Int("max_samples")),
+        options_{args.Enum<LengthFrom>("length_from"), args.Int("max_samples")},
         rate_(args.PerSample("sample_rate")) {}
 
   std::vector<TensorSpec> Outputs() const override {
@@ -32,35 +32,33 @@ class AudioDecoder final : public Operator {
   }
 
   absl::Status Run(CpuSample& sample) const override {
-    SoundFile file(sample.input(0).Bytes());
-    FEEDLINE_RETURN_IF_ERROR(file.Open());
-    const SF_INFO& info = file.info();
+    FEEDLINE_ASSIGN(const auto file, OpenSoundFile(sample.input(0).Bytes(), options_));
+    const SoundInfo& info = file->info();
     FEEDLINE_ASSIGN(const double asked, rate_.GetScalar(sample));
-    const double rate = asked > 0 ? static_cast<float>(asked) : info.samplerate;
-    const double ratio = rate / info.samplerate;
+    const double rate = asked > 0 ? static_cast<float>(asked) : info.rate;
+    const double ratio = rate / info.rate;
     if (ratio > kLargestRatio || ratio < 1 / kLargestRatio) {
-      return BadData("cannot resample from ", info.samplerate, " Hz to ", rate,
+      return BadData("cannot resample from ", info.rate, " Hz to ", rate,
                      "; the limit is a factor of ", kLargestRatio);
     }
-    if (info.frames == SF_COUNT_MAX)
-      return BadData("the file is cut short, or does not state its length");
-    const double length = std::ceil(static_cast<double>(info.frames) * rate / info.samplerate);
+    const double length = std::ceil(static_cast<double>(info.frames) * rate / info.rate);
     if (const double count = std::max(length, static_cast<double>(info.frames)) * info.channels;
-        count > static_cast<double>(most_samples_)) {
-      return BadData("the sound has ", count, " samples; the limit is max_samples=", most_samples_);
+        count > static_cast<double>(options_.most_samples)) {
+      return BadData("the sound has at least ", count,
+                     " samples; the limit is max_samples=", options_.most_samples);
     }
     FEEDLINE_RETURN_IF_ERROR(StoreOutput(sample, 1, DType::kFloat32, {}, std::array{rate}));
     Shape shape = {static_cast<int64_t>(length)};
     if (!downmixes_) shape.push_back(info.channels);
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, shape));
     const bool mixes = downmixes_ && info.channels > 1;
-    if (ratio == 1 && !mixes && (dtype_ == DType::kFloat32 || file.HoldsIntegers()))
-      return file.Read(dtype_, out);
-    return Process(file, ratio, sample, {out, dtype_, shape});
+    if (ratio == 1 && !mixes && (dtype_ == DType::kFloat32 || info.holds_integers))
+      return file->Read(dtype_, out);
+    return Process(*file, ratio, sample, {out, dtype_, shape});
   }
 
  private:
-  absl::Status Process(SoundFile& file, double ratio, CpuSample& sample,
+  absl::Status Process(SoundStream& file, double ratio, CpuSample& sample,
                        const TensorView& out) const {
     const auto floats = [&](int64_t count) -> absl::StatusOr<std::span<float>> {
       FEEDLINE_ASSIGN(std::byte* const bytes, sample.Scratch(count * sizeof(float)));
@@ -92,14 +90,15 @@ class AudioDecoder final : public Operator {
   const DType dtype_;
   const bool downmixes_;
   const double quality_;
-  const int64_t most_samples_;
+  const SoundOptions options_;
   const NumberArg rate_;
 };
 
 const bool kRegistered = Register({
     .name = "decoders.audio",
-    .doc = "Decodes a WAV, FLAC, Ogg Vorbis or Ogg Opus file to frames by channels. The second "
-           "output is their rate in Hz.",
+    .aliases = {"audio_decoder"},
+    .doc = "Decodes a WAV, FLAC, MP3, Ogg Vorbis, Ogg Opus, AIFF or other sound file to frames by "
+           "channels. The second output is their rate in Hz.",
     .outputs = 2,
     .args = {Arg::DataType("dtype", "float32, from -1 to 1; int16; or int32.")
                  .Default(Strings{"float32"}),
@@ -111,7 +110,11 @@ const bool kRegistered = Register({
              Arg::Float("quality", "Of resampling: soxr's low below 25, medium, and high from 75.")
                  .Default(50)
                  .Range(0, 100),
-             Arg::Int("max_samples", "A longer sound fails, from its header alone. Channels count.")
+             Arg::Word("length_from", {"both", "header", "data"},
+                       "With `both`, a file fails if its header and its data disagree on its "
+                       "length. `header` ignores what follows the stated end. `data` takes all "
+                       "that is there, even of a cut file."),
+             Arg::Int("max_samples", "A longer sound fails before it is stored. Channels count.")
                  .Default(1 << 27)
                  .Range(1, 0x1p32)},
     .create = AudioDecoder::Create,

@@ -29,7 +29,7 @@ struct SmallDivisor {
 struct FftPlan {
   static constexpr int kLongest = 2048;
   static constexpr int kCapacity = kLongest + 64;  // The points that a tile holds, with padding.
-  static constexpr int kMostPasses = 7;            // For 2 * 3^6 points.
+  static constexpr int kMaxPasses = 7;             // For 2 * 3^6 points.
 
   // One pass of Stockham's FFT. It joins transforms of `span` points, `radix` at a time.
   struct Pass {
@@ -51,7 +51,7 @@ struct FftPlan {
   SmallDivisor units_per_tile;
   SmallDivisor outputs;  // The frequencies that a unit gives.
   int pass_count;
-  Pass passes[kMostPasses];
+  Pass passes[kMaxPasses];
 };
 
 // An FFT takes about so many steps for each element.

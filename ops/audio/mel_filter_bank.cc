@@ -7,7 +7,7 @@
 namespace feedline::engine {
 namespace {
 
-constexpr int64_t kMostBins = 1 << 20;
+constexpr int64_t kMaxBins = 1 << 20;
 
 // Slaney's is linear up to 1 kHz, which is 15 mels, and then takes 27 for each factor of 6.4.
 double ToMel(double hertz, bool htk) {
@@ -59,8 +59,8 @@ class MelFilterBank final : public JobOperator<> {
                                         NoDescription& /*description*/) const override {
     Shape shape = sample.input(0).shape;
     const int64_t bins = std::exchange(shape[axis_], output().shape[axis_]);
-    if (bins < 2 || bins > kMostBins)
-      return Invalid("expected 2 to ", kMostBins, " frequencies, got ", bins);
+    if (bins < 2 || bins > kMaxBins)
+      return Invalid("expected 2 to ", kMaxBins, " frequencies, got ", bins);
     return shape;
   }
 

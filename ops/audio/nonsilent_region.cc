@@ -25,7 +25,7 @@ float SumSquares(const T* signal, int64_t length, int64_t window, float* sums) {
   return most;
 }
 
-class NonsilentRegion final : public Operator {
+class NonsilentRegion final : public SampleOperator {
  public:
   explicit NonsilentRegion(const OpContext& context)
       : window_(context.args.Int("window_length")),

@@ -1,17 +1,24 @@
 #include "ops/axes.h"
 #include "ops/batch/mix_job.h"
 #include "ops/batch/partner.h"
+#include "ops/batch/target_job.h"
 #include "ops/framework/job_operator.h"
 
 namespace feedline::engine {
 namespace {
+
+constexpr const char* kMixesClassNumbers =
+    "class numbers cannot be mixed; give targets from fn.one_hot, or cast them to a float type if "
+    "they are quantities";
+
+bool IsOneNumber(const Shape& shape) { return shape.empty() || shape == Shape{1}; }
 
 struct Mixing {
   const TensorView* partner;
   MixJob job;
 };
 
-class MixBatch final : public JobOperator<Mixing> {
+class MixBatch final : public JobOperator<Mixing, BatchOperator> {
  public:
   static OperatorOr Create(const OpContext& context) {
     std::optional<SpatialAxes> axes;
@@ -20,22 +27,29 @@ class MixBatch final : public JobOperator<Mixing> {
     if (context.args.Has("start")) {
       FEEDLINE_ASSIGN(axes, SpatialAxes::Of(context.inputs[0]));
     }
-    return std::make_unique<MixBatch>(context, axes);
+    TensorSpec output = context.inputs[0];
+    const bool are_targets = context.args.Has("are_targets") && context.args.Bool("are_targets");
+    const bool may_be_classes = IsInteger(output.dtype) && output.dtype != DType::kBool &&
+                                (are_targets || !context.args.Has("are_targets"));
+    if (may_be_classes && IsOneNumber(output.shape)) return Invalid(kMixesClassNumbers);
+    if (are_targets) output.dtype = DType::kFloat32;
+    return std::make_unique<MixBatch>(context, std::move(output), axes, may_be_classes);
   }
 
-  MixBatch(const OpContext& context, std::optional<SpatialAxes> axes)
-      : JobOperator(context, context.inputs[0]),
+  MixBatch(const OpContext& context, TensorSpec output, std::optional<SpatialAxes> axes,
+           bool may_be_classes)
+      : JobOperator(context, std::move(output)),
         axes_(axes),
+        may_be_classes_(may_be_classes),
         indices_(context.args.PerSample("indices")),
         weight_(context.args.PerSample("weight")),
         start_(context.args.PerSample("start")),
         end_(context.args.PerSample("end")) {}
 
-  bool reads_batch() const override { return true; }
-
  private:
   absl::StatusOr<OutputShapes> Describe(const Sample& sample, Mixing& mixing) const override {
     const TensorView& own = sample.input(0);
+    if (may_be_classes_ && IsOneNumber(own.shape)) return Invalid(kMixesClassNumbers);
     FEEDLINE_ASSIGN(const TensorView* const other, PartnerOf(sample, indices_));
     if (other->shape != own.shape) {
       return Invalid("cannot mix the shapes ", ToString(own.shape), " and ", ToString(other->shape),
@@ -43,7 +57,7 @@ class MixBatch final : public JobOperator<Mixing> {
     }
     FEEDLINE_ASSIGN(const double weight, weight_.GetScalar(sample));
     mixing.partner = other;
-    MixJob& job = mixing.job = {.dtype = own.dtype,
+    MixJob& job = mixing.job = {.dtype = output().dtype,
                                 .grid = {1, 1, 1, Volume(own.shape), 1},
                                 .window = {0, 0, Volume(own.shape), 1},
                                 .weight = static_cast<float>(weight)};
@@ -62,14 +76,24 @@ class MixBatch final : public JobOperator<Mixing> {
   }
 
   absl::Status Emit(const Sample& sample, Mixing& mixing, Work& work) const override {
-    mixing.job.own = sample.input(0).data;
-    mixing.job.other = mixing.partner->data;
+    FEEDLINE_ASSIGN(mixing.job.own, AsOutputType(sample.input(0), work));
+    FEEDLINE_ASSIGN(mixing.job.other, AsOutputType(*mixing.partner, work));
     FEEDLINE_ASSIGN(mixing.job.output, work.Output(0));
     work.Run(mixing.job);
     return absl::OkStatus();
   }
 
+  // Only targets are ever of another type.
+  absl::StatusOr<const void*> AsOutputType(const TensorView& input, Work& work) const {
+    if (input.dtype == output().dtype) return input.data;
+    FEEDLINE_ASSIGN(void* const floats, work.Scratch(input.shape, DType::kFloat32));
+    work.Run(TargetJob{input.data, static_cast<float*>(floats), input.dtype, Volume(input.shape),
+                       may_be_classes_ ? work.FailureFlag(kMixesClassNumbers) : nullptr});
+    return floats;
+  }
+
   const std::optional<SpatialAxes> axes_;
+  const bool may_be_classes_;
   const NumberArg indices_;
   const NumberArg weight_;
   const NumberArg start_;
@@ -85,11 +109,16 @@ const bool kRegistered = Register({
     .doc =
         "A batch operator that gives `weight * own + (1 - weight) * other`, in float32, inside a "
         "window. MixUp and CutMix are built on it. DALI does not have it.",
+    .kind = OperatorKind::kBatch,
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = {PartnerArg(),
              Arg::Float("weight", "Of the sample's own data.").Required().Range(0, 1).PerSample(),
              Corner("start", "The (y, x) corner of the window; by default there is none."),
-             Corner("end", "Past its last pixel.")},
+             Corner("end", "Past its last pixel."),
+             Arg::Bool("are_targets",
+                       "If true, the output is float32, and integers other than 0 and 1 are "
+                       "refused as class numbers. A single integer is refused unless it is "
+                       "false.")},
     .create = MixBatch::Create,
 });
 

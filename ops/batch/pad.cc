@@ -23,7 +23,7 @@ absl::StatusOr<Shape> Padded(Shape shape, const Shape& largest, const Axes& axes
   return shape;
 }
 
-class Pad final : public JobOperator<RegionJob> {
+class Pad final : public JobOperator<RegionJob, BatchOperator> {
  public:
   static OperatorOr Create(const OpContext& context) {
     const Arguments& args = context.args;
@@ -41,28 +41,28 @@ class Pad final : public JobOperator<RegionJob> {
       FEEDLINE_ASSIGN(output.shape,
                       Padded(input.shape, input.shape, axes, least.constant(), align.constant()));
     }
-    const bool needs_peers =
+    const bool needs_batch =
         !input.HasFixedShape() &&
         (!least.is_constant() || std::ranges::count(args.IntList("shape"), kLargestInBatch) > 0);
-    return std::make_unique<Pad>(context, std::move(output), std::move(axes), needs_peers);
+    return std::make_unique<Pad>(context, std::move(output), std::move(axes), needs_batch);
   }
 
-  Pad(const OpContext& context, TensorSpec output, Axes axes, bool needs_peers)
+  Pad(const OpContext& context, TensorSpec output, Axes axes, bool needs_batch)
       : JobOperator(context, std::move(output)),
         axes_(std::move(axes)),
         given_axes_(context.args.PerSample("axes")),
         least_(context.args.PerSample("shape")),
         align_(context.args.PerSample("align")),
         fill_(context.args.PerSample("fill_value")),
-        needs_peers_(needs_peers) {}
+        needs_batch_(needs_batch) {}
 
-  bool reads_batch() const override { return needs_peers_; }
+  bool needs_batch() const override { return needs_batch_; }
 
-  Ints Summarize(const Peers& peers) const override {
+  Ints Summarize(const BatchView& batch) const override {
     Ints largest(output().shape.size());
-    for (int row = 0; row < peers.size(); ++row) {
+    for (int row = 0; row < batch.size(); ++row) {
       for (size_t axis = 0; axis < largest.size(); ++axis)
-        largest[axis] = std::max(largest[axis], peers.input(0, row).shape[axis]);
+        largest[axis] = std::max(largest[axis], batch.input(0, row).shape[axis]);
     }
     return largest;
   }
@@ -81,7 +81,7 @@ class Pad final : public JobOperator<RegionJob> {
       axes = OrAll(std::move(axes), shape.size());
     }
     Shape largest = shape;
-    if (needs_peers_) std::ranges::copy(sample.peers()->summary(), largest.begin());
+    if (needs_batch_) std::ranges::copy(sample.batch()->summary(), largest.begin());
     FEEDLINE_ASSIGN(const Numbers least, least_.Get(sample));
     FEEDLINE_ASSIGN(const Numbers align, align_.Get(sample));
     FEEDLINE_ASSIGN(const Numbers fill, fill_.Get(sample));
@@ -94,13 +94,14 @@ class Pad final : public JobOperator<RegionJob> {
   const NumberArg least_;
   const NumberArg align_;
   const NumberArg fill_;
-  const bool needs_peers_;
+  const bool needs_batch_;
 };
 
 const bool kRegistered = Register({
     .name = "pad",
     .doc = "Extends each sample at the end of its axes. Where it pads to the batch's largest "
            "sample, it is a batch operator.",
+    .kind = OperatorKind::kBatch,
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = {Arg::Int("axes", "Those to pad; by default all.").List(0, kMaxRank).PerSample(),
              Arg::String("axis_names", "Their letters in the layout, in place of `axes`."),

@@ -17,15 +17,15 @@ inline Arg PartnerArg() {
 // The partner's first input.
 inline absl::StatusOr<const TensorView*> PartnerOf(const Sample& sample, const NumberArg& indices) {
   FEEDLINE_ASSIGN(const Numbers rows, indices.Get(sample));
-  const Peers& peers = *sample.peers();
+  const BatchView& batch = *sample.batch();
   if (rows.size() != 1 &&
-      (!indices.is_constant() || rows.size() < static_cast<size_t>(peers.size())))
-    return InArgument(Invalid("has ", rows.size(), " values for a batch of ", peers.size()),
+      (!indices.is_constant() || rows.size() < static_cast<size_t>(batch.size())))
+    return InArgument(Invalid("has ", rows.size(), " values for a batch of ", batch.size()),
                       "indices");
   const double row = rows[sample.row()];
-  if (row < 0 || row >= peers.size())
-    return InArgument(Invalid("there is no row ", row, " in a batch of ", peers.size()), "indices");
-  return &peers.input(0, static_cast<int>(row));
+  if (row < 0 || row >= batch.size())
+    return InArgument(Invalid("there is no row ", row, " in a batch of ", batch.size()), "indices");
+  return &batch.input(0, static_cast<int>(row));
 }
 
 }  // namespace feedline::engine

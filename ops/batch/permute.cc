@@ -10,7 +10,7 @@
 namespace feedline::engine {
 namespace {
 
-class BatchPermutation final : public Operator {
+class BatchPermutation final : public BatchOperator {
  public:
   explicit BatchPermutation(const OpContext& context)
       : key_(context.random_key),
@@ -18,11 +18,10 @@ class BatchPermutation final : public Operator {
         moves_all_(context.args.Bool("no_fixed_points")) {}
 
   std::vector<TensorSpec> Outputs() const override { return {{DType::kInt32}}; }
-  bool reads_batch() const override { return true; }
 
-  Ints Summarize(const Peers& peers) const override {
-    RandomStream random(key_, peers.id(0).epoch, peers.id(0).position);
-    const int64_t size = peers.size();
+  Ints Summarize(const BatchView& batch) const override {
+    RandomStream random(key_, batch.id(0).epoch, batch.id(0).position);
+    const int64_t size = batch.size();
     const auto stays = [&](const Ints& rows, int64_t row) {
       return moves_all_ && size > 1 && rows[row] == row;
     };
@@ -46,7 +45,7 @@ class BatchPermutation final : public Operator {
 
   absl::Status Run(CpuSample& sample) const override {
     return StoreOutput(sample, 0, DType::kInt32, {},
-                       std::array{sample.peers()->summary()[sample.row()]});
+                       std::array{sample.batch()->summary()[sample.row()]});
   }
 
  private:
@@ -55,12 +54,10 @@ class BatchPermutation final : public Operator {
   const bool moves_all_;
 };
 
-class PermuteBatch final : public JobOperator<const TensorView*> {
+class PermuteBatch final : public JobOperator<const TensorView*, BatchOperator> {
  public:
   explicit PermuteBatch(const OpContext& context)
       : JobOperator(context, context.inputs[0]), indices_(context.args.PerSample("indices")) {}
-
-  bool reads_batch() const override { return true; }
 
  private:
   absl::StatusOr<OutputShapes> Describe(const Sample& sample,
@@ -84,6 +81,7 @@ const bool kRegistered[] = {
         .name = "batch_permutation",
         .doc = "A batch operator that shuffles the rows, and gives each sample one. The draws are "
                "keyed by the position of the batch's first sample.",
+        .kind = OperatorKind::kBatch,
         .min_inputs = 0,
         .max_inputs = 0,
         .args = {Arg::Bool("allow_repetitions", "Draws each row by itself.").Default(0),
@@ -95,6 +93,7 @@ const bool kRegistered[] = {
     Register({
         .name = "permute_batch",
         .doc = "A batch operator that gives each sample another's data.",
+        .kind = OperatorKind::kBatch,
         .stages = {Stage::kCpu, Stage::kGpu},
         .args = {PartnerArg()},
         .create = Construct<PermuteBatch>,

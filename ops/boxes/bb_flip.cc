@@ -3,7 +3,7 @@
 namespace feedline::engine {
 namespace {
 
-class BoxFlip final : public Operator {
+class BoxFlip final : public SampleOperator {
  public:
   explicit BoxFlip(const OpContext& context)
       : output_{DType::kFloat32, context.inputs[0].shape, context.inputs[0].layout},

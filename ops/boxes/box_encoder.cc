@@ -17,7 +17,7 @@ Corners CornersAt(const Numbers& numbers, size_t row) {
   return box;
 }
 
-class BoxEncoder final : public Operator {
+class BoxEncoder final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     if (const size_t count = context.args.FloatList("anchors").size(); count % 4 != 0)

@@ -8,7 +8,7 @@ namespace feedline::engine {
 namespace {
 
 // Annotations often reach a little past their image, and are cut to it.
-constexpr float kMostOvershoot = 0.25;
+constexpr float kMaxOvershoot = 0.25;
 
 // Where a row has each coordinate.
 struct BoxFormat {
@@ -31,7 +31,7 @@ struct BoxFormat {
       const float high =
           static_cast<float>(numbers[2 * row * dimensions + places[dimensions + i]]) +
           (has_sizes ? low : 0);
-      if (!(low >= -kMostOvershoot && low <= high && high <= 1 + kMostOvershoot)) {
+      if (!(low >= -kMaxOvershoot && low <= high && high <= 1 + kMaxOvershoot)) {
         return BadData("box ", row, " runs from ", low, " to ", high,
                        ", but must be in shares of its image and in the form of bbox_layout");
       }
@@ -57,7 +57,7 @@ struct BoxFormat {
   bool has_sizes;
 };
 
-class RandomBoxCrop final : public Operator {
+class RandomBoxCrop final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     const Arguments& args = context.args;
@@ -181,10 +181,8 @@ const bool kRegistered = Register({
            "window's (x, y) anchor and its shape, for `slice`; the boxes that stay, as the window "
            "sees them; and their labels, if those are a second input.",
     .max_inputs = 2,
-    .count_outputs =
-        [](const Arguments& args, int inputs) {
-          return 2 + inputs + (args.Bool("output_bbox_indices") ? 1 : 0);
-        },
+    .outputs = 2,
+    .extra_outputs = {ExtraOutputs::PerInput(), ExtraOutputs::If({"output_bbox_indices"})},
     .args = Args(
         {{Arg::String("bbox_layout",
                       "The order of a row: corners xyXY by default, or a corner and a size "

@@ -5,6 +5,7 @@
 #include "core/schema/schema.h"
 #include "ops/color/affine.h"
 #include "ops/framework/job_operator.h"
+#include "ops/image/assumed_layout.h"
 
 namespace feedline::engine {
 namespace {
@@ -53,7 +54,7 @@ Affine TurnAndSaturate(double degrees, double saturation) {
 class Adjust final : public JobOperator<ColorJob> {
  public:
   Adjust(const OpContext& context, const std::vector<Setting>& settings, DType dtype, bool mixes)
-      : JobOperator(context, {dtype, context.inputs[0].shape, context.inputs[0].layout}),
+      : JobOperator(context, {dtype, context.inputs[0].shape, LayoutOfPixels(context)}),
         mixes_(mixes) {
     const DType in = context.inputs[0].dtype;
     // DALI's color_twist takes every integer type for uint8.
@@ -90,17 +91,16 @@ class Adjust final : public JobOperator<ColorJob> {
 bool RegisterAdjust(const std::string& name, const char* doc,
                     const std::vector<Setting>& settings) {
   const bool mixes = settings.front() <= kValue;
-  const bool makes_bytes = name == "hsv";
   std::vector<Arg> args;
   std::ranges::transform(settings, std::back_inserter(args), ArgFor);
-  args.push_back(Arg::DataType("dtype", absl::StrCat("Type of the output; by default ",
-                                                     makes_bytes ? "uint8" : "the input's",
-                                                     ". Values are not scaled to it.")));
-  if (mixes && !makes_bytes) args.push_back(Arg::Int("image_type").Ignored());
+  args.push_back(Arg::DataType(
+      "dtype", "Type of the output; by default the input's. Values are not scaled to it."));
+  args.push_back(InferLayoutArg());
+  if (mixes && name != "hsv") args.push_back(Arg::Int("image_type").Ignored());
   const auto create = [=](const OpContext& context) -> OperatorOr {
     const TensorSpec& input = context.inputs[0];
     if (mixes) FEEDLINE_RETURN_IF_ERROR(CheckChannelsLast(input, 3));
-    const DType dtype = context.args.DTypeOr("dtype", makes_bytes ? DType::kUint8 : input.dtype);
+    const DType dtype = context.args.DTypeOr("dtype", input.dtype);
     if (input.dtype == DType::kBool || dtype == DType::kBool)
       return Invalid("needs numbers, got bool");
     return std::make_unique<Adjust>(context, settings, dtype, mixes);

@@ -2,6 +2,7 @@
 #include "ops/color/affine.h"
 #include "ops/decoders/pixels.h"
 #include "ops/framework/job_operator.h"
+#include "ops/image/assumed_layout.h"
 
 namespace feedline::engine {
 namespace {
@@ -42,7 +43,7 @@ class Conversion final : public JobOperator<ColorJob> {
 
   Conversion(const OpContext& context, ColorSpace from, ColorSpace to)
       : JobOperator(context, {DType::kUint8, WithChannels(context.inputs[0].shape, to),
-                              context.inputs[0].layout}),
+                              LayoutOfPixels(context)}),
         from_(from),
         to_(to),
         map_(ToRgb(from).Then(FromRgb(to))) {}
@@ -71,7 +72,8 @@ const bool kRegistered = Register({
     .doc = "Converts uint8 with its channels on the last axis. YCbCr is ITU-R BT.601's, with luma "
            "from 16 to 235.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {SpaceArg("image_type", "Of the input."), SpaceArg("output_type", "Of the output.")},
+    .args = {SpaceArg("image_type", "Of the input."), SpaceArg("output_type", "Of the output."),
+             InferLayoutArg()},
     .create = Conversion::Create,
 });
 

@@ -1,6 +1,7 @@
 #include "ops/axes.h"
 #include "ops/color/equalize_job.h"
 #include "ops/framework/job_operator.h"
+#include "ops/image/assumed_layout.h"
 
 namespace feedline::engine {
 namespace {
@@ -10,12 +11,14 @@ class Equalize final : public JobOperator<> {
   static OperatorOr Create(const OpContext& context) {
     const TensorSpec& input = context.inputs[0];
     if (input.dtype != DType::kUint8) return Invalid("needs uint8, got ", Name(input.dtype));
-    FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(input));
+    FEEDLINE_ASSIGN(const TensorSpec roles,
+                    WithFramesNamedF(context.args, WithAssumedLayout(context)));
+    FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(roles));
     return std::make_unique<Equalize>(context, axes);
   }
 
   Equalize(const OpContext& context, SpatialAxes axes)
-      : JobOperator(context, context.inputs[0]), axes_(axes) {}
+      : JobOperator(context, WithAssumedLayout(context)), axes_(axes) {}
 
  private:
   absl::StatusOr<OutputShapes> Describe(const Sample& sample,
@@ -52,8 +55,10 @@ class Equalize final : public JobOperator<> {
 
 const bool kRegistered = Register({
     .name = "equalize",
+    .aliases = {"experimental.equalize"},
     .doc = "Equalises the histogram of each channel of a uint8 image, as OpenCV does.",
     .stages = {Stage::kCpu, Stage::kGpu},
+    .args = {InferLayoutArg()},
     .create = Equalize::Create,
 });
 

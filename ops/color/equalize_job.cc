@@ -42,7 +42,7 @@ void EqualizeJob::RunOnCpu() const {
 }
 
 void EqualizeJob::RunOnGpu(Work& work) const {
-  if (grid.channels <= EqualizeTileJob::kMostChannels) return work.Run(EqualizeTileJob{*this});
+  if (grid.channels <= EqualizeTileJob::kMaxChannels) return work.Run(EqualizeTileJob{*this});
   work.Run(PerItem<EqualizeJob>{*this});
 }
 

@@ -72,7 +72,7 @@ struct EqualizeJob {
 struct EqualizeTileJob {
   static constexpr int kThreads = EqualizeJob::kLevels;
   static constexpr int kResidentBlocks = 4;
-  static constexpr int kMostChannels = 4;
+  static constexpr int kMaxChannels = 4;
   static constexpr int kTilePixels = 2048;  // In the last step.
 
   FEEDLINE_HOST_DEVICE uint32_t TilesPerPlane() const {

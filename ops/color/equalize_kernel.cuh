@@ -8,10 +8,10 @@ namespace feedline::engine {
 namespace equalize {
 
 constexpr int kLevels = EqualizeJob::kLevels;
-constexpr int kMostChannels = EqualizeTileJob::kMostChannels;
+constexpr int kMaxChannels = EqualizeTileJob::kMaxChannels;
 constexpr int kTilePixels = EqualizeTileJob::kTilePixels;
 
-using Levels = uint32_t[kMostChannels][kLevels];
+using Levels = uint32_t[kMaxChannels][kLevels];
 
 // Counts one part of a plane with atomics in shared memory. The parts take 256 pixels in turn.
 __device__ inline void Count(const EqualizeJob& job, int64_t plane, int part, Levels& counts) {
@@ -23,7 +23,7 @@ __device__ inline void Count(const EqualizeJob& job, int64_t plane, int part, Le
       job.input + job.grid.Index(plane, 0, 0, 0) + (part * kLevels + threadIdx.x) * channels;
   for (; pixel < end; pixel += job.parts * kLevels * channels) {
 #pragma unroll
-    for (int c = 0; c < kMostChannels; ++c) {
+    for (int c = 0; c < kMaxChannels; ++c) {
       if (c < channels) atomicAdd(&counts[c][__ldg(pixel + c)], 1U);
     }
   }
@@ -52,8 +52,8 @@ __device__ inline void Map(const EqualizeJob& job, int64_t channel, uint32_t (&c
 
 // Looks up one tile of a plane.
 __device__ inline void Apply(const EqualizeJob& job, int64_t plane, uint32_t tile, Levels& tables) {
-  __shared__ cuda::SharedRun<uint8_t, kTilePixels * kMostChannels> loaded;
-  __shared__ cuda::SharedRun<uint8_t, kTilePixels * kMostChannels> staged;
+  __shared__ cuda::SharedRun<uint8_t, kTilePixels * kMaxChannels> loaded;
+  __shared__ cuda::SharedRun<uint8_t, kTilePixels * kMaxChannels> staged;
   const int channels = static_cast<int>(job.grid.channels);
   const int64_t first = int64_t{tile} * kTilePixels;
   const int count = static_cast<int>(min(job.Pixels() - first, int64_t{kTilePixels})) * channels;
@@ -67,7 +67,7 @@ __device__ inline void Apply(const EqualizeJob& job, int64_t plane, uint32_t til
   __syncthreads();
   for (int i = static_cast<int>(threadIdx.x) * channels; i < count; i += kLevels * channels) {
 #pragma unroll
-    for (int c = 0; c < kMostChannels; ++c) {
+    for (int c = 0; c < kMaxChannels; ++c) {
       if (c < channels) to[i + c] = static_cast<uint8_t>(tables[c][from[i + c]]);
     }
   }

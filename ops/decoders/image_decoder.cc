@@ -1,6 +1,8 @@
 // decoders.image, the decoders of a part of one, and peek_image_shape.
 #include "ops/decoders/image_decoder.h"
 
+#include <algorithm>
+
 #include "core/schema/schema.h"
 #include "ops/image/crop_window.h"
 #include "ops/tensor/slice_window.h"
@@ -14,23 +16,56 @@ std::pair<int64_t, int64_t> Turned(const ImageHeader& header, int orientation) {
                                 : std::pair(header.height, header.width);
 }
 
+absl::Status CheckPixelLimit(const ImageHeader& header, int64_t max_pixels) {
+  // Many bands take the memory of many pixels.
+  const int64_t weight = (header.channels() + 3) / 4;
+  if (header.height * header.width <= max_pixels / weight) return absl::OkStatus();
+  const std::string bands =
+      weight > 1 ? absl::StrCat(" of ", header.channels(), " bands, which count ", weight, " times")
+                 : "";
+  return BadData("the image has ", header.width, " x ", header.height, " pixels", bands,
+                 "; the limit is max_pixels=", max_pixels);
+}
+
+absl::Status CheckAnnotatedSize(const ImageDecoderOptions& options, const Sample& sample,
+                                const ImageHeader& header,
+                                absl::FunctionRef<int()> read_orientation, int orientation) {
+  const std::optional<ImageSize> size = options.annotations->AnnotatedSize(sample.id().index);
+  if (!size) return absl::OkStatus();
+  const std::pair annotated(size->height, size->width);
+  const auto [height, width] = Turned(header, orientation);
+  if (annotated == std::pair(height, width)) return absl::OkStatus();
+  const char* remedy =
+      "correct the image or its annotations, or give the reader check_image_size=False if the "
+      "graph "
+      "allows for the difference";
+  if (annotated == Turned(header, 1)) {
+    remedy =
+        "they describe it before its EXIF orientation is applied, so give "
+        "adjust_orientation=False";
+  } else if (annotated == Turned(header, read_orientation())) {
+    remedy =
+        "they describe it after its EXIF orientation is applied, so give "
+        "adjust_orientation=True";
+  }
+  return BadData("the image decodes to ", width, " x ", height,
+                 " pixels, but its annotations are for ", size->width, " x ", size->height, ": ",
+                 remedy);
+}
+
 }  // namespace
 
 absl::StatusOr<DecodeOptions> ChooseDecoding(const ImageDecoderOptions& options,
                                              const Sample& sample, const ImageHeader& header,
                                              absl::FunctionRef<int()> read_orientation) {
-  if (header.height * header.width > options.max_pixels) {
-    return BadData("the image has ", header.width, " x ", header.height,
-                   " pixels; the limit is max_pixels=", options.max_pixels);
-  }
+  FEEDLINE_RETURN_IF_ERROR(CheckPixelLimit(header, options.max_pixels));
   DecodeOptions decode = options.decode;
-  if (decode.palette_indices && !header.has_palette && header.format > PixelFormat::kGrayAlpha) {
-    return BadData("palette_indices needs a palette or a grey image, but this one has colours");
-  }
-  if (decode.palette_indices && header.is_deep && decode.dtype == DType::kUint8) {
-    return BadData("the image has 16-bit values, so palette_indices needs dtype=UINT16");
-  }
+  FEEDLINE_RETURN_IF_ERROR(CheckDecodable(header, decode));
   if (options.adjust_orientation) decode.orientation = read_orientation();
+  if (options.annotations != nullptr) {
+    FEEDLINE_RETURN_IF_ERROR(
+        CheckAnnotatedSize(options, sample, header, read_orientation, decode.orientation));
+  }
   const auto [height, width] = Turned(header, decode.orientation);
   FEEDLINE_ASSIGN(decode.window, options.choose_window(sample, height, width));
   return decode;
@@ -51,7 +86,7 @@ absl::StatusOr<OpenedImage> OpenImage(const ImageDecoderOptions& options, const 
 
 namespace {
 
-class ImageDecoder final : public Operator {
+class ImageDecoder final : public SampleOperator {
  public:
   ImageDecoder(ImageDecoderOptions options, int64_t height, int64_t width)
       : options_(std::move(options)), height_(height), width_(width) {}
@@ -95,9 +130,16 @@ OperatorOr MakeDecoder(const OpContext& context,
   FEEDLINE_RETURN_IF_ERROR(CheckIsBytes(context.inputs[0]));
   const Arguments& args = context.args;
   const DType dtype = args.DTypeOr("dtype", DType::kUint8);
-  if (dtype != DType::kUint8 && dtype != DType::kUint16 && dtype != DType::kFloat32) {
-    return InArgument(Invalid("must be uint8, uint16 or float32, got ", Name(dtype)), "dtype");
+  constexpr std::array kOutputTypes = {DType::kUint8, DType::kUint16, DType::kFloat32,
+                                       DType::kInt16, DType::kInt32,  DType::kUint32};
+  if (std::ranges::count(kOutputTypes, dtype) == 0) {
+    return InArgument(Invalid("must be uint8, uint16 or float32, or for values as they are stored "
+                              "int16, int32 or uint32; got ",
+                              Name(dtype)),
+                      "dtype");
   }
+  std::optional<int> significant_bits;
+  if (args.Has("significant_bits")) significant_bits = args.Int("significant_bits");
   return std::make_unique<ImageDecoder>(
       ImageDecoderOptions{.choose_window = std::move(choose_window),
                           .decode = {.color = args.Enum<ColorSpace>("output_type"),
@@ -105,9 +147,11 @@ OperatorOr MakeDecoder(const OpContext& context,
                                      .dtype = dtype,
                                      .palette_indices = args.Bool("palette_indices"),
                                      .lenient = args.Bool("lenient"),
-                                     .seek_index = jpeg::SeekIndex::Shared()},
+                                     .significant_bits = significant_bits,
+                                     .seek_index = context.indexes.Installed<jpeg::SeekIndex>()},
                           .adjust_orientation = args.Bool("adjust_orientation"),
                           .max_pixels = args.Int("max_pixels"),
+                          .annotations = context.input_datasets[0],
                           .backend = args.Enum<GpuBackend>("gpu_backend"),
                           .hardware_share = args.Float("hw_decoder_load"),
                           .gpu_huffman_pixels = args.Int("hybrid_huffman_threshold")},
@@ -154,12 +198,12 @@ OperatorOr CreateSlice(const OpContext& context) {
   return MakeDecoder(context, choose, known[0], known[1]);
 }
 
-class ShapePeeker final : public Operator {
+class ShapePeeker final : public SampleOperator {
  public:
   explicit ShapePeeker(const Arguments& args)
       : dtype_(args.DTypeOr("dtype", args.DTypeOr("type", DType::kInt64))),
         color_(args.Enum<ColorSpace>("image_type")),
-        counts_alpha_(args.Has("image_type")),
+        counts_alpha_(args.Bool("count_alpha")),
         adjust_orientation_(args.Bool("adjust_orientation")) {}
 
   std::vector<TensorSpec> Outputs() const override { return {{dtype_, {3}}}; }
@@ -171,8 +215,10 @@ class ShapePeeker final : public Operator {
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, {3}));
     StoreFrom(height, out, dtype_, 0);
     StoreFrom(width, out, dtype_, 1);
-    const int channels = Channels(color_, reader->header().format);
-    StoreFrom(counts_alpha_ || channels % 2 == 1 ? channels : channels - 1, out, dtype_, 2);
+    const bool drops_alpha =
+        !counts_alpha_ && color_ == ColorSpace::kAnyData && HasAlpha(reader->header().format);
+    const int channels = OutputChannels(reader->header(), {.color = color_});
+    StoreFrom(channels - (drops_alpha ? 1 : 0), out, dtype_, 2);
     return absl::OkStatus();
   }
 
@@ -196,19 +242,25 @@ Arg ColorArg(const char* name, const char* doc) {
 Arg OrientationArg() {
   return Arg::Bool("adjust_orientation",
                    "Turns the image as its EXIF orientation says, before anything else.")
-      .Default(0);
+      .Default(1);
 }
 
-bool RegisterDecoder(const char* name, const char* doc, std::vector<Arg> args,
+bool RegisterDecoder(const char* name, const char* old_name, const char* doc, std::vector<Arg> args,
                      OperatorOr (*create)(const OpContext&), int max_inputs = 1) {
   args = Args(
       {args,
        {ColorArg("output_type",
-                 "Colour space of the output. `ANY_DATA` keeps the file's grey or alpha channels.")
+                 "Colour space of the output. `ANY_DATA` keeps the file's own channels: grey, "
+                 "alpha, and all bands of a TIFF.")
             .Default(0),
-        Arg::DataType(
-            "dtype",
-            "uint8, the default; uint16, which keeps 16-bit values; or float32, from 0 to 1."),
+        Arg::DataType("dtype",
+                      "uint8, the default; uint16, which keeps 16-bit values; or float32, from 0 "
+                      "to 1. int16, int32 and uint32 give values as they are stored, and so does "
+                      "float32 for a signed, 32-bit or float TIFF."),
+        Arg::Int("significant_bits",
+                 "How many bits the pictures in 16-bit files use, such as 12. That range is scaled "
+                 "to the output's. Without it, a file whose values uint8 would crush fails.")
+            .Range(8, 16),
         Arg::Bool("palette_indices",
                   "For masks: one channel with a palette image's indices, or a grey image's "
                   "values, not scaled.")
@@ -244,6 +296,7 @@ bool RegisterDecoder(const char* name, const char* doc, std::vector<Arg> args,
     args.push_back(Arg::Int(hint).Ignored());
   }
   return Register({.name = name,
+                   .aliases = {old_name, absl::StrCat("experimental.", name)},
                    .doc = doc,
                    .max_inputs = max_inputs,
                    .stages = {Stage::kCpu, Stage::kMixed},
@@ -252,32 +305,33 @@ bool RegisterDecoder(const char* name, const char* doc, std::vector<Arg> args,
 }
 
 const bool kWholeRegistered = RegisterDecoder(
-    "decoders.image",
-    "Decodes a JPEG, PNG, WebP, TIFF, BMP, PNM or GIF, told apart by content, to HWC.", {},
+    "decoders.image", "image_decoder",
+    "Decodes a JPEG, PNG, WebP, AVIF, TIFF, BMP, PNM or GIF, told apart by content, to HWC.", {},
     CreateWhole);
 
-const bool kCropRegistered = RegisterDecoder(
-    "decoders.image_crop", "Decodes a window of an image. Equals `decoders.image`, then `crop`.",
-    CropWindow::Args(), CreateCrop);
+const bool kCropRegistered =
+    RegisterDecoder("decoders.image_crop", "image_decoder_crop",
+                    "Decodes a window of an image. Equals `decoders.image`, then `crop`.",
+                    CropWindow::Args(), CreateCrop);
 
 const bool kRandomCropRegistered =
-    RegisterDecoder("decoders.image_random_crop", "Decodes a random window of an image.",
-                    RandomWindow::Args(), CreateRandomCrop);
+    RegisterDecoder("decoders.image_random_crop", "image_decoder_random_crop",
+                    "Decodes a random window of an image.", RandomWindow::Args(), CreateRandomCrop);
 
 const bool kSliceRegistered = RegisterDecoder(
-    "decoders.image_slice",
+    "decoders.image_slice", "image_decoder_slice",
     "Decodes a window of an image. Equals `decoders.image`, then `slice` along H and W.",
     SliceWindow::Args(), CreateSlice, /*max_inputs=*/3);
 
 const bool kPeekRegistered = Register({
     .name = "peek_image_shape",
+    .aliases = {"experimental.peek_image_shape"},
     .doc = "An encoded image's height, width and channels, from its header.",
     .args = {Arg::DataType("dtype", "By default int64."),
              Arg::DataType("type", "An old name of `dtype`."),
-             ColorArg("image_type",
-                      "The colour space whose channels are counted. If it is not given, the file's "
-                      "own, without alpha.")
-                 .Default(4),
+             ColorArg("image_type", "The decoder's `output_type` whose channels are counted.")
+                 .Default(0),
+             Arg::Bool("count_alpha", "Whether `ANY_DATA` counts an alpha channel.").Default(1),
              OrientationArg()},
     .create = CreatePeeker,
 });

@@ -17,6 +17,8 @@ struct ImageDecoderOptions {
   DecodeOptions decode;  // All but the window and the orientation.
   bool adjust_orientation = false;
   int64_t max_pixels = 0;
+  // If set, each image must have the size that this dataset's annotations give for its sample.
+  const Dataset* annotations = nullptr;
 
   // For the mixed form.
   GpuBackend backend = GpuBackend::kAuto;

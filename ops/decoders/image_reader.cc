@@ -1,8 +1,10 @@
 #include "ops/decoders/image_reader.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
-#include <libexif/exif-data.h>
+#include <absl/strings/match.h>
 
+#include <algorithm>
 #include <string_view>
 
 namespace feedline::engine {
@@ -30,25 +32,67 @@ constexpr Signature kSignatures[] = {
     {"TIFF", 0, "MM\0*"sv, NewTiffReader},
     {"BigTIFF", 0, "II+\0"sv, NewTiffReader},
     {"BigTIFF", 0, "MM\0+"sv, NewTiffReader},
-    {"HEIF, AVIF or a video", 4, "ftyp", nullptr},
     {"JPEG 2000", 4, "jP  ", nullptr},
     {"JPEG 2000", 0, "\xFF\x4F\xFF\x51", nullptr},
     {"JPEG XL", 0, "\xFF\x0A", nullptr},
     {"JPEG XL", 4, "JXL ", nullptr},
+    {"JPEG XR", 0, "II\xBC", nullptr},
+    {"Photoshop's PSD", 0, "8BPS", nullptr},
+    {"GIMP's XCF", 0, "gimp xcf", nullptr},
+    {"OpenEXR", 0, "\x76\x2F\x31\x01", nullptr},
+    {"Radiance HDR", 0, "#?RADIANCE", nullptr},
+    {"Radiance HDR", 0, "#?RGBE", nullptr},
+    {"PAM", 0, "P7\n", nullptr},
+    {"PFM", 0, "PF\n", nullptr},
+    {"PFM", 0, "Pf\n", nullptr},
+    {"QOI", 0, "qoif", nullptr},
+    {"DDS", 0, "DDS ", nullptr},
+    {"a Windows icon", 0, "\0\0\1\0"sv, nullptr},
+    {"DICOM", 128, "DICM", nullptr},
+    {"FITS", 0, "SIMPLE  =", nullptr},
+    {"PDF", 0, "%PDF", nullptr},
+    {"PostScript", 0, "%!PS", nullptr},
+    {"a NumPy array", 0, "\x93NUMPY", nullptr},
+    {"an AVI video", 8, "AVI ", nullptr},
+    {"a Matroska or WebM video", 0, "\x1A\x45\xDF\xA3", nullptr},
+    {"a ZIP archive", 0, "PK\3\4", nullptr},
+    {"compressed with gzip", 0, "\x1F\x8B", nullptr},
     {"a Git LFS pointer", 0, "version https://git-lfs", nullptr},
 };
+
+// An ISO base media file starts with a box that lists the brands that it conforms to.
+bool HasBrand(std::string_view file, std::initializer_list<std::string_view> brands) {
+  const size_t box_bytes = std::min<size_t>(static_cast<uint8_t>(file[3]), file.size());
+  for (size_t at = 8; at + 4 <= box_bytes; at += 4) {
+    if (std::ranges::count(brands, file.substr(at, 4)) > 0) return true;
+  }
+  return false;
+}
 
 absl::StatusOr<std::unique_ptr<ImageReader>> Recognise(std::span<const uint8_t> encoded) {
   if (encoded.empty()) return BadData("the file is empty");
   const std::string_view text(reinterpret_cast<const char*>(encoded.data()), encoded.size());
-  constexpr const char* kFormats = "JPEG, PNG, WebP, TIFF, BMP, PNM or GIF";
+  constexpr const char* kFormats = "JPEG, PNG, WebP, AVIF, TIFF, BMP, PNM or GIF";
+  const auto unreadable = [&](const char* name) {
+    return BadData("the content is ", name, ", not ", kFormats);
+  };
   for (const auto& [name, offset, bytes, open] : kSignatures) {
     if (text.size() < offset || !text.substr(offset).starts_with(bytes)) continue;
     if (open != nullptr) return open(encoded);
-    return BadData("the content is ", name, ", not ", kFormats);
+    return unreadable(name);
   }
   if (text.size() > 2 && text[0] == 'P' && text[1] >= '1' && text[1] <= '6')
     return NewPnmReader(encoded);
+  if (text.size() >= 8 && text.substr(4, 4) == "ftyp") {
+    if (HasBrand(text, {"avif", "avis"})) return NewAvifReader(encoded);
+    if (HasBrand(text, {"heic", "heix", "hevc", "hevx"})) return unreadable("HEIC");
+    if (HasBrand(text, {"crx "})) return unreadable("Canon's raw CR3");
+    return unreadable(HasBrand(text, {"mif1", "msf1"}) ? "HEIF" : "an MP4 or QuickTime video");
+  }
+  if (const std::string start = absl::AsciiStrToLower(std::string(text.substr(0, 1024)));
+      absl::StrContains(start, "<svg") && !absl::StrContains(start, "<html")) {
+    return unreadable("SVG");
+  }
   return BadData("not a ", kFormats, " image: it starts with \"",
                  absl::CHexEscape(std::string(text.substr(0, 16))), "\"");
 }
@@ -72,28 +116,13 @@ int ImageReader::Orientation() {
   return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
-int ImageReader::OrientationIn(std::span<const uint8_t> exif) {
-  constexpr std::string_view kPrefix = "Exif\0\0"sv;
-  std::string block(exif.begin(), exif.begin() + std::min<ptrdiff_t>(std::ssize(exif), 1 << 16));
-  if (!block.starts_with(kPrefix)) block.insert(0, kPrefix);
-  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(exif_data_new(), exif_data_unref);
-  if (data == nullptr) return 1;
-  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
-  exif_data_load_data(data.get(), reinterpret_cast<const uint8_t*>(block.data()), block.size());
-  const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (entry == nullptr || entry->size < 2) return 1;
-  const ExifByteOrder order = exif_data_get_byte_order(data.get());
-  return entry->format == EXIF_FORMAT_LONG && entry->size >= 4
-             ? static_cast<int>(exif_get_long(entry->data, order))
-             : exif_get_short(entry->data, order);
-}
-
 absl::Status ImageReader::Decode(const DecodeOptions& options, MemoryBudget& budget,
                                  std::byte* out) {
   RowSink sink(header_, options, out);
   if (DecodeByIndex(options, budget, sink)) return absl::OkStatus();
   FEEDLINE_ASSIGN(scratch_, budget.Take(ScratchBytes(sink)));
-  return DecodeRows(options, sink);
+  FEEDLINE_RETURN_IF_ERROR(DecodeRows(options, sink));
+  return sink.Verdict();
 }
 
 }  // namespace feedline::engine

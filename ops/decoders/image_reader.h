@@ -25,7 +25,8 @@ class ImageReader {
   // EXIF's, from 1 to 8. It is 1 if the file has none that makes sense.
   int Orientation();
 
-  // Writes the window, interleaved and packed. It equals that part of the whole image.
+  // Writes the window, interleaved and packed. It equals that part of the whole image. The options
+  // must have passed CheckDecodable.
   absl::Status Decode(const DecodeOptions& options, MemoryBudget& budget, std::byte* out);
   // For a baseline JPEG that a Frame can describe, fills in `frame` and returns the file from the
   // end of its headers on. For any other image the result is empty.
@@ -46,8 +47,6 @@ class ImageReader {
   virtual absl::Status DecodeRows(const DecodeOptions& options, RowSink& sink) = 0;
 
   void NoteDamage(absl::Status damage) { damage_ = std::move(damage); }
-  // From a TIFF structure, with or without "Exif\0\0" before it.
-  static int OrientationIn(std::span<const uint8_t> exif);
 
  private:
   ImageHeader header_;
@@ -55,6 +54,7 @@ class ImageReader {
   MemoryBudget::Charge scratch_;
 };
 
+std::unique_ptr<ImageReader> NewAvifReader(std::span<const uint8_t> encoded);
 std::unique_ptr<ImageReader> NewBmpReader(std::span<const uint8_t> encoded);
 std::unique_ptr<ImageReader> NewGifReader(std::span<const uint8_t> encoded);
 std::unique_ptr<ImageReader> NewJpegReader(std::span<const uint8_t> encoded);

@@ -11,12 +11,27 @@ enum class PixelFormat { kGray, kGrayAlpha, kRgb, kRgbAlpha, kCmyk, kInvertedCmy
 // The numbers are DALI's.
 enum class ColorSpace { kRgb = 0, kBgr = 1, kGray = 2, kYCbCr = 3, kAnyData = 4 };
 
-int Channels(PixelFormat format);
+inline bool IsCmyk(PixelFormat format) { return format >= PixelFormat::kCmyk; }
+inline bool HasAlpha(PixelFormat format) {
+  return format == PixelFormat::kGrayAlpha || format == PixelFormat::kRgbAlpha;
+}
+
+inline int Channels(PixelFormat format) {
+  return IsCmyk(format) ? 4 : static_cast<int>(format) + 1;
+}
 int Channels(ColorSpace space, PixelFormat source);
 
-// For uint8_t and uint16_t.
+// For uint8_t and uint16_t, and for double without CMYK and YCbCr. Each pixel of `from` ends in
+// `extra_bands` further values. If there are any, kAnyData copies the pixels as they are.
 template <typename T>
-void ConvertRow(const T* from, PixelFormat format, T* to, ColorSpace space, int64_t pixels);
+void ConvertRow(const T* from, PixelFormat format, int extra_bands, T* to, ColorSpace space,
+                int64_t pixels);
+
+// Converts CIE L*a*b* under D50 to sRGB, in place, in pixels that are `step` values apart. It is
+// for uint8_t and uint16_t, as a TIFF has them: a* and b* are signed, or else offset by half their
+// range.
+template <typename T>
+void LabToRgb(T* values, bool is_signed, int step, int64_t pixels);
 
 // Spreads `count` values of `bits` each, which divides 8, over a byte each. The first is the
 // highest bits of `from`.

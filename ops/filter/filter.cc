@@ -1,6 +1,7 @@
 #include "ops/axes.h"
 #include "ops/filter/filter_job.h"
 #include "ops/framework/job_operator.h"
+#include "ops/image/assumed_layout.h"
 
 namespace feedline::engine {
 namespace {
@@ -10,7 +11,10 @@ class DenseFilter final : public JobOperator<FilterJob> {
   static OperatorOr Create(const OpContext& context) {
     TensorSpec output = context.inputs[0];
     const size_t rank = context.inputs[1].shape.size();
-    FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(output, rank));
+    TensorSpec roles = output;
+    // A kernel with three axes asks to filter THWC along time too.
+    if (rank == 2 || roles.shape.size() > 4) roles.layout = WithFramesNamedF(roles.layout);
+    FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(roles, rank));
     if (axes.count != rank) {
       return Invalid("the kernel has ", rank, " axes, but the input ", axes.count,
                      " beside its frames and channels");
@@ -80,6 +84,7 @@ class DenseFilter final : public JobOperator<FilterJob> {
 
 const bool kRegistered = Register({
     .name = "filter",
+    .aliases = {"experimental.filter"},
     .doc = "Correlates each channel of an image or volume with the second input, in float32. A "
            "third input is the value of a constant border, which is otherwise 0.",
     .min_inputs = 2,

@@ -2,15 +2,16 @@
 #include "ops/filter/axis_filter_job.h"
 #include "ops/filter/blur_job.h"
 #include "ops/framework/job_operator.h"
+#include "ops/image/assumed_layout.h"
 
 namespace feedline::engine {
 namespace {
 
-constexpr int kMostAxes = 3;
+constexpr int kMaxAxes = 3;
 constexpr int kLargestRadius = 1023;
 
 using Weights = absl::InlinedVector<float, 64>;
-using WeightsByAxis = std::array<Weights, kMostAxes>;
+using WeightsByAxis = std::array<Weights, kMaxAxes>;
 
 // From the centre outward, without the taps that are too small to change a float.
 absl::StatusOr<Weights> WeightsFor(double sigma, int window) {
@@ -35,7 +36,7 @@ int RadiusOf(const Weights& weights) { return static_cast<int>(weights.size()) -
 class GaussianBlur final : public JobOperator<WeightsByAxis> {
  public:
   static OperatorOr Create(const OpContext& context) {
-    const TensorSpec& input = context.inputs[0];
+    FEEDLINE_ASSIGN(const TensorSpec input, WithFramesNamedF(context.args, context.inputs[0]));
     FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(input, input.shape.size(), 1));
     FEEDLINE_ASSIGN(const DType dtype, OwnTypeOrFloat(context));
     if (!context.args.Has("sigma") && !context.args.Has("window_size"))
@@ -109,18 +110,22 @@ const bool kRegistered = Register({
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = {Arg::Float("sigma",
                         "One, or one for each axis. 0 stands for `0.3 * (radius - 1) + 0.8`.")
-                 .List(1, kMostAxes)
+                 .List(1, kMaxAxes)
                  .Default(0)
                  .Range(0, kLargestRadius / 3.0)
                  .PerSample(),
              Arg::Int("window_size",
                       "Odd; one, or one for each axis. 0 stands for `2 * ceil(3 * sigma) + 1`.")
-                 .List(1, kMostAxes)
+                 .List(1, kMaxAxes)
                  .Default(0)
                  .Range(0, 2 * kLargestRadius + 1)
                  .PerSample(),
              Arg::DataType("dtype",
-                           "Type of the output: the input's, which is the default, or float32.")},
+                           "Type of the output: the input's, which is the default, or float32."),
+             Arg::Bool("infer_layout",
+                       "Takes T, N or B before H and W [for frames](graphs.md#layouts), which are "
+                       "not blurred together.")
+                 .Default(1)},
     .create = GaussianBlur::Create,
 });
 

@@ -4,7 +4,7 @@
 namespace feedline::engine {
 namespace {
 
-class ExternalSource final : public Operator {
+class ExternalSource final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     const Arguments& args = context.args;
@@ -21,7 +21,6 @@ class ExternalSource final : public Operator {
   explicit ExternalSource(TensorSpec spec) : spec_(std::move(spec)) {}
 
   std::vector<TensorSpec> Outputs() const override { return {spec_}; }
-  bool is_fed() const override { return true; }
 
   absl::Status Run(CpuSample& sample) const override {
     const Feed& feed = *sample.id().feed;
@@ -46,6 +45,7 @@ const bool kRegistered = Register({
     .name = "external_source",
     .doc = "Data that the client feeds under this operator's name. What is not given here is "
            "taken from the first batch.",
+    .kind = OperatorKind::kExternalSource,
     .min_inputs = 0,
     .max_inputs = 0,
     .is_repeatable = false,

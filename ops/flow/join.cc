@@ -8,7 +8,7 @@
 namespace feedline::engine {
 namespace {
 
-constexpr int kMostInputs = 999;
+constexpr int kMaxInputs = 999;
 
 struct Joining {
   // Extents may be kVaries.
@@ -123,7 +123,7 @@ OperatorOr Join::Create(const OpContext& context, bool stacks) {
 const bool kCatRegistered = Register({
     .name = "cat",
     .doc = "Joins its inputs along an axis. Their other extents must be equal.",
-    .max_inputs = kMostInputs,
+    .max_inputs = kMaxInputs,
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = {Arg::Int("axis", "A negative one counts from the end.").Default(0),
              Arg::String("axis_name", "Its letter in the layout, in place of `axis`.")},
@@ -133,7 +133,7 @@ const bool kCatRegistered = Register({
 const bool kStackRegistered = Register({
     .name = "stack",
     .doc = "Joins inputs of one shape along a new axis.",
-    .max_inputs = kMostInputs,
+    .max_inputs = kMaxInputs,
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = {Arg::Int("axis", "In the output. A negative one counts from the end.").Default(0),
              Arg::String("axis_name",

@@ -58,7 +58,7 @@ class Download final : public SameShapeLauncher {
 };
 
 template <typename Direction>
-class Transfer final : public Operator {
+class Transfer final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     return std::make_unique<Transfer>(context.inputs[0]);

@@ -68,12 +68,12 @@ absl::Status GpuQueue::Launch(const Group& group, cuda::Stream& stream) {
                        .stream = stream.handle()}));
   }
   // A per-item kernel gives each job a row of the grid, and a grid has at most this many rows.
-  constexpr size_t kMostRows = 65535;
+  constexpr size_t kMaxRows = 65535;
   const size_t count = group.jobs.size() / kernel.job_bytes;
-  for (size_t first = 0; first < count; first += kMostRows) {
+  for (size_t first = 0; first < count; first += kMaxRows) {
     FEEDLINE_RETURN_IF_ERROR(cuda::CheckLaunch(
         kernel.launch({.jobs = group.uploaded_jobs + first * kernel.job_bytes,
-                       .count = static_cast<int>(std::min(count - first, kMostRows)),
+                       .count = static_cast<int>(std::min(count - first, kMaxRows)),
                        .most_items = group.most_items,
                        .stream = stream.handle()})));
   }

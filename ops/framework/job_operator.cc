@@ -142,7 +142,7 @@ class JobOperatorBase::JobLauncher final : public Launcher {
     bool has_failed = false;
     for (int row = 0; row < batch.size(); ++row) {
       work.StartSample(row);
-      absl::Status status = rows_->Emit(SampleAmongPeers(batch, row), row, work);
+      absl::Status status = rows_->Emit(SampleInBatch(batch, row), row, work);
       status.Update(work.TakeStatus());
       FEEDLINE_RETURN_IF_ERROR(queue_.status());  // A lack of memory is no one sample's fault.
       if (!status.ok()) batch.Fail(row, status);

@@ -28,10 +28,7 @@
 namespace feedline::engine {
 
 // The part of JobOperator that does not depend on the type of the description.
-class JobOperatorBase : public Operator {
- public:
-  std::vector<TensorSpec> Outputs() const final { return outputs_; }
-
+class JobOperatorBase {
  protected:
   // The descriptions of one batch on the GPU.
   class Rows {
@@ -44,6 +41,7 @@ class JobOperatorBase : public Operator {
   JobOperatorBase(std::vector<bool> inputs_on_gpu, std::vector<TensorSpec> outputs)
       : outputs_(std::move(outputs)), inputs_on_gpu_(std::move(inputs_on_gpu)) {}
 
+  const std::vector<TensorSpec>& outputs() const { return outputs_; }
   const TensorSpec& output(int index = 0) const { return outputs_[index]; }
   const std::vector<bool>& inputs_on_gpu() const { return inputs_on_gpu_; }
 
@@ -61,14 +59,17 @@ class JobOperatorBase : public Operator {
 // For an operator whose emit step needs only the sample and the shapes of the outputs.
 struct NoDescription {};
 
-template <typename Description = NoDescription>
-class JobOperator : public JobOperatorBase {
+// `Kind` is SampleOperator or BatchOperator.
+template <typename Description = NoDescription, typename Kind = SampleOperator>
+class JobOperator : public Kind, public JobOperatorBase {
  public:
   JobOperator(const OpContext& context, TensorSpec output)
       : JobOperatorBase(context.inputs_on_gpu, {std::move(output)}) {}
   // `inputs_on_gpu` has an entry for each input, as in OpContext.
   JobOperator(std::vector<bool> inputs_on_gpu, std::vector<TensorSpec> outputs)
       : JobOperatorBase(std::move(inputs_on_gpu), std::move(outputs)) {}
+
+  std::vector<TensorSpec> Outputs() const final { return outputs(); }
 
   absl::Status Run(CpuSample& sample) const final {
     return WithDescription(sample, [&](Described& described) -> absl::Status {
@@ -84,9 +85,12 @@ class JobOperator : public JobOperatorBase {
                        environment.device);
   }
 
-  bool writes_part() const final { return kWritesPart; }
-  bool reads_part() const final { return kReadsPart; }
-  std::optional<Window> WindowRead([[maybe_unused]] const Sample& sample) const final {
+  // These three override those of SampleOperator. A batch operator has none, and so they cannot be
+  // marked.
+  // NOLINTBEGIN(modernize-use-override)
+  bool writes_part() const { return kWritesPart; }
+  bool reads_part() const { return kReadsPart; }
+  std::optional<Window> WindowRead([[maybe_unused]] const Sample& sample) const {
     if constexpr (kReadsPart) {
       return WithDescription(sample, [](const Described& described) {
         // A sample that cannot be described fails when its turn comes to run.
@@ -95,6 +99,7 @@ class JobOperator : public JobOperatorBase {
     }
     return std::nullopt;
   }
+  // NOLINTEND(modernize-use-override)
 
  protected:
   // The shape step. It may read argument inputs, but only the shapes of regular inputs, whose data

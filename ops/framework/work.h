@@ -76,7 +76,7 @@ class Work {
 
   // Returns an input's data. Data in host memory is uploaded if the work is on the GPU.
   virtual const void* Input(int input) = 0;
-  // Returns uninitialised memory for this sample's jobs. The CPU allows CpuSample::kMostScratches
+  // Returns uninitialised memory for this sample's jobs. The CPU allows CpuSample::kMaxScratches
   // calls.
   virtual absl::StatusOr<void*> Scratch(const Shape& shape, DType dtype) = 0;
   // Lets jobs read a container, which must live until they have been given.

@@ -1,6 +1,7 @@
 // crop and crop_mirror_normalize.
 #include <bit>
 
+#include "ops/image/assumed_layout.h"
 #include "ops/image/crop_window.h"
 #include "ops/image/layout.h"
 #include "ops/image/window_operator.h"
@@ -28,23 +29,26 @@ struct CropOptions {
   std::optional<Normalization> normalization;
 
   int64_t OutputChannels(int64_t channels) const {
-    if (!pad_channels || channels == kVaries) return channels;
+    if (!pad_channels || channels == kVaries || channels == 0) return channels;
     return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(channels)));
   }
 };
 
-absl::Status CheckPerChannel(size_t count, int64_t channels, const char* name) {
-  if (count == 1 || channels == kVaries || static_cast<int64_t>(count) == channels) {
-    return absl::OkStatus();
-  }
+absl::Status CheckPerChannel(const Numbers& numbers, int64_t channels, const char* name) {
+  const auto count = static_cast<int64_t>(numbers.size());
+  if (count == 1 || channels == kVaries || count == channels) return absl::OkStatus();
+  // Values that were written for RGB also serve a grey image, if they are all equal.
+  bool serves_grey = channels == 1;
+  for (size_t i = 1; i < numbers.size(); ++i) serves_grey &= numbers[i] == numbers[0];
+  if (serves_grey) return absl::OkStatus();
   return InArgument(Invalid("has ", count, " values for ", channels, " channels"), name);
 }
 
 absl::StatusOr<PerChannel> ReadPerChannel(const NumberArg& arg, const Sample& sample,
                                           int64_t channels, const char* name) {
   FEEDLINE_ASSIGN(const Numbers numbers, arg.Get(sample));
-  FEEDLINE_RETURN_IF_ERROR(CheckPerChannel(numbers.size(), channels, name));
-  PerChannel result{static_cast<int>(numbers.size())};
+  FEEDLINE_RETURN_IF_ERROR(CheckPerChannel(numbers, channels, name));
+  PerChannel result{channels == 1 ? 1 : static_cast<int>(numbers.size())};
   for (int c = 0; c < result.count; ++c) result.values[c] = static_cast<float>(numbers[c]);
   return result;
 }
@@ -106,10 +110,13 @@ absl::StatusOr<Shape> DescribeCrop(const CropOptions& options, const Sample& sam
   return shape;
 }
 
-absl::StatusOr<CropOptions> ReadOptions(const OpContext& context, DType default_dtype) {
+absl::StatusOr<CropOptions> ReadOptions(const OpContext& context, DType default_dtype,
+                                        std::string_view of_four_axes) {
   const Arguments& args = context.args;
   FEEDLINE_ASSIGN(const DType dtype, ChosenType(args, default_dtype));
-  FEEDLINE_ASSIGN(const ImageLayout layout, ImageLayout::Of(context.inputs[0]));
+  FEEDLINE_ASSIGN(const ImageLayout layout, ImageLayout::Of(context, of_four_axes));
+  if (!layout.is_volume())
+    FEEDLINE_RETURN_IF_ERROR(CheckNoDepthIsGiven(context, layout.name(), {"crop_d"}, {"crop"}));
   FEEDLINE_ASSIGN(CropWindow window, CropWindow::Create(args, layout.axes().count));
   return CropOptions{std::move(window),
                      layout,
@@ -129,23 +136,29 @@ OperatorOr MakeCrop(const OpContext& context, CropOptions options) {
     *extents[axis] = options.out_of_bounds == OutOfBounds::kTrim ? std::min(asked, whole) : asked;
   }
   out.channels = options.OutputChannels(out.channels);
-  FEEDLINE_RETURN_IF_ERROR(
-      CheckPerChannel(options.fill.constant().size(), out.channels, "fill_values"));
+  FEEDLINE_RETURN_IF_ERROR(CheckPerChannel(options.fill.constant(), out.channels, "fill_values"));
   TensorSpec output{options.dtype, options.out_layout.ShapeOf(out), options.out_layout.name()};
   return NewWindowOperator(context, std::move(output),
                            std::bind_front(DescribeCrop, std::move(options)));
 }
 
 OperatorOr CreateCrop(const OpContext& context) {
-  FEEDLINE_ASSIGN(CropOptions options, ReadOptions(context, context.inputs[0].dtype));
+  FEEDLINE_ASSIGN(CropOptions options, ReadOptions(context, context.inputs[0].dtype, "DHWC"));
   return MakeCrop(context, std::move(options));
+}
+
+// Returns the layout to assume for four axes. There is none for "CHW", since the channels would go
+// after a sequence's frames, but before a volume's depth.
+std::string_view FourAxesFor(const std::string& output_layout) {
+  if (output_layout == "CHW") return "";
+  return output_layout.find('F') == std::string::npos ? "DHWC" : "FHWC";
 }
 
 OperatorOr CreateCropMirrorNormalize(const OpContext& context) {
   const Arguments& args = context.args;
-  FEEDLINE_ASSIGN(CropOptions options, ReadOptions(context, DType::kFloat32));
-  absl::StatusOr<ImageLayout> layout =
-      options.in_layout.WithChannelsAsIn(args.String("output_layout"));
+  const std::string& asked = args.String("output_layout");
+  FEEDLINE_ASSIGN(CropOptions options, ReadOptions(context, DType::kFloat32, FourAxesFor(asked)));
+  absl::StatusOr<ImageLayout> layout = options.in_layout.WithChannelsAsIn(asked);
   FEEDLINE_RETURN_IF_ERROR(InArgument(layout.status(), "output_layout"));
   options.out_layout = *std::move(layout);
   options.pad_channels = args.Bool("pad_output");
@@ -155,17 +168,19 @@ OperatorOr CreateCropMirrorNormalize(const OpContext& context) {
 
   const int64_t channels = options.in_layout.Geometry(context.inputs[0].shape).channels;
   if (normalization.mean.is_constant()) {
-    FEEDLINE_RETURN_IF_ERROR(CheckPerChannel(args.FloatList("mean").size(), channels, "mean"));
+    FEEDLINE_RETURN_IF_ERROR(CheckPerChannel(normalization.mean.constant(), channels, "mean"));
   }
   if (normalization.std.is_constant()) {
     const Floats& deviations = args.FloatList("std");
-    FEEDLINE_RETURN_IF_ERROR(CheckPerChannel(deviations.size(), channels, "std"));
+    FEEDLINE_RETURN_IF_ERROR(CheckPerChannel(normalization.std.constant(), channels, "std"));
     if (std::count(deviations.begin(), deviations.end(), 0) > 0) return ZeroDeviation();
   }
   return MakeCrop(context, std::move(options));
 }
 
-std::vector<Arg> CommonArgs() { return Args({CropWindow::Args(), OutOfBoundsArgs()}); }
+std::vector<Arg> CommonArgs() {
+  return Args({CropWindow::Args(), OutOfBoundsArgs(), {InferLayoutArg()}});
+}
 
 const bool kCropRegistered = Register({
     .name = "crop",

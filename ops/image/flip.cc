@@ -1,3 +1,4 @@
+#include "ops/image/assumed_layout.h"
 #include "ops/image/layout.h"
 #include "ops/image/window_operator.h"
 
@@ -5,7 +6,9 @@ namespace feedline::engine {
 namespace {
 
 OperatorOr CreateFlip(const OpContext& context) {
-  FEEDLINE_ASSIGN(const ImageLayout layout, ImageLayout::Of(context.inputs[0]));
+  FEEDLINE_ASSIGN(const ImageLayout layout, ImageLayout::Of(context));
+  if (!layout.is_volume() && context.args.Bool("infer_layout"))
+    FEEDLINE_RETURN_IF_ERROR(CheckNoDepthIsGiven(context, layout.name(), {"depthwise"}, {}));
   const auto rule = [layout, horizontal = context.args.PerSample("horizontal"),
                      vertical = context.args.PerSample("vertical"),
                      depthwise = context.args.PerSample("depthwise")](
@@ -21,17 +24,21 @@ OperatorOr CreateFlip(const OpContext& context) {
     job.flip_z = flip_z != 0;
     return input.shape;
   };
-  return NewWindowOperator(context, context.inputs[0], rule);
+  return NewWindowOperator(context, WithAssumedLayout(context), rule);
 }
 
 const bool kRegistered = Register({
     .name = "flip",
     .doc = "Flips an image, a volume or a sequence of either.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args =
-        {Arg::Int("horizontal", "Flips left to right unless 0.").Default(1).PerSample(),
-         Arg::Int("vertical", "Flips top to bottom unless 0.").Default(0).PerSample(),
-         Arg::Int("depthwise", "Flips a volume front to back unless 0.").Default(0).PerSample()},
+    .args = {Arg::Int("horizontal", "Flips left to right unless 0.").Default(1).PerSample(),
+             Arg::Int("vertical", "Flips top to bottom unless 0.").Default(0).PerSample(),
+             Arg::Int("depthwise",
+                      "Flips a volume front to back unless 0. With `infer_layout`, it is refused "
+                      "for other inputs.")
+                 .Default(0)
+                 .PerSample(),
+             InferLayoutArg()},
     .create = CreateFlip,
 });
 

@@ -1,6 +1,6 @@
 #include "core/cuda/launch.cuh"
-#include "ops/image/resample_kernel.cuh"
-#include "ops/image/resize_axis_job.h"
+#include "ops/image/resize/resample_kernel.cuh"
+#include "ops/image/resize/resize_axis_job.h"
 #include "ops/image/window_job.h"
 
 namespace feedline::engine::cuda {

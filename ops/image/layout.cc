@@ -4,26 +4,31 @@
 
 #include <algorithm>
 
+#include "ops/image/assumed_layout.h"
+
 namespace feedline::engine {
 
-absl::StatusOr<ImageLayout> ImageLayout::Of(const TensorSpec& spec) {
+absl::StatusOr<ImageLayout> ImageLayout::Of(const OpContext& context,
+                                            std::string_view of_four_axes) {
+  const TensorSpec& spec = context.inputs[0];
   const size_t rank = spec.shape.size();
-  TensorSpec named = spec;
+  TensorSpec named = WithAssumedLayout(context, of_four_axes);
   if (named.layout.empty() && (rank == 2 || rank == 3)) named.layout = rank == 2 ? "HW" : "HWC";
+  FEEDLINE_ASSIGN(const TensorSpec roles, WithFramesNamedF(context.args, named));
   constexpr std::array<std::string_view, 5> kSmallLayouts = {"HW", "HWC", "CHW", "DHW", "FHW"};
-  if (rank <= 3 && std::ranges::count(kSmallLayouts, named.layout) == 0)
+  if (rank <= 3 && std::ranges::count(kSmallLayouts, roles.layout) == 0)
     return Invalid("expected an image with layout HWC, CHW or HW, got ", ToString(spec));
   if (std::ranges::count(named.layout, 'F') > 1 || std::ranges::count(named.layout, 'C') > 1)
     return Invalid("expected at most one axis F and one axis C, got ", ToString(spec));
-  FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(named));
-  return ImageLayout(std::move(named.layout), rank, axes);
+  FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(roles));
+  return ImageLayout(std::move(named.layout), rank, axes, roles.layout.find('F'));
 }
 
-ImageLayout::ImageLayout(std::string name, size_t rank, SpatialAxes axes)
+ImageLayout::ImageLayout(std::string name, size_t rank, SpatialAxes axes, size_t frame_axis)
     : name_(std::move(name)),
       rank_(rank),
       axes_(axes),
-      frame_axis_(name_.find('F')),
+      frame_axis_(frame_axis),
       channel_axis_(name_.empty() ? rank - 1 : name_.find('C')) {}
 
 absl::StatusOr<ImageLayout> ImageLayout::WithChannelsAsIn(const std::string& name) const {
@@ -34,15 +39,16 @@ absl::StatusOr<ImageLayout> ImageLayout::WithChannelsAsIn(const std::string& nam
     return Invalid("an input with the layout ", Quote(name_), " may be a sequence or a volume; ",
                    "name its axes with F or D, as in FHWC, with `reshape`");
   }
-  const std::string frames = is_sequence() ? "F" : "";
+  const std::string frames = is_sequence() ? name_.substr(frame_axis_, 1) : "";
   const std::string pixels = name_.substr(axes_.first, axes_.count);
   std::vector<std::string> choices = {frames + "C" + pixels, frames + pixels + "C"};
-  if (is_sequence()) choices.push_back("CF" + pixels);
+  if (is_sequence()) choices.push_back("C" + frames + pixels);
   const std::string chosen = name == "CHW" ? choices[0] : name == "HWC" ? choices[1] : name;
   if (std::ranges::count(choices, chosen) == 0)
     return Invalid("expected \"", absl::StrJoin(choices, "\", \""), "\" or \"\", got ",
                    Quote(name));
-  return ImageLayout(chosen, chosen.size(), {chosen.find(pixels), axes_.count});
+  return ImageLayout(chosen, chosen.size(), {chosen.find(pixels), axes_.count},
+                     is_sequence() ? chosen.find(frames) : kAbsent);
 }
 
 bool ImageLayout::IsUnambiguous() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 #include "ops/axes.h"
 #include "ops/image/geometry.h"
@@ -13,8 +14,9 @@ inline constexpr int64_t kMaxImageExtent = int64_t{1} << 20;
 
 class ImageLayout {
  public:
-  // A tensor with no layout is taken as HW, HWC or DHWC.
-  static absl::StatusOr<ImageLayout> Of(const TensorSpec& spec);
+  // Returns that of input 0. The operator must have the argument of ops/image/assumed_layout.h.
+  static absl::StatusOr<ImageLayout> Of(const OpContext& context,
+                                        std::string_view of_four_axes = "FHWC");
 
   // Returns the layout that has the same frames and pixels, and its channels where `name` has them.
   // "CHW" and "HWC" stand for channels before and after the pixels of any input.
@@ -29,13 +31,13 @@ class ImageLayout {
   const SpatialAxes& axes() const { return axes_; }
   bool is_volume() const { return axes_.count == 3; }
   bool is_sequence() const { return frame_axis_ != kAbsent; }
-  // It is empty for a volume that came with no layout.
+  // It is empty for a volume that came with no layout, if none is inferred.
   const std::string& name() const { return name_; }
 
  private:
   static constexpr size_t kAbsent = std::string::npos;
 
-  ImageLayout(std::string name, size_t rank, SpatialAxes axes);
+  ImageLayout(std::string name, size_t rank, SpatialAxes axes, size_t frame_axis);
 
   // Returns false for three spatial axes of which the first is not called D. It may be time.
   bool IsUnambiguous() const;

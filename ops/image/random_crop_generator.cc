@@ -5,7 +5,7 @@
 namespace feedline::engine {
 namespace {
 
-class RandomCropGenerator final : public Operator {
+class RandomCropGenerator final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     FEEDLINE_ASSIGN(RandomWindow window, RandomWindow::Create(context));

@@ -5,7 +5,7 @@
 
 #include "ops/flow/copy_blocks.h"
 #include "ops/framework/work.h"
-#include "ops/image/resample_job.h"
+#include "ops/image/resize/resample_job.h"
 #include "ops/tensor/region_job.h"
 
 namespace feedline::engine {

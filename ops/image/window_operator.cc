@@ -1,7 +1,7 @@
 #include "ops/image/window_operator.h"
 
-#include "ops/image/resample_job.h"
-#include "ops/image/resize_operator.h"
+#include "ops/image/resize/resample_job.h"
+#include "ops/image/resize/resize_operator.h"
 
 namespace feedline::engine {
 namespace {
@@ -32,7 +32,7 @@ struct ResizeAndWindow {
 // resized image to memory.
 class FusedResize final : public JobOperator<ResizeAndWindow> {
  public:
-  FusedResize(Resize resize, WindowRule rule, TensorSpec output, const Absorption& wiring)
+  FusedResize(Resize resize, WindowRule rule, TensorSpec output, const FusedInputs& wiring)
       : JobOperator(OnlyImageOnGpu(wiring), {std::move(output)}),
         resize_(std::move(resize)),
         resized_type_(resize_.Outputs()[0].dtype),
@@ -40,7 +40,7 @@ class FusedResize final : public JobOperator<ResizeAndWindow> {
         wiring_(wiring) {}
 
  private:
-  static std::vector<bool> OnlyImageOnGpu(const Absorption& wiring) {
+  static std::vector<bool> OnlyImageOnGpu(const FusedInputs& wiring) {
     std::vector<bool> on_gpu(wiring.input_count);
     on_gpu[wiring.producers[0]] = true;
     return on_gpu;
@@ -74,7 +74,7 @@ class FusedResize final : public JobOperator<ResizeAndWindow> {
   const Resize resize_;
   const DType resized_type_;
   const WindowRule rule_;
-  const Absorption wiring_;
+  const FusedInputs wiring_;
 };
 
 class WindowOperator final : public JobOperator<WindowJob> {
@@ -83,8 +83,8 @@ class WindowOperator final : public JobOperator<WindowJob> {
       : JobOperator(context, std::move(output)), rule_(std::move(rule)) {}
 
   // The CPU gains the same through window pushdown, and keeps its vectorised passes.
-  std::unique_ptr<Operator> Absorb(const Operator& producer,
-                                   const Absorption& wiring) const override {
+  std::unique_ptr<SampleOperator> FuseWith(const SampleOperator& producer,
+                                           const FusedInputs& wiring) const override {
     const auto* const resize = dynamic_cast<const Resize*>(&producer);
     if (!inputs_on_gpu()[0] || resize == nullptr || resize->goes_axis_by_axis()) return nullptr;
     return std::make_unique<FusedResize>(*resize, rule_, output(), wiring);

@@ -6,7 +6,7 @@
 namespace feedline::engine {
 namespace {
 
-class Constant final : public Operator {
+class Constant final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     const Arguments& args = context.args;

@@ -34,8 +34,8 @@ class Expression final : public JobOperator<ExpressionJob> {
         slot_program_(ExpressionTileJob::Translate(program_.steps())),
         may_divide_by_zero_(program_.MayDivideByZero()) {}
 
-  std::unique_ptr<Operator> Absorb(const Operator& producer,
-                                   const Absorption& wiring) const override {
+  std::unique_ptr<SampleOperator> FuseWith(const SampleOperator& producer,
+                                           const FusedInputs& wiring) const override {
     const auto* inner = dynamic_cast<const Expression*>(&producer);
     const void* const scalar = producer.ScalarValue();
     if ((inner == nullptr && scalar == nullptr) || wiring.input_count > ExpressionJob::kMaxInputs) {

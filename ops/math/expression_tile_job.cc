@@ -34,7 +34,7 @@ std::vector<SlotInstruction> ExpressionTileJob::Translate(const std::vector<Inst
 }
 
 std::optional<ExpressionTileJob> ExpressionTileJob::For(const ExpressionJob& job) {
-  if (job.rank > kMostAxes || job.count == 0 || job.count > INT32_MAX) return std::nullopt;
+  if (job.rank > kMaxAxes || job.count == 0 || job.count > INT32_MAX) return std::nullopt;
   ExpressionTileJob tiles{.length = job.length,
                           .output = job.output,
                           .divided_by_zero = job.divided_by_zero,

@@ -27,7 +27,7 @@ struct ExpressionTileJob {
   static constexpr int kRounds = 8;  // A block works through its tile in this many.
   static constexpr int kTileElements = kThreads * kPerThread * kRounds;
   static constexpr int kSlots = 6;
-  static constexpr int kMostAxes = 4;
+  static constexpr int kMaxAxes = 4;
 
   // Returns nothing if the program has wider values, sin, cos or tan, or needs more slots at once
   // than there are.
@@ -52,7 +52,7 @@ struct ExpressionTileJob {
   int* divided_by_zero;
   uint32_t count;
   int rank;
-  Axis axes[kMostAxes];
+  Axis axes[kMaxAxes];
 };
 
 }  // namespace feedline::engine

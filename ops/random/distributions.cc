@@ -11,7 +11,7 @@ namespace {
 // Fills a tensor with draws. `Distribution::For(sample)` reads that sample's arguments, and
 // returns a function from a RandomStream to a number.
 template <typename Distribution>
-class RandomOperator final : public Operator {
+class RandomOperator final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     const Arguments& args = context.args;
@@ -100,6 +100,11 @@ struct Uniform {
   struct Draw {
     double operator()(RandomStream& random) const {
       if (discrete) return numbers[random.Below(static_cast<int64_t>(numbers.size()))];
+      if (is_whole) {
+        const double first = std::ceil(numbers[0]);
+        const double end = std::ceil(numbers[1]);
+        return std::max(first, std::min(std::floor(random.Uniform(first, end)), end - 1));
+      }
       const double x = random.Uniform(numbers[0], numbers[1]);
       // Rounding to float32 must not reach the end of the range.
       const bool at_end = is_float32 && static_cast<float>(x) >= static_cast<float>(numbers[1]);
@@ -108,33 +113,49 @@ struct Uniform {
     Numbers numbers;
     bool discrete;
     bool is_float32;
+    bool is_whole;
   };
 
-  static absl::Status CheckRange(const Numbers& range) {
-    if (range[0] <= range[1]) return absl::OkStatus();
-    return InArgument(Invalid("the lower bound ", range[0], " exceeds the upper, ", range[1]),
-                      "range");
+  absl::Status CheckRange(const Numbers& range) const {
+    if (range[0] > range[1])
+      return Invalid("the lower bound ", range[0], " exceeds the upper, ", range[1]);
+    if (!is_whole) return absl::OkStatus();
+    // A range whose ends are equal gives that number, as it does for floats.
+    const double first = std::ceil(range[0]);
+    const double last = range[0] == range[1] ? std::floor(range[1]) : std::ceil(range[1]) - 1;
+    if (first > last) return Invalid("there is no integer from ", range[0], " up to ", range[1]);
+    for (const double end : {first, last}) {
+      const double stored = VisitDType(
+          dtype, [&](auto zero) { return Convert<double>(Convert<decltype(zero)>(end)); });
+      if (stored != end) return Invalid("includes ", end, ", which does not fit ", Name(dtype));
+    }
+    return absl::OkStatus();
   }
 
   static absl::StatusOr<Uniform> Create(const Arguments& args, DType dtype) {
     FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"range"}, {"values"}));
     const bool discrete = args.Has("values");
-    Uniform uniform{args.PerSample(discrete ? "values" : "range"), discrete, dtype};
+    const bool rounds = args.Bool("round_to_nearest");
+    if (dtype == DType::kBool && !discrete && !rounds)
+      return InArgument(Invalid("cannot be bool for a range; use random.coin_flip"), "dtype");
+    Uniform uniform{args.PerSample(discrete ? "values" : "range"), discrete, dtype,
+                    IsInteger(dtype) && !rounds};
     if (!discrete && uniform.source.is_constant()) {
-      FEEDLINE_RETURN_IF_ERROR(CheckRange(uniform.source.constant()));
+      FEEDLINE_RETURN_IF_ERROR(InArgument(uniform.CheckRange(uniform.source.constant()), "range"));
     }
     return uniform;
   }
 
   absl::StatusOr<Draw> For(const Sample& sample) const {
     FEEDLINE_ASSIGN(const Numbers numbers, source.Get(sample));
-    if (!discrete) FEEDLINE_RETURN_IF_ERROR(CheckRange(numbers));
-    return Draw{numbers, discrete, dtype == DType::kFloat32};
+    if (!discrete) FEEDLINE_RETURN_IF_ERROR(InArgument(CheckRange(numbers), "range"));
+    return Draw{numbers, discrete, dtype == DType::kFloat32, is_whole};
   }
 
   NumberArg source;
   bool discrete;
   DType dtype;
+  bool is_whole;  // Whether it draws among the range's integers.
 };
 
 struct Normal {
@@ -201,9 +222,11 @@ struct Beta {
 };
 
 template <typename Distribution>
-bool RegisterRandom(const char* name, const char* doc, const std::vector<Arg>& args) {
+bool RegisterRandom(const char* name, const Strings& aliases, const char* doc,
+                    const std::vector<Arg>& args) {
   return Register({
       .name = name,
+      .aliases = aliases,
       .doc = absl::StrCat(doc, " An input, if given, lends the output its shape."),
       .min_inputs = 0,
       .gpu_by_copying = true,
@@ -220,24 +243,30 @@ bool RegisterRandom(const char* name, const char* doc, const std::vector<Arg>& a
 }
 
 const bool kCoinFlipRegistered = RegisterRandom<CoinFlip>(
-    "random.coin_flip", "Draws 1 or 0.",
+    "random.coin_flip", {"coin_flip"}, "Draws 1 or 0.",
     {Arg::Float("probability", "The chance of 1.").Default(0.5).Range(0, 1).PerSample()});
 
 const bool kUniformRegistered = RegisterRandom<Uniform>(
-    "random.uniform", "Draws uniformly from a range, or from a list of values.",
-    {Arg::Float("range", "From the first number up to, but not including, the second.")
+    "random.uniform", {"uniform"}, "Draws uniformly from a range, or from a list of values.",
+    {Arg::Float("range",
+                "From the first number up to, but not including, the second. With an integer "
+                "`dtype`, each integer there is equally likely.")
          .List(2, 2)
          .Default(Floats{-1, 1})
          .PerSample(),
-     Arg::Float("values", "The values to choose from, in place of `range`.").List(1).PerSample()});
+     Arg::Float("values", "The values to choose from, in place of `range`.").List(1).PerSample(),
+     Arg::Bool("round_to_nearest",
+               "With an integer `dtype`, rounds a real number from the range, as DALI does. Both "
+               "ends then come half as often as the numbers between.")
+         .Default(0)});
 
 const bool kNormalRegistered = RegisterRandom<Normal>(
-    "random.normal", "Draws from a normal distribution.",
+    "random.normal", {"normal_distribution"}, "Draws from a normal distribution.",
     {Arg::Float("mean", "Its mean.").Default(0).PerSample(),
      Arg::Float("stddev", "Its standard deviation.").Default(1).Range(0, 1e300).PerSample()});
 
 const bool kBetaRegistered = RegisterRandom<Beta>(
-    "random.beta", "Draws from a beta distribution.",
+    "random.beta", {}, "Draws from a beta distribution.",
     {Arg::Float("alpha", "Draws toward 1.").Default(1).Range(1e-30, 1e9).PerSample(),
      Arg::Float("beta", "Draws toward 0.").Default(1).Range(1e-30, 1e9).PerSample()});
 

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/readers/unicode.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -26,12 +28,14 @@ bool StoreExactly(Number number, DType dtype, void* to) {
 bool ParseNumber(absl::string_view text, DType dtype, void* to) {
   if (int64_t integer = 0; absl::SimpleAtoi(text, &integer))
     return StoreExactly(integer, dtype, to);
+  if (uint64_t large = 0; absl::SimpleAtoi(text, &large)) return StoreExactly(large, dtype, to);
   double number = absl::EqualsIgnoreCase(text, "true") ? 1 : 0;
   if (number == 0 && !absl::EqualsIgnoreCase(text, "false") && !absl::SimpleAtod(text, &number))
     return false;
-  // A spreadsheet rounds an integer that it writes with an exponent.
+  // An integer that has been a float, or that a spreadsheet wrote with an exponent, may have lost
+  // digits.
   const bool may_be_rounded =
-      std::abs(number) > 0x1p53 ||
+      std::abs(number) >= 0x1p53 ||
       (std::abs(number) >= 1e6 && text.find_first_of("eE") != absl::string_view::npos);
   return !(IsInteger(dtype) && may_be_rounded) && StoreExactly(number, dtype, to);
 }
@@ -47,14 +51,16 @@ std::vector<Arg> Labels::Args() {
       Arg::String("class_map",
                   "The classes' names, in the order of their labels. Python also takes the dict "
                   "that `Pipeline.class_map` returns. Implies `named_labels`.")
-          .List(1),
+          .List(1)
+          .AsMapping("class_map", "class_ids"),
       Arg::Int("class_ids", "A label for each of `class_map`; by default its place there.").List(1),
   };
 }
 
-absl::StatusOr<Labels> Labels::Create(const Arguments& args, int default_count) {
+absl::StatusOr<Labels> Labels::Create(const Arguments& args, int default_count, bool normalizes) {
   Labels labels(args.DTypeOr("label_dtype", DType::kInt32),
                 args.Has("num_labels") ? static_cast<int>(args.Int("num_labels")) : default_count);
+  labels.normalizes_ = normalizes;
   labels.are_names_ = args.Bool("named_labels") || args.Has("class_map");
   if (args.Has("class_map")) {
     FEEDLINE_RETURN_IF_ERROR(labels.ReadClassMap(args));
@@ -72,12 +78,17 @@ absl::Status Labels::ReadClassMap(const Arguments& args) {
                       "class_ids");
   }
   for (size_t i = 0; i < names.size(); ++i) {
-    if (!places_.emplace(names[i], i).second)
-      return InArgument(Invalid("has ", Quote(names[i]), " twice"), "class_map");
-    classes_.emplace_back(names[i], ids != nullptr ? (*ids)[i] : i);
+    const std::string name = Normalized(names[i]);
+    if (!places_.emplace(name, i).second)
+      return InArgument(Invalid("has ", Quote(name), " twice"), "class_map");
+    classes_.emplace_back(name, ids != nullptr ? (*ids)[i] : i);
   }
   has_class_map_ = true;
   return absl::OkStatus();
+}
+
+std::string Labels::Normalized(absl::string_view name) const {
+  return normalizes_ ? ToNfc({name.data(), name.size()}) : std::string(name);
 }
 
 void* Labels::Grow() {
@@ -97,20 +108,30 @@ absl::Status Labels::AddText(absl::string_view text) {
                      : "; for names of classes, set named_labels");
 }
 
-absl::Status Labels::AddNumber(double number) {
-  if (StoreExactly(number, dtype_, Grow())) return absl::OkStatus();
-  return Invalid("the label ", number, " does not fit ", Name(dtype_), "; set label_dtype");
+absl::Status Labels::AddNumber(absl::string_view decimal) {
+  if (ParseNumber(decimal, dtype_, Grow())) return absl::OkStatus();
+  return Invalid("the label ", decimal, " does not fit ", Name(dtype_),
+                 " exactly; set label_dtype");
+}
+
+bool Labels::IsInClassMap(absl::string_view name) const {
+  return has_class_map_ && places_.contains(Normalized(name));
 }
 
 void Labels::DeclareClass(absl::string_view name) {
-  if (!has_class_map_ && places_.emplace(name, classes_.size()).second)
-    classes_.emplace_back(name, 0);
+  if (has_class_map_) return;
+  const auto [place, is_new] = places_.emplace(Normalized(name), classes_.size());
+  if (is_new) classes_.emplace_back(place->first, 0);
 }
 
 absl::Status Labels::AddClass(absl::string_view name) {
   if (name.empty()) return Invalid("the name of the class is empty");
-  DeclareClass(name);
-  const auto found = places_.find(name);
+  // Most names have been seen before, and are in their normal form already.
+  auto found = places_.find(name);
+  if (found == places_.end()) {
+    DeclareClass(name);
+    found = places_.find(Normalized(name));
+  }
   if (found == places_.end())
     return Invalid("the class ", Quote(std::string(name)), " is not in class_map");
   named_.push_back(found->second);
@@ -147,6 +168,17 @@ absl::Status Labels::Finish() {
   places_ = {};
   named_ = std::vector<int32_t>();
   return absl::OkStatus();
+}
+
+Labels Labels::Reordered(std::span<const int64_t> order) const {
+  Labels reordered = *this;
+  reordered.values_.clear();
+  reordered.ends_.clear();
+  for (const int64_t sample : order) {
+    std::ranges::copy(Of(sample), std::back_inserter(reordered.values_));
+    if (count_ == kAnyNumberOfLabels) reordered.ends_.push_back(reordered.values_.size());
+  }
+  return reordered;
 }
 
 std::span<const std::byte> Labels::Of(int64_t sample) const {

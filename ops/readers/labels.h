@@ -24,7 +24,9 @@ class Labels {
  public:
   // label_dtype, num_labels, named_labels, class_map and class_ids.
   static std::vector<Arg> Args();
-  static absl::StatusOr<Labels> Create(const Arguments& args, int default_count = 1);
+  // With `normalizes`, the names of classes are compared, sorted and reported in NFC.
+  static absl::StatusOr<Labels> Create(const Arguments& args, int default_count = 1,
+                                       bool normalizes = true);
   // For samples that have none.
   static Labels None() { return {DType::kInt32, 0}; }
 
@@ -35,13 +37,19 @@ class Labels {
 
   // A class's name if labels are names, and otherwise a number.
   absl::Status AddText(absl::string_view text);
-  absl::Status AddNumber(double number);
+  // A number, even if labels are names.
+  absl::Status AddNumber(absl::string_view decimal);
+  // Whether a class map was given, and has this class.
+  bool IsInClassMap(absl::string_view name) const;
   // Gives the class a label even if no sample has it.
   void DeclareClass(absl::string_view name);
   absl::Status AddClass(absl::string_view name);
   absl::Status EndSample();
   // Numbers the classes in sorted order, unless a class map was given.
   absl::Status Finish();
+
+  // After Finish: the labels of the samples `order`, in that order.
+  Labels Reordered(std::span<const int64_t> order) const;
 
   std::span<const std::byte> Of(int64_t sample) const;
   const ClassMap& classes() const { return classes_; }
@@ -52,11 +60,13 @@ class Labels {
   Labels(DType dtype, int count) : dtype_(dtype), count_(count) {}
 
   absl::Status ReadClassMap(const Arguments& args);
+  std::string Normalized(absl::string_view name) const;
   void* Grow();
 
   DType dtype_;
   int count_;
   bool are_names_ = false;
+  bool normalizes_ = true;
   std::vector<std::byte> values_;
   std::vector<uint64_t> ends_;  // By sample, in bytes, if their counts differ.
   size_t in_sample_ = 0;

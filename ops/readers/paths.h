@@ -8,13 +8,14 @@
 
 namespace feedline::engine {
 
+inline constexpr size_t kMaxPaths = 1'000'000;  // That patterns may stand for.
+
 // `name` itself if it is absolute.
 std::string JoinPath(const std::string& folder, std::string_view name);
-// With links followed; or `path` itself, if it leads nowhere.
-std::string RealPath(const std::string& path);
 std::string_view BaseName(std::string_view path);
 
-// Expands "{000..012}" and "{a,b}" as a shell does, but not nested. Other braces stay as they are.
+// Expands "{000..012}", "{0..90..10}", "{a..f}" and "{a,b}" as a shell does. Other braces stay as
+// they are.
 absl::StatusOr<Strings> ExpandBraces(const Strings& patterns);
 
 }  // namespace feedline::engine

@@ -2,19 +2,21 @@
 
 #include <xxhash.h>
 
-#include "core/schema/source_version.h"
+#include "ops/readers/paths.h"
 
 namespace feedline::engine {
 namespace {
 
-constexpr size_t kMostWarnings = 10;
+constexpr size_t kMaxWarnings = 10;
 
 absl::StatusOr<OrderOptions> ReadOrderOptions(const Arguments& args) {
   OrderOptions order{.shuffle = args.Bool("random_shuffle") || args.Bool("shuffle_after_epoch"),
                      .shard_id = args.Int("shard_id"),
                      .num_shards = args.Int("num_shards"),
-                     .shuffle_seed = args.Seed("shuffle_seed"),
+                     .shuffle_seed = args.Seed(
+                         args.Has("shuffle_seed") ? "shuffle_seed" : "shuffle_after_epoch_seed"),
                      .seed = args.Seed("seed")};
+  FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"shuffle_seed"}, {"shuffle_after_epoch_seed"}));
   if (order.shard_id >= order.num_shards) {
     return InArgument(
         Invalid("must be less than num_shards=", order.num_shards, ", got ", order.shard_id),
@@ -36,6 +38,7 @@ std::vector<Arg> OrderArgs() {
       Arg::Bool("random_shuffle", "Gives each epoch a new permutation of all samples.").Default(0),
       Arg::Bool("shuffle_after_epoch", "The same as `random_shuffle`.").Default(0),
       Arg::Int("shuffle_seed", "Keys the order. Give every rank the same one."),
+      Arg::Int("shuffle_after_epoch_seed", "The same as `shuffle_seed`."),
       Arg::Int("seed",
                "Keys the order if there is one shard and no `shuffle_seed`; by default the "
                "pipeline's seed does."),
@@ -51,7 +54,8 @@ std::vector<Arg> OrderArgs() {
                 "Without shuffling a rank always gets the same samples. With shuffling and "
                 "several shards this is refused.")
           .Default(0),
-      Arg::Bool("pad_last_batch", "Has no effect: the pipeline's `last_batch` decides.").Default(0),
+      Arg::Bool("pad_last_batch", "Makes `\"fill\"` the default of the pipeline's `last_batch`.")
+          .Default(0),
       Arg::Int("initial_fill").Ignored(),
       Arg::Int("prefetch_queue_depth").Ignored(),
       Arg::Int("tensor_init_bytes").Ignored(),
@@ -75,30 +79,70 @@ absl::Status Reader::SetUp(const OpContext& context, uint64_t fingerprint,
                         "weights");
     }
   }
-  if (!weights.empty()) {
-    FEEDLINE_ASSIGN(order_.weights, Weights::Create(std::move(weights)));
-  }
   fingerprint_ = fingerprint;
-  identity_ = absl::StrCat(fingerprint, " ", places.size(), " ", places);
+  FEEDLINE_RETURN_IF_ERROR(Pair(context, weights));
+  if (!weights.empty()) {
+    FEEDLINE_ASSIGN(order_.custom, NewWeightedOrder(std::move(weights)));
+  }
+  identity_ = absl::StrCat(fingerprint_, " ", places.size(), " ", places);
   for (const std::string& name : settings) args.AppendIdentity(name, identity_);
   identity_hash_ = XXH3_64bits(identity_.data(), identity_.size());
   return absl::OkStatus();
 }
 
+std::optional<Pairing> Reader::pairing() const {
+  if (size() == 0 || BaseName(SampleName(0)) != BaseName(PathOf(0))) return std::nullopt;
+  return Pairing{this, Pairing::Order::kFixed};
+}
+
+absl::Status Reader::Pair(const OpContext& context, std::vector<double>& weights) {
+  std::vector<Pairing> earlier;
+  for (const auto& [name, dataset] : context.earlier_readers) {
+    const auto* const reader = dynamic_cast<const Reader*>(dataset);
+    if (std::optional<Pairing> other = reader != nullptr ? reader->pairing() : std::nullopt) {
+      other->name = name;
+      earlier.push_back(*std::move(other));
+    }
+  }
+  const std::optional<Pairing> own = earlier.empty() ? std::nullopt : pairing();
+  if (!own) return absl::OkStatus();
+  FEEDLINE_ASSIGN(const std::vector<int64_t> order, PairedOrder(*own, earlier));
+  if (order.empty()) return absl::OkStatus();
+  fingerprint_ = Reorder(order);
+  const std::vector<double> listed = weights;
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] = listed[order[i]];
+  return absl::OkStatus();
+}
+
 void Reader::AddWarning(const std::string& warning) {
-  if (warnings_.size() > kMostWarnings) return;
-  warnings_.push_back(warnings_.size() < kMostWarnings
+  if (warnings_.size() > kMaxWarnings) return;
+  warnings_.push_back(warnings_.size() < kMaxWarnings
                           ? warning
                           : "and more; `feedline scan` lists every bad sample");
 }
 
-uint64_t Reader::Stamp(int64_t index) const {
-  const absl::StatusOr<InputFile> file = files_.Open(PathOf(index));
-  return file.ok() ? file->stamp() : 0;
+absl::StatusOr<File> Reader::OpenFileOf(int64_t index) const {
+  KeptFile* const kept = KeptFileOf(index);
+  return kept != nullptr ? kept->Get() : files_.Open(PathOf(index));
 }
 
-uint64_t Reader::Glimpse(int64_t index) const {
-  const absl::StatusOr<InputFile> file = files_.Open(PathOf(index));
+uint64_t Reader::FileVersion(int64_t index) const {
+  const absl::StatusOr<File> file = OpenFileOf(index);
+  return file.ok() ? file->version() : 0;
+}
+
+std::vector<uint64_t> Reader::FileSizes(int64_t begin, int64_t end) const {
+  Strings paths;
+  std::string path = begin > 0 ? PathOf(begin - 1) : "";
+  for (int64_t index = begin; index < end; ++index) {
+    if (const std::string previous = std::exchange(path, PathOf(index)); previous != path)
+      paths.push_back(path);
+  }
+  return files_.Sizes(paths);
+}
+
+uint64_t Reader::ContentSampleHash(int64_t index) const {
+  const absl::StatusOr<File> file = OpenFileOf(index);
   if (!file.ok()) return 0;
   // Each sample of a shard looks at another part of it.
   constexpr size_t kPart = 64 << 10;
@@ -108,41 +152,35 @@ uint64_t Reader::Glimpse(int64_t index) const {
   return XXH3_64bits_withSeed(part.data(), part.size(), file->size());
 }
 
-absl::StatusOr<InputFile> Reader::OpenSample(CpuSample& sample) const {
-  FEEDLINE_ASSIGN(InputFile file, files_.Open(PathOf(sample.id().index)));
-  sample.NoteSource(file.stamp());
+absl::StatusOr<File> Reader::OpenSample(SourceSample& sample) const {
+  absl::StatusOr<File> file = OpenFileOf(sample.id().index);
+  if (file.ok()) sample.NoteFileVersion(file->version());
   return file;
 }
 
-void Reader::NoteVersion(const InputFile& file, CpuSample& sample) const {
-  auto* const sink = dynamic_cast<VersionSink*>(&sample);
-  struct stat info {};
-  if (sink == nullptr || !sink->wants_version() || fstat(file.fd(), &info) != 0 ||
-      InputFile(UniqueFd(), info).stamp() != file.stamp()) {
-    return;
-  }
-  // A file may be dated further ahead or back than the clock's type can hold.
-  const int64_t last_second =
-      std::clamp<int64_t>(std::max(info.st_ctim.tv_sec, info.st_mtim.tv_sec), 0, int64_t{1} << 33);
-  const uint64_t facts[] = {file.stamp(), identity_hash_, static_cast<uint64_t>(sample.id().index)};
+void Reader::NoteContentKey(const File& file, SourceSample& sample) const {
+  if (!sample.wants_content_key() || !file.IsUnchanged()) return;
+  const uint64_t facts[] = {file.version(), identity_hash_,
+                            static_cast<uint64_t>(sample.id().index)};
   const XXH128_hash_t hash = XXH3_128bits(facts, sizeof(facts));
-  sink->NoteVersion({hash.low64, hash.high64}, std::chrono::system_clock::from_time_t(last_second));
+  sample.NoteContentKey({hash.low64, hash.high64}, file.info().last_change);
 }
 
-absl::Status Reader::ReadWholeFile(CpuSample& sample) const {
-  FEEDLINE_ASSIGN(const InputFile file, OpenSample(sample));
-  FEEDLINE_RETURN_IF_ERROR(ReadInto(file, 0, file.size(), DType::kUint8, sample, 0));
-  NoteVersion(file, sample);
+absl::Status Reader::HandOnWholeFile(SourceSample& sample) const {
+  FEEDLINE_ASSIGN(const File file, OpenSample(sample));
+  FEEDLINE_RETURN_IF_ERROR(sample.HandOn(0, file));
+  NoteContentKey(file, sample);
   return absl::OkStatus();
 }
 
-absl::Status ReadInto(const ByteSource& file, size_t offset, size_t bytes, DType dtype,
-                      CpuSample& sample, int output) {
+absl::Status ReadInto(const File& file, DType dtype, SourceSample& sample, int output) {
+  if (dtype == DType::kUint8) return sample.HandOn(output, file);
+  const size_t bytes = file.size();
   if (bytes % SizeOf(dtype) != 0)
     return BadData("has ", bytes, " bytes, which is no whole number of ", Name(dtype));
   FEEDLINE_ASSIGN(std::byte* const content,
                   sample.Allocate(output, {static_cast<int64_t>(bytes / SizeOf(dtype))}));
-  FEEDLINE_RETURN_IF_ERROR(file.Read(offset, {content, bytes}));
+  FEEDLINE_RETURN_IF_ERROR(file.Read(0, {content, bytes}));
   // Any other byte in a bool is undefined behaviour.
   for (size_t i = 0; dtype == DType::kBool && i < bytes; ++i)
     content[i] = std::byte{content[i] != std::byte{0}};

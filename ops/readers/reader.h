@@ -1,49 +1,65 @@
-// What all readers have in common.
+// The base of the sources that read files.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/schema/schema.h"
+#include "core/storage/kept_file.h"
+#include "ops/readers/pairing.h"
 
 namespace feedline::engine {
 
-// The arguments that choose a reader's order.
+// Returns the arguments that choose a reader's order.
 std::vector<Arg> OrderArgs();
 
-// A subclass lists its samples, calls SetUp, and does not change after that.
-class Reader : public Operator, public Dataset {
+// A subclass lists its samples, calls SetUp, and does not change after that. It also implements
+// Outputs, Read, size, SampleName and PathOf.
+class Reader : public Source, public Dataset {
  public:
-  const Dataset* dataset() const final { return this; }
+  const Dataset& dataset() const final { return *this; }
   uint64_t Fingerprint() const final { return fingerprint_; }
   std::string Identity() const final { return identity_; }
-  uint64_t Stamp(int64_t index) const final;
-  uint64_t Glimpse(int64_t index) const final;
+  uint64_t FileVersion(int64_t index) const final;
+  uint64_t ContentSampleHash(int64_t index) const final;
+  std::vector<uint64_t> FileSizes(int64_t begin, int64_t end) const final;
   const OrderOptions& order() const final { return order_; }
   std::vector<std::string> warnings() const final { return warnings_; }
 
  protected:
   explicit Reader(const OpContext& context) : files_(context.files) {}
 
-  // `places` is where the data really lies. `settings` names the arguments that change what a
+  // `places` says where the data really lies. `settings` names the arguments that change what a
   // sample is, beyond what the fingerprint covers. `weights`, if any, stand in for that argument.
   absl::Status SetUp(const OpContext& context, uint64_t fingerprint, const std::string& places,
                      const Strings& settings, std::vector<double> weights = {});
-  // Keeps the first few.
+  // Returns nothing if the samples are parts of files, whose names say nothing about them.
+  virtual std::optional<Pairing> pairing() const;
+  // SetUp calls this to put the samples in `order`, unless pairing() says that theirs is fixed.
+  // Returns the new fingerprint.
+  virtual uint64_t Reorder(std::span<const int64_t> /*order*/) { return fingerprint_; }
+  // Only the first few warnings are kept.
   void AddWarning(const std::string& warning);
 
-  // The file that holds a sample.
+  // Returns the path of the file that holds a sample.
   virtual std::string PathOf(int64_t index) const = 0;
-  // Opens it, and notes its stamp.
-  absl::StatusOr<InputFile> OpenSample(CpuSample& sample) const;
-  // Call it once the sample has been read from `file`. See core/schema/source_version.h.
-  void NoteVersion(const InputFile& file, CpuSample& sample) const;
-  // Reads the whole of the sample's file into output 0.
-  absl::Status ReadWholeFile(CpuSample& sample) const;
-  const FileAccess& files() const { return files_; }
+  // A reader of shards returns the shard that holds the sample, so that it is not opened again.
+  virtual KeptFile* KeptFileOf(int64_t /*index*/) const { return nullptr; }
+  absl::StatusOr<File> OpenFileOf(int64_t index) const;
+  // Opens the sample's file, and notes its version.
+  absl::StatusOr<File> OpenSample(SourceSample& sample) const;
+  // Call this once the sample has been read from `file`. See ContentKey.
+  void NoteContentKey(const File& file, SourceSample& sample) const;
+  // Gives the whole of the sample's file as output 0.
+  absl::Status HandOnWholeFile(SourceSample& sample) const;
+  const Storage& files() const { return files_; }
 
  private:
-  const FileAccess& files_;
+  // Pairs the samples with those of the earlier readers. Each keeps its weight.
+  absl::Status Pair(const OpContext& context, std::vector<double>& weights);
+
+  const Storage& files_;
   uint64_t fingerprint_ = 0;
   std::string identity_;
   uint64_t identity_hash_ = 0;
@@ -51,7 +67,7 @@ class Reader : public Operator, public Dataset {
   std::vector<std::string> warnings_;
 };
 
-// A schema's `create`, for a reader that lists its samples in Open.
+// Serves as Schema::create for a reader that lists its samples in a method named Open.
 template <typename Kind>
 OperatorOr CreateReader(const OpContext& context) {
   auto reader = std::make_unique<Kind>(context);
@@ -59,8 +75,7 @@ OperatorOr CreateReader(const OpContext& context) {
   return reader;
 }
 
-// Reads `bytes` of the file from `offset` on into an output with one axis.
-absl::Status ReadInto(const ByteSource& file, size_t offset, size_t bytes, DType dtype,
-                      CpuSample& sample, int output);
+// Gives the bytes of `file` as an output with one axis, whose elements are of `dtype`.
+absl::Status ReadInto(const File& file, DType dtype, SourceSample& sample, int output);
 
 }  // namespace feedline::engine

@@ -2,12 +2,29 @@
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 
 namespace feedline::engine {
+namespace {
 
-absl::StatusOr<std::string_view> FileWindow::At(size_t offset, size_t bytes) {
+// WebDataset joins patterns with "::". A name that really has those characters, or braces, is taken
+// as it is.
+absl::StatusOr<Strings> ExpandShardList(const OpContext& context, const std::string& list) {
+  const auto exists = [&](const std::string& path) {
+    return context.files.Open(JoinPath(context.working_directory, path)).ok();
+  };
+  absl::StatusOr<Strings> paths = ExpandBraces(absl::StrSplit(list, "::"));
+  if (!paths.ok() || paths->front() == list || exists(paths->front())) return paths;
+  if (exists(list)) return Strings{list};
+  absl::StatusOr<Strings> unsplit = ExpandBraces({list});
+  return unsplit.ok() && exists(unsplit->front()) ? std::move(unsplit) : std::move(paths);
+}
+
+}  // namespace
+
+absl::StatusOr<std::string_view> BufferedReader::At(size_t offset, size_t bytes) {
   constexpr size_t kLeastRead = 4096;
   offset = std::min(offset, file_.size());
   bytes = std::min(bytes, file_.size() - offset);
@@ -57,11 +74,17 @@ absl::Status NotA(const char* kind, const std::string& path, std::string_view st
 absl::StatusOr<std::vector<ShardPaths>> ListShards(const OpContext& context, const char* paths,
                                                    const char* index_paths) {
   const auto expand = [&](const char* name) -> absl::StatusOr<Strings> {
-    absl::StatusOr<Strings> expanded =
-        context.args.Has(name) ? ExpandBraces(context.args.StringList(name)) : Strings();
-    FEEDLINE_RETURN_IF_ERROR(InArgument(expanded.status(), name));
-    for (std::string& path : *expanded) path = JoinPath(context.working_directory, path);
-    return expanded;
+    if (!context.args.Has(name)) return Strings();
+    Strings all;
+    for (const std::string& list : context.args.StringList(name)) {
+      const absl::StatusOr<Strings> expanded = ExpandShardList(context, list);
+      FEEDLINE_RETURN_IF_ERROR(InArgument(expanded.status(), name));
+      if (all.size() + expanded->size() > kMaxPaths)
+        return InArgument(Invalid("names over ", kMaxPaths, " paths"), name);
+      for (const std::string& path : *expanded)
+        all.push_back(JoinPath(context.working_directory, path));
+    }
+    return all;
   };
   FEEDLINE_ASSIGN(const Strings data, expand(paths));
   FEEDLINE_ASSIGN(const Strings indexes, expand(index_paths));

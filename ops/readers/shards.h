@@ -7,23 +7,22 @@
 #include <string_view>
 #include <vector>
 
-#include "core/base/blocking_loop.h"
 #include "core/schema/schema.h"
+#include "core/storage/kept_file.h"
 #include "ops/readers/paths.h"
-#include "ops/readers/shared_index.h"
 
 namespace feedline::engine {
 
 // Reads a file through a small buffer, for walking from header to header.
-class FileWindow {
+class BufferedReader {
  public:
-  explicit FileWindow(const InputFile& file) : file_(file) {}
+  explicit BufferedReader(const File& file) : file_(file) {}
 
   // Fewer than `bytes` at the file's end. Valid until the next call.
   absl::StatusOr<std::string_view> At(size_t offset, size_t bytes);
 
  private:
-  const InputFile& file_;
+  const File& file_;
   size_t offset_ = 0;
   std::string buffer_;
 };
@@ -36,7 +35,7 @@ struct ShardPaths {
   std::string index_path;  // Empty if none was given.
 };
 
-// From a reader's two arguments, whose brace patterns it expands.
+// From a reader's two arguments, whose brace patterns and "a::b" lists it expands.
 absl::StatusOr<std::vector<ShardPaths>> ListShards(const OpContext& context, const char* paths,
                                                    const char* index_paths);
 
@@ -44,34 +43,40 @@ template <typename Index>
 struct Shard {
   std::string path;
   std::string real_path;
-  uint64_t stamp = 0;  // When it was indexed.
+  uint64_t version = 0;  // This is the file's version when it was indexed.
   std::shared_ptr<const Index> index;
+  std::unique_ptr<KeptFile> file;
 };
 
-// Calls `make(file, paths)` for those shards that no other pipeline has indexed, many at once.
-template <typename Index, typename Make>
-absl::StatusOr<std::vector<Shard<Index>>> IndexShards(const FileAccess& files,
-                                                      const std::vector<ShardPaths>& all,
-                                                      Make make) {
+// Indexes many shards at once, by calling `Index::Make(files, file, paths)`. A shard that another
+// pipeline has indexed is not read again.
+template <typename Index>
+absl::StatusOr<std::vector<Shard<Index>>> IndexShards(const DataAccess& access,
+                                                      const std::vector<ShardPaths>& all) {
+  constexpr int kMaxThreads = 32;
+  const Storage& files = access.files;
   std::vector<Shard<Index>> shards(all.size());
   std::vector<absl::Status> statuses(all.size());
   std::atomic<bool> failed = false;
-  const auto index = [&](int64_t i) -> absl::Status {
-    shards[i] = {all[i].path, RealPath(all[i].path)};
-    FEEDLINE_ASSIGN(const InputFile file, files.Open(shards[i].real_path));
-    shards[i].stamp = file.stamp();
-    std::string key = absl::StrCat(file.stamp());
-    if (!all[i].index_path.empty()) {
-      const absl::StatusOr<InputFile> given = files.Open(all[i].index_path);
-      if (!given.ok()) return WithContext(given.status(), "its index " + Quote(all[i].index_path));
-      absl::StrAppend(&key, " ", given->stamp());
+  const auto index = [&](const ShardPaths& paths, Shard<Index>& shard) -> absl::Status {
+    shard = {paths.path, files.RealPath(paths.path)};
+    FEEDLINE_ASSIGN(const File file, files.Open(shard.real_path));
+    shard.version = file.version();
+    shard.file = std::make_unique<KeptFile>(files, shard.real_path);
+    std::string key = absl::StrCat(file.version());
+    if (!paths.index_path.empty()) {
+      const absl::StatusOr<File> given = files.Open(paths.index_path);
+      if (!given.ok()) return WithContext(given.status(), "its index " + Quote(paths.index_path));
+      absl::StrAppend(&key, " ", given->version());
     }
-
-    FEEDLINE_ASSIGN(shards[i].index, SharedIndex<Index>(key, [&] { return make(file, all[i]); }));
+    const auto make = [&] { return Index::Make(files, file, paths); };
+    FEEDLINE_ASSIGN(shard.index, access.indexes.FindOrMake<Index>(key, make));
     return absl::OkStatus();
   };
-  BlockingLoop().Run(std::ssize(all), 32, [&](int64_t i) {
-    if (!failed) statuses[i] = WithContext(Guarded([&] { return index(i); }), Quote(all[i].path));
+  IoLoop(access.io).Run(std::ssize(all), kMaxThreads, [&](int64_t i) {
+    if (failed) return;
+    statuses[i] =
+        WithContext(Guarded([&] { return index(all[i], shards[i]); }), Quote(all[i].path));
     if (!statuses[i].ok()) failed = true;
   });
   for (const absl::Status& status : statuses) FEEDLINE_RETURN_IF_ERROR(status);

@@ -11,11 +11,6 @@ namespace {
 
 enum class Format { kAnchorShape, kStartEnd, kBox };
 
-int CountOutputs(const Arguments& args, int /*inputs*/) {
-  return (args.Enum<Format>("format") == Format::kBox ? 1 : 2) +
-         (args.Bool("output_class") ? 1 : 0);
-}
-
 int64_t BoxVolume(const MaskObject& object) {
   int64_t volume = 1;
   for (size_t i = 0; i < object.start.size(); ++i) volume *= object.end[i] - object.start[i];
@@ -48,7 +43,7 @@ std::span<MaskObject> DrawClass(std::span<MaskObject> objects, const Classes& cl
   return chosen;
 }
 
-class RandomObjectBox final : public Operator {
+class RandomObjectBox final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     const Arguments& args = context.args;
@@ -173,7 +168,7 @@ const bool kRegistered = Register({
     .name = "segmentation.random_object_bbox",
     .doc = "Draws a class of a mask, and then one of its objects, whose elements touch by their "
            "faces. It gives the object's box, or the whole mask's if there is none.",
-    .count_outputs = CountOutputs,
+    .extra_outputs = {ExtraOutputs::Unless("format", "box"), ExtraOutputs::If({"output_class"})},
     .args =
         {Arg::Word("format", {"anchor_shape", "start_end", "box"},
                    "Two outputs, or for `box` one with the start and then the end."),

@@ -4,7 +4,7 @@
 namespace feedline::engine {
 namespace {
 
-class RoiRandomCrop final : public Operator {
+class RoiRandomCrop final : public SampleOperator {
  public:
   static OperatorOr Create(const OpContext& context) {
     if (context.args.Has("roi_end") == context.args.Has("roi_shape"))

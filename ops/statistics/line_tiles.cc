@@ -38,7 +38,7 @@ LineTiling::LineTiling(const Fold& fold, int axis) : extent(axis < 0 ? 1 : fold.
   lanes = static_cast<int>(std::clamp<int64_t>(wanted, 1, kThreads / width));
   if (width == 1) lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes)));
   groups = kThreads / (lanes * width);
-  parts = (extent - 1) / (int64_t{lanes} * kMostSteps) + 1;
+  parts = (extent - 1) / (int64_t{lanes} * kMaxSteps) + 1;
 }
 
 // Each pass shortens the longest spanned axis, until none is left.

@@ -23,11 +23,11 @@ struct LineWalk {
 
     const int64_t outer = line / tiling.inner;
     const int64_t column = line - outer * tiling.inner;
-    const uint32_t part_length = lanes * LineTiling::kMostSteps;
+    const uint32_t part_length = lanes * LineTiling::kMaxSteps;
     const int64_t index = int64_t{part} * part_length + lane;
     const int64_t left = tiling.extent - index;
     steps = !has_line || left <= 0 ? 0
-            : left >= part_length  ? LineTiling::kMostSteps
+            : left >= part_length  ? LineTiling::kMaxSteps
                                    : (static_cast<uint32_t>(left) + lanes - 1) / lanes;
     start = outer * tiling.extent * tiling.inner + column;
     first = start + index * tiling.inner;

@@ -14,7 +14,7 @@ namespace feedline::engine {
 // A tile is a part of `groups * width` lines. Its threads have the shape [groups, lanes, width].
 struct LineTiling {
   static constexpr int kThreads = 256;
-  static constexpr int kMostSteps = 64;  // The elements that one thread takes.
+  static constexpr int kMaxSteps = 64;  // The elements that one thread takes.
 
   // The lines run along that axis of the fold, or are single elements if it is negative.
   LineTiling(const Fold& fold, int axis);

@@ -13,7 +13,9 @@ struct OneHotJob {
 
   FEEDLINE_HOST_DEVICE void Compute(int64_t item) const {
     const int64_t row = item / inner;
-    const bool is_on = ClassAt(row / classes * inner + item % inner) == row % classes;
+    const int64_t index = row / classes * inner + item % inner;
+    if (found_stray != nullptr && row % classes == 0 && IsStray(index)) *found_stray = 1;
+    const bool is_on = ClassAt(index) == row % classes;
     StoreFrom(is_on ? on : off, output, out_type, item);
   }
 
@@ -26,9 +28,17 @@ struct OneHotJob {
     }
   }
 
-  // Or -1.
+  // Whether a label is neither a class nor the one to ignore.
+  FEEDLINE_HOST_DEVICE bool IsStray(int64_t index) const {
+    const auto label = LoadAs<double>(input, in_type, index);
+    const int64_t own = ClassAt(index);
+    return label != ignored && (own < 0 || static_cast<double>(own) != label);
+  }
+
+  // Returns the class that a label marks, or -1 for none.
   FEEDLINE_HOST_DEVICE int64_t ClassAt(int64_t index) const {
     const auto label = LoadAs<double>(input, in_type, index);
+    if (label == ignored) return -1;
     return label > -1 && label < static_cast<double>(classes) ? static_cast<int64_t>(label) : -1;
   }
 
@@ -41,6 +51,8 @@ struct OneHotJob {
   int64_t inner;
   float on;
   float off;
+  double ignored;    // NaN if no label is ignored.
+  int* found_stray;  // On the GPU, set to 1 for a stray label unless it is null.
 };
 
 // An item is an element.

@@ -1,9 +1,15 @@
+#include <limits>
+
 #include "ops/axes.h"
 #include "ops/framework/job_operator.h"
 #include "ops/tensor/label_jobs.h"
 
 namespace feedline::engine {
 namespace {
+
+constexpr const char* kStrayLabel =
+    "a label must be a whole number from 0 to num_classes - 1; correct num_classes, or give "
+    "ignore_index for a label that marks no class";
 
 class OneHot final : public JobOperator<OneHotJob> {
  public:
@@ -33,7 +39,11 @@ class OneHot final : public JobOperator<OneHotJob> {
         axis_(axis),
         is_scalar_(is_scalar),
         on_(static_cast<float>(context.args.Float("on_value"))),
-        off_(static_cast<float>(context.args.Float("off_value"))) {}
+        off_(static_cast<float>(context.args.Float("off_value"))),
+        ignored_(context.args.Has("ignore_index")
+                     ? static_cast<double>(context.args.Int("ignore_index"))
+                     : std::numeric_limits<double>::quiet_NaN()),
+        checks_labels_(context.args.Bool("check_labels")) {}
 
  private:
   absl::StatusOr<OutputShapes> Describe(const Sample& sample, OneHotJob& job) const override {
@@ -49,20 +59,38 @@ class OneHot final : public JobOperator<OneHotJob> {
            .classes = shape[axis_],
            .inner = StrideOf(shape, axis_),
            .on = on_,
-           .off = off_};
+           .off = off_,
+           .ignored = ignored_};
     return shape;
+  }
+
+  absl::Status Emit(const Sample& sample, OneHotJob& job, Work& work) const override {
+    if (checks_labels_ && work.on_gpu()) {
+      job.found_stray = work.FailureFlag(kStrayLabel);
+    } else if (checks_labels_) {
+      job.input = work.Input(0);
+      for (int64_t i = 0; i < job.outer * job.inner; ++i) {
+        if (job.IsStray(i))
+          return Invalid("got ", LoadAs<double>(job.input, job.in_type, i),
+                         " with num_classes=", job.classes, ": ", kStrayLabel);
+      }
+    }
+    return JobOperator::Emit(sample, job, work);
   }
 
   const size_t axis_;
   const bool is_scalar_;
   const float on_;
   const float off_;
+  const double ignored_;
+  const bool checks_labels_;
 };
 
 const bool kRegistered = Register({
     .name = "one_hot",
     .doc = "Adds an axis of classes, on which each element's own is marked. A label outside them "
-           "marks none. Without `axis`, an input of one element counts as a scalar, and one with a "
+           "fails its sample. Without `axis`, an input of one element counts as a scalar, and one "
+           "with a "
            "single axis of varying extent must be such.",
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = {Arg::Int("num_classes", "The extent of the new axis.").Required().Range(1, 0x1p31),
@@ -70,6 +98,11 @@ const bool kRegistered = Register({
              Arg::String("axis_name", "Its letter. Without it, the output has no layout."),
              Arg::Float("on_value", "For the element's class.").Default(1),
              Arg::Float("off_value", "For the others.").Default(0),
+             Arg::Int("ignore_index", "A label, such as 255 or -1, that marks no class."),
+             Arg::Bool("check_labels",
+                       "If false, any label outside the classes marks none, and a fraction is cut "
+                       "off. The GPU then need not report back.")
+                 .Default(1),
              Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"})},
     .create = OneHot::Create,
 });

@@ -1,27 +1,48 @@
-// reshape, expand_dims, squeeze and copy, which leave the bytes as they are.
+// reshape, reinterpret, expand_dims, squeeze and copy, which leave the bytes as they are.
 #include "ops/axes.h"
+#include "ops/flow/copy_job.h"
 #include "ops/framework/job_operator.h"
+#include "ops/tensor/region_job.h"
 
 namespace feedline::engine {
 namespace {
 
 constexpr int kNewAxis = -1;
 
+// The types of the input and the output. Only reinterpret makes them differ.
+struct Retyping {
+  int64_t InSize() const { return static_cast<int64_t>(SizeOf(in)); }
+  int64_t OutSize() const { return static_cast<int64_t>(SizeOf(out)); }
+
+  DType in;
+  DType out;
+};
+
 // Extents may be kVaries, and then nothing is checked. `rest` is the axis that takes what is left.
-absl::StatusOr<Shape> Complete(const Shape& in, Shape out, std::optional<size_t> rest) {
+absl::StatusOr<Shape> Complete(const Shape& in, Shape out, std::optional<size_t> rest,
+                               Retyping types) {
   if (rest) out[*rest] = 1;
-  const bool known = std::ranges::count(in, kVaries) + std::ranges::count(out, kVaries) == 0;
-  if (known) FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(out, DType::kUint8).status());
-  const int64_t others = known ? Volume(out) : 0;
-  if (rest) out[*rest] = !known ? kVaries : others == 0 ? 0 : Volume(in) / others;
-  if (!known || Volume(out) == Volume(in)) return out;
+  if (std::ranges::count(in, kVaries) + std::ranges::count(out, kVaries) > 0) {
+    if (rest) out[*rest] = kVaries;
+    return out;
+  }
+  FEEDLINE_RETURN_IF_ERROR(CheckedByteSize(out, types.out).status());
+  const int64_t bytes = Volume(in) * types.InSize();
+  const int64_t others = Volume(out) * types.OutSize();
+  if (rest) out[*rest] = others == 0 ? 0 : bytes / others;
+  if (Volume(out) * types.OutSize() == bytes) return out;
   if (rest) out[*rest] = kVaries;
+  if (types.in != types.out) {
+    return Invalid(Name(types.out), " of shape ", ToString(out), " does not hold the ", bytes,
+                   " bytes of ", Name(types.in), " ", ToString(in));
+  }
   return Invalid("the shape ", ToString(out), " does not hold the ", Volume(in), " elements of ",
                  ToString(in));
 }
 
 // Each axis has one of `sizes` if there are any, times the extent of its source if there are any.
-absl::StatusOr<Shape> NewShape(const Shape& in, const Axes& sources, const Numbers& sizes) {
+absl::StatusOr<Shape> NewShape(const Shape& in, const Axes& sources, const Numbers& sizes,
+                               Retyping types) {
   Shape out(std::max(sources.size(), sizes.size()));
   std::optional<size_t> rest;
   for (size_t axis = 0; axis < out.size(); ++axis) {
@@ -31,19 +52,29 @@ absl::StatusOr<Shape> NewShape(const Shape& in, const Axes& sources, const Numbe
     const double extent = std::max(size, 0.0) * static_cast<double>(unit);
     out[axis] = unit == kVaries ? kVaries : Convert<int64_t>(extent);
   }
-  return Complete(in, std::move(out), rest);
+  // If no extents are given, the last axis makes up for a change in the elements' size.
+  if (sizes.size() == 0 && !out.empty() && out.back() != kVaries && types.in != types.out) {
+    const int64_t row_bytes = out.back() * types.InSize();
+    if (row_bytes % types.OutSize() != 0) {
+      return Invalid("the last axis has ", row_bytes, " bytes, which is no whole number of ",
+                     Name(types.out));
+    }
+    out.back() = row_bytes / types.OutSize();
+  }
+  return Complete(in, std::move(out), rest, types);
 }
 
 class Reshape final : public JobOperator<> {
  public:
   static OperatorOr Make(const OpContext& context, Axes sources, std::optional<NumberArg> sizes,
-                         size_t rank, std::string layout) {
+                         size_t rank, std::string layout, std::optional<DType> dtype = {}) {
     const TensorSpec& input = context.inputs[0];
     if (rank > kMaxRank) return Invalid("the result has over ", kMaxRank, " axes");
-    TensorSpec output{input.dtype, Shape(rank, kVaries), std::move(layout)};
+    TensorSpec output{dtype.value_or(input.dtype), Shape(rank, kVaries), std::move(layout)};
     if (!sizes || sizes->is_constant()) {
       FEEDLINE_ASSIGN(output.shape,
-                      NewShape(input.shape, sources, sizes ? sizes->constant() : None()));
+                      NewShape(input.shape, sources, sizes ? sizes->constant() : None(),
+                               {input.dtype, output.dtype}));
     }
     FEEDLINE_RETURN_IF_ERROR(output.CheckLayout());
     return std::make_unique<Reshape>(context, std::move(output), std::move(sources),
@@ -63,12 +94,29 @@ class Reshape final : public JobOperator<> {
     FEEDLINE_ASSIGN(const Numbers sizes, sizes_ ? sizes_->Get(sample) : None());
     if (sizes_ && sizes.size() != output().shape.size())
       return Invalid("expected ", output().shape.size(), " extents, got ", sizes.size());
-    return NewShape(sample.input(0).shape, sources_, sizes);
+    return NewShape(sample.input(0).shape, sources_, sizes,
+                    {sample.input(0).dtype, output().dtype});
   }
 
-  absl::Status Emit(const Sample& /*sample*/, NoDescription& /*description*/,
+  absl::Status Emit(const Sample& sample, NoDescription& /*description*/,
                     Work& work) const override {
-    return work.Forward(0, 0);
+    const TensorView& input = sample.input(0);
+    const DType dtype = output().dtype;
+    // Samples that are packed one after another may not be aligned for a larger type.
+    const bool is_aligned = reinterpret_cast<uintptr_t>(input.data) % SizeOf(dtype) == 0;
+    if (dtype == input.dtype || (is_aligned && dtype != DType::kBool)) return work.Forward(0, 0);
+    const auto bytes = static_cast<int64_t>(input.ByteSize());
+    FEEDLINE_ASSIGN(void* const out, work.Output(0));
+    if (dtype != DType::kBool) {
+      work.Run(CopyJob{work.Input(0), out, bytes});
+      return absl::OkStatus();
+    }
+    // A bool may only be 0 or 1, so the bytes are converted.
+    RegionJob job{
+        .input = work.Input(0), .output = out, .in_type = DType::kUint8, .out_type = dtype};
+    job.AddAxis({bytes, bytes, 0});
+    work.Run(job);
+    return absl::OkStatus();
   }
 
   const Axes sources_;
@@ -80,7 +128,7 @@ const Arg kShapeArg = Arg::Int("shape", "One extent may be -1, and takes what is
                           .Range(-0x1p40, 0x1p40)
                           .PerSample();
 
-OperatorOr CreateReshape(const OpContext& context) {
+OperatorOr CreateReshapeAs(const OpContext& context, DType dtype) {
   const Arguments& args = context.args;
   const TensorSpec& input = context.inputs[0];
   const bool has_input = context.regular_inputs == 2;
@@ -117,7 +165,15 @@ OperatorOr CreateReshape(const OpContext& context) {
   }
   const bool keeps_layout = !args.Has("layout") && rank == std::ssize(input.shape);
   return Reshape::Make(context, std::move(sources), std::move(sizes), rank,
-                       keeps_layout ? input.layout : layout);
+                       keeps_layout ? input.layout : layout, dtype);
+}
+
+OperatorOr CreateReshape(const OpContext& context) {
+  return CreateReshapeAs(context, context.inputs[0].dtype);
+}
+
+OperatorOr CreateReinterpret(const OpContext& context) {
+  return CreateReshapeAs(context, context.args.DTypeOr("dtype", context.inputs[0].dtype));
 }
 
 OperatorOr CreateExpandDims(const OpContext& context) {
@@ -140,6 +196,7 @@ OperatorOr CreateExpandDims(const OpContext& context) {
     if (!letters.empty())
       layout[axis] = place < axes->size() ? letters[place] : input.layout[next - 1];
   }
+  if (axes->empty()) layout = input.layout;
   return Reshape::Make(context, std::move(sources), std::nullopt, rank, std::move(layout));
 }
 
@@ -163,6 +220,18 @@ OperatorOr CreateCopy(const OpContext& context) {
   return Reshape::Make(context, AllAxes(rank), std::nullopt, rank, context.inputs[0].layout);
 }
 
+std::vector<Arg> ReshapeArgs() {
+  return {
+      kShapeArg,
+      Arg::Float("rel_shape", "Multiplies the input's extents, in place of `shape`. One may be -1.")
+          .List(0, kMaxRank)
+          .PerSample(),
+      Arg::Int("src_dims", "The input's axis that gives each extent; -1 for a new one.")
+          .List(0, kMaxRank)
+          .Range(-1, kMaxRank),
+      Arg::String("layout", "By default the input's, if the number of axes stays.")};
+}
+
 const bool kRegistered[] = {
     Register({
         .name = "reshape",
@@ -170,16 +239,19 @@ const bool kRegistered[] = {
         .max_inputs = 2,
         .stages = {Stage::kCpu, Stage::kGpu},
         .host_inputs = HostInputs::kAllButFirst,
-        .args = {kShapeArg,
-                 Arg::Float("rel_shape",
-                            "Multiplies the input's extents, in place of `shape`. One may be -1.")
-                     .List(0, kMaxRank)
-                     .PerSample(),
-                 Arg::Int("src_dims", "The input's axis that gives each extent; -1 for a new one.")
-                     .List(0, kMaxRank)
-                     .Range(-1, kMaxRank),
-                 Arg::String("layout", "By default the input's, if the number of axes stays.")},
+        .args = ReshapeArgs(),
         .create = CreateReshape,
+    }),
+    Register({
+        .name = "reinterpret",
+        .doc = "Takes the same bytes for another type, in this machine's byte order, and may "
+               "reshape them. Unless a shape is given, the last axis grows or shrinks to fit.",
+        .max_inputs = 2,
+        .stages = {Stage::kCpu, Stage::kGpu},
+        .host_inputs = HostInputs::kAllButFirst,
+        .args = Args({{Arg::DataType("dtype", "Type of the output; by default the input's.")},
+                      ReshapeArgs()}),
+        .create = CreateReinterpret,
     }),
     Register({
         .name = "expand_dims",

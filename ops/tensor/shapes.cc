@@ -40,6 +40,7 @@ class Shapes final : public JobOperator<> {
 
 const bool kRegistered = Register({
     .name = "shapes",
+    .aliases = {"_shape"},
     .doc = "Each sample's extents. From Python, `node.shape()` gives them in host memory.",
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = Args({AxesArgs("Those to give; by default all. DALI has neither argument."),

@@ -15,7 +15,9 @@ Arg Coordinates(Arg arg) {
 
 std::vector<Arg> SliceWindow::Args() {
   return {
-      Arg::Int("axes", "Those that the coordinates are for; by default W and H, or else 1 and 0.")
+      Arg::Int("axes",
+               "Those that the coordinates are for; by default W and H, or else 1 and 0. An empty "
+               "list stands for all.")
           .List(0, kMaxRank)
           .PerSample(),
       Arg::String("axis_names", "Their letters in the layout, which overrule `axes`."),
@@ -73,12 +75,15 @@ absl::StatusOr<SliceWindow> SliceWindow::Create(const OpContext& context,
   }
   FEEDLINE_RETURN_IF_ERROR(
       InArgument(axes.status(), args.Has("axis_names") ? "axis_names" : "axes"));
-  window.axes_ = *std::move(axes);
+  window.axes_ = axes->empty() ? AllAxes(sliced.shape.size()) : *std::move(axes);
   return window;
 }
 
 Shape SliceWindow::KnownShape(Shape shape, bool trims) const {
-  if (varying_axes_) shape.assign(shape.size(), kVaries);
+  if (varying_axes_) {
+    shape.assign(shape.size(), kVaries);
+    return shape;
+  }
   const bool is_given = !trims && end_ && end_is_extent_ && !end_->is_relative &&
                         end_->values.is_constant() && !(start_ && start_->is_relative) &&
                         end_->values.constant().size() == axes_.size();
@@ -93,7 +98,9 @@ absl::StatusOr<Region> SliceWindow::Choose(const Sample& sample, const Shape& sh
   Axes axes = axes_;
   if (varying_axes_) {
     FEEDLINE_ASSIGN(const Numbers numbers, varying_axes_->Get(sample));
-    FEEDLINE_ASSIGN(axes, AxesNumbered(numbers, shape.size()));
+    if (numbers.size() > 0) {
+      FEEDLINE_ASSIGN(axes, AxesNumbered(numbers, shape.size()));
+    }
   }
   Region region = Region::Whole(shape);
   for (size_t i = 0; i < axes.size(); ++i) {

@@ -137,7 +137,7 @@ const Kind kKinds[] = {
      }},
 };
 
-class Transform final : public Operator {
+class Transform final : public SampleOperator {
  public:
   Transform(const Kind& kind, const OpContext& context)
       : kind_(kind),
@@ -201,6 +201,9 @@ const bool kRegistered = [] {
     if (kind.make == Crop) args.push_back(Arg::Bool("absolute", "Never flips.").Default(0));
     args.push_back(Arg::Bool("reverse_order", "The inputs apply last.").Default(0));
     Register({.name = absl::StrCat("transforms.", kind.name),
+              .aliases = kind.name == std::string_view("translation")
+                             ? Strings{"transform_translation"}
+                             : Strings(),
               .doc = absl::StrCat(kind.doc, " It gives a matrix of 2 by 3, or 3 by 4.",
                                   combines ? "" : " An input is a matrix that applies first."),
               .min_inputs = combines ? 2 : 0,

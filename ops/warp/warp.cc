@@ -4,6 +4,7 @@
 
 #include "ops/axes.h"
 #include "ops/framework/job_operator.h"
+#include "ops/image/assumed_layout.h"
 #include "ops/image/layout.h"
 #include "ops/warp/transform.h"
 #include "ops/warp/warp_job.h"
@@ -37,8 +38,14 @@ class Warp : public JobOperator<WarpJob> {
   template <typename Op>
   static OperatorOr Create(const OpContext& context) {
     const Arguments& args = context.args;
-    TensorSpec output = context.inputs[0];
-    FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(output));
+    TensorSpec output = WithAssumedLayout(context);
+    FEEDLINE_ASSIGN(const TensorSpec roles, WithFramesNamedF(args, output));
+    FEEDLINE_ASSIGN(const SpatialAxes axes, SpatialAxes::Of(roles));
+    if (axes.count == 2) {
+      FEEDLINE_RETURN_IF_ERROR(CheckNoDepthIsGiven(context, output.layout, {}, {"size"}));
+      FEEDLINE_RETURN_IF_ERROR(
+          CheckNoDepthIsGiven(context, output.layout, {}, {Op::kMapArgument}, Op::kCountForVolume));
+    }
     FEEDLINE_ASSIGN(output.dtype, ChosenType(args, output.dtype));
     FEEDLINE_ASSIGN(const bool keeps_size, Op::Check(context, axes));
     const NumberArg size = args.PerSample("size");
@@ -110,6 +117,10 @@ class Warp : public JobOperator<WarpJob> {
 
 class WarpAffine final : public Warp {
  public:
+  // This argument has so many values only for a volume.
+  static constexpr const char* kMapArgument = "matrix";
+  static constexpr int kCountForVolume = 12;
+
   static absl::StatusOr<bool> Check(const OpContext& context, SpatialAxes /*axes*/) {
     if (context.args.Has("matrix") == (context.regular_inputs == 2))
       return Invalid("needs a matrix, either as the argument or as the second input");
@@ -138,6 +149,9 @@ class WarpAffine final : public Warp {
 
 class Rotate final : public Warp {
  public:
+  static constexpr const char* kMapArgument = "axis";
+  static constexpr int kCountForVolume = 3;
+
   static absl::StatusOr<bool> Check(const OpContext& context, SpatialAxes axes) {
     if (context.args.Has("axis") != (axes.count == 3))
       return InArgument(Invalid("is needed for a volume, and only for one"), "axis");
@@ -187,6 +201,7 @@ std::vector<Arg> CommonArgs() {
           .Default(1),
       Arg::DataType("dtype", "Type of the output; by default the input's."),
       Arg::DataType("output_dtype", "An old name of `dtype`."),
+      InferLayoutArg(),
   };
 }
 

@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "ops/readers/text_file.h"
+#include "core/storage/text_file.h"
 
 namespace feedline::engine {
 namespace {
@@ -29,10 +29,10 @@ std::string Sha256(absl::string_view text) {
 std::string UserNamed(const std::string& name) { return "remote:" + absl::CHexEscape(name); }
 
 absl::StatusOr<std::string> ReadSetting(const char* flag, const std::string& path, bool is_secret,
-                                        const FileAccess& files) {
+                                        const LocalStorage& files) {
   if (path.empty()) return "";
   const std::string setting = absl::StrCat(flag, " ", Quote(path));
-  absl::StatusOr<std::string> text = ReadText(FileAccess(), path);
+  absl::StatusOr<std::string> text = ReadText(LocalStorage(), path);
   FEEDLINE_RETURN_IF_ERROR(WithContext(text.status(), flag));
   if (is_secret && files.Allows(std::filesystem::canonical(path)))
     return Invalid(setting, " is beneath a --data-root, where any client could read it");
@@ -65,9 +65,9 @@ absl::Status CheckPem(const std::string& certificate, const std::string& key,
 }
 
 // Turns strangers away from their headers, before gRPC reads what they have sent.
-class Doorman final : public grpc::AuthMetadataProcessor {
+class AuthProcessor final : public grpc::AuthMetadataProcessor {
  public:
-  explicit Doorman(RemoteRules rules) : rules_(std::move(rules)) {}
+  explicit AuthProcessor(RemoteRules rules) : rules_(std::move(rules)) {}
 
   bool IsBlocking() const override { return false; }
   grpc::Status Process(const InputMetadata& metadata, grpc::AuthContext* auth,
@@ -84,7 +84,7 @@ class Doorman final : public grpc::AuthMetadataProcessor {
 }  // namespace
 
 absl::StatusOr<RemoteRules> RemoteRules::Load(const HostPort& address, const RemoteFiles& paths,
-                                              const FileAccess& files) {
+                                              const LocalStorage& files) {
   if (paths.tls_cert.empty() != paths.tls_key.empty())
     return Invalid("--tls-cert and --tls-key need each other");
   if (paths.tls_cert.empty() && !paths.client_ca.empty())
@@ -134,13 +134,13 @@ std::shared_ptr<grpc::ServerCredentials> RemoteRules::Credentials() const {
   options.pem_root_certs = client_ca_;
   options.pem_key_cert_pairs = {{key_, certificate_}};
   std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(options);
-  credentials->SetAuthMetadataProcessor(std::make_shared<Doorman>(*this));
+  credentials->SetAuthMetadataProcessor(std::make_shared<AuthProcessor>(*this));
   return credentials;
 }
 
 absl::StatusOr<std::string> RemoteRules::Admit(const Metadata& metadata,
                                                const grpc::AuthContext* auth) const {
-  if (names_.empty() && client_ca_.empty()) return "remote:loopback";
+  if (!NeedsCredentials()) return "remote:loopback";
   if (!client_ca_.empty() && auth != nullptr) {
     for (const char* property : {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
       const std::vector<grpc::string_ref> names = auth->FindPropertyValues(property);

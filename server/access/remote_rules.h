@@ -9,7 +9,7 @@
 #include <string>
 
 #include "common/host_port.h"
-#include "core/base/file_access.h"
+#include "core/storage/local_storage.h"
 
 namespace feedline::engine {
 
@@ -29,9 +29,11 @@ class RemoteRules {
   // Refuses to leave an address open that other machines can reach, or a secret that clients could
   // have the daemon read.
   static absl::StatusOr<RemoteRules> Load(const HostPort& address, const RemoteFiles& paths,
-                                          const FileAccess& files);
+                                          const LocalStorage& files);
 
   std::shared_ptr<grpc::ServerCredentials> Credentials() const;
+  // Without them, the gateway admits only the daemon's owner.
+  bool NeedsCredentials() const { return !names_.empty() || !client_ca_.empty(); }
   // The caller's user: "remote:" and the name of its token or certificate.
   absl::StatusOr<std::string> Admit(const Metadata& metadata, const grpc::AuthContext* auth) const;
 
@@ -41,8 +43,8 @@ class RemoteRules {
   std::string certificate_;
   std::string key_;
   std::string client_ca_;
-  std::map<std::string, std::string>
-      names_;  // By the token's SHA-256, so that timing tells nothing.
+  // Names are looked up by their token's SHA-256, so that timing tells nothing about a token.
+  std::map<std::string, std::string> names_;
 };
 
 }  // namespace feedline::engine

@@ -33,18 +33,18 @@ absl::StatusOr<UniqueFd> Session::ReceiveDescriptor() const {
 }
 
 void Session::OnClose(std::function<void()> callback) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   on_close_ = std::move(callback);
   if (closed_ && on_close_) on_close_();
 }
 
 void Session::KeepUntilClosed(std::shared_ptr<void> resource) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!closed_) kept_ = std::move(resource);
 }
 
 void Session::Close() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   closed_ = true;
   if (on_close_) on_close_();
   kept_.reset();
@@ -68,7 +68,7 @@ absl::Status SideServer::Listen(const std::string& path) {
 
 absl::StatusOr<std::shared_ptr<Session>> SideServer::Claim(const std::string& token,
                                                            const std::string& user) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = sessions_.find(token);
   if (found == sessions_.end() || found->second->peer().user != user ||
       std::exchange(found->second->claimed_, true)) {
@@ -79,12 +79,12 @@ absl::StatusOr<std::shared_ptr<Session>> SideServer::Claim(const std::string& to
 }
 
 void SideServer::StopAccepting() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   accepting_ = false;
 }
 
 bool SideServer::StopAcceptingIfIdle(absl::Duration duration) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (sessions_.empty() &&
       absl::FromChrono(std::chrono::steady_clock::now() - last_busy_) >= duration) {
     accepting_ = false;
@@ -99,7 +99,7 @@ void SideServer::Watch() {
     std::vector<pollfd> watched = {{stop_event_.get(), POLLIN}, {listener_.fd(), POLLIN}};
     std::vector<std::pair<std::string, std::shared_ptr<Session>>> sessions;
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       sessions.assign(sessions_.begin(), sessions_.end());
     }
     for (const auto& [token, session] : sessions)
@@ -110,7 +110,7 @@ void SideServer::Watch() {
     for (size_t i = 0; i < sessions.size(); ++i) {
       if (watched[kFirstSession + i].revents == 0) continue;
       sessions[i].second->Close();
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       sessions_.erase(sessions[i].first);
       last_busy_ = std::chrono::steady_clock::now();
     }
@@ -127,10 +127,10 @@ void SideServer::Accept() {
   std::string token(kTokenBytes, 0);
   if (getrandom(token.data(), token.size(), 0) != std::ssize(token)) return;
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto is_theirs = [&](const auto& entry) { return entry.second->peer().user == peer.user; };
-  if (std::cmp_greater_equal(std::ranges::count_if(sessions_, is_theirs), most_per_user_)) {
-    return Refuse(socket, absl::StrCat("user ", peer.user, " already has ", most_per_user_,
+  if (std::cmp_greater_equal(std::ranges::count_if(sessions_, is_theirs), max_per_user_)) {
+    return Refuse(socket, absl::StrCat("user ", peer.user, " already has ", max_per_user_,
                                        " connections; close some, or raise --user-clients"));
   }
   if (accepting_ && send(socket, token.data(), token.size(), MSG_NOSIGNAL) > 0)

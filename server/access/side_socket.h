@@ -2,19 +2,18 @@
 // descriptors, and show its death even if a forked child still holds the gRPC connection.
 #pragma once
 
-#include <absl/base/thread_annotations.h>
 #include <absl/time/time.h>
 
 #include <chrono>
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <thread>
 #include <vector>
 
+#include "common/mutex.h"
 #include "common/unique_fd.h"
 #include "server/access/unix_listener.h"
 
@@ -47,7 +46,7 @@ class Session {
   const Peer peer_;
   bool claimed_ = false;  // Guarded by the server's mutex.
 
-  std::mutex mutex_;
+  Mutex mutex_;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   std::function<void()> on_close_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<void> kept_ ABSL_GUARDED_BY(mutex_);
@@ -58,8 +57,8 @@ class Session {
 class SideServer {
  public:
   // `rules` must outlive it.
-  SideServer(const LocalRules& rules, size_t most_per_user)
-      : listener_(rules), most_per_user_(most_per_user) {}
+  SideServer(const LocalRules& rules, size_t max_per_user)
+      : listener_(rules), max_per_user_(max_per_user) {}
   ~SideServer();
 
   absl::Status Listen(const std::string& path);
@@ -76,11 +75,11 @@ class SideServer {
   void Accept();
 
   UnixListener listener_;
-  const size_t most_per_user_;
+  const size_t max_per_user_;
   UniqueFd stop_event_;
   std::thread thread_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, std::shared_ptr<Session>> sessions_ ABSL_GUARDED_BY(mutex_);  // By token.
   std::chrono::steady_clock::time_point last_busy_ ABSL_GUARDED_BY(mutex_) =
       std::chrono::steady_clock::now();

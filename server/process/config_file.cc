@@ -4,7 +4,8 @@
 #include <set>
 
 #include "common/yaml_document.h"
-#include "ops/readers/text_file.h"
+#include "core/storage/local_storage.h"
+#include "core/storage/text_file.h"
 
 namespace feedline::engine {
 namespace {
@@ -48,7 +49,7 @@ absl::StatusOr<std::vector<ConfigEntry>> ReadEntries(const std::string& path,
 absl::StatusOr<std::vector<ConfigEntry>> ReadConfigFile(const std::string& path) {
   if (std::error_code error; std::filesystem::file_size(path, error) > kLargestFile && !error)
     return Invalid(path, ": a configuration file may hold 1 MiB");
-  FEEDLINE_ASSIGN(const std::string text, ReadText(FileAccess(), path));
+  FEEDLINE_ASSIGN(const std::string text, ReadText(LocalStorage(), path));
   try {
     return ReadEntries(path, LoadYamlDocument(text));
   } catch (const YAML::Exception& error) {

@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "server/daemon.h"
+#include "server/process/daemon.h"
 
 namespace feedline::engine {
 

@@ -37,7 +37,8 @@ struct CachedBatch {
   Footprint bytes{};   // While it runs, an estimate.
   // Otherwise it is only for those who already asked for it.
   bool reusable = true;
-  // A client with a higher id came after its files were read, and must not get stale content.
+  // The scheduler's count of arrivals when its files were read, or last found unchanged. A client
+  // that has arrived since then must not get stale content.
   uint64_t fresh_for = 0;
   int shortages = 0;            // Attempts that ran out of memory.
   bool was_over_quota = false;  // In the last of those.

@@ -1,11 +1,11 @@
 // What the scheduler knows of one client.
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <map>
 #include <memory>
 
+#include "common/mutex.h"
 #include "server/sharing/batch_cache.h"
 
 namespace feedline::engine {
@@ -30,8 +30,11 @@ struct Consumer {
   const int prefetch;
   const int lockstep;
   bool gathered = false;  // Its lockstep has all its clients, or once had.
-  // How often it has gone back. One that has done so more often is not behind, but a lap ahead.
-  int64_t laps = 0;
+  // This counts how often it has gone back. A client that has done so more often than another is
+  // ahead of that one, wherever it stands.
+  int64_t rewinds = 0;
+  // The scheduler's count of arrivals when it joined, or last moved.
+  uint64_t arrival = 0;
 
   // Where the next batch to send starts, and that in steps from the very start.
   Cursor cursor;
@@ -45,7 +48,7 @@ struct Consumer {
 
   absl::Status ending;  // Why it gets no more batches.
   uint64_t retirements_seen = 0;
-  std::condition_variable news;
+  CondVar news;
 
   int64_t batches = 0;
   int64_t samples = 0;

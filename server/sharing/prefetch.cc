@@ -9,10 +9,10 @@ int DefaultPrefetch(const CompiledPipeline& pipeline, int64_t gpu_allowance) {
   constexpr int kMost = 8;
   const Plan& plan = pipeline.plan;
   // The depth also says how far ahead a source runs, and how far clients in lockstep may drift.
-  if (!plan.UsesGpu() || !plan.sources.empty() || pipeline.lockstep > 0) return kLeast;
+  if (!plan.UsesGpu() || !plan.external_sources.empty() || pipeline.lockstep > 0) return kLeast;
   double batch_bytes = 0;
-  for (const int output : plan.graph.outputs) {
-    const TensorSpec& spec = plan.graph.data[output].spec;
+  for (const int output : plan.outputs) {
+    const TensorSpec& spec = plan.data[output].spec;
     if (!spec.HasFixedShape()) return kLeast;  // Its batches may have any size.
     batch_bytes += static_cast<double>(Volume(spec.shape)) *
                    static_cast<double>(SizeOf(spec.dtype)) * pipeline.batch_size;

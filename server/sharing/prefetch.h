@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "server/compile.h"
+#include "server/compile/compile.h"
 
 namespace feedline::engine {
 

@@ -3,14 +3,13 @@
 
 #include <map>
 #include <memory>
-#include <string>
 
+#include "server/sharing/pipeline_key.h"
 #include "server/sharing/shared_pipeline.h"
 
 namespace feedline::engine {
 
-// By what their clients have in common.
-using Pipelines = std::map<std::string, std::shared_ptr<SharedPipeline>>;
+using Pipelines = std::map<PipelineKey, std::shared_ptr<SharedPipeline>>;
 
 // All of these need the scheduler's lock.
 

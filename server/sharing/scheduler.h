@@ -1,14 +1,13 @@
 // Decides, for all clients, which batch is computed next and whose memory gives way.
 #pragma once
 
-#include <absl/base/thread_annotations.h>
-
-#include <condition_variable>
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 
+#include "common/mutex.h"
 #include "server/sharing/reclaimer.h"
 
 namespace feedline::engine {
@@ -16,10 +15,8 @@ namespace feedline::engine {
 // Thread-safe, with one lock for all pipelines, which is never held while a batch is computed, a
 // file is read or a client is written to. Every consumer must leave before it is destroyed.
 //
-// A batch starts if its slots fit beside those that cannot be evicted. One that a client is waiting
-// for and that does not fit, or that ran out of memory, is starved: nothing else starts until it
-// has found room, if need be by running alone with everything evicted. Only then can it fail. If it
-// is its user's quota that it does not fit, all that concerns only that user's pipelines.
+// admission.h has the rules by which batches start. A batch can fail for lack of memory only after
+// it has run alone, with everything else evicted.
 class Scheduler {
  public:
   struct Options {
@@ -28,7 +25,7 @@ class Scheduler {
     std::optional<int> user_pipelines;
     bool has_many_users = false;
   };
-  struct Seat {
+  struct ClientInfo {
     std::string user;
     std::string gpu_uuid;
     bool gpu_by_descriptor = false;
@@ -37,10 +34,10 @@ class Scheduler {
 
   Scheduler(Runtime& runtime, const Options& options);
 
-  // Seats a client at that user's pipeline that equals `compiled`, or at a new one.
+  // Adds a client to that user's pipeline that equals `compiled`, or to a new one.
   absl::StatusOr<std::shared_ptr<Consumer>> Join(
-      const std::shared_ptr<const CompiledPipeline>& compiled, const Seat& seat);
-  // What it still holds is never written again.
+      const std::shared_ptr<const CompiledPipeline>& compiled, const ClientInfo& client);
+  // The batches that the client still holds are never written again.
   void Leave(Consumer& consumer);
   // AwaitNews returns `reason` from now on.
   void Dismiss(Consumer& consumer, const absl::Status& reason);
@@ -54,7 +51,8 @@ class Scheduler {
   bool IsOwedABatch(const Consumer& consumer) const;
   // Returns once it may have a batch to take or slots to unmap. kCancelled once it has left.
   absl::Status AwaitNews(Consumer& consumer);
-  // Its first request, if that can be sent. This may block, to check that the files are unchanged.
+  // Returns its first request if that can be sent. This may block, to check that the files are
+  // unchanged.
   std::optional<Delivery> Take(Consumer& consumer);
   // With `freeze`, its memory is never written again.
   absl::Status Release(Consumer& consumer, uint64_t batch, bool freeze);
@@ -63,8 +61,7 @@ class Scheduler {
   v1::StreamStatus Describe(const Consumer& consumer) const;
 
  private:
-  class Turn;
-  struct Candidate;
+  class ScopedReschedule;
   struct Quota {
     Quota(size_t limit, Tier& host)
         : budget(limit, host.budget),
@@ -79,36 +76,36 @@ class Scheduler {
       GpuSharing gpu);
   bool Reclaim(const SlotPool* asker, const Tier& tier);
 
-  // These need the lock.
-  Tier& HostTierOf(const std::string& user);
-  bool HasPlaceFor(const std::string& user, const std::string& key) const;
-  Pipelines Within(const Tier& host) const;
-  Tier* StarvedOn(const SharedPipeline& pipeline, const CachedBatch& batch, bool is_needed);
-  void StartWhatFits();
-  std::vector<Candidate> Candidates() const;
-  void WakeSenders();
-  Footprint LeaseCeiling(const Tiers& tiers) const;
-  int Rivals() const;
+  Tier& HostTierOf(const std::string& user) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool HasPlaceFor(const PipelineKey& key) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Pipelines Within(const Tier& host) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StartWhatFits() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void WakeSenders() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Footprint LeaseCeiling(const Tiers& tiers) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // These run on the batch's own thread.
-  void Compute(SharedPipeline& pipeline, std::shared_ptr<CachedBatch> batch, int64_t rank,
+  void Compute(SharedPipeline& pipeline, std::shared_ptr<CachedBatch> batch, int64_t priority,
                Tier* starved_on);
   bool AwaitRoom(SharedPipeline& pipeline, const CachedBatch& batch, Tier& starved_on);
   void EvictEverything(const CachedBatch& batch, const Tier& host, const Tier* gpu);
 
   Runtime& runtime_;
   const Options options_;
-  const int64_t most_slots_;
+  const int64_t max_slots_;
+  std::atomic<uint64_t> newest_consumer_ = 0;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   Tier host_;
   std::map<std::string, Quota> quotas_ ABSL_GUARDED_BY(mutex_);  // By user.
   std::map<cuda::Device*, Tier> gpus_ ABSL_GUARDED_BY(mutex_);
   Pipelines pipelines_ ABSL_GUARDED_BY(mutex_);
-  uint64_t newest_consumer_ ABSL_GUARDED_BY(mutex_) = 0;
+  // How often a client has joined or moved. It tells which batches are older than a client's place.
+  uint64_t arrivals_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t tickets_ ABSL_GUARDED_BY(mutex_) = 0;
-  int closing_ ABSL_GUARDED_BY(mutex_) = 0;  // Pipelines that have left, but still hold memory.
-  std::condition_variable changed_;  // For starved batches, and clients that wait for a place.
+  // So many pipelines have lost their last client, but still hold memory.
+  int closing_ ABSL_GUARDED_BY(mutex_) = 0;
+  // Starved batches wait for this, and so do clients whose user has too many pipelines.
+  CondVar changed_;
 };
 
 }  // namespace feedline::engine

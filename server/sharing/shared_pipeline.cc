@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "server/convert.h"
+#include "server/compile/convert.h"
 
 namespace feedline::engine {
 namespace {
@@ -13,11 +13,11 @@ namespace {
 using State = CachedBatch::State;
 
 // What every client has passed is kept only for one that may yet come.
-constexpr int64_t kMostPassedBytes = int64_t{192} << 20;
-// Each costs the daemon a descriptor, and each client a mapping.
-constexpr size_t kMostSlots = 512;
-// Batches at once, however many clients stand at different places.
-constexpr int kMostLanes = 8;
+constexpr int64_t kMaxPassedBytes = int64_t{192} << 20;
+// Each slot costs the daemon a descriptor, and each client a mapping.
+constexpr size_t kMaxSlots = 512;
+// At most so many batches run at once, however many clients stand at different places.
+constexpr int kMaxRunners = 8;
 constexpr int kCautiousBatches = 64;
 
 std::atomic<uint64_t> next_id = 1;
@@ -60,18 +60,19 @@ SharedPipeline::SharedPipeline(std::shared_ptr<const CompiledPipeline> compiled,
       cache_(tiers),
       estimate_(slots_.FixedBytes()) {}
 
-bool SharedPipeline::MatchesTheDisk(const BatchResult& result) const {
+bool SharedPipeline::MatchesStorage(const BatchResult& result) const {
   if (!result.status.ok() || !result.reports.empty()) return false;  // It may have been mended.
-  uint64_t sources = 0;
+  uint64_t file_versions = 0;
   for (const NamedDataset& reader : compiled_->plan.readers) {
     for (const SampleId& sample : result.step.samples)
-      sources += reader.dataset->Stamp(sample.index);
+      file_versions += reader.dataset->FileVersion(sample.index);
   }
-  return sources == result.sources;
+  return file_versions == result.file_versions;
 }
 
 void SharedPipeline::Add(Consumer& consumer) {
-  if (!consumers_.empty()) consumer.laps = std::ranges::min(consumers_, {}, &Consumer::laps)->laps;
+  if (!consumers_.empty())
+    consumer.rewinds = std::ranges::min(consumers_, {}, &Consumer::rewinds)->rewinds;
   consumers_.push_back(&consumer);
   SetCursor(consumer, compiled_->schedule.start());
   const auto members =
@@ -111,7 +112,7 @@ void SharedPipeline::Bind(Consumer::Request& request, int64_t ticket) {
 
 int SharedPipeline::Move(Consumer& consumer, const Cursor& cursor) {
   const Schedule& schedule = compiled_->schedule;
-  if (schedule.StepsBefore(cursor) < schedule.StepsBefore(Consumed(consumer))) ++consumer.laps;
+  if (schedule.StepsBefore(cursor) < schedule.StepsBefore(Consumed(consumer))) ++consumer.rewinds;
   const std::deque<Consumer::Request> withdrawn = std::exchange(consumer.requests, {});
   for (const Consumer::Request& request : withdrawn) {
     cache_.Update(*request.batch, [&] { --request.batch->wanted; });
@@ -143,7 +144,8 @@ const Cursor& SharedPipeline::Consumed(const Consumer& consumer) {
 
 bool SharedPipeline::IsInStep(const Consumer& consumer) const {
   const auto is_behind = [&](const Consumer* other) {
-    return other->lockstep > 0 && other->place < consumer.place && other->laps <= consumer.laps;
+    return other->lockstep > 0 && other->place < consumer.place &&
+           other->rewinds <= consumer.rewinds;
   };
   return consumer.lockstep == 0 ||
          (consumer.gathered && std::ranges::none_of(consumers_, is_behind));
@@ -189,11 +191,7 @@ Delivery SharedPipeline::Send(Consumer& consumer, const Footprint& lease_ceiling
   consumer.shared_batches += std::exchange(batch.was_sent, true) ? 1 : 0;
   consumer.failed_batches += batch.result.status.ok() ? 0 : 1;
   consumer.samples += batch.result.status.ok() ? std::ssize(batch.result.step.samples) : 0;
-  return {id,
-          {request.batch, &batch.result},
-          request.step->next,
-          std::ssize(request.step->samples),
-          is_loan};
+  return {id, {request.batch, &batch.result}, request.step, is_loan};
 }
 
 absl::Status SharedPipeline::Release(Consumer& consumer, uint64_t id, bool freeze) {
@@ -231,19 +229,19 @@ void SharedPipeline::Redo(const std::shared_ptr<CachedBatch>& batch) {
   }
 }
 
-bool SharedPipeline::HasFreeLane() const {
+int SharedPipeline::FreeRunners() const {
   int all = 0;
-  int most = kMostLanes;
+  int most = kMaxRunners;
   for (const Consumer* consumer : consumers_) {
     all += consumer->prefetch;
     most = std::max(most, consumer->prefetch);
   }
-  return running_ < (cautious_batches_ > 0 ? 1 : std::min(all, most));
+  return (cautious_batches_ > 0 ? 1 : std::min(all, most)) - running_;
 }
 
-void SharedPipeline::Begin(CachedBatch& batch, uint64_t newest_consumer) {
+void SharedPipeline::Begin(CachedBatch& batch, uint64_t arrivals) {
   ++running_;
-  batch.fresh_for = newest_consumer;
+  batch.fresh_for = arrivals;
   cache_.Update(batch, [&] {
     batch.state = State::kRunning;
     batch.bytes = estimate_;
@@ -282,23 +280,21 @@ std::vector<double> SharedPipeline::Places() const {
   return places;
 }
 
-size_t SharedPipeline::MostBatches() const {
-  return kMostSlots / compiled_->plan.graph.outputs.size();
-}
+size_t SharedPipeline::MaxBatches() const { return kMaxSlots / compiled_->plan.outputs.size(); }
 
 void SharedPipeline::Trim() {
-  const int64_t passed_bytes = std::min(kMostPassedBytes, tiers_[kHost]->limit() / 4);
-  cache_.Trim(Places(), consumers_.empty() ? 0 : passed_bytes, MostBatches());
+  const int64_t passed_bytes = std::min(kMaxPassedBytes, tiers_[kHost]->limit() / 4);
+  cache_.Trim(Places(), consumers_.empty() ? 0 : passed_bytes, MaxBatches());
 }
 
-int64_t SharedPipeline::Window(int rivals) const {
-  if (!compiled_->plan.sources.empty()) return 0;
-  auto window = static_cast<int64_t>(MostBatches());
+int64_t SharedPipeline::CacheDepth(int shared_pipelines) const {
+  if (!compiled_->plan.external_sources.empty()) return 0;
+  auto depth = static_cast<int64_t>(MaxBatches());
   for (const int index : {kHost, kGpu}) {
     for (Tier* tier = tiers_[index]; tier != nullptr && estimate_[index] > 0; tier = tier->whole)
-      window = std::min(window, tier->Room() / rivals / estimate_[index]);
+      depth = std::min(depth, tier->Room() / shared_pipelines / estimate_[index]);
   }
-  return std::max<int64_t>(window, 0);
+  return std::max<int64_t>(depth, 0);
 }
 
 double SharedPipeline::Lag(double place) const {
@@ -307,7 +303,7 @@ double SharedPipeline::Lag(double place) const {
   return lag;
 }
 
-v1::PipelineStatus SharedPipeline::Describe(int rivals) const {
+v1::PipelineStatus SharedPipeline::Describe(int shared_pipelines) const {
   v1::PipelineStatus status;
   status.set_id(id_);
   status.set_graph_hash(absl::StrFormat("%016x", compiled_->hash.whole[0]));
@@ -318,7 +314,7 @@ v1::PipelineStatus SharedPipeline::Describe(int rivals) const {
   const BatchCache::Totals cached = cache_.Count();
   status.set_cached_batches(cached.batches);
   status.set_cached_bytes(cached.bytes);
-  status.set_window(Window(rivals));
+  status.set_window(CacheDepth(shared_pipelines));
   return status;
 }
 
@@ -346,7 +342,7 @@ const char* SharedPipeline::WaitingFor(const Consumer& consumer) const {
   if (consumer.requests.empty() || consumer.has_loan) return "client";
   if (!IsInStep(consumer)) return "lockstep";
   const bool is_queued = consumer.requests.front().batch->state == State::kWaiting;
-  return is_queued && HasFreeLane() ? "memory" : "computing";
+  return is_queued && FreeRunners() > 0 ? "memory" : "computing";
 }
 
 }  // namespace feedline::engine

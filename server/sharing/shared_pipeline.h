@@ -7,7 +7,7 @@
 
 #include "core/exec/executor.h"
 #include "feedline/v1/service.pb.h"
-#include "server/compile.h"
+#include "server/compile/compile.h"
 #include "server/sharing/consumer.h"
 #include "server/sharing/slot_pool.h"
 
@@ -17,8 +17,7 @@ namespace feedline::engine {
 struct Delivery {
   uint64_t id;
   std::shared_ptr<const BatchResult> result;
-  Cursor next;
-  int64_t requested_samples;
+  std::shared_ptr<const Step> step;  // As it was asked for, with the samples that then failed.
   bool must_copy;
 };
 
@@ -38,7 +37,7 @@ class SharedPipeline {
   SlotPool& slots() { return slots_; }
   Executor& executor() { return *executor_; }
   // Whether computing it again would read the same files. This may block.
-  bool MatchesTheDisk(const BatchResult& result) const;
+  bool MatchesStorage(const BatchResult& result) const;
 
   const std::vector<Consumer*>& consumers() const { return consumers_; }
   void Add(Consumer& consumer);
@@ -62,22 +61,23 @@ class SharedPipeline {
   // Those who asked for `batch`, which is done, get it computed again.
   void Redo(const std::shared_ptr<CachedBatch>& batch);
 
-  // Of one batch's slots, as far as it is known.
+  // Returns the size of one batch's slots, as far as it is known.
   const Footprint& estimate() const { return estimate_; }
-  bool HasFreeLane() const;
+  // Returns how many more of its batches may run at once.
+  int FreeRunners() const;
   bool IsBusy() const { return running_ > 0; }
-  void Begin(CachedBatch& batch, uint64_t newest_consumer);
+  void Begin(CachedBatch& batch, uint64_t arrivals);
   // A batch that ran out of memory goes back to waiting, unless that was its `last_try`.
   void Finish(CachedBatch& batch, BatchResult result, bool last_try);
 
-  // The batches that the cache can hold, if `rivals` pipelines need it equally.
-  int64_t Window(int rivals) const;
+  // Returns how many batches the cache can hold, if `shared_pipelines` pipelines need it equally.
+  int64_t CacheDepth(int shared_pipelines) const;
   // By how many steps `place` trails the leader.
   double Lag(double place) const;
   std::optional<BatchCache::Victim> Worst(int tier) const { return cache_.Worst(tier, Places()); }
   void Evict(CachedBatch& batch) { cache_.Evict(batch); }
 
-  v1::PipelineStatus Describe(int rivals) const;
+  v1::PipelineStatus Describe(int shared_pipelines) const;
   v1::StreamStatus Describe(const Consumer& consumer) const;
 
  private:
@@ -91,7 +91,7 @@ class SharedPipeline {
   bool IsInStep(const Consumer& consumer) const;
   const char* WaitingFor(const Consumer& consumer) const;
   std::vector<double> Places() const;
-  size_t MostBatches() const;
+  size_t MaxBatches() const;
   void Trim();
 
   const uint64_t id_;

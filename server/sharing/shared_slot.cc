@@ -4,19 +4,19 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 #include <set>
 #include <utility>
+
+#include "common/mutex.h"
 
 namespace feedline::engine {
 namespace {
 
 std::atomic<uint64_t> next_slot_id = 1;
 struct RetiredGpuMemory {
-  std::mutex mutex;
-  std::condition_variable freed;
-  std::set<cuda::Memory*> blocks;
+  Mutex mutex;
+  CondVar freed;
+  std::set<cuda::Memory*> blocks ABSL_GUARDED_BY(mutex);
 };
 auto& retired = *new RetiredGpuMemory();  // Never destroyed.
 
@@ -27,10 +27,10 @@ SharedSlot::SharedSlot(size_t size) : id_(next_slot_id++), size_(size) {}
 SharedSlot::~SharedSlot() {
   if (!on_gpu() && data_ != nullptr) munmap(data_, size_);
   if (!on_gpu()) return;
-  const std::lock_guard lock(retired.mutex);
+  const MutexLock lock(retired.mutex);
   retired.blocks.erase(gpu_memory_.get());
   gpu_memory_.reset();
-  retired.freed.notify_all();
+  retired.freed.NotifyAll();
 }
 
 size_t SharedSlot::SizeFor(size_t bytes, bool on_gpu) {
@@ -71,13 +71,14 @@ absl::StatusOr<std::shared_ptr<SharedSlot>> SharedSlot::OnGpu(size_t bytes, cons
 void SharedSlot::Retire() {
   retired_ = true;
   if (!on_gpu()) return;
-  const std::lock_guard lock(retired.mutex);
+  const MutexLock lock(retired.mutex);
   retired.blocks.insert(gpu_memory_.get());
 }
 
-void SharedSlot::AwaitUnmapping(std::chrono::milliseconds patience) {
-  std::unique_lock lock(retired.mutex);
-  retired.freed.wait_for(lock, patience, [] { return retired.blocks.empty(); });
+void SharedSlot::AwaitUnmapping(std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  const MutexLock lock(retired.mutex);
+  while (!retired.blocks.empty() && retired.freed.WaitUntil(retired.mutex, deadline)) continue;
   for (cuda::Memory* block : std::exchange(retired.blocks, {})) block->StopCounting();
 }
 

@@ -51,7 +51,7 @@ class SharedSlot final : public Slot, public std::enable_shared_from_this<Shared
   bool is_retired() const { return retired_; }
   // Waits for all retired GPU slots to be freed. Those that a client has not unmapped by then count
   // as that client's memory, and no longer against the limit.
-  static void AwaitUnmapping(std::chrono::milliseconds patience);
+  static void AwaitUnmapping(std::chrono::milliseconds timeout);
 
  private:
   explicit SharedSlot(size_t size);

@@ -4,12 +4,9 @@ namespace feedline::engine {
 
 SlotPool::SlotPool(const Plan& plan, int batch_size, Tiers tiers, GpuSharing gpu,
                    MakeRoom make_room)
-    : tiers_(tiers),
-      gpu_(gpu),
-      make_room_(std::move(make_room)),
-      spare_(plan.graph.outputs.size()) {
-  for (int index = 0; index < std::ssize(plan.graph.outputs); ++index) {
-    const auto& [spec, on_gpu] = plan.graph.data[plan.graph.outputs[index]];
+    : tiers_(tiers), gpu_(gpu), make_room_(std::move(make_room)), spare_(plan.outputs.size()) {
+  for (int index = 0; index < std::ssize(plan.outputs); ++index) {
+    const auto& [spec, on_gpu] = plan.data[plan.outputs[index]];
     Output& output = outputs_.emplace_back(Output{on_gpu});
     if (spec.HasFixedShape() && plan.FirstOutputLike(index) == index) {
       output.fixed_bytes = batch_size * Volume(spec.shape) * SizeOf(spec.dtype);
@@ -54,7 +51,7 @@ absl::StatusOr<std::shared_ptr<SharedSlot>> SlotPool::FindOrMake(int output, siz
 }
 
 std::shared_ptr<SharedSlot> SlotPool::TakeSpare(int output, size_t bytes) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (std::vector<std::shared_ptr<SharedSlot>>& spare = spare_[output]; !spare.empty();) {
     std::shared_ptr<SharedSlot> slot = std::move(spare.back());
     spare.pop_back();
@@ -69,12 +66,12 @@ std::shared_ptr<SharedSlot> SlotPool::TakeSpare(int output, size_t bytes) {
 
 void SlotPool::TakeBack(int output, std::shared_ptr<SharedSlot> slot) {
   if (slot->is_frozen()) return Retire(*slot);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   spare_[output].push_back(std::move(slot));
 }
 
 bool SlotPool::DropSpare(const Tier& tier) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::shared_ptr<SharedSlot>>* largest = nullptr;
   for (size_t output = 0; output < outputs_.size(); ++output) {
     std::vector<std::shared_ptr<SharedSlot>>& spare = spare_[output];

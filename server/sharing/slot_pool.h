@@ -1,14 +1,13 @@
 // One pipeline's slots.
 #pragma once
 
-#include <absl/base/thread_annotations.h>
-
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include "core/exec/plan.h"
+#include "common/mutex.h"
+#include "core/plan/plan.h"
 #include "server/sharing/shared_slot.h"
 #include "server/sharing/tier.h"
 
@@ -54,7 +53,7 @@ class SlotPool final : public SlotSource {
   std::vector<Output> outputs_;
   std::atomic<uint64_t> retirements_ = 0;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   // By output. The last to come back is the first to go out, while it is still in cache.
   std::vector<std::vector<std::shared_ptr<SharedSlot>>> spare_ ABSL_GUARDED_BY(mutex_);
 };

@@ -1,5 +1,4 @@
-// One kind of memory, the host's, a user's part of that or a GPU's, and how much of it batches may
-// take.
+// A tier is one kind of memory: the host's, a user's quota within that, or a GPU's.
 #pragma once
 
 #include <algorithm>
@@ -8,13 +7,11 @@
 #include <cstdint>
 
 #include "core/tensor/buffer.h"
+#include "server/sharing/footprint.h"
 
 namespace feedline::engine {
 
-inline constexpr int kHost = 0;
-inline constexpr int kGpu = 1;
-// Bytes on each of the two.
-using Footprint = std::array<int64_t, 2>;
+struct CachedBatch;
 
 // Scratch takes what it needs. A batch that a client is waiting for may take all the rest; the
 // cache and prefetching stay below Room; and clients may keep batches up to `lease_ceiling`.
@@ -26,19 +23,21 @@ struct Tier {
     return other != nullptr && (other == this || other->whole == this);
   }
   int64_t limit() const { return static_cast<int64_t>(budget.limit()); }
-  // With retired slots that a client has yet to unmap.
+  // Returns what is in use outside slots. Retired slots that a client still maps count here.
   int64_t Scratch() const {
     return std::max<int64_t>(static_cast<int64_t>(budget.used()) - slot_bytes, 0);
   }
+  int64_t LimitIfNeeded() const { return limit() - Scratch(); }
   // An eighth stays free, so that scratch seldom has to evict.
   int64_t Room() const { return std::min(cache_ceiling, limit() - limit() / 8 - Scratch()); }
 
   MemoryBudget& budget;
   const int64_t cache_ceiling;
   const int64_t lease_ceiling;
-  Tier* const whole;  // If it is a quota. Whatever counts here counts there too.
+  // A quota is a part of this other tier, and whatever counts here counts there too.
+  Tier* const whole;
 
-  // Of the slots that are not retired. Pools keep these.
+  // The slot pools keep these two, for the slots that are not retired.
   std::atomic<int64_t> slot_bytes = 0;
   std::atomic<int64_t> slots = 0;
   // The scheduler's lock guards these: batches that cannot be evicted, and those of them that a
@@ -47,10 +46,10 @@ struct Tier {
   int64_t leased = 0;
   // On the host: batches in progress, and the one that is waiting for room here.
   int running = 0;
-  const void* starved = nullptr;
+  const CachedBatch* starved = nullptr;
 };
 
-// A pipeline's. The GPU's is null if it uses none.
+// The tiers of one pipeline. That of the GPU is null if it uses none.
 using Tiers = std::array<Tier*, 2>;
 
 }  // namespace feedline::engine

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
+import chart
 import datasets
 import engine
 import gpu_kernels
@@ -27,6 +28,7 @@ CPU_TARGETS = {
     "blend": {"rate": 2.0},
 } | {example: {"rate": 1.5} for example in EXAMPLES}
 EPOCHS = {"first_rate": "first epoch", "rate": "later"}
+CHART_PANELS = {"first_rate": "first_epoch", "rate": "later_epochs"}
 MEMORY_TARGET_MIB = 512  # Of the daemon, with one client at batch 64.
 TARGET_MISSED = 3  # The exit status. Python's own, for an error, are 1 and 2.
 VERDICTS = {True: "met", False: "MISSED", None: "not judged"}
@@ -117,6 +119,9 @@ def run_pipeline(options, work, root, scratch):
     targets = {}
     for rate in EPOCHS:
         targets |= report(work, medians, rate)
+        if options.chart and work == "train":
+            best = {name: max(row[rate] for row in rows) for name, rows in medians.items()}
+            chart.record(CHART_PANELS[rate], best, options)
     (ours,) = medians["feedline"]
     status = ours["status"]
     print(f"daemon: {status['simd']}, peak {ours['peak_mib']:.0f} MiB resident, slots included")
@@ -153,6 +158,9 @@ def main():
     parser.add_argument("--epochs", type=int, choices=range(2, 100), default=2, metavar="N")
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--chart", action="store_true", help="put train's and share's rates in the README's chart"
+    )
     on_gpu = parser.add_argument_group("on a GPU")
     on_gpu.add_argument("--seconds", type=float, default=5, help="of a loader's later epochs")
     on_gpu.add_argument("--trainers", type=int, nargs="+", default=[1, 4], help="for resnet")
@@ -161,6 +169,8 @@ def main():
     options = parser.parse_args()
     if options.rehearse:
         print("This is a rehearsal. No GPU is used, so the figures mean nothing.")
+    if options.chart and (options.gpu or options.rehearse or not (options.dali and options.torch)):
+        parser.error("--chart needs --dali and --torch, and cannot go with --gpu or --rehearse")
     if options.files < 4 * options.batch_size:
         parser.error("--files must be at least four batches")
 

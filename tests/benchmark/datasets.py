@@ -13,7 +13,7 @@ from runs import against_dali, grid, measure, mebibytes
 
 import containers
 from feedline import fn
-from harness import SLOW_STORAGE, Daemon, build
+from harness import FAULTY_STORAGE, Daemon, build
 
 LISTED = 1_300_000
 READERS = ("file", "webdataset", "tfrecord", "numpy", "coco")
@@ -76,7 +76,7 @@ def readers(options, root, scratch):
 
 def slow_storage(options, root, scratch):
     arguments = {"root": str(root), "work": "train", "batch_size": options.batch_size, "gpu": False}
-    slow = SLOW_STORAGE | {"FEEDLINE_SLOW_MICROSECONDS": "5000"}
+    slow = FAULTY_STORAGE | {"FEEDLINE_SLOW_MICROSECONDS": "5000"}
     runs = [
         [
             measure("feedline", sys.executable, arguments, scratch, env)["rate"]

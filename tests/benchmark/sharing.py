@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import chart
 import loaders
 from measure import cpu_seconds
 from runs import mebibytes
@@ -157,4 +158,7 @@ def run(options, root, scratch):
         )
         ratio = ours["rate"] / rows[best]["rate"]
         targets[f"8 times {TRAINERS} DALI processes ({ratio:.1f})"] = ratio >= 8
+        if options.chart:
+            rates = {"feedline": ours["rate"], "dali": rows[best]["rate"]}
+            chart.record("eight_trainers", rates, options)
     return targets

@@ -1,4 +1,5 @@
-// What is particular to the C++ client. tests/e2e/test_protocol.py has what both clients share.
+// What is particular to the C++ client. tests/e2e/daemon/test_protocol.py has what both clients
+// share.
 #include <dlfcn.h>
 #include <feedline/feedline.h>
 #include <gmock/gmock.h>

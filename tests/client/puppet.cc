@@ -79,17 +79,26 @@ json Obey(Pipeline& pipeline, const std::string& command, const json& argument) 
       if (argument == batches.size()) break;
     }
   }
+  if (command == "loop_with_looks") {
+    for (const Batch& batch : pipeline) {
+      if ((*pipeline.begin()).size() > 0) batches.push_back(ToJson(batch));
+    }
+  }
   return batches;
 }
 
-void Serve(const std::string& address, const std::string& file) {
+Pipeline ReadPipeline(const std::string& address, const std::string& file) {
   std::ifstream stored(file, std::ios::binary);
-  Pipeline pipeline =
-      Pipeline::Deserialize(std::string(std::istreambuf_iterator<char>(stored), {}), address);
+  return Pipeline::Deserialize(std::string(std::istreambuf_iterator<char>(stored), {}), address);
+}
+
+void Serve(const std::string& address, const std::string& file) {
+  Pipeline pipeline = ReadPipeline(address, file);
   for (std::string line; std::getline(std::cin, line);) {
     const json request = json::parse(line);
     json answer;
     try {
+      if (request[0] == "rebuild") pipeline = ReadPipeline(address, request[1]);
       answer["result"] = Obey(pipeline, request[0], request[1]);
     } catch (const BatchError& error) {
       answer = {{"error", "BatchError"}, {"message", error.what()}};

@@ -13,12 +13,15 @@ CASES = {}
 # Where we differ on purpose (docs/dali.md), and whether a graph that DALI serialized differs too.
 DELIBERATE = {
     "floor_division": False,
+    "negative_remainder": False,
     "none_index": False,
-    "slice_past_the_end": True,
     "large_literal": True,
     "nearest_on_a_boundary": True,
     "fill_beyond_the_input_type": True,
     "audio_at_a_far_lower_rate": True,
+    "hsv_of_floats": True,
+    "uniform_integers": True,
+    "depth_of_a_sequence": True,
 }
 
 
@@ -61,6 +64,12 @@ def promotion(lib):
 def wrapping_and_bits(lib):
     a, b, i = inputs(lib)
     return a + b, -a, (a - b) // (b | 1), a & 15, i ^ a, (a > b) * a + ((a > b) ^ True) * b
+
+
+@case()
+def remainders_and_shifts(lib):
+    a, b, i = inputs(lib)
+    return a % (b | 1), a % 7, (a + 0.5) % 4, ~a, ~i, a << i, a >> 2, (i - 3) >> 1, abs(i - 3)
 
 
 @case()
@@ -149,13 +158,14 @@ def made(name):
 
 def adjustments(lib, image, x, **more):
     fn = lib.fn
+    typed = {"dtype": lib.types.UINT8} | more
     return (
         fn.brightness(image, brightness=x + 0.5, brightness_shift=x / 4 - 0.1, **more),
         fn.contrast(image, contrast=2 * x, **more),
         fn.brightness_contrast(image, brightness=0.9, contrast=1.3, contrast_center=x, **more),
         fn.hue(image, hue=400 * x - 100, **more),
         fn.saturation(image, saturation=2 * x, image_type=lib.types.BGR, **more),
-        fn.hsv(image, hue=30 * x, saturation=1.2, value=x + 0.4, **more),
+        fn.hsv(image, hue=30 * x, saturation=1.2, value=x + 0.4, **typed),
         fn.color_twist(image, hue=-50 * x, saturation=x, brightness=1.1, contrast=x + 0.5, **more),
     )
 
@@ -224,6 +234,12 @@ def joins(lib):
 def floor_division(lib):
     _, _, i = inputs(lib)
     return (i - 7) // 2, (i + 0.5) // 2
+
+
+@case()
+def negative_remainder(lib):
+    _, _, i = inputs(lib)
+    return (i - 7) % 3, (i - 7.5) % 2
 
 
 @case()

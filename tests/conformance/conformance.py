@@ -16,16 +16,16 @@ from pathlib import Path
 import numpy as np
 import operator_cases  # noqa: F401
 import random_cases  # noqa: F401
+import tensor_cases  # noqa: F401
 from cases import CASES, DELIBERATE, made
 
 BATCH = 6
 # Equal distributions exceed this Kolmogorov-Smirnov distance, in its usual unit, once in 50,000.
 KS_LIMIT = 2.4
 # DALI has no such operator, or has it only with a GPU.
-NOT_COMPARED = {"mix_batch", "readers.csv", "to_cpu", "to_gpu"} | {
-    f"math.{name}"
-    for name in ("invert", "left_shift", "right_shift", "mod", "trunc_mod", "trunc_divide")
-}
+NOT_COMPARED = {"mix_batch", "readers.csv", "to_cpu", "to_gpu"}
+# Only a graph that DALI serialized has these, for its `//` and `%`.
+NOT_COMPARED |= {"math.trunc_divide", "math.trunc_mod"}
 
 
 def define(library, name):
@@ -68,6 +68,8 @@ def compare(make, expected, tolerance, draws):
         outputs = run(make(), draws)
     except RuntimeError as error:
         return f"refused: {error}"
+    if expected is None:
+        return "differs: DALI refuses it"
     errors = []
     for index, (ours, theirs) in enumerate(zip(outputs, expected, strict=True)):
         for a, b in zip(ours, theirs, strict=True):
@@ -83,8 +85,12 @@ def compare(make, expected, tolerance, draws):
 def as_dali(names):
     for name in names:
         pipe = define("nvidia.dali", name)
-        results = run(pipe, CASES[name][2])
         serialized = None if name == "fed_data" else pipe.serialize()
+        try:
+            results = run(pipe, CASES[name][2])
+        except (RuntimeError, ValueError, OverflowError) as error:
+            print(f"DALI refuses {name}: {error}", file=sys.stderr)
+            results = None
         Path(made(f"{name}.pickle")).write_bytes(pickle.dumps((serialized, results)))
 
 
@@ -105,7 +111,7 @@ def check(name):
 
 def left_out():
     """The daemon's operators that no case has."""
-    from feedline import _connection
+    from feedline._transport import _connection
     from feedline.v1 import service_pb2 as pb
 
     listed = _connection.call(

@@ -36,9 +36,14 @@ def unsupported():
     return fn.sphere(fn.random.uniform(shape=[4, 4, 3]), name="bulge")
 
 
+@pipeline_def(batch_size=1, num_threads=1, device_id=None, output_dtype=types.INT32, output_ndim=0)
+def misdeclared():
+    return fn.random.uniform()
+
+
 if __name__ == "__main__":
     import nvidia.dali._utils.dali_trace as trace
 
     trace.set_tracing(enabled=False)  # Or the files would hold this one's path and lines.
-    for define in (branches, resnet, inference, unsupported):
+    for define in (branches, resnet, inference, unsupported, misdeclared):
         Path(f"{define.__name__}.dali").write_bytes(define().serialize())

@@ -29,7 +29,12 @@ def readers(lib):
     return (
         records["image"],
         records["n"],
-        *readers.webdataset(paths=made("tar"), index_paths=made("tar.idx"), ext=["jpg", "cls"]),
+        *readers.webdataset(
+            paths=made("tar"),
+            index_paths=made("tar.idx"),
+            ext=["jpg", "cls"],
+            dtypes=[lib.types.UINT8] * 2,
+        ),
         readers.numpy(file_root=made("")),
     )
 
@@ -71,7 +76,7 @@ def reshaping(lib):
     return (
         fn.reshape(image, shape=[-1, 3]),
         fn.reshape(image, rel_shape=[1, 3]),
-        fn.reshape(image, src_dims=[-1, 1, 0, 2], layout="FWHC"),
+        fn.reshape(image, src_dims=[1, 0, 2], layout="WHC"),
         fn.reshape(image, number(lib, image.shape()[::-1])),
         wide,
         fn.squeeze(wide, axis_names="N"),

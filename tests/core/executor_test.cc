@@ -20,14 +20,14 @@ using Hook = std::function<absl::Status(const SampleId&)>;
 constexpr int64_t kSamples = 20;
 
 // A reader whose sample i is i, repeated `i % 3` times if it is ragged and else once.
-class Counter final : public Operator, public Dataset {
+class Counter : public Source, public Dataset {
  public:
   Counter(bool ragged, Hook hook) : ragged_(ragged), hook_(std::move(hook)) {}
 
   std::vector<TensorSpec> Outputs() const override {
     return {{DType::kInt64, {ragged_ ? kVaries : 1}}};
   }
-  absl::Status Run(CpuSample& sample) const override {
+  absl::Status Read(SourceSample& sample) const override {
     FEEDLINE_RETURN_IF_ERROR(hook_(sample.id()));
     const int64_t index = sample.id().index;
     const int64_t count = ragged_ ? index % 3 : 1;
@@ -35,12 +35,12 @@ class Counter final : public Operator, public Dataset {
     std::fill_n(reinterpret_cast<int64_t*>(out), count, index);
     return absl::OkStatus();
   }
-  const Dataset* dataset() const override { return this; }
+  const Dataset& dataset() const override { return *this; }
   int64_t size() const override { return kSamples; }
-  std::string Source(int64_t index) const override { return absl::StrCat("file", index); }
+  std::string SampleName(int64_t index) const override { return absl::StrCat("file", index); }
   uint64_t Fingerprint() const override { return 0; }
   std::string Identity() const override { return ""; }
-  uint64_t Stamp(int64_t /*index*/) const override { return 0; }
+  uint64_t FileVersion(int64_t /*index*/) const override { return 0; }
   const OrderOptions& order() const override { return order_; }
 
  private:
@@ -59,10 +59,15 @@ class Harness {
                    int workers = 2)
       : runtime_(workers, 1 << 20), slots_(runtime_.budget) {
     VerifiedGraph graph{.outputs = {0}};
-    graph.operators.push_back(
-        {"count", "toy", Stage::kCpu, std::make_unique<Counter>(ragged, hook), {}, {0}});
+    graph.operators.push_back({"count",
+                               "toy",
+                               OperatorKind::kSource,
+                               Stage::kCpu,
+                               std::make_unique<Counter>(ragged, hook),
+                               {},
+                               {0}});
     graph.data.push_back({graph.operators[0].op->Outputs()[0]});
-    plan_ = Lower(std::move(graph));
+    plan_ = Lower(graph);
     executor_ = *Executor::Create(plan_, runtime_, slots_, {4, policy});
   }
 
@@ -72,10 +77,10 @@ class Harness {
     std::vector<Outcome> outcomes(batches);
     std::vector<std::future<void>> done;
     Step step{.next = schedule.start()};
-    for (int rank = 0; rank < batches; ++rank) {
+    for (int priority = 0; priority < batches; ++priority) {
       step = schedule.StepAt(step.next);
-      const auto task = std::make_shared<std::packaged_task<void()>>([&, step, rank] {
-        outcomes[rank] = Unpack(executor_->Run(step, {cancelled, rank, one_at_a_time}));
+      const auto task = std::make_shared<std::packaged_task<void()>>([&, step, priority] {
+        outcomes[priority] = Unpack(executor_->Run(step, {cancelled, priority, one_at_a_time}));
       });
       done.push_back(task->get_future());
       executor_->Start([task] { (*task)(); });
@@ -199,11 +204,78 @@ TEST(Executor, CanKeepABatchOnOneWorker) {
   EXPECT_EQ(threads.size(), 1);
 }
 
+// A file of a terabyte, which counts the bytes that are read. Byte i is i % 251.
+class HugeFile final : public FileBackend {
+ public:
+  static constexpr size_t kSize = size_t{1} << 40;
+
+  absl::Status Read(std::span<const ReadRange> ranges) const override {
+    for (auto [offset, into] : ranges) {
+      bytes_read += into.size();
+      for (std::byte& byte : into) byte = static_cast<std::byte>(offset++ % 251);
+    }
+    return absl::OkStatus();
+  }
+  absl::StatusOr<FileInfo> Stat() const override { return FileInfo{kSize}; }
+
+  mutable std::atomic<size_t> bytes_read = 0;
+};
+
+class HugeFileSource final : public Counter {
+ public:
+  explicit HugeFileSource(std::shared_ptr<HugeFile> file)
+      : Counter(false, nullptr), file_(std::move(file)) {}
+
+  std::vector<TensorSpec> Outputs() const override { return {{DType::kUint8, {kVaries}}}; }
+  absl::Status Read(SourceSample& sample) const override {
+    return sample.HandOn(0, File(file_, {HugeFile::kSize}));
+  }
+
+ private:
+  std::shared_ptr<HugeFile> file_;
+};
+
+// Gives two bytes of its input, from a place that depends on the sample.
+class Clip final : public SampleOperator {
+ public:
+  std::vector<TensorSpec> Outputs() const override { return {{DType::kUint8, {2}}}; }
+  bool reads_file() const override { return true; }
+  absl::Status Run(CpuSample& sample) const override {
+    FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, {2}));
+    return sample.InputFile().Read(sample.id().index * 251'000'010, {out, 2});
+  }
+};
+
+TEST(Executor, ReadsOnlyThePartOfAFileThatItsConsumerAsksFor) {
+  const auto file = std::make_shared<HugeFile>();
+  VerifiedGraph graph{.outputs = {1}};
+  graph.Add({.kind = OperatorKind::kSource, .op = std::make_shared<HugeFileSource>(file)}, false);
+  graph.Add({.op = std::make_shared<Clip>(), .inputs = {0}}, false);
+  Runtime runtime(2, 1 << 20);
+  HeapSlots slots(runtime.budget);
+  const std::atomic<bool> cancelled = false;
+  const auto run = [&](const Plan& plan) {
+    const Schedule schedule = *Schedule::Create(plan.readers, 3, LastBatch::kPartial, 0);
+    return (*Executor::Create(plan, runtime, slots, {3}))
+        ->Run(schedule.StepAt(schedule.start()), {cancelled});
+  };
+
+  const BatchResult clips = run(Lower(graph));
+  ASSERT_EQ(clips.status, absl::OkStatus());
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(clips.outputs[0].slot->data());
+  EXPECT_THAT(std::vector(bytes, bytes + 6), ElementsAre(0, 1, 10, 11, 20, 21));
+  EXPECT_EQ(file->bytes_read, 6);
+
+  // If the client wants the bytes too, all of them would have to be read.
+  graph.outputs.push_back(0);
+  EXPECT_FALSE(run(Lower(graph)).status.ok());
+}
+
 TEST(ThreadPool, SharesTimeAndNotTurns) {
   static std::chrono::steady_clock::time_point now;
   ThreadPool pool(1, [] { return now; });
-  ThreadPool::Share costly;
-  ThreadPool::Share cheap;
+  ThreadPool::Account costly;
+  ThreadPool::Account cheap;
   std::latch both_queued(1);
   std::string order;
   const auto work = [&](char letter, int milliseconds) {
@@ -221,9 +293,9 @@ TEST(ThreadPool, SharesTimeAndNotTurns) {
   EXPECT_THAT(order.substr(0, 20), ::testing::HasSubstr("LssssLssssL"));
 }
 
-TEST(ThreadPool, RunsTheLowestRankOfAShareFirst) {
+TEST(ThreadPool, RunsTheLowestPriorityOfAnAccountFirst) {
   ThreadPool pool(1);
-  ThreadPool::Share share;
+  ThreadPool::Account account;
   std::latch both_queued(1);
   std::string order;
   const auto work = [&](char letter) {
@@ -231,10 +303,10 @@ TEST(ThreadPool, RunsTheLowestRankOfAShareFirst) {
     order += letter;
   };
   pool.ParallelFor(
-      share, 5, 4, [&](int, int) { work('5'); },
+      account, 5, 4, [&](int, int) { work('5'); },
       [&] {
         pool.ParallelFor(
-            share, -1, 3, [&](int, int) { work('-'); }, [&] { both_queued.count_down(); });
+            account, -1, 3, [&](int, int) { work('-'); }, [&] { both_queued.count_down(); });
       });
   EXPECT_THAT(order, ::testing::AnyOf("---5555", "5---555"));
 }

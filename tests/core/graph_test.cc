@@ -2,10 +2,13 @@
 
 #include <set>
 
-#include "core/exec/plan.h"
+#include "core/exec/runtime.h"
 #include "core/graph/dot.h"
 #include "core/graph/hash.h"
+#include "core/graph/verifier.h"
+#include "core/plan/plan.h"
 #include "core/schema/schema.h"
+#include "core/storage/local_storage.h"
 #include "tests/support/status_matchers.h"
 
 namespace feedline::engine {
@@ -22,15 +25,17 @@ absl::StatusOr<OpGraph> Build(const std::vector<OpDef>& defs, const std::vector<
 
 // The last operator is the output.
 absl::StatusOr<VerifiedGraph> Check(const std::vector<OpDef>& defs) {
-  static const FileAccess files;
+  static const LocalStorage files;
+  static Runtime& runtime = *new Runtime(0, 0);
   FEEDLINE_ASSIGN(const OpGraph graph, Build(defs, {{defs.back().name}}));
-  return Verify(graph, {0, files, "/"});
+  return Verify(graph, {0, runtime.AccessTo(files), "/"});
 }
 
 OpDef Image() {
   return {.name = "image",
           .type = "random.uniform",
-          .arguments = {{"shape", Ints{8, 6, 3}}, {"dtype", Strings{"uint8"}}}};
+          .arguments = {
+              {"shape", Ints{8, 6, 3}}, {"range", Ints{0, 256}}, {"dtype", Strings{"uint8"}}}};
 }
 
 OpDef After(const std::string& input, const std::string& name, const std::string& type,
@@ -213,10 +218,19 @@ TEST(Lowering, FusesAnExpressionWithItsConstantsIntoOneOperator) {
         {Image(), After("image", "up", "to_gpu"), half, math("t", "multiply", {{source}, {"half"}}),
          math("u", "multiply", {{"t"}, {"t"}}), math("v", "clamp", {{"u"}, {"half"}, {"t"}}),
          After("v", "out", "cast", {{"dtype", Strings{"uint8"}}})}));
-    EXPECT_EQ(plan.graph.operators.back().inputs.size(), 1);
-    EXPECT_EQ(plan.graph.operators.rbegin()[1].name, source);
-    EXPECT_EQ(plan.graph.operators.size(), source == std::string("up") ? 3 : 2);
+    EXPECT_EQ(plan.operators.back().inputs.size(), 1);
+    EXPECT_EQ(plan.operators.rbegin()[1].name, source);
+    EXPECT_EQ(plan.operators.size(), source == std::string("up") ? 3 : 2);
   }
+}
+
+TEST(Lowering, LeavesTheVerifiedGraphAsItWas) {
+  const VerifiedGraph graph =
+      *Check({Image(), After("image", "a", "math.negate"), After("a", "b", "math.negate")});
+  const Digest before = HashGraph(graph).whole;
+  EXPECT_EQ(Lower(graph).operators.size(), 2);
+  EXPECT_EQ(graph.operators.size(), 3);
+  EXPECT_EQ(HashGraph(graph).whole, before);
 }
 
 TEST(Lowering, StartsAPassWhereDataChangesSides) {
@@ -224,8 +238,8 @@ TEST(Lowering, StartsAPassWhereDataChangesSides) {
                                   After("b", "c", "to_cpu"), After("c", "d", "flip")}));
   ASSERT_EQ(plan.passes.size(), 3);
   EXPECT_EQ(plan.passes[1].operators, (std::vector<int>{1, 2, 3}));
-  EXPECT_EQ(plan.passes[1].kind, Plan::Pass::kDevice);
-  EXPECT_EQ(plan.passes[2].kind, Plan::Pass::kHost);
+  EXPECT_EQ(plan.passes[1].kind, Plan::Pass::Kind::kDevice);
+  EXPECT_EQ(plan.passes[2].kind, Plan::Pass::Kind::kHost);
 }
 
 }  // namespace

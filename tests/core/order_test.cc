@@ -21,10 +21,10 @@ class FakeDataset final : public Dataset {
       : size_(size), order_(std::move(order)), fingerprint_(fingerprint) {}
 
   int64_t size() const override { return size_; }
-  std::string Source(int64_t /*index*/) const override { return ""; }
+  std::string SampleName(int64_t /*index*/) const override { return ""; }
   uint64_t Fingerprint() const override { return fingerprint_; }
   std::string Identity() const override { return ""; }
-  uint64_t Stamp(int64_t /*index*/) const override { return 0; }
+  uint64_t FileVersion(int64_t /*index*/) const override { return 0; }
   const OrderOptions& order() const override { return order_; }
 
  private:

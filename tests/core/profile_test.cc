@@ -18,9 +18,9 @@ TEST(Profile, TheLimitIsWhatLeavesTheCpuWithoutWork) {
 
 TEST(Profile, AMomentCountsForTheFirstStateThatHolds) {
   Profile profile(0, false);
-  const Profile::Stay reading(&profile, Profile::kStorage);
+  const Profile::ScopedState reading(&profile, Profile::kStorage);
   for (const Profile::State state : {Profile::kGpu, Profile::kCpu}) {
-    const Profile::Stay stay(&profile, state);
+    const Profile::ScopedState stay(&profile, state);
     const auto before = profile.Read().states;
     std::this_thread::sleep_for(1ms);
     const auto after = profile.Read().states;

@@ -49,7 +49,7 @@ TEST(Buffer, KeepsALargeBlockOnlyWhileItIsNeeded) {
   for (const size_t bytes : {2 * Buffer::kLargestKept, size_t{1000}}) {
     for (int turn = 0; turn < 20; ++turn) {
       ASSERT_TRUE(buffer.Reserve(bytes, budget).ok());
-      buffer.EndTurn();
+      buffer.EndSample();
     }
     EXPECT_GE(buffer.capacity(), bytes);
     EXPECT_LT(budget.used(), 2 * bytes);

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from clients import CppClient, PythonClient
+from feedline import _history
 from harness import (
     DAEMON,
     EMULATOR,
@@ -21,6 +22,9 @@ from harness import (
     picture,
     wait_until,
 )
+
+# Some tests open channels of their own before the client can set this.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 
 def short_folder():
@@ -37,6 +41,12 @@ def daemon():
         os.environ["FEEDLINE_ADDRESS"] = started.address
         yield started
         started.stop()
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_new_process():
+    """Pipelines take note of those that the process has built before."""
+    _history.forget()
 
 
 @pytest.fixture

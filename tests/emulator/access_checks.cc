@@ -37,10 +37,10 @@ class Stamp {
  public:
   Stamp() = default;
   Stamp(uint64_t time, int thread, Kind kind)
-      : bits_((time * kMostThreads + thread) * 4 + static_cast<int>(kind)) {}
+      : bits_((time * kMaxThreads + thread) * 4 + static_cast<int>(kind)) {}
 
-  uint64_t time() const { return bits_ / 4 / kMostThreads; }
-  int thread() const { return static_cast<int>(bits_ / 4 % kMostThreads); }
+  uint64_t time() const { return bits_ / 4 / kMaxThreads; }
+  int thread() const { return static_cast<int>(bits_ / 4 % kMaxThreads); }
   int warp() const { return thread() / kWarpSize; }
   Kind kind() const { return static_cast<Kind>(bits_ % 4); }
   bool operator==(const Stamp&) const = default;
@@ -81,9 +81,9 @@ struct Clock {
   uint64_t block_start = 0;
   uint64_t barrier = 0;
   // When each warp last met as a whole.
-  std::array<uint64_t, kMostThreads / kWarpSize> warps{};
+  std::array<uint64_t, kMaxThreads / kWarpSize> warps{};
   // When each thread last met each lane of its warp, directly or through others.
-  std::array<std::array<uint64_t, kWarpSize>, kMostThreads> lanes{};
+  std::array<std::array<uint64_t, kWarpSize>, kMaxThreads> lanes{};
 };
 
 constexpr size_t kPage = 4096;

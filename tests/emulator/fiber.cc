@@ -27,7 +27,7 @@ struct BorrowedStack {
 }  // namespace
 
 const uintptr_t Fiber::stacks_ =
-    reinterpret_cast<uintptr_t>(mmap(nullptr, kMostThreads* kStackSize, PROT_NONE,
+    reinterpret_cast<uintptr_t>(mmap(nullptr, kMaxThreads* kStackSize, PROT_NONE,
                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
 
 Fiber::Fiber(void (*body)(Fiber&)) {
@@ -36,7 +36,7 @@ Fiber::Fiber(void (*body)(Fiber&)) {
   const size_t guard = getpagesize();
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   char* const bottom = reinterpret_cast<char*>(stacks_) + index * kStackSize + guard;
-  Require(index < kMostThreads && mprotect(bottom, kStackSize - guard, PROT_READ | PROT_WRITE) == 0,
+  Require(index < kMaxThreads && mprotect(bottom, kStackSize - guard, PROT_READ | PROT_WRITE) == 0,
           "the emulator needs memory");
   // Stagger the tops of the stacks. Otherwise they would all compete for the same cache sets.
   stack_ = {bottom, kStackSize - guard - index % 128 * 256};

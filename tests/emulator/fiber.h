@@ -13,7 +13,7 @@ namespace emulator {
 
 class Fiber {
  public:
-  // `body` starts at the first Resume, and must not return. There are at most kMostThreads fibers.
+  // `body` starts at the first Resume, and must not return. There are at most kMaxThreads fibers.
   explicit Fiber(void (*body)(Fiber& self));
 
   // Runs the fiber until it calls Pause.
@@ -22,7 +22,7 @@ class Fiber {
 
   // Returns whether the address is on any fiber's stack. It needs no lock.
   static bool IsOnStack(const void* address) {
-    return reinterpret_cast<uintptr_t>(address) - stacks_ < kMostThreads * kStackSize;
+    return reinterpret_cast<uintptr_t>(address) - stacks_ < kMaxThreads * kStackSize;
   }
 
  private:

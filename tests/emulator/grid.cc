@@ -113,9 +113,9 @@ class Block {
   int exited_ = 0;
   int thread_ = 0;
   Fiber* fiber_ = nullptr;
-  std::array<uint3, kMostThreads> indices_;
-  std::array<Fiber*, kMostThreads> fibers_;  // Of the threads that wait.
-  std::array<Warp, kMostThreads / kWarpSize> warps_;
+  std::array<uint3, kMaxThreads> indices_;
+  std::array<Fiber*, kMaxThreads> fibers_;  // Of the threads that wait.
+  std::array<Warp, kMaxThreads / kWarpSize> warps_;
   std::vector<Fiber*> idle_;
   // The last one runs first, so that a warp gets as far ahead of the others as the kernel allows.
   std::vector<int> ready_;

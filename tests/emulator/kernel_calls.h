@@ -11,7 +11,7 @@
 namespace emulator {
 
 constexpr int kWarpSize = 32;
-constexpr int kMostThreads = 1024;  // In a block.
+constexpr int kMaxThreads = 1024;  // In a block.
 
 // A kernel with its arguments.
 struct KernelCall {

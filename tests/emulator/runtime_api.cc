@@ -31,7 +31,7 @@ cudaError_t emulator::Launch(const cudaLaunchConfig_t& config, KernelCall call) 
   const auto lock = Enter();
   const dim3 grid = config.gridDim;
   const unsigned threads = config.blockDim.x * config.blockDim.y * config.blockDim.z;
-  if (threads == 0 || threads > kMostThreads || grid.x == 0 || grid.y == 0 || grid.z == 0 ||
+  if (threads == 0 || threads > kMaxThreads || grid.x == 0 || grid.y == 0 || grid.z == 0 ||
       grid.y > 65535 || grid.z > 65535) {
     return cudaErrorInvalidConfiguration;
   }

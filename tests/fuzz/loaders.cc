@@ -4,9 +4,10 @@
 
 #include "client/cli/spec.h"
 #include "core/graph/dot.h"
-#include "server/compile.h"
-#include "server/convert.h"
-#include "server/dali/import.h"
+#include "core/storage/local_storage.h"
+#include "server/compile/compile.h"
+#include "server/compile/convert.h"
+#include "server/compile/dali_import.h"
 #include "tests/support/heap_slots.h"
 
 namespace feedline::engine {
@@ -17,8 +18,7 @@ absl::StatusOr<v1::Pipeline> Load(std::string bytes) {
   if (loader == "dali") return ImportDali(bytes);
   if (loader == "spec") {
     try {
-      cli::Spec spec = cli::Spec::Parse("spec.yaml", bytes, {});
-      bytes = spec.graph().Serialize(spec.options());
+      bytes = cli::Spec::Parse("spec.yaml", bytes, {}).Serialize();
     } catch (const Error& error) {
       return Invalid(error.what());
     }
@@ -30,23 +30,23 @@ absl::StatusOr<v1::Pipeline> Load(std::string bytes) {
 
 absl::Status Exercise(std::string bytes) {
   static const google::protobuf::LogSilencer quiet;
-  static const FileAccess files = *FileAccess::Beneath({"."});
+  static const LocalStorage files = *LocalStorage::Beneath({"."});
   static Runtime& runtime = *new Runtime(1, 4 << 20);
   FEEDLINE_ASSIGN(const v1::Pipeline message, Load(std::move(bytes)));
   FEEDLINE_ASSIGN(const OpGraph graph, GraphFromProto(message));
   ToDot(graph);
   FEEDLINE_ASSIGN(const CompiledPipeline pipeline,
-                  Compile(message, files, std::filesystem::current_path()));
-  if (pipeline.plan.UsesGpu() || !pipeline.plan.sources.empty()) return absl::OkStatus();
+                  Compile(message, runtime.AccessTo(files), std::filesystem::current_path()));
+  if (pipeline.plan.UsesGpu() || !pipeline.plan.external_sources.empty()) return absl::OkStatus();
 
-  ThreadPool::Share share;
+  ThreadPool::Account account;
   HeapSlots slots(runtime.budget);
   const std::atomic<bool> cancelled = false;
   Step step = pipeline.schedule.StepAt(pipeline.schedule.start());
   step.samples.resize(std::min<size_t>(step.samples.size(), 4));
-  FEEDLINE_ASSIGN(const auto lane,
-                  Lane::Create({pipeline.plan, runtime, share, slots, nullptr, 4}));
-  return lane->Run(step.samples, {cancelled}).status();
+  FEEDLINE_ASSIGN(const auto runner,
+                  BatchRunner::Create({pipeline.plan, runtime, account, slots, nullptr, 4}));
+  return runner->Run(step.samples, {cancelled}).status();
 }
 
 }  // namespace

@@ -8,7 +8,9 @@
 #include <fstream>
 #include <iostream>
 
-#include "core/exec/lane.h"
+#include "core/exec/batch_runner.h"
+#include "core/graph/verifier.h"
+#include "core/storage/local_storage.h"
 #include "ops/audio/sound_file.h"
 #include "ops/decoders/image_reader.h"
 #include "ops/readers/paths.h"
@@ -54,21 +56,22 @@ std::string AsRecord(std::string data) {
 
 absl::Status Read(const std::string& reader, Values arguments, uint32_t outputs) {
   // An absolute name in the input must not lead to a file of this machine.
-  static const FileAccess files = *FileAccess::Beneath({Folder()});
+  static const LocalStorage files = *LocalStorage::Beneath({Folder()});
   static Runtime& runtime = *new Runtime(1, 16 << 20);
   OpGraph::Builder builder;
   builder.Add({.name = "reader", .type = "readers." + reader, .arguments = std::move(arguments)});
   for (uint32_t output = 0; output < outputs; ++output) builder.AddOutput({"reader", output});
   FEEDLINE_ASSIGN(const OpGraph graph, std::move(builder).Build());
-  FEEDLINE_ASSIGN(VerifiedGraph verified, Verify(graph, {0, files, "/"}));
-  const Plan plan = Lower(std::move(verified));
+  FEEDLINE_ASSIGN(const VerifiedGraph verified, Verify(graph, {0, runtime.AccessTo(files), "/"}));
+  const Plan plan = Lower(verified);
   FEEDLINE_ASSIGN(const Schedule schedule,
                   Schedule::Create(plan.readers, 8, LastBatch::kPartial, 0));
-  ThreadPool::Share share;
+  ThreadPool::Account account;
   HeapSlots slots(runtime.budget);
   const std::atomic<bool> cancelled = false;
-  FEEDLINE_ASSIGN(const auto lane, Lane::Create({plan, runtime, share, slots, nullptr, 8}));
-  return lane->Run(schedule.StepAt(schedule.start()).samples, {cancelled, 0, true}).status();
+  FEEDLINE_ASSIGN(const auto runner,
+                  BatchRunner::Create({plan, runtime, account, slots, nullptr, 8}));
+  return runner->Run(schedule.StepAt(schedule.start()).samples, {cancelled, 0, true}).status();
 }
 
 absl::Status Decode(std::string_view bytes) {
@@ -76,14 +79,18 @@ absl::Status Decode(std::string_view bytes) {
   const std::vector<uint8_t> encoded(bytes.begin(), bytes.end());
   FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(encoded));
   const ImageHeader& header = reader->header();
-  if (header.height * header.width > 1 << 18) return absl::OkStatus();
+  if (header.height * header.width > (1 << 20) / std::max(header.channels(), 4))
+    return absl::OkStatus();
   const size_t dice = bytes.size();
   DecodeOptions options{
       .color = static_cast<ColorSpace>(dice % 5),
-      .dtype = std::array{DType::kUint8, DType::kUint16, DType::kFloat32}[dice % 3],
+      .dtype = std::array{DType::kUint8, DType::kUint16, DType::kFloat32, DType::kUint8,
+                          DType::kInt16, DType::kInt32}[dice / 2 % 6],
       .orientation = reader->Orientation(),
-      .palette_indices = header.has_palette && dice % 7 == 0,
+      .palette_indices = dice % 7 == 0,
       .lenient = dice % 2 == 0};
+  if (dice % 11 == 0) options.significant_bits = 8 + dice % 9;
+  FEEDLINE_RETURN_IF_ERROR(CheckDecodable(header, options));
   const int64_t height = SwapsAxes(options.orientation) ? header.width : header.height;
   const int64_t width = SwapsAxes(options.orientation) ? header.height : header.width;
   options.window = {width / 3, height / 4, width - width / 3, height - height / 4};
@@ -94,11 +101,13 @@ absl::Status Decode(std::string_view bytes) {
 
 absl::Status DecodeSound(std::string_view bytes) {
   const std::vector<uint8_t> encoded(bytes.begin(), bytes.end());
-  SoundFile file(encoded);
-  FEEDLINE_RETURN_IF_ERROR(file.Open());
-  if (file.info().frames < 0 || file.info().frames > 1 << 14) return absl::OkStatus();
-  std::vector<float> out(file.info().frames * file.info().channels);
-  return file.Read(DType::kFloat32, out.data());
+  constexpr int64_t kMaxSamples = 1 << 15;
+  const auto length_from = static_cast<LengthFrom>(bytes.size() % 3);
+  FEEDLINE_ASSIGN(const auto file, OpenSoundFile(encoded, {length_from, kMaxSamples}));
+  const SoundInfo& info = file->info();
+  if (info.frames > kMaxSamples / info.channels) return absl::OkStatus();
+  std::vector<float> out(info.frames * info.channels);
+  return file->Read(DType::kFloat32, out.data());
 }
 
 absl::Status CompareJpeg(std::string_view bytes) {
@@ -137,12 +146,13 @@ absl::Status Exercise(const std::string& parser, std::string_view input) {
   if (parser == "tar") {
     Values values = {{"paths", AsFile(0, WithTarChecksums(first))},
                      {"ext", Strings{"jpg;png", "cls"}},
-                     {"parse_text", Strings{"cls"}}};
+                     {"missing_component_behavior", Strings{dice % 3 == 0 ? "skip" : "empty"}}};
     if (!second.empty()) values.emplace_back("index_paths", AsFile(1, second));
     return Read("webdataset", values, 2);
   }
   if (parser == "tfrecord") {
     Values values = {{"path", AsFile(0, dice % 2 == 0 ? first : AsRecord(first) + AsRecord(first))},
+                     {"missing_feature_behavior", Ints{dice % 7 == 0 ? 0 : 1}},
                      {"feature_names", Strings{"image", "label", "boxes", "words"}},
                      {"features", Strings{"string=x", "int64[1]=-1", "float32[?,2]",
                                           dice % 5 == 0 ? second : "string[?]"}}};
@@ -163,6 +173,7 @@ absl::Status Exercise(const std::string& parser, std::string_view input) {
     return Read("coco",
                 {{"annotations_file", AsFile(0, input)},
                  {"ratio", Ints{dice % 3 == 0}},
+                 {"allow_missing_masks", Ints{dice % 5 != 0}},
                  {dice % 2 == 0 ? "polygon_masks" : "pixelwise_masks", Ints{1}}},
                 4);
   }

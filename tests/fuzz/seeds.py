@@ -22,8 +22,10 @@ def images(folder):
         if not path.name.startswith(("BMP", "PPM")):
             path.rename(folder.parent / "images" / path.name)
     (exif := Image.Exif())[0x0112] = 6
-    for kind in ("JPEG", "PNG", "WEBP", "TIFF"):
+    for kind in ("JPEG", "PNG", "WEBP", "TIFF", "AVIF"):
         Image.new("RGB", (9, 5)).save(folder.parent / "images" / f"turned-{kind}", kind, exif=exif)
+    for mode in ("F", "I", "I;16", "LAB"):
+        Image.new(mode, (9, 5)).save(folder.parent / "images" / f"values-{mode}", "TIFF")
 
 
 def jpegs(folder):
@@ -87,16 +89,22 @@ def annotations(folder):
 def lists(folder):
     (folder / "a").write_text('{00..3}{a,b} 1\r\n"0" 2 3.5\n\nsub\\0\tsea lion\n')
     (folder / "b").write_text("0 1\n0 2\n", "utf-16")
+    (folder / "c").write_text("0 [1, 2]\ncaf\u00e9/0\t['a', \"b\\n\"]\n", "utf-8")
 
 
 def tables(folder):
     (folder / "a").write_text('title\npath,label,weight\r\n0,1,0.5\n"0","1 2",3\n')
     (folder / "b").write_text("Label;path\n2,5;0\n", "utf-16")
+    (folder / "c").write_text(
+        'path\ttext\tlabel\n0\t"a\t[1 2]\n0\tb"\t(np.str_("c"),)\n0\t"\n"\t\n'
+    )
 
 
 def sounds(folder):
-    for name in ("a.wav", "a.flac", "a.ogg"):
-        soundfile.write(folder / name, np.sin(np.arange(400)).reshape(-1, 2) / 2, 8000)
+    for form in sorted(soundfile.available_formats().keys() - {"RAW", "SD2"}):
+        coding = "DPCM_16" if form == "XI" else "ALAW" if form == "WVE" else None
+        soundfile.write(folder / form, np.sin(np.arange(400)) / 2, 8000, coding, format=form)
+    (folder / "chain").write_bytes((folder / "OGG").read_bytes() * 2)
 
 
 def main():

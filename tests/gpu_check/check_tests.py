@@ -14,7 +14,14 @@ from check_report import FAILED, NOT_RUN, PASSED, Report
 import kernel_log
 from harness import GPU_DAEMON
 
-CPU_TESTS = [f"tests/e2e/test_{name}.py" for name in ("decoders", "image_operators", "formats")]
+CPU_TESTS = [
+    f"tests/e2e/{name}.py"
+    for name in (
+        "operators/test_decoders",
+        "operators/test_image_operators",
+        "clients/test_formats",
+    )
+]
 SANITIZER = (
     "compute-sanitizer --error-exitcode 9"
     # Some daemons call CUDA late or never, and many run at once.

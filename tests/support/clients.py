@@ -19,12 +19,19 @@ from harness import BUILD, EMULATOR, REAL_GPU
 
 class PythonClient:
     def __init__(self, file, address):
-        self._pipe = feedline.Pipeline.deserialize(filename=file, address=address)
+        self._address = address
         self._kept = []
+        self.rebuild(file)
+
+    def rebuild(self, file):
+        """Replaces the pipeline by another in the same process."""
+        self._pipe = feedline.Pipeline.deserialize(filename=file, address=self._address)
         self.state = self._pipe.state_dict
         self.load = self._pipe.load_state_dict
         self.set_epoch = self._pipe.set_epoch
-        self.close = self._pipe.close
+
+    def close(self):
+        self._pipe.close()
 
     @staticmethod
     def _describe(batch, tolerated=0):
@@ -51,6 +58,9 @@ class PythonClient:
 
     def loop(self, limit=None):
         return [self._describe(batch) for batch in itertools.islice(self._pipe, limit)]
+
+    def loop_with_looks(self):
+        return [self._describe(batch) for batch in self._pipe if next(iter(self._pipe))]
 
     def length(self):
         return len(self._pipe)

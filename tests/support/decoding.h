@@ -55,7 +55,7 @@ inline std::vector<std::byte> DecodeExcerpt(std::span<const uint8_t> encoded,
   excerpt.Select(*map, window);
   engine::jpeg::Scan scan{.mcus = excerpt.mcus(),
                           .runs = {excerpt.runs().begin(), excerpt.runs().end()}};
-  scan.data.bytes = std::make_unique<uint8_t[]>(excerpt.bytes() + engine::jpeg::kMostSegmentBytes);
+  scan.data.bytes = std::make_unique<uint8_t[]>(excerpt.bytes() + engine::jpeg::kMaxSegmentBytes);
   excerpt.Gather(encoded, scan.data.bytes.get());
   engine::jpeg::Frame frame;
   reader->DescribeBaseline(frame);

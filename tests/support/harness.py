@@ -23,6 +23,7 @@ import pytest
 from PIL import Image
 
 from feedline import Pipeline, fn, types
+from feedline.v1 import graph_pb2
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("FEEDLINE_TEST_BUILD", ROOT / "build")).absolute()
@@ -36,11 +37,8 @@ GPU_DAEMON = (
     if REAL_GPU or "FEEDLINE_TEST_DAEMON" in os.environ
     else BUILD / "emulator/feedlined-emulated"
 )
-# For a daemon's environment. See slow_storage.cc.
-SLOW_STORAGE = {
-    "LD_PRELOAD": str(BUILD / "tests/libslow_storage.so"),
-    "ASAN_OPTIONS": "verify_asan_link_order=0",
-}
+# For a daemon's environment. See faulty_storage.cc.
+FAULTY_STORAGE = {"FEEDLINE_PLUGINS": str(BUILD / "tests/libfaulty_storage.so")}
 
 
 def public_data(name):
@@ -143,6 +141,13 @@ def build(define, batch_size=1, **settings):
         outputs = define()
         pipe.set_outputs(*(outputs if isinstance(outputs, tuple) else [outputs]))
     return pipe
+
+
+def as_version_1(pipe, **settings):
+    """The same graph, as if release 0.2.0 had serialized it."""
+    message = graph_pb2.Pipeline.FromString(pipe.serialize())
+    message.format_version = 1
+    return Pipeline.deserialize(message.SerializeToString(), **settings)
 
 
 def sample(define, **settings):

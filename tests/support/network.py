@@ -14,7 +14,7 @@ TOKEN = "0123456789abcdef"
 
 def port_of(daemon):
     """Where one that was told to listen on port 0 does."""
-    return re.findall(r"listening on ([\d.:\[\]]+:\d+)", daemon.log.read_text())[-1]
+    return re.findall(r"listening on ((?:[\d.:\[\]]+|localhost):\d+)", daemon.log.read_text())[-1]
 
 
 def has_ipv6():

@@ -1,4 +1,4 @@
-// Operators that show what the operator base does, for tests/e2e/test_gpu_plugins.py.
+// Operators that show what the operator base does, for tests/e2e/gpu/test_gpu_plugins.py.
 #include <atomic>
 
 #include "core/plugin.h"

@@ -4,7 +4,7 @@
 #include <functional>
 #include <numeric>
 
-#include "client/cpp/src/storage.h"
+#include "client/cpp/src/transport/storage.h"
 
 namespace feedline {
 namespace {

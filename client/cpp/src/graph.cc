@@ -134,7 +134,8 @@ std::string Graph::Serialize(const PipelineOptions& options) const {
   pipeline.set_batch_size(options.batch_size);
   if (options.seed) pipeline.set_seed(*options.seed);
   if (options.device_id) pipeline.set_device_id(*options.device_id);
-  pipeline.set_last_batch(static_cast<v1::LastBatch>(options.last_batch));
+  if (options.last_batch) pipeline.set_last_batch(static_cast<v1::LastBatch>(*options.last_batch));
+  pipeline.set_on_dataset_change(static_cast<v1::OnDatasetChange>(options.on_dataset_change));
   pipeline.set_on_error(static_cast<v1::OnError>(options.on_error));
   pipeline.set_prefetch_queue_depth(options.prefetch_queue_depth);
   if (options.max_failure_share) pipeline.set_max_failure_share(*options.max_failure_share);

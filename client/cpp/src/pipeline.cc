@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "client/cpp/src/checkpoint.h"
-#include "client/cpp/src/playback.h"
+#include "client/cpp/src/loops.h"
 #include "common/protocol.h"
 
 namespace feedline {
@@ -13,6 +13,8 @@ using Stub = v1::Feedline::Stub;
 
 struct Pipeline::State : internal::Playback {
   using Playback::Playback;
+
+  internal::Loops loops{*this};
 };
 
 Pipeline::Pipeline(const Graph& graph, const PipelineOptions& options, const std::string& address)
@@ -85,27 +87,29 @@ void Pipeline::Feed(const std::string& name, const FedBatch& batch) {
   state_->feeder().Add(name, batch);
 }
 
-Batch Pipeline::Run() { return state_->Next(/*in_loop=*/false); }
+Batch Pipeline::Run() { return state_->Next(nullptr, /*in_loop=*/false).value(); }
 
-void Pipeline::SetEpoch(int64_t epoch) { state_->SetEpoch(epoch); }
+void Pipeline::SetEpoch(int64_t epoch) {
+  state_->SetEpoch(epoch);
+  state_->loops.Forget();
+}
 
-std::string Pipeline::SaveState() { return internal::ToCheckpoint(state_->Cursor()); }
+std::string Pipeline::SaveState() { return internal::ToCheckpoint(state_->Settle()->cursor); }
 
 void Pipeline::LoadState(const std::string& state) {
   state_->Load(internal::FromCheckpoint(state));
+  state_->loops.Forget();
 }
 
 Pipeline::Iterator Pipeline::begin() {
-  Iterator first(*this);
-  if (state_->BeginLoop()) ++first;
+  Iterator first(*this, state_->loops.Begin());
+  ++first;
   return first;
 }
 
 Pipeline::Iterator& Pipeline::Iterator::operator++() {
   batch_.reset();
-  if (was_last_) return *this;
-  batch_ = pipeline_->state_->Next(/*in_loop=*/true);
-  was_last_ = !pipeline_->state_->is_in_loop();
+  batch_ = pipeline_->state_->loops.Next(loop_);
   return *this;
 }
 

@@ -17,6 +17,9 @@ _BFLOAT = 4  # A DLDataTypeCode.
 
 # Where the DLTensor lies in each kind of capsule.
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
+# Only a versioned capsule has flags.
+_FLAGS_OFFSET = 24
+_IS_COPIED = 2
 _HAS_VERSIONED_CAPSULES = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -45,6 +48,8 @@ def export(
     device: tuple[int, int],
     max_version: tuple[int, int] | None,
     dl_device: tuple[int, int] | None,
+    *,
+    is_copy: bool = False,
 ) -> Any:
     """A capsule of `array`'s memory, labelled with `dtype` and `device`. numpy never reads it."""
     if dl_device is not None and tuple(dl_device) != device:
@@ -58,4 +63,6 @@ def export(
     head.device_type, head.device_id = device
     if dtype == types.BFLOAT16:
         head.type_code = _BFLOAT
+    if is_copy and name == b"dltensor_versioned":
+        ctypes.c_uint64.from_address(_pointer_of(capsule, name) + _FLAGS_OFFSET).value |= _IS_COPIED
     return capsule

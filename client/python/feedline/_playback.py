@@ -1,206 +1,362 @@
-"""A client's place in its sequence of batches, and what loops and checkpoints do to it."""
+"""A client's place in its sequence of batches, and what epochs and checkpoints do to it."""
 
 from __future__ import annotations
 
-import contextlib
-import logging
-import time
+import dataclasses
+import secrets
 import warnings
-from collections.abc import Callable, Iterator
-from typing import TypeAlias, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
-from feedline._connection import Connection, DaemonLost, to_exception
-from feedline._feeder import Feeder
-from feedline._gpu_memory import Allocator
-from feedline._receiver import Arrival
-from feedline._replicas import Replicas, connect
-from feedline._stream import Order, Stream
-from feedline.errors import BatchError, DaemonUnavailable, Error, SampleWarning
+from feedline import _history, _job
+from feedline._agreement import Agreement
+from feedline._transport._connection import to_exception
+from feedline._transport._feeder import Feeder
+from feedline._transport._link import AnyStream, Link
+from feedline._transport._receiver import Arrival
+from feedline._transport._stream import DatasetChanged, Order, Stream
+from feedline.errors import BatchError, Error, SampleWarning
 from feedline.tensors import Batch
-from feedline.v1 import service_pb2
+from feedline.v1 import graph_pb2, service_pb2
 
-_log = logging.getLogger("feedline")
 _Result = TypeVar("_Result")
-_Link: TypeAlias = Stream | Replicas
+
+
+@dataclasses.dataclass(eq=False)
+class Place:
+    """Where a sequence of batches goes on. A second loop at the same time has one of its own."""
+
+    cursor: service_pb2.Cursor
+    feeder: Feeder
+    in_loop: bool = False  # A loop has taken part of the cursor's epoch.
+    loaded_epoch: int | None = None  # That of a checkpoint, until a batch is taken.
+    is_epoch_spent: bool = False  # That epoch was asked for, but has no batch left.
+
+
+@dataclasses.dataclass
+class Start:
+    """Where a pipeline starts that is a copy, or that was given a checkpoint."""
+
+    cursor: service_pb2.Cursor
+    # If not, only the epoch and a fresh seed count, and the order is the pipeline's own.
+    is_exact: bool = True
+
+
+def moved(cursor: service_pb2.Cursor, **changes: int) -> service_pb2.Cursor:
+    result = service_pb2.Cursor()
+    result.CopyFrom(cursor)
+    for field, value in changes.items():
+        setattr(result, field, value)
+    return result
 
 
 class Playback:
-    """The cursor is the truth. The stream follows it, and is replaced whenever it fails."""
+    """The place is the truth, and the stream follows it.
+
+    `lines` has the source line that made each operator.
+    """
 
     def __init__(
-        self, order: Order, locate: Callable[[Error], Error], feeder: Feeder, patience: float
+        self,
+        order: Order,
+        lines: Mapping[str, str],
+        feeder: Feeder,
+        patience: float,
+        start: Start | None,
     ) -> None:
-        self._order = order
-        self._feeder = feeder
-        self._locate = locate
-        self._patience = patience
-        self._stream: _Link | None = None
-        self._has_connected = False
-        self._remote_daemon = 0  # Its id, if there is just one.
-        self._resumes = False
-        self._must_join = order.pipeline.join_leaders  # Unless the user chooses a position first.
-        self._loaded_epoch: int | None = None  # Until a batch is taken.
-        self._is_epoch_spent = False  # The loaded epoch was asked for, but has no batch left.
+        self.link = Link(order, feeder, patience)
+        self.place = Place(service_pb2.Cursor(), feeder)
+        self._pipeline = pipeline = order.pipeline
+        self._lines = lines
+        self._wants_fresh_seed = pipeline.seed == -1 and pipeline.format_version > 1
+        self._must_join = pipeline.join_leaders  # Unless the user chooses a position first.
+        self._has_loaded = False
+        self._was_told_of_change = False  # The user has had the error that the dataset has changed.
         self._reported: set[int] = set()  # Bad samples.
-        self._in_loop = False  # A loop has taken part of the cursor's epoch.
-        self.cursor = self._on_stream(lambda stream: stream.cursor)
-
-    def close(self) -> None:
-        if self._stream is not None:
-            self._stream.close()
-            self._stream = None
-
-    def use_allocator(self, allocator: Allocator) -> None:
-        self._order.allocator = allocator
-
-    def reopen(self) -> None:
-        """Takes up a change to the pipeline's settings."""
-        self.close()
-        self._order.traits = {}
-        self._move_to(self.cursor)
-
-    def _on_stream(self, action: Callable[[_Link], _Result]) -> _Result:
-        """Calls `action`, again on a new stream whenever the daemon is lost and returns in time."""
-        Connection.check_not_forked()
+        self._fed_for = self.place  # The place whose feeds the daemon holds.
+        self._agreement: Agreement | None = None
+        self._checked_classes = ""
+        order.job = _job.find(is_needed=pipeline.shard_from_env)
         try:
-            try:
-                return self._try(action)
-            except DaemonUnavailable as error:
-                is_lost = isinstance(error, DaemonLost)
-                if not self._patience or not (self._has_connected or is_lost):
-                    raise
-                # What was fed may be what brought the daemon down, so it is not fed again.
-                if self._feeder.inputs and not getattr(error, "was_drained", False):
-                    return self._redial(action, error)
-                loss = str(error)
-            return self._retry(action, loss)
-        except Error as error:
-            self._in_loop = False  # The user did not abandon the epoch, so a new loop continues it.
-            raise self._locate(error) from None
-
-    def _redial(self, action: Callable[[_Link], _Result], loss: Error) -> _Result:
-        """Goes on if it was only the connection to a remote daemon that was lost."""
-        known = self._remote_daemon
-
-        def if_the_same(stream: _Link) -> _Result:
-            if self._remote_daemon != known:
-                raise loss
-            return action(stream)
-
-        if known:
-            with contextlib.suppress(DaemonUnavailable):
-                return self._try(if_the_same)
-        raise loss
-
-    def _retry(self, action: Callable[[_Link], _Result], loss: str) -> _Result:
-        _log.warning("feedline: %s; reconnecting", loss)
-        self._resumes |= self._has_connected
-        deadline = time.monotonic() + self._patience
-        pause = 0.01
-        while True:
-            time.sleep(pause)
-            try:
-                return self._try(action)
-            except DaemonUnavailable as error:
-                if time.monotonic() >= deadline:
-                    waited = f"gave up after the reconnect_timeout of {self._patience:g} s"
-                    raise DaemonUnavailable(f"{loss}; {waited}: {error}") from None
-            pause = min(2 * pause, 0.25)
-
-    def _try(self, action: Callable[[_Link], _Result]) -> _Result:
-        try:
-            if self._stream is None:
-                self._stream = connect(self._order, self._feeder, resumes=self._resumes)
-                self._has_connected = True
-                if isinstance(self._stream, Stream):
-                    self._remote_daemon = self._stream.replica.id
-                self.info = self._stream.info
-                self._prefetch = self._stream.prefetch
-            return action(self._stream)
-        except BaseException:  # Ctrl-C too leaves the call in no known state.
+            self._open(start)
+            if start is not None and start.is_exact:
+                self.load(start.cursor)
+        except Error:
             self.close()
             raise
 
-    def _move_to(self, cursor: service_pb2.Cursor | None) -> None:
-        def move(stream: _Link) -> tuple[Error | None, service_pb2.Cursor]:
-            return (stream.move(cursor) if stream.cursor != cursor else None), stream.cursor
+    @property
+    def cursor(self) -> service_pb2.Cursor:
+        return self.place.cursor
 
-        refusal, reached = self._on_stream(move)
+    @property
+    def info(self) -> service_pb2.PipelineInfo:
+        return self.link.info
+
+    @property
+    def has_fresh_seed(self) -> bool:
+        return self._wants_fresh_seed and not self._has_loaded
+
+    def _open(self, start: Start | None) -> None:
+        """Opens a new stream, and stands at the start of an epoch in the pipeline's own order."""
+        origin = None
+        if start is not None and start.is_exact:
+            origin = start.cursor
+        elif self._wants_fresh_seed:
+            # Many programs read JSON's numbers as doubles, so it has no more bits than those.
+            origin = service_pb2.Cursor(seed=start.cursor.seed if start else secrets.randbits(52))
+        self.link.reset()
+        first = self._on_stream(origin, lambda stream: stream.cursor)
+        self._identify()
+        epoch = _history.finished_epochs(self._identity) if self.info.is_unseeded else 0
+        self.place.cursor = moved(first, epoch=start.cursor.epoch if start else epoch)
+        if self.place.feeder.epoch != self.cursor.epoch:
+            self._restart_sources(self.place)
+
+    def _identify(self) -> None:
+        context = [self.link.order.folder, *self._lines.values()]
+        self._identity = _history.identity(self._pipeline, self.info, context)
+
+    def start_of_a_copy(self) -> Start | None:
+        is_exact = self._has_loaded or self.cursor.position > 0
+        return None if self._must_join else Start(self.cursor, is_exact)
+
+    def close(self) -> None:
+        self.link.close()
+
+    def reopen(self) -> None:
+        """Takes up a change to the pipeline's settings."""
+        self.link.reset()
+        self._move(self.place, self.cursor)
+
+    def notice_job(self) -> None:
+        """Takes up the rank, if a launcher or a process group has started since the last look."""
+        order = self.link.order
+        if order.job.has_process_group:
+            return
+        job = _job.find(is_needed=self._pipeline.shard_from_env and order.job.ranks == 1)
+        if not order.job.is_superseded_by(job):
+            return
+        before, order.job = order.job, job
+        try:
+            if self._has_loaded or self.place.feeder.inputs:
+                self.reopen()
+                self._identify()
+            else:
+                # The order may depend on the number of shards, and must be that of the other ranks.
+                epoch = self.cursor.epoch + (self.cursor.position > 0)
+                self._open(Start(moved(self.cursor, epoch=epoch), is_exact=False))
+                self.place.in_loop = False
+        except BaseException:
+            order.job = before
+            raise
+
+    def _locate(self, error: Error) -> Error:
+        """Adds the line that made the operator at fault."""
+        if error.operator in self._lines:
+            error.args = (f"{error} (defined at {self._lines[error.operator]})",)
+        return error
+
+    def _on_stream(
+        self, cursor: service_pb2.Cursor | None, action: Callable[[AnyStream], _Result]
+    ) -> _Result:
+        """Calls `action` with a stream that can seek to `cursor`."""
+        self.link.prepare_for(cursor)
+        try:
+            return self.link.call(lambda stream: action(self._with_classes_checked(stream)))
+        except Error as error:
+            # The user did not abandon the epoch, so a new loop continues it.
+            self.place.in_loop = False
+            raise self._locate(error) from None
+
+    def _with_classes_checked(self, stream: AnyStream) -> AnyStream:
+        """A checkpoint or a new daemon may bring another listing, with other classes."""
+        if stream.cursor.class_fingerprint != self._checked_classes:
+            _history.check_classes(self._pipeline, stream.info, self.link.order.folder)
+            self._checked_classes = stream.cursor.class_fingerprint
+        return stream
+
+    def _move(self, place: Place, target: service_pb2.Cursor, *, may_relist: bool = False) -> None:
+        """With `may_relist`, a changed dataset moves the place to the next epoch of that."""
+
+        def move(stream: AnyStream) -> tuple[Error | None, service_pb2.Cursor]:
+            return (stream.move(target) if stream.cursor != target else None), stream.cursor
+
+        refusal, reached = self._on_stream(target, move)
         if refusal is not None:
+            reached = self._way_on(refusal, may_relist=may_relist)
+        place.cursor = reached
+
+    def _way_on(self, refusal: Error, *, may_relist: bool) -> service_pb2.Cursor:
+        if not isinstance(refusal, DatasetChanged):
             raise refusal
-        self.cursor = reached
+        if not may_relist:
+            self._was_told_of_change = True
+            raise refusal
+        self._was_told_of_change = False
+        cursor = refusal.next_epoch
+        warnings.warn(
+            f"the dataset has changed; going on with epoch {cursor.epoch} of its "
+            f"{cursor.dataset_size} samples",
+            stacklevel=2,
+        )
+        return cursor
+
+    def _relists(self) -> bool:
+        return self._pipeline.on_dataset_change == graph_pb2.ON_DATASET_CHANGE_NEXT_EPOCH
 
     def settle(self) -> service_pb2.Cursor:
         """Returns the cursor, having joined the leaders if that is still to do."""
+
+        def join(stream: AnyStream) -> service_pb2.Cursor:
+            if refusal := stream.move(None):
+                raise refusal
+            return stream.cursor
+
         if self._must_join:
-            self._move_to(None)
+            self.place.cursor = self._on_stream(self.cursor, join)
             self._must_join = False
         return self.cursor
 
-    def _next_on(self, stream: _Link) -> Arrival:
-        if stream.cursor != self.cursor and (refusal := stream.move(self.cursor)):
-            raise Error(f"cannot continue, since the dataset has changed: {refusal}")
-        return stream.next()
-
     def load(self, cursor: service_pb2.Cursor) -> None:
-        self._move_to(cursor)
-        self._must_join = False
-        self._loaded_epoch = cursor.epoch
-        self._is_epoch_spent = False
-        self._in_loop = False
+        place = self.place
+        try:
+            self._move(place, cursor, may_relist=self._relists())
+        except Error:
+            self._was_told_of_change = False  # It is the checkpoint that is out of date.
+            raise
+        self._must_join, self._has_loaded = False, True
+        place.loaded_epoch, place.is_epoch_spent, place.in_loop = cursor.epoch, False, False
 
-    def set_epoch(self, epoch: int) -> None:
-        if epoch == self._loaded_epoch:
-            self._is_epoch_spent = self.cursor.epoch != epoch
+    def set_epoch(self, place: Place, epoch: int) -> None:
+        if epoch == place.loaded_epoch:
+            place.is_epoch_spent = place.cursor.epoch != epoch
             return
-        start = service_pb2.Cursor()
-        start.CopyFrom(self.cursor)
-        start.epoch, start.position = epoch, 0
-        moved = start != self.cursor
-        self.load(start)
-        if moved and self._feeder.inputs:
-            self._restart_sources()
-        self._loaded_epoch = None
+        before = place.cursor
+        start = moved(before, epoch=epoch, position=0)
+        self._move(place, start, may_relist=self._relists() or self._was_told_of_change)
+        self._must_join = False
+        place.loaded_epoch, place.is_epoch_spent, place.in_loop = None, False, False
+        if start == before or not place.feeder.inputs:
+            return
+        if self.info.readers and (before.epoch, before.epoch + 1) == (place.feeder.epoch, epoch):
+            place.feeder.skip(self.batches_left(before))
+            self._drop_feeds(place)
+        else:
+            self._restart_sources(place)
 
-    def begin_loop(self) -> Iterator[Batch]:
-        if self._is_epoch_spent:
-            self._is_epoch_spent = False
-            return iter(())
-        self.settle()
-        if self._in_loop:
-            self.set_epoch(self.cursor.epoch + 1)
-        return EpochIterator(self)
+    def batches_left(self, cursor: service_pb2.Cursor) -> int:
+        """In the epoch of a pipeline that has a reader."""
+        left, stride = cursor.dataset_size - cursor.position, self._stride()
+        drops = self.info.last_batch == graph_pb2.LAST_BATCH_DROP
+        return left // stride if drops else -(-left // stride)
 
-    def _restart_sources(self) -> None:
-        self._feeder.restart(self.cursor.epoch)
-        self._on_stream(
-            lambda stream: stream.move(self.cursor)
-        )  # The daemon drops what it was fed.
+    def _stride(self) -> int:
+        shards = self.info.readers[0].num_shards if self.info.readers else 1
+        return self._pipeline.batch_size * shards
 
-    def _prepare_feeds(self) -> None:
+    def skip(self, batches: int) -> None:
+        """Moves ahead in the epoch. Only what external sources give has to be computed."""
+        place, cursor, stride = self.place, self.settle(), self._stride()
+        if place.feeder.inputs:
+            for _ in range(batches):
+                if place.cursor.epoch == cursor.epoch:
+                    self.next(place, in_loop=False)
+            place.loaded_epoch = cursor.epoch
+        elif batches > 0:
+            position = cursor.position + batches * stride
+            if self.info.readers:
+                shards, left = self.info.readers[0].num_shards, cursor.dataset_size - position
+                is_partial = self.info.last_batch == graph_pb2.LAST_BATCH_PARTIAL
+                # The step before the last lends it samples if a rank would otherwise have none.
+                lent = shards if is_partial and 0 < left < shards < stride else 0
+                position = min(position - lent, cursor.dataset_size)
+            self.load(moved(cursor, position=position))
+        place.is_epoch_spent |= place.cursor.epoch != cursor.epoch
+
+    def _restart_sources(self, place: Place) -> None:
+        place.feeder.restart(place.cursor.epoch)
+        self._drop_feeds(place)
+
+    def _drop_feeds(self, place: Place) -> None:
+        """Makes the daemon forget what it was fed, and takes further feeds from `place`."""
+        if place.feeder.inputs:
+            self._on_stream(place.cursor, lambda stream: stream.move(place.cursor))
+        self._fed_for = place
+
+    def _prepare_feeds(self, place: Place) -> None:
         """Raises StopIteration, having moved to the next epoch, if a source has ended."""
-        feeder = self._feeder
-        if feeder.epoch != self.cursor.epoch:  # A reader has begun a new one.
-            self._restart_sources()
-        feeder.fill(self._prefetch)
+        feeder, depth, epoch = place.feeder, self.link.prefetch, place.cursor.epoch
+        if self._fed_for is not place:
+            self._drop_feeds(place)
+        if self.info.readers:
+            if feeder.epoch != epoch:
+                dropped = (
+                    -(-place.cursor.dataset_size // self._stride()) - self.info.batches_per_epoch
+                )
+                feeder.follow_reader(epoch, dropped)
+            depth = min(depth, self.batches_left(place.cursor))
+        feeder.fill(depth)
         if feeder.ready:
             return
         if not feeder.has_ended:
             raise feeder.starved()
-        self.set_epoch(self.cursor.epoch + 1)
+        self._move(place, moved(place.cursor, epoch=epoch + 1, position=0))
+        self._restart_sources(place)
+        place.in_loop = False
+        _history.note_finished(self._identity, epoch)
         raise StopIteration
 
-    def next(self, *, in_loop: bool) -> Batch:
-        if self._feeder.inputs:
-            self._prepare_feeds()
-        failure = self._feeder.ready[0].failure if self._feeder.ready else None
+    def _meet_ranks(self, place: Place) -> None:
+        job, readers = self.link.order.job, self.info.readers
+        # With fewer shards than ranks, each group of ranks may have a dataset of its own.
+        is_split = job.ranks > 1 and readers and readers[0].num_shards == job.ranks
+        if is_split and self._agreement is None and _job.has_process_group():
+            self._agreement = Agreement(self._pipeline, place.cursor)
+            if self.has_fresh_seed and place.cursor.position == 0:
+                place.cursor = moved(place.cursor, seed=self._agreement.seed(place.cursor.seed))
+
+    def _fetch(self, place: Place) -> Arrival | Error:
+        """Returns the daemon's objection to the place's cursor, if it has one."""
+
+        def fetch(stream: AnyStream) -> Arrival | Error:
+            if isinstance(stream, Stream):
+                stream.feeder = place.feeder
+            refusal = stream.move(place.cursor) if stream.cursor != place.cursor else None
+            return refusal or stream.next()
+
+        self._meet_ranks(place)
+        arrival = self._on_stream(place.cursor, fetch)
+        # Only now is it certain which listing this rank works from.
+        if self._agreement is not None and not isinstance(arrival, Error):
+            self._agreement.check(place.cursor)
+        return arrival
+
+    def _step_over_change(self, place: Place, refusal: Error, *, in_loop: bool) -> None:
+        """The dataset has changed under a running pipeline, which a new daemon has noticed."""
+        is_mid_epoch, place.in_loop = place.cursor.position > 0, False
+        refusal.args = (f"cannot continue, since the dataset has changed: {refusal}",)
+        # Ranks notice at different steps, so they cannot leave an epoch together.
+        is_in_step = not is_mid_epoch or self._stride() == self._pipeline.batch_size
+        place.cursor = self._way_on(refusal, may_relist=self._relists() and is_in_step)
+        if is_mid_epoch and in_loop:
+            raise StopIteration
+
+    def next(self, place: Place, *, in_loop: bool) -> Batch:
         self.settle()
-        message, batch = self._on_stream(self._next_on)
-        self.cursor = message.next
-        self._resumes = True
-        self._is_epoch_spent = False
-        self._loaded_epoch = None
-        self._in_loop = (self._in_loop or in_loop) and self.cursor.position != 0
+        if place.cursor.position == 0 and not in_loop:
+            self.notice_job()
+        if place.feeder.inputs:
+            self._prepare_feeds(place)
+        failure = place.feeder.ready[0].failure if place.feeder.ready else None
+        while isinstance(arrival := self._fetch(place), Error):
+            self._step_over_change(place, arrival, in_loop=in_loop)
+        message, batch = arrival
+        if message.next.epoch != place.cursor.epoch:
+            _history.note_finished(self._identity, place.cursor.epoch)
+        self.link.resumes = True
+        place.cursor, place.loaded_epoch, place.is_epoch_spent = message.next, None, False
+        place.in_loop = (place.in_loop or in_loop) and place.cursor.position != 0
         if failure is not None:
             raise failure
         if message.HasField("error"):
@@ -214,19 +370,3 @@ class Playback:
                 self._reported.add(report.sample)
             warnings.warn(str(to_exception(report, Error)), SampleWarning, stacklevel=3)
         return batch
-
-
-class EpochIterator:
-    """The rest of the cursor's epoch. It can go on after an error, which a generator could not."""
-
-    def __init__(self, playback: Playback) -> None:
-        self._playback = playback
-        self._epoch = playback.cursor.epoch
-
-    def __iter__(self) -> EpochIterator:
-        return self
-
-    def __next__(self) -> Batch:
-        if self._playback.cursor.epoch != self._epoch:
-            raise StopIteration
-        return self._playback.next(in_loop=True)

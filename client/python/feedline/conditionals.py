@@ -13,7 +13,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from feedline import _branching, _control, _rewrite, _scope
+from feedline._tracing import _branching, _control, _rewrite, _scope
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

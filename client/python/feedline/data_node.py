@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from feedline import _graph, _scope
+from feedline._tracing import _graph, _scope
 from feedline.errors import GraphError
 from feedline.v1 import graph_pb2
 

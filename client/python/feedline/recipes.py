@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from feedline import _seeds, fn, math, types
+from feedline import fn, math, types
+from feedline._tracing import _seeds
 from feedline.data_node import DataNode
 from feedline.errors import GraphError
 
@@ -26,7 +27,7 @@ def mixup_or_cutmix(
     """Mixes each image, and its target, with another of its batch.
 
     images: Of one size, with a layout that has H and W.
-    targets: Such as `fn.one_hot` gives. They come back as float32.
+    targets: Such as `fn.one_hot` gives; class numbers are refused. They come back as float32.
     mixup_alpha, cutmix_alpha: A sample keeps a share of itself that is drawn from Beta(a, a).
     switch_prob: The chance that it is CutMix.
     prob: The chance that it is either.
@@ -64,7 +65,8 @@ def mixup_or_cutmix(
     return (
         fn.mix_batch(images, indices=partner, weight=1 - given_inside, start=start, end=end),
         fn.mix_batch(
-            fn.cast(targets, dtype=types.FLOAT),
+            targets,
+            are_targets=True,
             indices=partner,
             weight=1 - given_inside * covered[0] * covered[1],
         ),

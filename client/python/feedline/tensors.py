@@ -131,7 +131,11 @@ class TensorListCPU(_Samples):
     def __array__(
         self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
     ) -> npt.NDArray[Any]:
-        return self.as_array().astype(dtype or self._typed.dtype, copy=bool(copy))
+        array = self.as_array()
+        wanted = array.dtype if dtype is None else np.dtype(dtype)
+        if copy is False and wanted != array.dtype:
+            raise ValueError(f"cannot convert {array.dtype} to {wanted} without a copy")
+        return array.astype(wanted, copy=bool(copy))
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_dlpack.CPU, 0)
@@ -148,8 +152,10 @@ class TensorListCPU(_Samples):
 
         Frameworks ignore the read-only flag, and a write to shared memory would crash the process.
         """
-        array = (self._flat if copy is False else self._flat.copy()).reshape(self._dense_shape())
-        return _dlpack.export(array, self._dtype, self.__dlpack_device__(), max_version, dl_device)
+        is_copy = copy is not False
+        array = (self._flat.copy() if is_copy else self._flat).reshape(self._dense_shape())
+        device = self.__dlpack_device__()
+        return _dlpack.export(array, self._dtype, device, max_version, dl_device, is_copy=is_copy)
 
 
 class TensorGPU:

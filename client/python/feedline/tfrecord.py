@@ -40,7 +40,9 @@ def _typed(dtype: object, extents: Sequence[object]) -> bytes:
 def FixedLenFeature(  # noqa: N802 - DALI's name
     shape: Sequence[int], dtype: FeatureType, default_value: Any = None
 ) -> Feature:
-    """A record that lacks it gives `default_value`, or without one fails.
+    """A record that lacks it fails, unless `default_value` is a negative integer, NaN or empty.
+
+    The reader's `missing_feature_behavior="default"` allows any default.
 
     One string comes as its bytes. Several come as rows, padded with zeros.
     """

@@ -11,7 +11,7 @@ from typing import Any, Final
 import numpy as np
 import numpy.typing as npt
 
-from feedline import _graph
+from feedline._tracing import _graph
 from feedline.data_node import DataNode
 from feedline.errors import Error
 

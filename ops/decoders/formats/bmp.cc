@@ -89,7 +89,7 @@ class BmpReader final : public ImageReader {
   }
 
   // Returns where it ends.
-  size_t ReadPalette(RowSink::Palette& palette, size_t pixels_start) const {
+  size_t ReadPalette(RowSink::Palette palette, size_t pixels_start) const {
     const bool is_os2 = info_bytes_ == kOs2HeaderBytes;
     const size_t entry_bytes = is_os2 ? 3 : 4;
     size_t offset = kFileHeaderBytes + info_bytes_;

@@ -141,15 +141,22 @@ class JpegReader final : public ImageReader {
 
   // Having libjpeg save the segment would cost every image a copy of it.
   int ReadOrientation() override {
-    for (size_t at = 2;
-         at + 10 < encoded_.size() && encoded_[at] == 0xFF && encoded_[at + 1] != kStartOfScan;) {
-      const size_t length = encoded_[at + 1] == 0xFF ? 0 : encoded_[at + 2] << 8 | encoded_[at + 3];
-      if (encoded_[at + 1] == JPEG_APP0 + 1 && length > 8 &&
-          std::memcmp(&encoded_[at + 4], "Exif", 5) == 0) {
-        return OrientationIn(
-            encoded_.subspan(at + 4, std::min(length - 2, encoded_.size() - at - 4)));
+    for (size_t at = 2; at + 10 < encoded_.size();) {
+      const uint8_t marker = encoded_[at + 1];
+      // Like libjpeg, step over padding, stray bytes and markers that have no segment.
+      if (encoded_[at] != 0xFF || marker == 0xFF || marker <= 1 ||
+          (marker >= JPEG_RST0 && marker < JPEG_EOI)) {
+        ++at;
+        continue;
       }
-      at += encoded_[at + 1] == 0xFF ? 1 : 2 + length;
+      if (marker == kStartOfScan) break;
+      const size_t length = encoded_[at + 2] << 8 | encoded_[at + 3];
+      if (marker == JPEG_APP0 + 1 && length > 8 && std::memcmp(&encoded_[at + 4], "Exif", 5) == 0) {
+        // The sixth byte is only padding.
+        return OrientationInExif(
+            encoded_.subspan(at + 10, std::min(length - 8, encoded_.size() - at - 10)));
+      }
+      at += 2 + length;
     }
     return 1;
   }

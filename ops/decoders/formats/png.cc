@@ -15,7 +15,8 @@ namespace {
 class PngReader final : public ImageReader {
  public:
   explicit PngReader(std::span<const uint8_t> encoded)
-      : unread_(encoded),
+      : encoded_(encoded),
+        unread_(encoded),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, OnError, OnWarning)),
         info_(png_create_info_struct(png_)) {}
   ~PngReader() override { png_destroy_read_struct(&png_, &info_, nullptr); }
@@ -26,8 +27,6 @@ class PngReader final : public ImageReader {
     if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
     png_set_read_fn(png_, this, OnRead);
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);  // Text, profiles.
-    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
-                                reinterpret_cast<png_const_bytep>("eXIf"), 1);
     png_read_info(png_, info_);
     header.height = png_get_image_height(png_, info_);
     header.width = png_get_image_width(png_, info_);
@@ -36,21 +35,34 @@ class PngReader final : public ImageReader {
         (type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
     header.format = static_cast<PixelFormat>(((type & PNG_COLOR_MASK_COLOR) != 0 ? 2 : 0) +
                                              (has_alpha ? 1 : 0));
-    header.has_palette = type == PNG_COLOR_TYPE_PALETTE;
-    header.is_deep = png_get_bit_depth(png_, info_) == 16;
+    const int bits = png_get_bit_depth(png_, info_);
+    // Grey of under 8 bits gets a palette, so that its values can come as indices, not scaled.
+    header.has_palette = type == PNG_COLOR_TYPE_PALETTE || bits < 8;
+    header.max_level = (1 << bits) - 1;
     passes_ = png_set_interlace_handling(png_);
     return absl::OkStatus();
   }
 
+  // The chunk may follow the pixels, where libpng would find it only after decoding them.
   int ReadOrientation() override {
-    png_uint_32 size = 0;
-    png_bytep exif = nullptr;
-    return png_get_eXIf_1(png_, info_, &size, &exif) != 0 ? OrientationIn({exif, size}) : 1;
+    constexpr size_t kSignatureBytes = 8;
+    constexpr size_t kFrameBytes = 12;  // A chunk's length, type and checksum.
+    for (size_t at = kSignatureBytes; at + kFrameBytes <= encoded_.size();) {
+      const size_t length = png_get_uint_32(&encoded_[at]);
+      const auto is_type = [&](const char* type) {
+        return std::memcmp(&encoded_[at + 4], type, 4) == 0;
+      };
+      if (length > encoded_.size() - at - kFrameBytes || is_type("IEND")) break;
+      if (is_type("eXIf")) return OrientationInExif(encoded_.subspan(at + 8, length));
+      at += kFrameBytes + length;
+    }
+    return 1;
   }
 
   // An interlaced image builds up each row over several passes. Row 0 takes what is not wanted.
   size_t ScratchBytes(const RowSink& sink) override {
-    return header().width * sink.pixel_bytes() * (passes_ > 1 ? sink.window().height + 1 : 1);
+    const int64_t wanted = sink.checks_values() ? header().height : sink.window().height;
+    return header().width * sink.pixel_bytes() * (passes_ > 1 ? wanted + 1 : 1);
   }
 
   absl::Status DecodeRows(const DecodeOptions& /*options*/, RowSink& sink) override {
@@ -63,8 +75,8 @@ class PngReader final : public ImageReader {
     for (int pass = 1; pass <= passes_; ++pass) {
       // Every row, so that whether a damaged file fails does not depend on the window.
       for (int64_t y = 0; y < header().height; ++y) {
-        uint8_t* row =
-            &rows_[sink.Wants(y) && passes_ > 1 ? (y - sink.window().y + 1) * stride : 0];
+        const int64_t top = sink.checks_values() ? 0 : sink.window().y;
+        uint8_t* row = &rows_[sink.Wants(y) && passes_ > 1 ? (y - top + 1) * stride : 0];
         png_read_row(png_, row, nullptr);
         if (pass == passes_) sink.Put(y, row);
       }
@@ -75,20 +87,32 @@ class PngReader final : public ImageReader {
   void ChooseTransforms(RowSink& sink) {
     if (header().has_palette) {
       png_set_packing(png_);
-      png_colorp colors = nullptr;
-      png_bytep alphas = nullptr;
-      int count = 0;
-      png_get_PLTE(png_, info_, &colors, &count);
-      for (int i = 0; i < count; ++i)
-        sink.palette()[i] = {colors[i].red, colors[i].green, colors[i].blue, 255};
-      if (png_get_tRNS(png_, info_, &alphas, &count, nullptr) == 0) count = 0;
-      for (int i = 0; i < count; ++i) sink.palette()[i][3] = alphas[i];
+      header().format >= PixelFormat::kRgb ? ReadPalette(sink.palette())
+                                           : MakeGreyPalette(sink.palette());
     } else {
       png_set_expand(png_);
-      if (!sink.is_deep()) png_set_strip_16(png_);
-      if (sink.is_deep() && std::endian::native == std::endian::little) png_set_swap(png_);
+      if (header().is_deep() && std::endian::native == std::endian::little) png_set_swap(png_);
     }
     png_read_update_info(png_, info_);
+  }
+
+  void ReadPalette(RowSink::Palette palette) const {
+    png_colorp colors = nullptr;
+    png_bytep alphas = nullptr;
+    int count = 0;
+    png_get_PLTE(png_, info_, &colors, &count);
+    for (int i = 0; i < count; ++i)
+      palette[i] = {colors[i].red, colors[i].green, colors[i].blue, 255};
+    if (png_get_tRNS(png_, info_, &alphas, &count, nullptr) == 0) count = 0;
+    for (int i = 0; i < count; ++i) palette[i][3] = alphas[i];
+  }
+
+  void MakeGreyPalette(RowSink::Palette palette) const {
+    const int white = header().max_level;
+    for (int i = 0; i <= white; ++i) palette[i] = {static_cast<uint8_t>(i * 255 / white), 255};
+    png_color_16p transparent = nullptr;
+    if (png_get_tRNS(png_, info_, nullptr, nullptr, &transparent) != 0)
+      palette[transparent->gray & white][1] = 0;
   }
 
   absl::Status Failure() const { return BadData("bad PNG: ", message_); }
@@ -107,6 +131,7 @@ class PngReader final : public ImageReader {
 
   static void OnWarning(png_structp /*png*/, png_const_charp /*message*/) {}
 
+  const std::span<const uint8_t> encoded_;
   std::span<const uint8_t> unread_;
   std::string message_;
   png_structp png_;

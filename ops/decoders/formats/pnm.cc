@@ -2,7 +2,7 @@
 // one jump buffer for the whole process.
 #include <absl/strings/ascii.h>
 
-#include <cmath>
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -29,7 +29,9 @@ class PnmReader final : public ImageReader {
     if (!is_text_) unread_ = unread_.subspan(1);
     most_ = *most;
     header = {*height, *width, kind_ == kColor ? PixelFormat::kRgb : PixelFormat::kGray};
-    header.is_deep = most_ > 255;
+    header.max_level = static_cast<int>(most_);
+    header.white_is_zero = kind_ == kBits;
+    header.rounds_levels = true;
     return absl::OkStatus();
   }
 
@@ -40,13 +42,6 @@ class PnmReader final : public ImageReader {
     const size_t row_bytes = kind_ == kBits ? (values + 7) / 8 : values * (most_ > 255 ? 2 : 1);
     if (!is_text_ && unread_.size() < row_bytes * header().height)
       return BadData("bad PNM: the file is truncated");
-    // Halves round to even.
-    std::vector<uint16_t> scaled(most_ + 1);
-    for (int64_t value = 0; value <= most_; ++value) {
-      const double level =
-          static_cast<double>(kind_ == kBits ? 1 - value : value) / static_cast<double>(most_);
-      scaled[value] = static_cast<uint16_t>(std::nearbyint(level * (sink.is_deep() ? 65535 : 255)));
-    }
     std::vector<uint16_t> row(values);
     auto* const bytes = reinterpret_cast<uint8_t*>(row.data());
     for (int64_t y = 0; y < header().height; ++y) {
@@ -57,10 +52,10 @@ class PnmReader final : public ImageReader {
       }
       for (int64_t i = 0; i < values; ++i) {
         const std::optional<int64_t> value =
-            is_text_ ? Number(kind_ == kBits ? 1 : kMostDigits) : Stored(stored, i);
+            is_text_ ? Number(kind_ == kBits ? 1 : kMaxDigits) : Stored(stored, i);
         if (!value) return BadData("bad PNM: row ", y, " is damaged or truncated");
-        const uint16_t level = scaled[std::min(*value, most_)];
-        if (sink.is_deep()) {
+        const uint16_t level = std::min(*value, most_);
+        if (header().is_deep()) {
           row[i] = level;
         } else {
           bytes[i] = level;
@@ -77,7 +72,7 @@ class PnmReader final : public ImageReader {
   }
 
   // After white space and comments.
-  std::optional<int64_t> Number(int most_digits = kMostDigits) {
+  std::optional<int64_t> Number(int most_digits = kMaxDigits) {
     for (bool in_comment = false; !unread_.empty(); unread_ = unread_.subspan(1)) {
       const uint8_t c = unread_[0];
       in_comment = c == '#' || (in_comment && c != '\n' && c != '\r');
@@ -91,7 +86,7 @@ class PnmReader final : public ImageReader {
     return number;
   }
 
-  static constexpr int kMostDigits = 18;
+  static constexpr int kMaxDigits = 18;
 
   std::span<const uint8_t> unread_;
   const bool is_text_;

@@ -1,5 +1,5 @@
-// The first page. Common layouts are read as they are stored, so that 16 bits, alpha and palette
-// indices survive. The rest go through libtiff's conversion to RGBA.
+// The first page. Grey, RGB, CMYK, Lab and palette images are read as they are stored, so that all
+// bits, bands and indices survive. The rest go through libtiff's conversion to RGBA.
 #include <tiffio.h>
 
 #include <algorithm>
@@ -8,13 +8,14 @@
 #include <string>
 #include <vector>
 
+#include "ops/decoders/formats/tiff_values.h"
 #include "ops/decoders/image_reader.h"
 
 namespace feedline::engine {
 namespace {
 
-// A tile may overhang a small image, but not by any amount.
-constexpr uint64_t kLargestSpareTile = uint64_t{16} << 20;
+// Tiles may overhang a small image, but not by any amount.
+constexpr double kMaxSpareTileBytes = 128 << 20;
 
 class TiffReader final : public ImageReader {
  public:
@@ -26,18 +27,10 @@ class TiffReader final : public ImageReader {
     if (tiff_ == nullptr) return Failure();
     header.width = Tag<uint32_t>(TIFFTAG_IMAGEWIDTH);
     header.height = Tag<uint32_t>(TIFFTAG_IMAGELENGTH);
-    bits_ = Tag<uint16_t>(TIFFTAG_BITSPERSAMPLE);
     samples_ = Tag<uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
     planes_ = Tag<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE ? samples_ : 1;
     photometric_ = Tag<uint16_t>(TIFFTAG_PHOTOMETRIC);
-    const int kind = Tag<uint16_t>(TIFFTAG_SAMPLEFORMAT);
-    if (bits_ > 16 || (kind != SAMPLEFORMAT_UINT && kind != SAMPLEFORMAT_VOID)) {
-      return BadData("the TIFF has ", bits_, "-bit ",
-                     kind == SAMPLEFORMAT_IEEEFP ? "float"
-                     : kind == SAMPLEFORMAT_INT  ? "signed"
-                                                 : "integer",
-                     " values; only unsigned ones of up to 16 bits can be decoded");
-    }
+    FEEDLINE_RETURN_IF_ERROR(ReadValueType());
     if (photometric_ == PHOTOMETRIC_YCBCR && planes_ == 1 &&
         Tag<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG) {
       TIFFSetField(tiff_.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
@@ -47,30 +40,62 @@ class TiffReader final : public ImageReader {
     return MeasureBlocks(header);
   }
 
+  absl::Status ReadValueType() {
+    const int kind = Tag<uint16_t>(TIFFTAG_SAMPLEFORMAT);
+    // Lab's a* and b* are signed whatever this tag says.
+    type_ = {.bits = Tag<uint16_t>(TIFFTAG_BITSPERSAMPLE),
+             .is_signed = kind == SAMPLEFORMAT_INT && !IsLab(),
+             .is_float = kind == SAMPLEFORMAT_IEEEFP};
+    const bool is_complex = kind == SAMPLEFORMAT_COMPLEXINT || kind == SAMPLEFORMAT_COMPLEXIEEEFP;
+    if (!is_complex && type_.IsReadable()) return absl::OkStatus();
+    return BadData("the TIFF has ", type_.bits, "-bit ",
+                   is_complex       ? "complex"
+                   : type_.is_float ? "float"
+                                    : "integer",
+                   " values, which cannot be decoded");
+  }
+
+  bool IsLab() const {
+    return photometric_ == PHOTOMETRIC_CIELAB || photometric_ == PHOTOMETRIC_ICCLAB;
+  }
+
   void ChooseFormat(ImageHeader& header) {
+    const bool is_grey =
+        photometric_ == PHOTOMETRIC_MINISBLACK || photometric_ == PHOTOMETRIC_MINISWHITE;
+    is_direct_ = is_grey || IsLab() || photometric_ == PHOTOMETRIC_RGB ||
+                 photometric_ == PHOTOMETRIC_PALETTE || photometric_ == PHOTOMETRIC_SEPARATED;
+    if (!is_direct_) return;
+    header.values = type_.Kind();
+    const bool has_levels = header.values == ValueKind::kLevels;
+    if (has_levels) header.max_level = (1 << type_.bits) - 1;
+    header.white_is_zero = photometric_ == PHOTOMETRIC_MINISWHITE;
+    header.has_palette = photometric_ == PHOTOMETRIC_PALETTE && has_levels;
+    if (header.has_palette) return;
+
     uint16_t extras = 0;
     const uint16_t* kinds = nullptr;
     TIFFGetFieldDefaulted(tiff_.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
-    const bool is_grey =
-        photometric_ == PHOTOMETRIC_MINISBLACK || photometric_ == PHOTOMETRIC_MINISWHITE;
-    const int colors = is_grey || photometric_ == PHOTOMETRIC_PALETTE ? 1
-                       : photometric_ == PHOTOMETRIC_RGB              ? 3
-                       : photometric_ == PHOTOMETRIC_SEPARATED        ? 4
-                                                                      : 0;
-    const bool is_packed = samples_ == 1 && (bits_ == 1 || bits_ == 2 || bits_ == 4);
-    is_direct_ = colors > 0 && samples_ >= colors &&
-                 (is_packed || bits_ == 8 || (bits_ == 16 && photometric_ != PHOTOMETRIC_PALETTE));
-    if (!is_direct_) return;
-    header.has_palette = photometric_ == PHOTOMETRIC_PALETTE;
-    header.is_deep = bits_ == 16;
-    const bool has_alpha =
-        samples_ > colors && (extras == 0 || kinds[0] != EXTRASAMPLE_UNSPECIFIED);
-    is_premultiplied_ =
-        colors == 3 && has_alpha && extras > 0 && kinds[0] == EXTRASAMPLE_ASSOCALPHA;
-    if (!header.has_palette) {
-      header.format =
-          colors == 4 ? PixelFormat::kCmyk : static_cast<PixelFormat>(colors - (has_alpha ? 0 : 1));
+    const auto kind_of = [&](int band) {
+      const int extra = band - (samples_ - extras);
+      return extra >= 0 && extra < extras ? kinds[extra] : EXTRASAMPLE_UNSPECIFIED;
+    };
+    const auto is_alpha = [&](int band) { return kind_of(band) != EXTRASAMPLE_UNSPECIFIED; };
+    // GDAL tags every image as min-is-black unless it has bytes, so three such bands are RGB.
+    const bool has_three_bands =
+        is_grey && !is_alpha(1) && !is_alpha(2) && samples_ == (is_alpha(3) ? 4 : 3);
+    is_lab_ = IsLab() && samples_ >= 3 && has_levels && type_.bits % 8 == 0;
+    if (photometric_ == PHOTOMETRIC_SEPARATED && samples_ >= 4 && has_levels &&
+        Tag<uint16_t>(TIFFTAG_INKSET) == INKSET_CMYK) {
+      header.format = PixelFormat::kCmyk;
+    } else if ((photometric_ == PHOTOMETRIC_RGB && samples_ >= 3) || is_lab_ ||
+               (has_three_bands && !header.white_is_zero)) {
+      header.format = is_alpha(3) ? PixelFormat::kRgbAlpha : PixelFormat::kRgb;
+      is_premultiplied_ = kind_of(3) == EXTRASAMPLE_ASSOCALPHA && !is_lab_;
+    } else {
+      header.format = samples_ == 2 && is_alpha(1) ? PixelFormat::kGrayAlpha : PixelFormat::kGray;
     }
+    header.extra_bands = samples_ - Channels(header.format);
+    header.fills_range = is_lab_ || header.format == PixelFormat::kCmyk;
   }
 
   // A strip is taken as a tile as wide as the image.
@@ -82,112 +107,113 @@ class TiffReader final : public ImageReader {
                         ? Tag<uint32_t>(TIFFTAG_TILELENGTH)
                         : std::min<int64_t>(Tag<uint32_t>(TIFFTAG_ROWSPERSTRIP), header.height);
     block_bytes_ = is_tiled ? TIFFTileSize64(tiff) : TIFFStripSize64(tiff);
-    const double most = kLargestSpareTile + 32.0 * static_cast<double>(header.width) *
-                                                static_cast<double>(header.height);
-    if (block_width_ < 1 || block_height_ < 1 || block_bytes_ == 0 ||
-        static_cast<double>(block_bytes_) > most) {
-      return BadData("bad TIFF: it has blocks of ", block_width_, " x ", block_height_,
-                     " pixels and ", block_bytes_, " bytes");
+    if (block_width_ >= 1 && block_height_ >= 1 && block_bytes_ > 0) {
+      blocks_across_ = (header.width + block_width_ - 1) / block_width_;
+      const double area = static_cast<double>(header.width) * static_cast<double>(header.height);
+      const double pixel_bytes = samples_ * type_.bits / 8.0;
+      const double band_bytes =
+          static_cast<double>(block_bytes_) * static_cast<double>(blocks_across_) * planes_;
+      if (band_bytes <= kMaxSpareTileBytes + 8 * std::max(pixel_bytes, 4.0) * area)
+        return absl::OkStatus();
     }
-    return absl::OkStatus();
+    return BadData("bad TIFF: it has blocks of ", block_width_, " x ", block_height_,
+                   " pixels and ", block_bytes_, " bytes");
   }
 
   int ReadOrientation() override { return Tag<uint16_t>(TIFFTAG_ORIENTATION); }
 
   size_t ScratchBytes(const RowSink& sink) override {
     if (!is_direct_) return block_bytes_ * planes_ + header().width * header().height * 4;
-    return block_bytes_ + BandBytes(sink);
+    // With many bands, this reader's row and the sink's two are large.
+    return BandBytes() + 3 * header().width * sink.pixel_bytes();
   }
 
-  size_t BandBytes(const RowSink& sink) const {
-    return header().width * std::min(block_height_, header().height) * sink.pixel_bytes();
-  }
+  int PlanesRead() const { return header().has_palette ? 1 : planes_; }
+  // A band is all the blocks that have a part of the same rows.
+  size_t BandBytes() const { return block_bytes_ * blocks_across_ * PlanesRead(); }
+  int64_t BlockStride() const { return (block_width_ * (samples_ / planes_) * type_.bits + 7) / 8; }
 
   absl::Status DecodeRows(const DecodeOptions& /*options*/, RowSink& sink) override {
     if (!is_direct_) return DecodeAsRgba(sink);
     if (header().has_palette) FEEDLINE_RETURN_IF_ERROR(ReadPalette(sink.palette()));
-    std::vector<uint8_t> block(block_bytes_);
-    std::vector<uint8_t> band(BandBytes(sink));
-    const int64_t stride = header().width * sink.pixel_bytes();
+    std::vector<uint8_t> band(BandBytes());
+    std::vector<uint8_t> row(header().width * sink.pixel_bytes());
     // Every block, so that whether a damaged file fails does not depend on the window.
     for (int64_t top = 0; top < header().height; top += block_height_) {
       const int64_t rows = std::min(block_height_, header().height - top);
-      for (int64_t left = 0; left < header().width; left += block_width_) {
-        for (int plane = 0; plane < std::min(planes_, Channels(header().format)); ++plane) {
-          FEEDLINE_RETURN_IF_ERROR(ReadBlock(left, top, plane, rows, block));
-          for (int64_t y = 0; y < rows; ++y) {
-            if (sink.Wants(top + y))
-              CopyRow(&block[y * BlockStride()], left, plane, sink, &band[y * stride]);
-          }
-        }
-      }
+      FEEDLINE_RETURN_IF_ERROR(ReadBand(top, rows, band.data()));
       for (int64_t y = 0; y < rows; ++y) {
-        uint8_t* const row = &band[y * stride];
-        if (is_premultiplied_)
-          sink.is_deep() ? DivideByAlpha(reinterpret_cast<uint16_t*>(row)) : DivideByAlpha(row);
-        sink.Put(top + y, row);
+        if (!sink.Wants(top + y)) continue;
+        GatherRow(&band[y * BlockStride()], sink.pixel_bytes(), row.data());
+        if (header().values != ValueKind::kLevels) {
+          FinishColors(reinterpret_cast<double*>(row.data()));
+        } else if (header().is_deep()) {
+          FinishColors(reinterpret_cast<uint16_t*>(row.data()));
+        } else {
+          FinishColors(row.data());
+        }
+        sink.Put(top + y, row.data());
       }
     }
     return absl::OkStatus();
   }
 
-  int64_t BlockStride() const { return (block_width_ * (samples_ / planes_) * bits_ + 7) / 8; }
-
-  absl::Status ReadBlock(int64_t left, int64_t top, int plane, int64_t rows,
-                         std::vector<uint8_t>& block) {
+  absl::Status ReadBand(int64_t top, int64_t rows, uint8_t* block) {
     TIFF* const tiff = tiff_.get();
-    const tmsize_t got = TIFFIsTiled(tiff) != 0
-                             ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, plane),
-                                                   block.data(), std::ssize(block))
-                             : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane),
-                                                    block.data(), std::ssize(block));
-    return got < rows * BlockStride() ? Failure() : absl::OkStatus();
+    const auto size = static_cast<tmsize_t>(block_bytes_);
+    for (int64_t left = 0; left < header().width; left += block_width_) {
+      for (int plane = 0; plane < PlanesRead(); ++plane, block += size) {
+        const tmsize_t got =
+            TIFFIsTiled(tiff) != 0
+                ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, plane), block, size)
+                : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane), block, size);
+        if (got < rows * BlockStride()) return Failure();
+      }
+    }
+    return absl::OkStatus();
   }
 
-  // One row of one block, to its place among the image's interleaved pixels.
-  void CopyRow(const uint8_t* from, int64_t left, int plane, const RowSink& sink,
-               uint8_t* row) const {
-    const int64_t pixels = std::min(block_width_, header().width - left);
-    const int channels = header().has_palette ? 1 : Channels(header().format);
-    const int step = samples_ / planes_;
-    const int most = (1 << bits_) - 1;
-    const int flip = photometric_ == PHOTOMETRIC_MINISWHITE ? most : 0;
-    if (bits_ < 8) {
-      UnpackBits(from, bits_, pixels, row + left);
-      for (int64_t x = left; x < left + pixels && !header().has_palette; ++x)
-        row[x] = (row[x] ^ flip) * (255 / most);
-      return;
-    }
-    for (int64_t x = 0; x < pixels; ++x) {
-      for (int c = 0; c < std::min(step, channels); ++c) {
-        const int64_t at = x * step + c;
-        const int value = (bits_ == 8 ? from[at] : reinterpret_cast<const uint16_t*>(from)[at]) ^
-                          (c + plane == 0 ? flip : 0);
-        const int64_t to = (left + x) * channels + c + plane;
-        if (sink.is_deep()) {
-          reinterpret_cast<uint16_t*>(row)[to] = value;
+  // Interleaves one row of a band. `from` is that row in the band's first block.
+  void GatherRow(const uint8_t* from, int64_t pixel_bytes, uint8_t* row) const {
+    const int block_samples = samples_ / planes_;
+    for (int64_t left = 0; left < header().width; left += block_width_) {
+      const int64_t pixels = std::min(block_width_, header().width - left);
+      for (int plane = 0; plane < PlanesRead(); ++plane, from += block_bytes_) {
+        uint8_t* const to = row + left * pixel_bytes + plane * (pixel_bytes / PlanesRead());
+        if (header().has_palette) {
+          ReadTiffValues(from, type_, block_samples, pixels, to, 1);
         } else {
-          row[to] = value >> (bits_ - 8);
+          ReadTiffValues(from, type_, 1, pixels * block_samples, to, planes_);
         }
       }
     }
   }
 
+  // Makes plain RGB of Lab, and of colours that are multiplied by alpha.
   template <typename T>
-  void DivideByAlpha(T* row) const {
-    constexpr uint32_t kMost = std::numeric_limits<T>::max();
-    for (T* pixel = row; pixel < row + 4 * header().width; pixel += 4) {
-      for (int c = 0; c < 3; ++c)
-        pixel[c] = pixel[3] == 0 ? 0 : std::min(pixel[c] * kMost / pixel[3], kMost);
+  void FinishColors(T* row) const {
+    if constexpr (std::is_integral_v<T>) {
+      if (is_lab_) LabToRgb(row, photometric_ == PHOTOMETRIC_CIELAB, samples_, header().width);
+    }
+    if (!is_premultiplied_ || header().values == ValueKind::kIntegers) return;
+    const uint32_t white = header().max_level;
+    for (T* pixel = row; pixel < row + header().width * samples_; pixel += samples_) {
+      for (int c = 0; c < 3; ++c) {
+        if constexpr (std::is_integral_v<T>) {
+          pixel[c] = pixel[3] == 0 ? 0 : std::min(pixel[c] * white / pixel[3], white);
+        } else if (pixel[3] != 0) {
+          pixel[c] /= pixel[3];
+        }
+      }
     }
   }
 
-  absl::Status ReadPalette(RowSink::Palette& palette) const {
+  absl::Status ReadPalette(RowSink::Palette palette) const {
     std::array<const uint16_t*, 3> colors{};
     if (TIFFGetField(tiff_.get(), TIFFTAG_COLORMAP, colors.data(), &colors[1], &colors[2]) == 0) {
       return BadData("bad TIFF: its palette is missing");
     }
-    for (int i = 0; i < 1 << bits_; ++i) {
+    for (int i = 0; i <= header().max_level; ++i) {
       for (int c = 0; c < 3; ++c) palette[i][c] = colors[c][i] >> 8;
     }
     return absl::OkStatus();
@@ -271,15 +297,17 @@ class TiffReader final : public ImageReader {
   std::string message_;
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 
-  int bits_ = 0;
+  TiffValueType type_;
   int samples_ = 0;
   int planes_ = 0;
   int photometric_ = 0;
   bool is_direct_ = false;
+  bool is_lab_ = false;
   bool is_premultiplied_ = false;
   int64_t block_width_ = 0;
   int64_t block_height_ = 0;
   uint64_t block_bytes_ = 0;
+  int64_t blocks_across_ = 0;
 };
 
 }  // namespace

@@ -28,7 +28,7 @@ class WebpReader final : public ImageReader {
     const auto demuxer = Demuxer();
     WebPChunkIterator exif{};
     if (demuxer == nullptr || WebPDemuxGetChunk(demuxer.get(), "EXIF", 1, &exif) == 0) return 1;
-    return OrientationIn({exif.chunk.bytes, exif.chunk.size});
+    return OrientationInExif({exif.chunk.bytes, exif.chunk.size});
   }
 
   // The canvas, and the four bytes a pixel that the lossless decoder works in.

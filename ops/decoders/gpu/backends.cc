@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "common/mutex.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -46,9 +48,9 @@ absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& bu
 }
 
 GpuBackends& GpuBackends::Of(cuda::Device& device) {
-  static auto* const mutex = new std::mutex();
+  static auto* const mutex = new Mutex();
   static auto* const all = new std::map<cuda::Device*, std::unique_ptr<GpuBackends>>();
-  const std::lock_guard lock(*mutex);
+  const MutexLock lock(*mutex);
   std::unique_ptr<GpuBackends>& entry = (*all)[&device];
   if (entry == nullptr) {
     entry.reset(new GpuBackends(device));
@@ -58,7 +60,7 @@ GpuBackends& GpuBackends::Of(cuda::Device& device) {
 }
 
 absl::StatusOr<std::shared_ptr<GpuBackends::Workers>> GpuBackends::ShareWorkers(int count) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (std::shared_ptr<Workers> existing = workers_.lock()) return existing;
   auto workers = std::make_shared<Workers>();
   for (int i = 0; i < count; ++i) {
@@ -70,7 +72,7 @@ absl::StatusOr<std::shared_ptr<GpuBackends::Workers>> GpuBackends::ShareWorkers(
 }
 
 absl::Status GpuBackends::CheckNvjpegOnce() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (checked_) return absl::OkStatus();
   hardware_ = NvjpegHandle::Create(NVJPEG_BACKEND_HARDWARE);
   software_ = NvjpegHandle::Create(NVJPEG_BACKEND_DEFAULT);
@@ -84,7 +86,7 @@ absl::Status GpuBackends::CheckNvjpegOnce() {
 }
 
 void GpuBackends::ReportIndexed() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (reports_[static_cast<int>(Backend::kIndexed)] == nullptr)
     AddReport(Backend::kIndexed, absl::OkStatus());
 }

@@ -1,13 +1,11 @@
 // The decoders of one GPU, shared by all its pipelines.
 #pragma once
 
-#include <absl/base/thread_annotations.h>
-
 #include <array>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "common/mutex.h"
 #include "core/cuda/device.h"
 #include "ops/decoders/gpu/nvjpeg_decoders.h"
 #include "ops/decoders/gpu/self_check.h"
@@ -74,7 +72,7 @@ class GpuBackends {
   }
 
   cuda::Device& device_;
-  std::mutex mutex_;
+  Mutex mutex_;
   bool checked_ ABSL_GUARDED_BY(mutex_) = false;
   absl::StatusOr<NvjpegHandle> hardware_;
   absl::StatusOr<NvjpegHandle> software_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/flow/strided_job.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -43,9 +45,31 @@ PixelsJob DescribePixels(const IndexedImage& image) {
           .is_bgr = image.is_bgr};
 }
 
+// Copies the window's pixels from `stored`, where they are packed, to the image's destination.
+StridedJob DescribeTurn(const IndexedImage& image, const uint8_t* stored) {
+  const Window& window = image.window;
+  const bool flips_x = FlipsX(image.orientation);
+  const bool flips_y = FlipsY(image.orientation);
+  StridedJob job;
+  job.input = stored;
+  job.output = image.destination;
+  job.element_bytes = 3;
+  job.first = (flips_y ? window.height - 1 : 0) * window.width + (flips_x ? window.width - 1 : 0);
+  std::array axes = {std::pair(window.height, flips_y ? -window.width : window.width),
+                     std::pair(window.width, int64_t{flips_x ? -1 : 1})};
+  if (SwapsAxes(image.orientation)) std::swap(axes[0], axes[1]);
+  for (const auto& [extent, stride] : axes) job.AddAxis(extent, stride);
+  return job;
+}
+
 template <typename Job>
 void AddJob(GpuQueue& queue, int step, const Job& job) {
-  queue.Add(step, {Kernel::Launch<Job>, sizeof(Job), /*is_cooperative=*/true}, &job, job.Tiles());
+  const Kernel kernel{Kernel::Launch<Job>, sizeof(Job), Kernel::kIsCooperative<Job>};
+  if constexpr (Kernel::kIsCooperative<Job>) {
+    queue.Add(step, kernel, &job, job.Tiles());
+  } else {
+    queue.Add(step, kernel, &job, job.Items());
+  }
 }
 
 // Where one image's parts lie: the first three in the upload, and the blocks in scratch.
@@ -76,7 +100,7 @@ absl::Status IndexedDecoder::Decode(std::span<const IndexedImage* const> images,
                    jpeg::kBlockBytes;
   }
   queue_.StartBatch();
-  const GpuQueue::Staged upload = queue_.Stage(upload_bytes + RunsJob::kMostBytesRead);
+  const GpuQueue::Staged upload = queue_.Stage(upload_bytes + RunsJob::kMaxBytesRead);
   auto* const blocks = reinterpret_cast<uint8_t*>(queue_.Scratch(block_bytes));
   FEEDLINE_RETURN_IF_ERROR(queue_.status());
 
@@ -88,6 +112,12 @@ absl::Status IndexedDecoder::Decode(std::span<const IndexedImage* const> images,
     runs.tables = on_device + places[i].tables;
     runs.coded = on_device + places[i].coded;
     pixels.blocks = runs.blocks = blocks + places[i].blocks;
+    if (const IndexedImage& image = *images[i]; image.orientation != 1) {
+      pixels.output =
+          reinterpret_cast<uint8_t*>(queue_.Scratch(image.window.height * image.window.width * 3));
+      FEEDLINE_RETURN_IF_ERROR(queue_.status());
+      AddJob(queue_, /*step=*/2, DescribeTurn(image, pixels.output));
+    }
     AddJob(queue_, /*step=*/0, runs);
     AddJob(queue_, /*step=*/1, pixels);
   }

@@ -1,4 +1,5 @@
-// Decodes a batch's baseline JPEGs on the GPU, by their maps, with one upload and two launches.
+// Decodes a batch's baseline JPEGs on the GPU, by their maps, with one upload and two launches. A
+// third turns the images that are not stored upright.
 #pragma once
 
 #include <span>
@@ -12,8 +13,9 @@ namespace feedline::engine {
 struct IndexedImage {
   std::span<const uint8_t> file;
   const jpeg::FileMap* map = nullptr;
-  Window window;
+  Window window;          // In the image as it is stored.
   jpeg::Excerpt excerpt;  // For that window.
+  int orientation = 1;    // EXIF's, by which the window is turned.
   bool is_bgr = false;
   std::byte* destination = nullptr;  // Packed, on the GPU.
 };

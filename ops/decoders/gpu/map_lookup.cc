@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/schema/source_version.h"
-
 namespace feedline::engine {
 namespace {
 
@@ -16,12 +14,10 @@ constexpr size_t kProbeBytes = 16;
 // without a trace in the file's times, as can happen through a mapping.
 std::optional<SeekIndex::Key> VersionKey(const Sample& sample, std::span<const uint8_t> file,
                                          const SeekIndex& index) {
-  const auto* const inputs = dynamic_cast<const VersionedInputs*>(sample.peers());
-  const std::optional<SourceVersion> version =
-      inputs != nullptr ? inputs->VersionOf(0, sample.row()) : std::nullopt;
+  const std::optional<ContentKey> version = sample.batch()->ContentKeyOf(0, sample.row());
   if (!version) return std::nullopt;
   struct {
-    SourceVersion version;
+    ContentKey version;
     uint64_t size;
     uint8_t probes[kProbes][kProbeBytes];
   } facts{*version, file.size()};

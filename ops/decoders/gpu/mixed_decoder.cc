@@ -38,9 +38,11 @@ class MixedDecoder final : public Launcher {
     if (entry.route == Route::kKernels) {
       entry.indexed.file = image.encoded;
       entry.indexed.map = entry.lookup->map();
-      entry.indexed.window = image.options.window;
+      entry.indexed.window = StoredWindow(image.options.window, image.options.orientation,
+                                          image.header.height, image.header.width);
+      entry.indexed.orientation = image.options.orientation;
       entry.indexed.is_bgr = image.options.color == ColorSpace::kBgr;
-      entry.indexed.excerpt.Select(*entry.indexed.map, image.options.window);
+      entry.indexed.excerpt.Select(*entry.indexed.map, entry.indexed.window);
     }
     return OutputShape(image.header, image.options);
   }
@@ -82,12 +84,12 @@ class MixedDecoder final : public Launcher {
     for (Row& row : rows_) {
       row.lookup.reset();
       // Otherwise each row's lists would grow to the size of the dataset's largest image.
-      if (row.indexed.excerpt.runs().size() > kMostKeptRuns) row.indexed.excerpt = {};
+      if (row.indexed.excerpt.runs().size() > kMaxKeptRuns) row.indexed.excerpt = {};
     }
   }
 
  private:
-  static constexpr size_t kMostKeptRuns = 2048;
+  static constexpr size_t kMaxKeptRuns = 2048;
   // Where a file has only a few chroma samples across, libjpeg-turbo repeats them and nvJPEG
   // interpolates, which can differ by 40 levels.
   static constexpr int kLeastNvjpegSide = 16;
@@ -102,14 +104,16 @@ class MixedDecoder final : public Launcher {
     IndexedImage indexed;
   };
 
-  static bool IsPlainRgb(const DecodeOptions& asked) {
-    return asked.orientation == 1 && asked.dtype == DType::kUint8 && !asked.palette_indices &&
+  // Only the indexed kernels turn an image.
+  bool SuitsGpu(const DecodeOptions& asked) const {
+    return (asked.orientation == 1 || options_.backend == GpuBackend::kIndexed) &&
+           asked.dtype == DType::kUint8 && !asked.palette_indices &&
            (asked.color == ColorSpace::kRgb || asked.color == ColorSpace::kBgr);
   }
 
   bool MayUseGpu() const {
     const DecodeOptions& asked = options_.decode;
-    if (options_.backend == GpuBackend::kHost || !IsPlainRgb(asked)) return false;
+    if (options_.backend == GpuBackend::kHost || !SuitsGpu(asked)) return false;
     if (options_.backend == GpuBackend::kIndexed)
       return asked.seek_index != nullptr && !asked.fast_idct;
     return hardware_ != nullptr || backends_.IsUsable(Backend::kGpuHybrid) ||
@@ -129,7 +133,7 @@ class MixedDecoder final : public Launcher {
     }
     FEEDLINE_ASSIGN(const OpenedImage opened, OpenImage(options_, sample));
     entry.image = {file, opened.reader->header(), opened.decode};
-    if (!entry.lookup || !IsPlainRgb(opened.decode)) return absl::OkStatus();
+    if (!entry.lookup || !SuitsGpu(opened.decode)) return absl::OkStatus();
     const absl::Status status = entry.lookup->Survey(*opened.reader, host_budget_);
     // Lack of memory may send an image to the host only if that gives the same pixels.
     return for_kernels ? absl::OkStatus() : status;
@@ -139,7 +143,7 @@ class MixedDecoder final : public Launcher {
   // host gives all others the CPU decoder's pixels, warning or error.
   Route RouteOf(const Row& entry) const {
     const jpeg::FileMap* const map = entry.lookup ? entry.lookup->map() : nullptr;
-    if (map == nullptr || !IsPlainRgb(entry.image.options)) return Route::kHost;
+    if (map == nullptr || !SuitsGpu(entry.image.options)) return Route::kHost;
     if (options_.backend == GpuBackend::kIndexed)
       return map->segments.empty() ? Route::kHost : Route::kKernels;
     const bool suits = map->verdict == jpeg::FileMap::Verdict::kClean &&

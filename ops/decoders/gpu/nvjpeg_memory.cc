@@ -2,16 +2,16 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <utility>
 
+#include "common/mutex.h"
 #include "core/cuda/device.h"
 
 namespace feedline::engine {
 namespace {
 
 // Never destroyed, as nvJPEG's handles are not.
-auto& mutex = *new std::mutex();
+auto& mutex = *new Mutex();
 auto& blocks = *new std::map<void*, std::unique_ptr<cuda::Memory>>();
 
 thread_local absl::Status shortage;
@@ -25,13 +25,13 @@ int Allocate(cuda::MemoryKind kind, void** address, size_t bytes) {
     return cudaErrorMemoryAllocation;
   }
   *address = (*memory)->data();
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   blocks[*address] = *std::move(memory);
   return cudaSuccess;
 }
 
 int Free(void* address) {
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   blocks.erase(address);
   return cudaSuccess;
 }

@@ -29,7 +29,7 @@ class PageRing {
     const bool is_small = pixels <= kSmallPixels;
     std::vector<Entry>& entries = is_small ? small_ : large_;
     bool needs_page = entries.empty();
-    if (!needs_page && entries.size() < (is_small ? kMostSmallPages : kMostLargePages) &&
+    if (!needs_page && entries.size() < (is_small ? kMaxSmallPages : kMaxLargePages) &&
         IsHalfFree(host_budget) && IsHalfFree(device_.budget())) {
       FEEDLINE_ASSIGN(const bool is_oldest_free, entries.front().sent.IsReached());
       needs_page = !is_oldest_free;
@@ -52,8 +52,8 @@ class PageRing {
   // A page keeps the size of the largest image that it has held, so large images have a few pages
   // of their own. Those take the host longer than a time slice to decode.
   static constexpr int64_t kSmallPixels = 1 << 19;
-  static constexpr size_t kMostSmallPages = 8;
-  static constexpr size_t kMostLargePages = 2;
+  static constexpr size_t kMaxSmallPages = 8;
+  static constexpr size_t kMaxLargePages = 2;
 
   struct Entry {
     Page page;

@@ -17,8 +17,8 @@ constexpr int kHeight = 152;
 constexpr int kWidth = 203;
 constexpr size_t kBytes = size_t{kHeight} * kWidth * 3;
 // Decoders round differently. A shifted window or swapped channels are far beyond these.
-constexpr double kMostMeanError = 1.5;
-constexpr int kMostError = 16;
+constexpr double kMaxMeanError = 1.5;
+constexpr int kMaxError = 16;
 
 // The colour changes sharply along the edges of these crops. A pixel there takes a quarter of its
 // chroma from outside the crop, so a decoder that looks only inside is off by over 20 levels.
@@ -79,7 +79,7 @@ absl::Status Compare(const TestSampling& sampling, std::span<const uint8_t> expe
     total += error;
   }
   const double mean = total / static_cast<double>(expected.size());
-  if (mean <= kMostMeanError && most <= kMostError) return absl::OkStatus();
+  if (mean <= kMaxMeanError && most <= kMaxError) return absl::OkStatus();
   return absl::InternalError(
       absl::StrFormat("its test picture differs from libjpeg-turbo's in %s, by %.1f levels on "
                       "average and %d at most",

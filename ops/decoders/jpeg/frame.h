@@ -13,7 +13,7 @@ namespace feedline::engine::jpeg {
 
 inline constexpr int kSegmentBlocks = 24;
 // No symbol is longer than four bytes, so whatever the data, a segment reads no more than this.
-inline constexpr int kMostSegmentBytes = kSegmentBlocks * 64 * 4 + 16;
+inline constexpr int kMaxSegmentBytes = kSegmentBlocks * 64 * 4 + 16;
 
 // How to enter a segment.
 struct Entry {

@@ -16,7 +16,7 @@ inline constexpr int kBlockBytes = 64;
 // A file's tables are uploaded as one string of bytes. It starts with each component's quantisers,
 // as Frame has them. Each Huffman code follows as in a JPEG: 16 counts, and then the meanings.
 struct TableLayout {
-  static constexpr int kMostBytes = 3 * 128 + 6 * (16 + 256);
+  static constexpr int kMaxBytes = 3 * 128 + 6 * (16 + 256);
 
   uint16_t bytes;
   uint16_t code_at[6];  // DC and AC in turn, for the components that `codes_of` names.
@@ -27,7 +27,7 @@ struct TableLayout {
 struct RunsJob {
   static constexpr int kThreads = 64;
   // Whatever the data, nothing is read further than this from a run's start.
-  static constexpr int kMostBytesRead = kMostSegmentBytes + 128;
+  static constexpr int kMaxBytesRead = kMaxSegmentBytes + 128;
 
   int64_t Tiles() const { return (int64_t{run_count} + kThreads - 1) / kThreads; }
 

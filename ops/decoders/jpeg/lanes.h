@@ -31,7 +31,7 @@ struct alignas(64) Lanes {
 
   explicit Lanes(const Frame& frame);
 
-  // Whatever the data, it reads no more than kMostSegmentBytes from each run's start.
+  // Whatever the data, it reads no more than kMaxSegmentBytes from each run's start.
   void Decode(const uint8_t* data, std::span<const Run> runs, const Planes& planes);
 
   Step steps[kPositions + 1];  // First, which saves an instruction for each symbol.

@@ -16,7 +16,7 @@ void BuildLookup(const HuffmanCode& code, Lookup* table) {
                       static_cast<uint8_t>(code.RunOf(meaning)),
                       static_cast<uint16_t>(-(bits << size))};
       // The value's first bit is its sign, and must be among those that are looked up.
-      if (length + size > kMostLookupBits || (size > 0 && places == 1)) positive = {};
+      if (length + size > kMaxLookupBits || (size > 0 && places == 1)) positive = {};
       Lookup negative = positive;
       negative.offset += 1 - (1 << size);
       next = std::fill_n(std::fill_n(next, places / 2, negative), places - places / 2, positive);

@@ -9,7 +9,7 @@ namespace feedline::engine::jpeg {
 
 inline constexpr int kLookupBits = 10;
 // So that three symbols fit in the bits of one load.
-inline constexpr int kMostLookupBits = 18;
+inline constexpr int kMaxLookupBits = 18;
 
 // The symbol that starts with some kLookupBits bits.
 struct Lookup {

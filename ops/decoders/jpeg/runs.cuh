@@ -45,7 +45,7 @@ struct alignas(16) Code {
 struct Shared {
   // A block's eight rows of coefficients. The ninth spreads the blocks over the memory's banks.
   uint4 blocks[kThreads][9];
-  uint4 tables[TableLayout::kMostBytes / 16];
+  uint4 tables[TableLayout::kMaxBytes / 16];
   Code codes[6];
   // For each position in the file's order, its quantiser, and above that its offset in a block.
   uint32_t coefficients[3][64];

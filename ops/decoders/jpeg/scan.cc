@@ -43,7 +43,7 @@ bool HasUsableSize(const Geometry& geometry, std::span<const uint8_t> coded) {
 std::optional<CodedData> Unstuff(const Geometry& geometry, std::span<const uint8_t> coded) {
   const size_t intervals =
       geometry.restart_interval == 0 ? 1 : DivideUp(geometry.Mcus(), geometry.restart_interval);
-  CodedData data{std::make_unique_for_overwrite<uint8_t[]>(coded.size() + kMostSegmentBytes), {0}};
+  CodedData data{std::make_unique_for_overwrite<uint8_t[]>(coded.size() + kMaxSegmentBytes), {0}};
   uint8_t* to = data.bytes.get();
   while (data.starts.size() <= intervals) {
     const auto* const escape =
@@ -57,7 +57,7 @@ std::optional<CodedData> Unstuff(const Geometry& geometry, std::span<const uint8
       return std::nullopt;
     data.starts.push_back(--to - data.bytes.get());
   }
-  std::fill_n(to, kMostSegmentBytes, 0);
+  std::fill_n(to, kMaxSegmentBytes, 0);
   return data;
 }
 

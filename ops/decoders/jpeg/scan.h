@@ -19,7 +19,7 @@ inline constexpr size_t kLargestScan = size_t{1} << 28;
 
 // Without the zero that follows each 0xFF, and without restart markers.
 struct CodedData {
-  std::unique_ptr<uint8_t[]> bytes;  // kMostSegmentBytes of zeros follow them.
+  std::unique_ptr<uint8_t[]> bytes;  // kMaxSegmentBytes of zeros follow them.
   // Where each restart interval starts, and then where the last one ends.
   std::vector<uint32_t> starts;
 };

@@ -3,15 +3,12 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <mutex>
 
 #include "common/random_id.h"
 #include "ops/decoders/jpeg/file_map.h"
 
 namespace feedline::engine::jpeg {
 namespace {
-
-SeekIndex* shared = nullptr;
 
 // A key's share of a table that has just doubled.
 constexpr size_t kMapKeyCost = 56;
@@ -24,24 +21,20 @@ SeekIndex::SeekIndex(size_t limit) : limit_(limit), seed_(RandomId()) {}
 
 SeekIndex::~SeekIndex() = default;
 
-SeekIndex* SeekIndex::Shared() { return shared; }
-
-void SeekIndex::Share(size_t limit) { shared = new SeekIndex(limit); }
-
 SeekIndex::Key SeekIndex::KeyOf(std::span<const uint8_t> file) const {
   const XXH128_hash_t hash = XXH3_128bits_withSeed(file.data(), file.size(), seed_);
   return {hash.low64, hash.high64};
 }
 
 std::optional<std::span<const Entry>> SeekIndex::Find(const Key& key) const {
-  const std::shared_lock lock(mutex_);
+  const ReaderLock lock(mutex_);
   const auto found = files_.find(key);
   if (found == files_.end()) return std::nullopt;
   return found->second;
 }
 
 bool SeekIndex::Add(const Key& key, std::span<const Entry> entries) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!HasRoomFor(entries.size())) return false;
   if (files_.try_emplace(key, entries.begin(), entries.end()).second)
     bytes_ += Cost(entries.size());
@@ -49,14 +42,14 @@ bool SeekIndex::Add(const Key& key, std::span<const Entry> entries) {
 }
 
 const FileMap* SeekIndex::FindMap(const Key& key) const {
-  const std::shared_lock lock(mutex_);
+  const ReaderLock lock(mutex_);
   const auto found = map_keys_.find(key);
   return found == map_keys_.end() ? nullptr : found->second;
 }
 
 const FileMap* SeekIndex::AddMap(const Key& key, std::unique_ptr<FileMap>& map) {
   const size_t cost = map->MemoryBytes() + kMapOverhead + kMapKeyCost;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = map_keys_.find(key); found != map_keys_.end()) return found->second;
   if (bytes_ + cost > limit_) return nullptr;
   bytes_ += cost;
@@ -67,12 +60,12 @@ const FileMap* SeekIndex::AddMap(const Key& key, std::unique_ptr<FileMap>& map) 
 
 void SeekIndex::AddAlias(const Key& key, const FileMap& map) {
   if (bytes_ + kMapKeyCost > limit_) return;  // A full index is not locked for every sample.
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (bytes_ + kMapKeyCost <= limit_ && map_keys_.emplace(key, &map).second) bytes_ += kMapKeyCost;
 }
 
 SeekIndex::Usage SeekIndex::usage() const {
-  const std::shared_lock lock(mutex_);
+  const ReaderLock lock(mutex_);
   Usage usage{files_.size() + maps_.size(), bytes_, limit_};
   std::ranges::copy(decodes_, usage.decodes.begin());
   return usage;

@@ -1,17 +1,16 @@
 // Remembers where to enter each JPEG that the daemon has decoded.
 #pragma once
 
-#include <absl/base/thread_annotations.h>
 #include <absl/container/flat_hash_map.h>
 
 #include <array>
 #include <atomic>
 #include <memory>
 #include <optional>
-#include <shared_mutex>
 #include <span>
 #include <vector>
 
+#include "common/mutex.h"
 #include "ops/decoders/jpeg/frame.h"
 
 namespace feedline::engine::jpeg {
@@ -37,11 +36,6 @@ class SeekIndex {
 
   explicit SeekIndex(size_t limit);
   ~SeekIndex();
-
-  // The one that all pipelines share. It is null, which leaves every JPEG to libjpeg, until Share
-  // is called; call that before any operator is made.
-  static SeekIndex* Shared();
-  static void Share(size_t limit);
 
   Key KeyOf(std::span<const uint8_t> file) const;
   // Valid for as long as the index. Empty for a file that was found to be damaged.
@@ -69,7 +63,7 @@ class SeekIndex {
   const uint64_t seed_;  // Secret, so that files cannot be made to collide.
   std::atomic<size_t> bytes_ = 0;
   std::array<std::atomic<int64_t>, kUses> decodes_{};
-  mutable std::shared_mutex mutex_;
+  mutable SharedMutex mutex_;
   absl::flat_hash_map<Key, std::vector<Entry>> files_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::unique_ptr<FileMap>> maps_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<Key, const FileMap*> map_keys_ ABSL_GUARDED_BY(mutex_);

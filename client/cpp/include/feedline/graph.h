@@ -16,13 +16,16 @@ namespace feedline {
 
 enum class LastBatch { kPartial, kFill, kDrop };
 enum class OnError { kRaise, kSkip, kReplace };
+enum class OnDatasetChange { kRaise, kNextEpoch };
 
 struct PipelineOptions {
   int64_t batch_size = 0;
+  // With -1 it is drawn afresh, and the saved state keeps it.
   std::optional<int64_t> seed;
   // The GPU for mixed and GPU operators, in this process's numbering. By default 0.
   std::optional<int> device_id;
-  LastBatch last_batch = LastBatch::kPartial;
+  // By default kPartial, or kFill if a reader has pad_last_batch.
+  std::optional<LastBatch> last_batch;
   OnError on_error = OnError::kRaise;
   // Batches prepared ahead. With 0 the daemon chooses: 2, or up to 8 on a GPU.
   int prefetch_queue_depth = 0;
@@ -30,10 +33,12 @@ struct PipelineOptions {
   int lockstep = 0;
   // Starts where those who share the pipeline are, unless given a position first.
   bool join_leaders = false;
-  // Gives the readers torchrun's RANK and WORLD_SIZE as shard_id and num_shards.
+  // Takes the readers' shard_id and num_shards from the variables of torchrun, MPI or Slurm.
   bool shard_from_env = false;
   // With kSkip and kReplace, Run throws once more than this share has failed. By default 0.5.
   std::optional<double> max_failure_share;
+  // With kNextEpoch, a state that was saved for other files goes on with the next epoch.
+  OnDatasetChange on_dataset_change = OnDatasetChange::kRaise;
 };
 
 namespace internal {

@@ -15,6 +15,10 @@
 
 namespace feedline {
 
+namespace internal {
+struct Loop;
+}
+
 struct PipelineInfo {
   std::vector<OutputInfo> outputs;
   // Both absent if there is no reader.
@@ -76,7 +80,7 @@ class Pipeline {
   void LoadState(const std::string& state);
 
   // `for (const Batch& batch : pipeline)` is one epoch. A loop after a finished or abandoned one
-  // starts the next epoch.
+  // starts the next epoch. A loop inside another leaves that one, and the state, as they are.
   class Iterator {
    public:
     const Batch& operator*() const { return *batch_; }
@@ -85,11 +89,12 @@ class Pipeline {
 
    private:
     friend class Pipeline;
-    explicit Iterator(Pipeline& pipeline) : pipeline_(&pipeline) {}
+    Iterator(Pipeline& pipeline, std::shared_ptr<internal::Loop> loop)
+        : pipeline_(&pipeline), loop_(std::move(loop)) {}
 
     Pipeline* pipeline_;
+    std::shared_ptr<internal::Loop> loop_;
     std::optional<Batch> batch_;
-    bool was_last_ = false;
   };
   Iterator begin();
   static std::default_sentinel_t end() { return {}; }

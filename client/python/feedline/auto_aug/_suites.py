@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from feedline import _seeds, fn, types
+from feedline import fn, types
+from feedline._tracing import _seeds
 from feedline.auto_aug import augmentations as a
 from feedline.auto_aug.core import Augmentation
 from feedline.data_node import DataNode

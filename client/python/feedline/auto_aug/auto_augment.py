@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from feedline import _seeds, fn, types
+from feedline import fn, types
+from feedline._tracing import _seeds
 from feedline.auto_aug import _policies, _suites, augmentations, core
 from feedline.auto_aug._suites import Reach, Shape
 from feedline.data_node import DataNode

@@ -12,7 +12,8 @@ from typing import Any, overload
 import numpy as np
 import numpy.typing as npt
 
-from feedline import _seeds, conditionals, fn, types
+from feedline import conditionals, fn, types
+from feedline._tracing import _seeds
 from feedline.data_node import DataNode
 from feedline.errors import GraphError
 

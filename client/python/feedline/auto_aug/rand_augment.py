@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from feedline import _seeds, types
+from feedline import types
+from feedline._tracing import _seeds
 from feedline.auto_aug import _suites, core
 from feedline.auto_aug._suites import Reach, Shape
 from feedline.data_node import DataNode

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import copy
 import functools
 import inspect
 import json
@@ -11,48 +12,28 @@ import operator
 import os
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, overload
 
 from google.protobuf.message import DecodeError
 
-from feedline import _checkpoint, _connection, _graph, _scope, conditionals
-from feedline._feeder import Feeder
+from feedline import _checkpoint, _settings, conditionals
 from feedline._gpu_memory import Allocator
-from feedline._playback import Playback
-from feedline._stream import Order
+from feedline._loops import Loop, Loops
+from feedline._playback import Playback, Start
+from feedline._tracing import _graph, _kinds, _scope
+from feedline._tracing._sources import Source
+from feedline._transport import _connection
+from feedline._transport._feeder import Feeder
+from feedline._transport._stream import Order
 from feedline.data_node import DataNode
-from feedline.errors import Error, GraphError
+from feedline.errors import GraphError
 from feedline.tensors import Batch
 from feedline.v1 import graph_pb2, service_pb2
 
 _MARKER = "feedline"
-_FORMAT_VERSION = 1
-_CHOICES = {"last_batch": ("partial", "fill", "drop"), "on_error": ("raise", "skip", "replace")}
-# DALI's settings for its own threads, streams and workers. None of them changes a result.
-_WITHOUT_EFFECT = frozenset(
-    [
-        "bytes_per_sample",
-        "concurrency",
-        "default_cuda_stream_priority",
-        "enable_checkpointing",
-        "enable_memory_stats",
-        "exec_async",
-        "exec_dynamic",
-        "exec_pipelined",
-        "experimental_exec_dynamic",
-        "max_streams",
-        "output_dtype",
-        "output_layout",
-        "output_ndim",
-        "py_callback_pickler",
-        "py_num_workers",
-        "py_start_method",
-        "set_affinity",
-        "stream_policy",
-    ]
-)
+_FORMAT_VERSION = 2
 
 
 class Pipeline:
@@ -63,15 +44,19 @@ class Pipeline:
 
     num_threads: Accepted, but the daemon's threads serve all pipelines.
     device_id: The GPU for mixed and GPU operators, in this process's numbering. By default 0.
-    seed: By default 0.
+    seed: By default 0. With -1 it is drawn afresh, and checkpoints keep it.
     prefetch_queue_depth: Batches prepared ahead. By default 2, or up to 8 on a GPU.
-    last_batch: What ends an epoch whose samples do not fill a batch. By default "partial".
+    last_batch: What ends an epoch whose samples do not fill a batch. By default "partial",
+        or "fill" if a reader has `pad_last_batch`.
     on_error: What a sample that fails does to its batch. By default "raise".
     max_failure_share: Skipping and replacing stop once more has failed. By default 0.5.
     enable_conditionals: Lets `if` and its kin work on nodes, in the defining function.
     lockstep: Waits until so many clients with this setting share the pipeline, and stays in step.
     join_leaders: Starts where those who share the pipeline are, unless given a position first.
-    shard_from_env: Gives the readers torchrun's RANK and WORLD_SIZE as shard_id and num_shards.
+    shard_from_env: Gives the readers this process's rank and its job's number of ranks as shard_id
+        and num_shards: from torch.distributed, torchrun, Lightning, MPI or Slurm.
+    on_dataset_change: With "next_epoch", a checkpoint for other files goes on with the next epoch.
+    output_dtype, output_ndim, output_layout: Checked at build: one for all outputs, or a list.
     reconnect_timeout: Seconds to wait for a lost daemon: else FEEDLINE_RECONNECT_TIMEOUT, or 60.
     checkpoint: What `checkpoint()` returned, to continue from.
     address: "unix:PATH", or "HOST:PORT" with commas between replicas. By default FEEDLINE_ADDRESS,
@@ -93,12 +78,16 @@ class Pipeline:
         join_leaders: bool | None = None,
         shard_from_env: bool | None = None,
         max_failure_share: float | None = None,
+        on_dataset_change: Literal["raise", "next_epoch"] | None = None,
+        output_dtype: object = None,
+        output_ndim: int | Sequence[int | None] | None = None,
+        output_layout: str | Sequence[str | None] | None = None,
         reconnect_timeout: float | None = None,
         checkpoint: str | bytes | None = None,
         address: str | None = None,
         **tuning: object,
     ) -> None:
-        if unknown := tuning.keys() - _WITHOUT_EFFECT:
+        if unknown := tuning.keys() - _settings.WITHOUT_EFFECT:
             raise GraphError(f"a pipeline has no argument {min(unknown)!r}")
         if isinstance(prefetch_queue_depth, Mapping):
             prefetch_queue_depth = max(prefetch_queue_depth.values())
@@ -114,33 +103,25 @@ class Pipeline:
         self._set("join_leaders", join_leaders)
         self._set("shard_from_env", shard_from_env)
         self._set("max_failure_share", max_failure_share)
+        self._set("on_dataset_change", on_dataset_change)
+        _settings.expect_outputs(self._message, output_dtype, output_ndim, output_layout)
         self._patience = _connection.reconnect_timeout(reconnect_timeout)
         self._start = None if checkpoint is None else _checkpoint.from_text(checkpoint)
         self._address = address
         self._folder = os.getcwd()
         self._attached_to = ""
+        self._copied_from: Start | None = None
         label = f"the pipeline made at {_scope.callers_line()}"
         self._scope = _scope.Scope(label, conditionals=enable_conditionals, address=address)
         self._entered: list[contextvars.Token[_scope.Scope]] = []
-        self._operators: dict[str, _graph.Operator] = {}
+        self._lines: dict[str, str] = {}  # Where each operator was made.
+        self._sources: dict[str, Source] = {}
         self._feeder: Feeder | None = None
-        self._playback: Playback | None = None
+        self._loops: Loops | None = None
         self._allocator: Allocator | None = None
 
     def _set(self, setting: str, value: Any) -> None:
-        if value is None:
-            return
-        choices = _CHOICES.get(setting)
-        is_share = setting == "max_failure_share"
-        try:
-            number = (
-                choices.index(value) if choices else value if is_share else operator.index(value)
-            )
-            setattr(self._message, setting, number)
-        except (TypeError, ValueError):
-            kind = "a number" if is_share else "an integer in range"
-            expected = f"one of {choices}" if choices else kind
-            raise GraphError(f"{setting} must be {expected}, got {value!r}", "", setting) from None
+        _settings.assign(self._message, setting, value)
 
     @property
     def batch_size(self) -> int:
@@ -154,7 +135,39 @@ class Pipeline:
 
     @property
     def seed(self) -> int:
-        return self._message.seed
+        """The one that it was given; or for -1, the one that has been drawn."""
+        return self._built().cursor.seed if self._message.seed == -1 else self._message.seed
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has its own connection, and goes on from the same place by itself."""
+        start = self._copied_from
+        if self._loops is not None:
+            start = self._loops.playback.start_of_a_copy()
+        scope = (self._scope.label, self._scope.conditionals)
+        return self.__dict__ | {
+            "_message": self._message.SerializeToString(),
+            "_start": self._start if self._loops is None else None,
+            "_copied_from": start,
+            "_feeder": self._feeder if self._loops is None else self._loops.playback.place.feeder,
+            "_scope": scope,
+            "_entered": [],
+            "_loops": None,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._message = graph_pb2.Pipeline.FromString(state["_message"])
+        label, enabled = state["_scope"]
+        self._scope = _scope.Scope(label, conditionals=enabled, address=self._address)
+        if self._feeder is not None:
+            self._feeder.iter_setup = self._bound_setup()
+
+    def __copy__(self) -> Pipeline:
+        """Two pipelines cannot share the progress of an external source."""
+        other = object.__new__(type(self))
+        state = self.__getstate__()
+        other.__setstate__(state | {"_feeder": copy.deepcopy(state["_feeder"])})
+        return other
 
     def __enter__(self) -> Pipeline:
         self._entered.append(_scope.current.set(self._scope))
@@ -171,7 +184,9 @@ class Pipeline:
                 _graph.enter(_graph.as_node(value, f"output {index}"), _scope.ROOT)
                 for index, value in enumerate(outputs)
             ]
-        self._operators = _graph.write_graph(nodes, self._scope.preserved, self._message)
+        operators = _graph.write_graph(nodes, self._scope.preserved, self._message)
+        self._lines = {name: op.source for name, op in operators.items()}
+        self._sources = {name: op.feeds_from for name, op in operators.items() if op.feeds_from}
 
     def define_graph(self) -> Any:
         """For subclasses: calls operators, and returns the outputs."""
@@ -202,9 +217,8 @@ class Pipeline:
     def serialize(self, *, filename: str | os.PathLike[str] | None = None) -> bytes:
         """The graph and settings as protobuf bytes. This needs no daemon."""
         message = self._defined()
-        for op in self._operators.values():
-            if op.feeds_from is not None:
-                raise GraphError(f"the source of {op.name!r} cannot be serialized; use feed_input")
+        for name in self._sources:
+            raise GraphError(f"the source of {name!r} cannot be serialized; use feed_input")
         data = message.SerializeToString(deterministic=True)
         if filename is not None:
             Path(filename).write_bytes(data)
@@ -231,8 +245,7 @@ class Pipeline:
         if self._message.operators:
             raise GraphError("the pipeline has a graph already")
         message = _parse(serialized_pipeline, self._address)
-        self._message.ClearField("format_version")
-        message.MergeFrom(self._message)
+        _settings.override(message, self._message)
         self._message = message
         self.build()
 
@@ -256,7 +269,8 @@ class Pipeline:
         pipeline = cls(**overrides)
         for setting, value in overrides.items():
             if value is not None and hasattr(message, setting):
-                setattr(message, setting, getattr(pipeline._message, setting))
+                message.ClearField(setting)
+        _settings.override(message, pipeline._message)
         pipeline._message = message
         return pipeline
 
@@ -287,13 +301,13 @@ class Pipeline:
     def _fed(self) -> Feeder:
         if self._feeder is None:
             message = self._defined()
-            sources = [op.feeds_from for op in self._operators.values() if op.feeds_from]
-            pipeline = weakref.proxy(self)
-            has_setup = type(self).iter_setup is not Pipeline.iter_setup
-            self._feeder = Feeder(
-                message, sources, (lambda: pipeline.iter_setup()) if has_setup else None
-            )
+            self._feeder = Feeder(message, self._sources.values(), self._bound_setup())
         return self._feeder
+
+    def _bound_setup(self) -> Callable[[], None] | None:
+        pipeline = weakref.proxy(self)
+        has_setup = type(self).iter_setup is not Pipeline.iter_setup
+        return (lambda: pipeline.iter_setup()) if has_setup else None
 
     def build(self) -> None:
         """Connects and verifies. Optional: whatever needs the daemon does it.
@@ -312,47 +326,55 @@ class Pipeline:
                 raise failure
         return feeder.knows_all_types()
 
-    def _built(self) -> Playback:
-        if self._playback is None:
+    def _looped(self, start: Start | None = None) -> Loops:
+        """Builds the pipeline if need be. Then `start` replaces any other place to start from."""
+        if self._loops is None:
             self._learn_types()
-            feeder = self._fed()
+            if start is None and self._start is not None:
+                start = Start(_checkpoint.from_state(self._start))
             # None of these refers to self, so that dropping the pipeline closes its stream at once.
             order = Order(
                 self._message, self._address, self._folder, self._attached_to, self._allocator
             )
-            locate = functools.partial(_locate, self._operators)
-            playback = Playback(order, locate, feeder, self._patience)
-            if self._start is not None:
-                playback.load(_checkpoint.from_state(self._start))
-            self._playback = playback
-            for warning in self._playback.info.warnings:
-                warnings.warn(warning, stacklevel=3)
-        return self._playback
+            playback = Playback(
+                order, self._lines, self._fed(), self._patience, start or self._copied_from
+            )
+            self._loops = Loops(playback)
+            for warning in playback.info.warnings:
+                warnings.warn(warning, stacklevel=4)
+        return self._loops
+
+    def _built(self) -> Playback:
+        return self._looped().playback
+
+    def _info(self) -> service_pb2.PipelineInfo:
+        playback = self._built()
+        playback.notice_job()
+        return playback.info
 
     def _use_allocator(self, allocator: Allocator) -> None:
         """For framework plugins: GPU batches that arrive from now on are copied into its memory."""
         self._allocator = allocator
-        if self._playback is not None:
-            self._playback.use_allocator(allocator)
+        if self._loops is not None:
+            self._loops.playback.link.order.allocator = allocator
 
     def _has_reader(self) -> bool:
-        return any(op.type.startswith("readers.") for op in self._defined().operators)
+        return _kinds.has_source({op.type for op in self._defined().operators}, self._address)
 
     def _adopt_last_batch(self, policy: str | None) -> str:
         """For iterators. Without a `policy`, the pipeline's own holds, or else DALI's "fill"."""
-        before = self._defined().last_batch
         if self._has_reader():
             self._set(
                 "last_batch", policy or (None if self._message.HasField("last_batch") else "fill")
             )
-        if self._playback is not None and self._message.last_batch != before:
-            self._playback.reopen()
-        return _CHOICES["last_batch"][self._message.last_batch]
+        if self._loops is not None and self._message.last_batch != self._info().last_batch:
+            self._loops.playback.reopen()
+        return _settings.CHOICES["last_batch"][self._message.last_batch]
 
     def close(self) -> None:
         """Frees the daemon's memory now. Batches stay valid, and a later call connects again."""
-        if self._playback is not None:
-            self._playback.close()
+        if self._loops is not None:
+            self._loops.playback.close()
 
     def run(self, /, **inputs: object) -> Batch:
         """The next batch, moving into the next epoch by itself.
@@ -362,18 +384,22 @@ class Pipeline:
         """
         for name, data in inputs.items():
             self.feed_input(name, data)
-        return self._built().next(in_loop=False)
+        playback = self._built()
+        return playback.next(playback.place, in_loop=False)
 
     def reset(self) -> None:
         """Does nothing, since the next epoch starts by itself. DALI's scripts call it."""
 
     def __iter__(self) -> Iterator[Batch]:
-        """One epoch. A loop after a finished or abandoned one starts the next epoch."""
-        return self._built().begin_loop()
+        """One epoch. A loop after a finished or abandoned one starts the next epoch.
+
+        A loop inside another leaves that one, and the checkpoint, as they are.
+        """
+        return Loop(self._looped())
 
     def __len__(self) -> int:
         """The batches in an epoch."""
-        info = self._built().info
+        info = self._info()
         if not info.HasField("batches_per_epoch"):
             raise GraphError("a pipeline with no reader has no length")
         return info.batches_per_epoch
@@ -383,13 +409,28 @@ class Pipeline:
 
     def set_epoch(self, epoch: int) -> None:
         """The next loop is this epoch, from its start; but a state just loaded in it stays."""
-        self._built().set_epoch(operator.index(epoch))
+        loops = self._looped()
+        loops.playback.notice_job()
+        loops.playback.set_epoch(loops.playback.place, operator.index(epoch))
+        loops.forget()
+
+    def _has_fresh_seed(self) -> bool:
+        """Whether the seed was drawn for this run, and no checkpoint has replaced it."""
+        return self._looped().playback.has_fresh_seed
+
+    def _skip(self, batches: int) -> None:
+        """For frameworks that resume by counting. Past the epoch's end, the next loop is empty."""
+        loops = self._looped()
+        loops.playback.notice_job()
+        loops.playback.skip(batches)
+        loops.forget()
 
     def state_dict(self) -> dict[str, Any]:
         """The cursor, fit for JSON. It counts the batches handed over, not those prefetched."""
         if self._fed().inputs:
             raise GraphError("a pipeline with an external source has no state that could resume it")
-        return _checkpoint.to_state(self._built().settle())
+        self._built().settle()
+        return _checkpoint.to_state(self._looped().place_to_save().cursor)
 
     def checkpoint(self) -> str:
         """The same as text, as DALI's scripts store it."""
@@ -397,7 +438,13 @@ class Pipeline:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continues from a state of any rank, at any batch size and number of ranks."""
-        self._built().load(_checkpoint.from_state(state))
+        cursor = _checkpoint.from_state(state)
+        is_built = self._loops is not None
+        loops = self._looped(Start(cursor))
+        if is_built:
+            loops.playback.notice_job()
+            loops.playback.load(cursor)
+            loops.forget()
 
     @overload
     def epoch_size(self, name: str) -> int: ...
@@ -405,7 +452,7 @@ class Pipeline:
     def epoch_size(self, name: None = None) -> dict[str, int]: ...
     def epoch_size(self, name: str | None = None) -> int | dict[str, int]:
         """The samples of all shards together, for one reader or for each by name."""
-        sizes = {reader.name: reader.size for reader in self._built().info.readers}
+        sizes = {reader.name: reader.size for reader in self._info().readers}
         if name is not None and name not in sizes:
             raise GraphError(f"no reader is named {name!r}; the readers are {list(sizes)}")
         return sizes if name is None else sizes[name]
@@ -419,7 +466,7 @@ class Pipeline:
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
         """A reader's size and shard, under DALI's keys; or each reader's, by name."""
         self.epoch_size(name)
-        pads = _CHOICES["last_batch"][self._message.last_batch] == "fill"
+        pads = self._info().last_batch == graph_pb2.LAST_BATCH_FILL
         meta = {
             reader.name: {
                 "epoch_size": reader.size,
@@ -450,23 +497,7 @@ def _parse(data: object, address: str | None) -> graph_pb2.Pipeline:
     raise GraphError("not a serialized Feedline or DALI pipeline, or a damaged one")
 
 
-def _locate(operators: Mapping[str, _graph.Operator], error: Error) -> Error:
-    """Adds the line that made the operator at fault."""
-    if error.operator in operators:
-        error.args = (f"{error} (defined at {operators[error.operator].source})",)
-    return error
-
-
-_SETTINGS = _WITHOUT_EFFECT | inspect.signature(Pipeline).parameters.keys() - {"tuning"}
-# A definition with a parameter of one of these names keeps it to itself, as it always could.
-_YIELDING = {
-    "checkpoint",
-    "join_leaders",
-    "lockstep",
-    "max_failure_share",
-    "reconnect_timeout",
-    "shard_from_env",
-}
+_SETTINGS = _settings.WITHOUT_EFFECT | inspect.signature(Pipeline).parameters.keys() - {"tuning"}
 _Definition = Callable[..., Any]
 _Factory = Callable[..., Pipeline]
 
@@ -486,11 +517,10 @@ def pipeline_def(
     if function is None:
         return functools.partial(pipeline_def, **defaults)
     parameters = inspect.signature(function).parameters
-    settings = _SETTINGS - (_YIELDING & parameters.keys())
 
     @functools.wraps(function)
     def make_pipeline(*args: Any, **kwargs: Any) -> Pipeline:
-        pipeline = Pipeline(**defaults | {k: v for k, v in kwargs.items() if k in settings})
+        pipeline = Pipeline(**defaults | {k: v for k, v in kwargs.items() if k in _SETTINGS})
         own = {k: v for k, v in kwargs.items() if k in parameters or k not in _SETTINGS}
         pipeline._define(function, *args, **own)
         return pipeline

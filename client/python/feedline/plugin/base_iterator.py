@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import json
 import math
@@ -14,6 +15,7 @@ from feedline.pipeline import Pipeline
 from feedline.tensors import Batch
 
 _Self = TypeVar("_Self", bound="BaseIterator")
+_DALI_PREFETCH = 2  # By default, DALI pulls so many batches from a source ahead of the loop.
 
 
 class LastBatchPolicy(enum.Enum):
@@ -77,6 +79,21 @@ class BaseIterator:
         # Samples so far in this epoch.
         self._counter: int = (self._pipes[0]._start or {}).get("iterator_samples", 0)
         self._has_ended = False
+        self._passes_end = self._is_source_ending()
+
+    def _is_source_ending(self) -> bool:
+        """Whether a loop has stopped so near its source's end that DALI would have met the end.
+
+        A new loop in DALI then starts the source again, and runs on into that epoch. So one that
+        follows a loop of exactly the epoch's batches is not empty.
+        """
+        pipe = self._pipes[0]
+        if self._size > 0 or pipe._loops is None or pipe._built().cursor.position == 0:
+            return False
+        feeder = pipe._built().place.feeder
+        if feeder.inputs:
+            feeder.fill(_DALI_PREFETCH)
+        return feeder.has_ended and len(feeder.ready) < _DALI_PREFETCH
 
     def _readers(self) -> list[dict[str, Any]]:
         pipe = self._pipes[0]
@@ -101,8 +118,14 @@ class BaseIterator:
             else math.ceil(steps)
         )
 
+    def __copy__(self: _Self) -> _Self:
+        """The copy has pipelines of its own, or each of the two would take the other's batches."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _pipes=[copy.copy(pipe) for pipe in self._pipes])
+        return twin
+
     def __iter__(self: _Self) -> _Self:
-        if self._has_ended:
+        if self._has_ended or self._size < 0:
             self.reset()
         return self
 
@@ -117,6 +140,7 @@ class BaseIterator:
         if self._has_ended or self._size < 0:
             self._has_ended = False
             self._counter = 0
+            self._passes_end = self._is_source_ending()
         elif self._counter > 0:
             warnings.warn("reset() is ignored in mid-epoch; use set_epoch", stacklevel=2)
 
@@ -124,7 +148,7 @@ class BaseIterator:
         """As Pipeline's."""
         for pipe in self._pipes:
             pipe.set_epoch(epoch)
-        self._has_ended = False
+        self._has_ended = self._passes_end = False
         self._counter = 0
 
     def checkpoints(self) -> list[str]:
@@ -158,6 +182,9 @@ class BaseIterator:
                 raise StopIteration
             batches = self._run_all()
         except StopIteration:
+            if self._passes_end:
+                self._passes_end = False
+                return self._next_batches()
             self._has_ended = True
             if self._auto_reset:
                 self.reset()

@@ -9,7 +9,8 @@ strides. That costs nothing if the pipeline makes HWC images, and one more copy 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -19,16 +20,29 @@ from torch.utils.dlpack import from_dlpack
 
 from feedline import _cuda, types
 from feedline._gpu_memory import FrameworkMemory
-from feedline.errors import Error
+from feedline.errors import Error, GraphError
 from feedline.pipeline import Pipeline
+from feedline.plugin import _accelerate, _dataloader_parts, _lightning
+from feedline.plugin._torch_batches import NamedTensors, Samples, Tensors, assemble
 from feedline.plugin.base_iterator import BaseIterator, LastBatchPolicy
-from feedline.tensors import Batch, TensorList, TensorListGPU
+from feedline.tensors import TensorList, TensorListGPU
 
-__all__ = ["DALIClassificationIterator", "DALIGenericIterator", "LastBatchPolicy", "Loader"]
+__all__ = [
+    "DALIClassificationIterator",
+    "DALIGenericIterator",
+    "LastBatchPolicy",
+    "Loader",
+    "NamedTensors",
+    "Tensors",
+]
 
 
 # For each memory format, the layout that has it already, and the one that is to be rearranged.
-_LAYOUTS = {torch.channels_last: ("HWC", "CHW"), torch.channels_last_3d: ("DHWC", "CDHW")}
+_LAYOUTS = {
+    torch.channels_last: ("HWC", "CHW"),
+    torch.channels_last_3d: ("DHWC", "CDHW"),
+    torch.contiguous_format: (),
+}
 
 
 def _allocate(gpu: _cuda.Device, size: int) -> tuple[int, torch.Tensor]:
@@ -72,8 +86,8 @@ def _elements(output: TensorList, pin_memory: bool) -> torch.Tensor:
 def _check_memory_format(memory_format: torch.memory_format | None) -> None:
     if memory_format is not None and memory_format not in _LAYOUTS:
         raise Error(
-            f"memory_format is torch.channels_last, torch.channels_last_3d or None, "
-            f"got {memory_format!r}"
+            "memory_format is torch.channels_last, torch.channels_last_3d, "
+            f"torch.contiguous_format or None, got {memory_format!r}"
         )
 
 
@@ -149,6 +163,11 @@ class DALIGenericIterator(BaseIterator):
                 raise Error(f"the pipeline has {count} outputs, but output_map is {output_map!r}")
             pipe._use_allocator(_allocate)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for pipe in self._pipes:
+            pipe._use_allocator(_allocate)
+
     def __next__(self) -> list[dict[str, torch.Tensor]]:
         return [
             {
@@ -191,80 +210,239 @@ class DALIClassificationIterator(DALIGenericIterator):
         )
 
 
-class Tensors(tuple[Any, ...]):
-    """A batch's outputs, which also says which samples they hold."""
-
-    epoch: int
-    indices: torch.Tensor
-    is_padding: torch.Tensor
-    paths: list[str]
+class _NoLength(GraphError, TypeError):
+    """Python and the trainers take a TypeError from `len` to mean that there is none."""
 
 
-class Loader:
+class Loader(torch.utils.data.DataLoader[Any]):
     """`for images, labels in loader` is one epoch of the pipeline, by Pipeline's rules for loops.
 
+    It is a DataLoader because Accelerate prepares nothing else, and uses none of that class's code.
+
+    names: One for each output. A batch is then a dict, and otherwise a tuple.
     ragged: The outputs, by number, that come as a list with a tensor for each sample.
     pin_memory: Puts host outputs in pinned memory, if there is a GPU.
     memory_format: With torch.channels_last, images have the shape NCHW and channels-last strides.
     """
 
+    # Trainers copy these into DataLoaders around our batches, which must not fork or pin again.
+    num_workers = 0
+    prefetch_factor = None
+    pin_memory = False
+    persistent_workers = False
+    drop_last = False
+    multiprocessing_context = None
+    # Accelerate's save_state and load_state then include ours.
+    use_stateful_dataloader = True
+
     def __init__(
         self,
         pipeline: Pipeline,
         *,
+        names: Sequence[str] | None = None,
         ragged: Sequence[int] = (),
         pin_memory: bool = False,
         memory_format: torch.memory_format | None = None,
+        **rebuilt: Any,
     ) -> None:
+        # To predict or overfit, Lightning calls this again with the public attributes, a batch
+        # sampler of its own, and the settings that a DataLoader needs beside one.
+        self._given_batch_sampler = rebuilt.get("batch_sampler")
+        inner: Any = getattr(self._given_batch_sampler, "_batch_sampler", self._given_batch_sampler)
+        if rebuilt and not isinstance(inner, _dataloader_parts.BatchSampler):
+            raise TypeError(
+                f"Loader has no argument {min(rebuilt)!r}; the pipeline and its reader set the "
+                "batch size and the order, and the daemon's threads do the work"
+            )
+        self._overfits = bool(rebuilt) and isinstance(
+            inner.sampler, torch.utils.data.SequentialSampler
+        )
         _check_memory_format(memory_format)
+        if names is not None:
+            count = len(pipeline._defined().outputs)
+            if isinstance(names, str) or not len(set(names)) == len(names) == count:
+                raise Error(f"names must list {count} different ones, one an output; got {names!r}")
         pipeline._use_allocator(_allocate)
         self.pipeline = pipeline
-        self.batch_size = pipeline.batch_size
-        self.pin_memory = pin_memory and torch.cuda.is_available()
-        self._ragged = frozenset(ragged)
-        self._memory_format = memory_format
-
-    @property
-    def sampler(self) -> Loader:
-        """For scripts that call `loader.sampler.set_epoch`."""
-        return self
-
-    @property
-    def dataset(self) -> range:
-        """The indices of all ranks' samples, for scripts that ask for `len(loader.dataset)`."""
-        len(self.pipeline)  # Raises if there is no reader.
-        return range(max(self.pipeline.epoch_size().values()))
+        self.names = None if names is None else tuple(names)
+        self.ragged = tuple(ragged)
+        self.memory_format = memory_format
+        self._pins = pin_memory and torch.cuda.is_available()
+        self._is_prepared = False
+        self._refusal: Error | None = None  # The next batch raises it.
+        self._next_epoch: int | None = None  # For the next loop.
+        # Lightning rebuilds a loader only if these two are there. The property hides the first.
+        vars(self).update({"dataset": None, "__dataset": None})
 
     def __len__(self) -> int:
+        if not self.pipeline._has_reader():
+            raise _NoLength("a pipeline with no reader has no length")
         return len(self.pipeline)
 
-    def __iter__(self) -> Iterator[Tensors]:
-        # Unlike a generator, this goes on after a batch has failed.
-        return map(self._convert, self.pipeline)
+    def __iter__(self) -> _Loop:  # type: ignore[override]
+        try:
+            for loader, state in _lightning.take_unloaded_states():
+                if isinstance(loader, Loader) and not loader._is_fed():
+                    loader.load_state_dict(state)
+        except Error as refusal:
+            # Lightning would hide an error from here behind one of its own.
+            self._refusal = refusal
+        self._apply_sampler_epoch()
+        return _Loop(self)
 
     def set_epoch(self, epoch: int) -> None:
+        self._next_epoch = None
         self.pipeline.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.pipeline.state_dict()
+        """Of an external source it holds only the epoch, since trainers save it unasked."""
+        if not self._is_fed():
+            return self.pipeline.state_dict()
+        cursor = self.pipeline._built().cursor
+        return {"external_source": True, "epoch": cursor.epoch, "position": cursor.position}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.pipeline.load_state_dict(state)
+        if "external_source" not in state:
+            self.pipeline.load_state_dict(state)
+        elif state["position"] == 0:
+            self.set_epoch(state["epoch"])
+        else:
+            raise Error(
+                "an external source cannot resume in the middle of an epoch; resume from a "
+                "checkpoint that was saved at an epoch's end"
+            )
 
-    def _convert(self, batch: Batch) -> Tensors:
-        tensors = Tensors(self._output(index, output) for index, output in enumerate(batch))
-        tensors.epoch = batch.epoch
-        tensors.indices = torch.from_numpy(batch.indices)
-        tensors.is_padding = torch.from_numpy(batch.is_padding)
-        tensors.paths = batch.paths
-        return tensors
+    def __copy__(self) -> Loader:
+        twin = object.__new__(type(self))
+        twin.__setstate__(vars(self) | {"pipeline": copy.copy(self.pipeline)})
+        return twin
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.pipeline._use_allocator(_allocate)
+
+    # The parts are made on demand, so that dropping the loader closes its stream at once.
+    @property
+    def batch_size(self) -> int:  # type: ignore[override]
+        return self.pipeline.batch_size
+
+    @property
+    def dataset(self) -> Any:  # type: ignore[override]
+        return _dataloader_parts.Dataset(self)
+
+    @property
+    def sampler(self) -> _dataloader_parts.Sampler:  # type: ignore[override]
+        return _dataloader_parts.Sampler(self)
+
+    @property
+    def batch_sampler(self) -> Any:  # type: ignore[override]
+        if self._given_batch_sampler is not None:
+            return self._given_batch_sampler
+        return _dataloader_parts.BatchSampler(self.sampler, self.batch_size)
+
+    @staticmethod
+    def collate_fn(batch: Any) -> Any:
+        return batch
+
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate asks this when it prepares a loader, and then keeps it, unwrapped."""
+        self._is_prepared |= _accelerate.is_in_use()
+        return True
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, value: bool) -> None:
+        self._is_prepared = value
+
+    def _is_fed(self) -> bool:
+        return bool(self.pipeline._fed().inputs)
+
+    def _shards(self) -> int:
+        readers = self.pipeline.reader_meta().values()
+        return max((reader["number_of_shards"] for reader in readers), default=1)
+
+    def _set_sampler_epoch(self, epoch: int) -> None:
+        self._next_epoch = 0 if self._overfits else epoch
+        # Lightning fetches a batch from a loader with no length before it sets the first epoch.
+        # Starting again then would repeat that batch, so the running loop decides.
+        if self.pipeline._has_reader():
+            self._apply_sampler_epoch()
+
+    def _apply_sampler_epoch(self) -> None:
+        if self._next_epoch is not None:
+            self.set_epoch(self._next_epoch)
+
+    def _iterate_from(self, step: int) -> _Loop:
+        """Counts from the epoch's start, since a state that was loaded may have skipped already."""
+        self._apply_sampler_epoch()
+        if step > 0 and self.pipeline._has_fresh_seed():
+            raise Error(
+                f"cannot resume by skipping {step} batches, since seed=-1 gave this run another "
+                "order than the run that took them. Give the pipeline that run's `pipe.seed`, "
+                "or load its state_dict first"
+            )
+        if not self._is_fed():
+            self.load_state_dict(self.state_dict() | {"position": 0})
+        self.pipeline._skip(step)
+        return _Loop(self)
 
     def _output(self, index: int, output: TensorList) -> torch.Tensor | list[torch.Tensor]:
-        if index in self._ragged:
-            return _samples(output, self._memory_format, self.pin_memory)
+        if index in self.ragged:
+            return _samples(output, self.memory_format, self._pins)
         if not output.is_dense_tensor():
             raise Error(
                 f"the samples of output {index} differ in shape; resize or crop them, "
                 f"or give the loader ragged=[{index}]"
             )
-        return _dense(output, self._memory_format, self.pin_memory)
+        return _dense(output, self.memory_format, self._pins)
+
+
+class _Loop:
+    """One loop over a loader. Unlike a generator, it goes on after a batch has failed."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self._batches = iter(loader.pipeline)
+        self._only_epoch: int | None = None  # That of its batch, if it has given just one.
+        self._has_begun = False
+        self._progress: _accelerate.Progress | None = None
+        # Lightning's prediction writers look for each batch's indices there.
+        self._seen: list[list[int]] | None = None
+        if loader._given_batch_sampler is not None:
+            self._seen = loader._given_batch_sampler.seen_batch_indices = []
+
+    def __iter__(self) -> _Loop:
+        return self
+
+    def _follow_sampler(self) -> None:
+        """Lightning has set the epoch after its first fetch. It is another one after a resume."""
+        if self._loader._next_epoch != self._only_epoch:
+            self._loader._apply_sampler_epoch()
+            self._batches = iter(self._loader.pipeline)
+        self._loader._next_epoch = None
+
+    def __next__(self) -> Any:
+        refusal, self._loader._refusal = self._loader._refusal, None
+        if refusal is not None:
+            raise refusal
+        loader = self._loader
+        if self._only_epoch is not None and loader._next_epoch is not None:
+            self._follow_sampler()
+        try:
+            batch = next(self._batches)
+        except StopIteration:
+            self._progress = None
+            raise
+        self._only_epoch, self._has_begun = None if self._has_begun else batch.epoch, True
+        outputs = [loader._output(index, output) for index, output in enumerate(batch)]
+        indices, is_padding = torch.from_numpy(batch.indices), torch.from_numpy(batch.is_padding)
+        samples = Samples(batch.epoch, indices, is_padding, batch.paths)
+        if self._seen is not None:
+            self._seen.append(batch.indices.tolist())
+        if not _accelerate.is_in_use():
+            return assemble(outputs, loader.names, samples)
+        self._progress = self._progress or _accelerate.Progress(loader._shards())
+        if batch._message.next.position == 0:
+            self._progress.reach_last_batch(outputs, samples)
+        tensors = assemble(outputs, loader.names, samples)
+        return _accelerate.to_device(tensors) if loader._is_prepared else tensors

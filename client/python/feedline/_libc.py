@@ -1,0 +1,37 @@
+"""System calls that Python's own modules lack, or offer in a form that does not suit us."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+
+from feedline.errors import Error
+
+_MFD_CLOEXEC = 1
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+
+def _checked(result: int, failure: str) -> int:
+    if result == -1:
+        raise Error(f"{failure}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def memfd_create(name: str) -> int:
+    """A Python that was built against an old glibc, as conda-forge's is, has no os.memfd_create."""
+    return _checked(_libc.memfd_create(name.encode(), _MFD_CLOEXEC), "cannot store a fed batch")
+
+
+def map_read_only(fd: int, size: int) -> int:
+    """Returns the address. Python's mmap would keep a descriptor open for each mapping."""
+    address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
+    return _checked(address, "cannot map a batch")
+
+
+def unmap(address: int, size: int) -> None:
+    _libc.munmap(address, size)

@@ -1,0 +1,1 @@
+"""Turns the calls in a pipeline's definition into a graph."""

@@ -1,0 +1,247 @@
+"""fn.external_source, and pulling batches from what it is given. All of this runs in the client."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import copy
+import dataclasses
+import inspect
+import itertools
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, cast
+
+import numpy as np
+
+from feedline import types
+from feedline._tracing import _graph, _scope
+from feedline.data_node import DataNode
+from feedline.errors import Error, GraphError
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A callable or iterable, and the operators that its results go to."""
+
+    origin: Any = dataclasses.field(compare=False)
+    names: tuple[str, ...]
+    has_several_outputs: bool
+    gives_batches: bool
+    wants_batch_info: bool
+    cycles_quietly: bool
+
+    def __getstate__(self) -> dict[str, Any]:
+        if inspect.isgenerator(self.origin):
+            raise Error(
+                f"the source of {self.names[0]!r} is a generator, which cannot be copied; "
+                "give the generator function itself"
+            )
+        return self.__dict__
+
+
+def _is_one_shot(origin: object) -> bool:
+    """A class's own __iter__ may well start it again, though it returns itself."""
+    return isinstance(origin, Iterator) and not inspect.isfunction(type(origin).__iter__)
+
+
+def _copied(sample: object) -> object:
+    return sample if isinstance(sample, bytes) else np.array(sample)
+
+
+class SourceRun:
+    """One pipeline's progress through a source."""
+
+    def __init__(self, source: Source, batch_size: int) -> None:
+        self.source = source
+        self.batch_size = batch_size
+        origin = source.origin
+        self._is_iterated = (
+            inspect.isgeneratorfunction(origin)
+            or hasattr(origin, "__iter__")
+            or not callable(origin)
+        )
+        self._takes_argument = not self._is_iterated and any(
+            p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+            for p in inspect.signature(origin).parameters.values()
+        )
+        # Whether a new epoch can start it again. If not, what it has given must not be thrown away.
+        self.can_rewind = self._takes_argument or (
+            self._is_iterated and not source.cycles_quietly and not _is_one_shot(origin)
+        )
+        # Whether another run of it at the same time leaves this one alone.
+        self.is_reentrant = self._takes_argument or (
+            self._is_iterated and not isinstance(origin, Iterator)
+        )
+        self._iterator: Iterator[Any] | None = None
+        self._drawn = 0  # From that iterator.
+        self._ahead: collections.deque[list[Any] | Exception] = collections.deque()
+        self._ends_with_reader = False
+        self.restart(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A generator cannot be copied, so the copy runs a new one up to the same place."""
+        return self.__dict__ | ({"_iterator": None} if self.is_reentrant else {})
+
+    def restart(self, epoch: int) -> None:
+        self._epoch = epoch
+        self._iteration = 0
+        if self.can_rewind:
+            self._iterator, self._drawn = None, 0
+        self._is_exhausted = False
+        self._ahead.clear()
+
+    def skip(self, batches: int) -> None:
+        """Leaves out what would have gone with the rest of a reader's abandoned epoch."""
+        if self._ends_with_reader or not self.can_rewind:
+            return
+        for _ in range(batches):
+            with contextlib.suppress(Exception):
+                self.next_batches()
+
+    def follow_reader(self, epoch: int, dropped: int) -> None:
+        """Starts again with a reader's epoch if it has ended with it, and otherwise goes on.
+
+        `dropped` is 1 if the reader has left out a short last batch, which the source may have.
+        """
+        if not self.can_rewind:
+            return
+        while len(self._ahead) <= dropped and not self._ends_with_reader:
+            try:
+                self._ahead.append(copy.deepcopy(self._draw()))  # It may reuse its arrays.
+            except (StopIteration, IndexError):  # The latter ends a sequence too.
+                # One that ends within its first epoch is as long as the reader's.
+                self._ends_with_reader = self._epoch + 1 == epoch
+                self.restart(epoch)
+                return
+            except Exception as error:
+                self._ahead.append(error)
+        if self._ends_with_reader:
+            self.restart(epoch)
+
+    def next_batches(self) -> list[Any]:
+        """One for each output. Raises StopIteration at the end of an epoch."""
+        result = self._ahead.popleft() if self._ahead else self._draw()
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def _draw(self) -> list[Any]:
+        source = self.source
+        info = types.BatchInfo(self._iteration, self._epoch)
+        self._iteration += 1  # Even if it fails, so that it stays in step with the other sources.
+        if source.gives_batches:
+            return self._outputs(self._next(info if source.wants_batch_info else info.iteration))
+        return list(zip(*self._samples(info.iteration), strict=True))
+
+    def _samples(self, iteration: int) -> list[Any]:
+        """The last batch of an epoch may be short."""
+        samples: list[Any] = []
+        failures: list[Exception] = []
+        for row in range(0 if self._is_exhausted else self.batch_size):
+            info = types.SampleInfo(iteration * self.batch_size + row, row, iteration, self._epoch)
+            try:
+                # Copied, for a source may fill the same array each time.
+                samples.append([_copied(part) for part in self._outputs(self._next(info))])
+            except StopIteration:
+                self._is_exhausted = True
+                break
+            except Exception as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        if not samples:
+            raise StopIteration
+        return samples
+
+    def _outputs(self, result: Any) -> list[Any]:
+        names = self.source.names
+        if not self.source.has_several_outputs:
+            return [result]
+        if not isinstance(result, Sized) or len(result) != len(names):
+            raise Error(f"the source of {names[0]!r} must return {len(names)} outputs", names[0])
+        return list(cast("Iterable[Any]", result))
+
+    def _next(self, argument: object) -> Any:
+        origin = self.source.origin
+        if not self._is_iterated:
+            return origin(argument) if self._takes_argument else origin()
+        if self._iterator is None:
+            self._iterator = self._iterate(self._drawn)
+        try:
+            result = next(self._iterator)
+        except StopIteration:
+            if not self.source.cycles_quietly:
+                raise
+            self._iterator, self._drawn = self._iterate(0), 0
+            result = next(self._iterator)
+        self._drawn += 1
+        return result
+
+    def _iterate(self, start: int) -> Iterator[Any]:
+        origin = self.source.origin
+        iterator: Iterator[Any] = iter(origin() if inspect.isgeneratorfunction(origin) else origin)
+        collections.deque(itertools.islice(iterator, start), maxlen=0)
+        return iterator
+
+
+def external_source(
+    source: Any = None,
+    num_outputs: int | None = None,
+    *,
+    cycle: bool | str | None = None,
+    name: str | None = None,
+    device: str = "cpu",
+    layout: str | Sequence[str] | None = None,
+    dtype: types.DALIDataType | Sequence[types.DALIDataType] | None = None,
+    ndim: int | Sequence[int] | None = None,
+    batch: bool | None = None,
+    batch_info: bool = False,
+    parallel: bool = False,
+    prefetch_queue_depth: int | None = None,
+    cuda_stream: object = None,
+    use_copy_kernel: bool | None = None,
+    **arguments: object,
+) -> Any:
+    """Data from this process: from `source`, or else from `Pipeline.feed_input`.
+
+    source: A callable, an iterable or a generator function. StopIteration ends the epoch.
+    num_outputs: If given, each result is that many outputs, and a list of nodes is returned.
+    cycle: True or "quiet" starts an iterable again without ending the epoch.
+    batch: Whether a result is a batch, which is the default unless `parallel`, or one sample.
+    batch_info: A callable of batches gets a BatchInfo instead of the batch's number.
+    layout, dtype, ndim: By default those of the first batch.
+
+    The source runs on the thread that asks for batches, a few batches ahead, even if `parallel`.
+    """
+    if cycle not in (None, False, True, "no", "quiet", "raise"):
+        raise GraphError(f"cycle must be 'no', 'quiet' or 'raise', got {cycle!r}")
+    if source is not None and not (
+        callable(source) or hasattr(source, "__iter__") or hasattr(source, "__getitem__")
+    ):
+        raise GraphError(f"a source must be callable or iterable, got {source!r:.200}")
+    if cycle in (True, "quiet", "raise") and _is_one_shot(source):
+        raise GraphError("an iterator cannot cycle; give a list or the generator function itself")
+    if _scope.current.get().branch is not _scope.ROOT:
+        raise GraphError(f"a source cannot be inside a conditional ({_scope.callers_line()})")
+
+    nodes: list[DataNode] = []
+    for index in range(num_outputs or 1):
+        own = {
+            key: value[index] if isinstance(value, list | tuple) else value
+            for key, value in (("layout", layout), ("dtype", dtype), ("ndim", ndim))
+        }
+        own_name = f"{name}[{index}]" if name and num_outputs else name
+        nodes.append(_graph.call("external_source", (), own | arguments, name=own_name))
+    if source is not None:
+        shared = Source(
+            source,
+            names=tuple(node.name for node in nodes),
+            has_several_outputs=num_outputs is not None,
+            gives_batches=not parallel if batch is None else batch,
+            wants_batch_info=batch_info,
+            cycles_quietly=cycle in (True, "quiet"),
+        )
+        for node in nodes:
+            node.operator.feeds_from = shared
+    placed = [node.to(device) for node in nodes]
+    return placed if num_outputs is not None else placed[0]

@@ -1,0 +1,1 @@
+"""Carries a graph to the daemon, and its batches back."""

@@ -1,0 +1,178 @@
+"""The client's side of one Stream call: opening it, moving in it and granting credits."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import queue
+import time
+import weakref
+
+from feedline import v1
+from feedline._gpu import Gpu
+from feedline._gpu_memory import Allocator
+from feedline._job import Job
+from feedline._transport import _connection, _remote
+from feedline._transport._feeder import Feeder, PackedFeed
+from feedline._transport._receiver import Arrival, Receiver
+from feedline.errors import Error
+from feedline.v1 import graph_pb2, service_pb2
+
+
+@dataclasses.dataclass
+class Order:
+    """What a client asks of a daemon, each time that it connects."""
+
+    pipeline: graph_pb2.Pipeline
+    address: str | None
+    folder: str
+    attached_to: str = ""
+    # Where GPU batches are copied to. It may be set while a stream is open.
+    allocator: Allocator | None = None
+    job: Job = dataclasses.field(default_factory=Job)
+    # Where the client will seek to, or just a fresh seed.
+    origin: service_pb2.Cursor | None = None
+    # Those of the first replica that served it, to which all later ones are held.
+    traits: dict[str, object] = dataclasses.field(default_factory=dict)
+
+
+class DatasetChanged(Error):
+    """A cursor is for other files than the stream lists, but the stream offers a way on."""
+
+    next_epoch: service_pb2.Cursor
+
+
+def _moves_to_gpu(operator: graph_pb2.Operator) -> bool:
+    starts_there = operator.device == graph_pb2.DEVICE_GPU and not operator.inputs
+    return starts_there or operator.device == graph_pb2.DEVICE_MIXED or operator.type == "to_gpu"
+
+
+class Stream:
+    """After any method raises, the stream can only be closed."""
+
+    def __init__(
+        self, order: Order, feeder: Feeder, *, resumes: bool, replica: _remote.Target | None = None
+    ) -> None:
+        self.has_ended = False
+        self.turn = 0  # Of the replica whose batch is next, after a deal.
+        self._waited = 0.0  # Seconds that the daemon has not been told of.
+        self.feeder = feeder  # It may be replaced after a move.
+        self._fed = 0  # Feeds whose batches have not been taken.
+        pipeline = order.pipeline
+        request = service_pb2.Open(
+            protocol_version=_connection.PROTOCOL_VERSION,
+            pipeline=pipeline,
+            working_directory=os.fsencode(order.folder),
+            source_types=feeder.types(),
+            shard=service_pb2.Shard(id=order.job.rank, count=order.job.ranks),
+            job=order.job.message(),
+            origin=order.origin,
+            resumes=resumes,
+            release=v1.RELEASE,
+            attached_to=order.attached_to,
+            pid_namespace=_connection.pid_namespace(),
+            compares=replica is not None,
+        )
+        self._connection = _connection.Connection(order.address, replica)
+        self.close = self._connection.close
+        try:
+            opened = self._open(request, order)
+        except BaseException:
+            self.close()
+            raise
+        weakref.finalize(self, self._receiver.abandon).atexit = False
+        self.info, self.replica = opened.info, opened.replica
+        self.cursor = opened.cursor  # Where the next batch starts.
+        # Held back until a batch is asked for, since a seek often comes first.
+        self._unsent_credits = self.prefetch = opened.prefetch
+        # A message costs as much as a small batch, so a deep queue is topped up in quarters.
+        self._credits_at_once = 1 if pipeline.lockstep else max(opened.prefetch // 4, 1)
+
+    def _open(self, request: service_pb2.Open, order: Order) -> service_pb2.Opened:
+        request.token = self._connection.token
+        pipeline = request.pipeline
+        gpu = None
+        # A remote daemon says why it cannot use one.
+        if not self._connection.is_remote and any(map(_moves_to_gpu, pipeline.operators)):
+            gpu = Gpu(pipeline.device_id, lambda: order.allocator)
+            # Before the side socket closes, which tells the daemon that it may free the slots.
+            self._connection.resources.callback(gpu.close)
+            request.gpu_uuid = gpu.device.uuid
+        self._call = _connection.Call(self._connection)
+        self._call.send(service_pb2.StreamRequest(open=request))
+        opened = self._call.receive().opened
+        self._receiver = Receiver(self._call, opened, gpu)
+        return opened
+
+    def move(
+        self, cursor: service_pb2.Cursor | None, share: tuple[int, int] | None = None
+    ) -> Error | None:
+        """To the cursor, or without one to the leaders. Returns the daemon's objection, if any.
+
+        `share` is this replica's index, and how many replicas there are.
+        """
+        if share is not None:
+            deal = service_pb2.Deal(cursor=cursor, index=share[0], count=share[1])
+            self._call.send(service_pb2.StreamRequest(deal=deal))
+        else:
+            join = service_pb2.Join() if cursor is None else None
+            self._call.send(service_pb2.StreamRequest(seek=cursor, join=join))
+        while isinstance(moved := self._take(), Arrival):
+            self._unsent_credits += 1
+        self._fed = 0
+        self.cursor, self.turn = moved.cursor, moved.turn
+        if moved.HasField("next_epoch"):
+            change = _connection.to_exception(moved.error, DatasetChanged)
+            change.next_epoch = moved.next_epoch
+            return change
+        return _connection.to_exception(moved.error, Error) if moved.HasField("error") else None
+
+    def start(self) -> None:
+        """Lets the daemon work ahead, before `next` is called."""
+        self._send_flow(is_urgent=True)
+
+    def _feed(self, feed: PackedFeed) -> None:
+        request = service_pb2.StreamRequest(feed=feed.message)
+        if self._connection.is_remote:
+            request.feed.data = os.pread(feed.fd, os.fstat(feed.fd).st_size, 0)
+        else:
+            self._connection.send_descriptor(feed.fd)
+        self._call.send(request)
+
+    def next(self) -> Arrival:
+        ready = self.feeder.ready
+        while self._fed < min(len(ready), self.prefetch):
+            self._feed(ready[self._fed])
+            self._fed += 1
+        receiver = self._receiver
+        # The daemon may be waiting for those places.
+        is_short = self._credits_at_once == 1 or receiver.unreleased() > self.prefetch // 2
+        self._send_flow(is_urgent=is_short and bool(receiver.returned) and receiver.inbox.empty())
+        asked_at = time.monotonic()
+        arrival = self._take()
+        self._waited += time.monotonic() - asked_at
+        assert isinstance(arrival, Arrival)
+        self._unsent_credits += 1
+        self._send_flow(is_urgent=len(receiver.returned) >= self._credits_at_once)
+        if self._fed:
+            ready.popleft()
+            self._fed -= 1
+        self.cursor = arrival.message.next
+        return arrival
+
+    def _send_flow(self, *, is_urgent: bool) -> None:
+        if is_urgent or self._unsent_credits >= self._credits_at_once:
+            self._receiver.send_flow(self._unsent_credits, waited=self._waited)
+            self._unsent_credits, self._waited = 0, 0
+
+    def _take(self) -> Arrival | service_pb2.Moved:
+        while True:
+            try:
+                item = self._receiver.inbox.get(timeout=_connection.WAKE_SECONDS)
+                break
+            except queue.Empty:
+                continue
+        if isinstance(item, Exception):
+            self.has_ended = True
+            raise item
+        return item

@@ -1,0 +1,87 @@
+"""A DataLoader's dataset and samplers, for a loader whose pipeline does their work.
+
+Trainers look at these parts, and build new loaders out of them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch.utils.data
+
+from feedline.errors import Error
+
+if TYPE_CHECKING:
+    from feedline.plugin.pytorch import Loader
+
+
+class Dataset:
+    """Its length is that of all ranks' samples together."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+
+    def __len__(self) -> int:
+        len(self._loader)  # Raises if there is no reader.
+        return max(self._loader.pipeline.epoch_size().values())
+
+    def __getitems__(self, fetch: Callable[[], Any]) -> Any:
+        """A DataLoader calls this with what the batch sampler gave it."""
+        if not callable(fetch):
+            raise Error("a Feedline loader's dataset cannot be indexed; loop over the loader")
+        return fetch()
+
+
+class Sampler(torch.utils.data.DistributedSampler[int]):
+    """Its base class tells Lightning that the samples are divided among the ranks already."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.loader = loader
+
+    def __len__(self) -> int:
+        shards: int = self.loader._shards()
+        return -(-len(self.loader.dataset) // shards)
+
+    def __iter__(self) -> Iterator[int]:
+        raise Error("a Feedline loader's sampler gives no indices; each batch has `indices`")
+
+    def set_epoch(self, epoch: int) -> None:
+        self.loader._set_sampler_epoch(epoch)
+
+
+class BatchSampler:
+    """Gives a function for each step of an epoch, which fetches that step's batch.
+
+    Accelerate's skip_first_batches drops the first few, and calls the rest from a plain DataLoader.
+    So the first one that is called seeks to its step, and no batch is computed to be thrown away.
+    """
+
+    even_batches = True  # For Accelerate's join_uneven_inputs.
+
+    def __init__(self, sampler: Any, batch_size: int, drop_last: bool = False) -> None:
+        self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last
+
+    def __len__(self) -> int:
+        return len(self.sampler.loader)
+
+    def __iter__(self) -> Iterator[Callable[[], Any]]:
+        loader = self.sampler.loader
+        batches: Iterator[Any] | None = None
+
+        def fetch(step: int) -> Any:
+            nonlocal batches
+            batches = batches or loader._iterate_from(step)
+            return next(batches)
+
+        steps = None
+        with contextlib.suppress(TypeError):
+            steps = len(loader)
+        for step in itertools.islice(itertools.count(), steps):
+            yield functools.partial(fetch, step)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.sampler.set_epoch(epoch)

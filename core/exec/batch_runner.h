@@ -1,0 +1,52 @@
+// Takes one batch at a time through a plan's passes.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/exec/batch_state.h"
+#include "core/exec/pass.h"
+
+namespace feedline::engine {
+
+struct SampleFailure {
+  int row;
+  absl::Status status;
+};
+
+// An attempt has either the outputs and warnings, or the samples that have failed so far.
+struct Attempt {
+  std::vector<OutputBatch> outputs;
+  std::vector<SampleFailure> failures;
+  std::vector<SampleFailure> warnings;
+  uint64_t file_versions = 0;  // The sum of the versions of the files that were read.
+};
+
+// It owns the batch's buffers and its CUDA stream. Not thread-safe. Between calls, no GPU work is
+// queued.
+class BatchRunner {
+ public:
+  static absl::StatusOr<std::unique_ptr<BatchRunner>> Create(const RunContext& context);
+  ~BatchRunner();
+
+  // An error is no one sample's fault. After failures, this may be called again with those samples
+  // removed or replaced, and then it does not repeat what it did for the others on the host.
+  absl::StatusOr<Attempt> Run(std::span<const SampleId> samples, const RunOptions& options);
+  // Lets go of the batch's slots.
+  void EndBatch();
+
+ private:
+  explicit BatchRunner(const RunContext& context) : state_(context) {}
+
+  absl::StatusOr<std::unique_ptr<Pass>> NewPass(const Plan::Pass& planned);
+  absl::Status RunPasses(std::span<const SampleId> samples);
+  Attempt Collect();
+
+  BatchState state_;
+  std::unique_ptr<cuda::Stream> stream_;
+  std::vector<std::unique_ptr<Pass>> passes_;  // There is one for each of the plan's.
+  bool has_succeeded_ = false;
+};
+
+}  // namespace feedline::engine

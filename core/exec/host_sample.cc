@@ -1,0 +1,188 @@
+#include "core/exec/host_sample.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace feedline::engine {
+namespace {
+
+// When an operator asks which part of its image is wanted, at most so many later operators are
+// asked in turn. Looking less far is always safe, since it only makes the part larger.
+constexpr int kMaxLookahead = 4;
+
+// File systems keep times in steps of up to two seconds, and a second write within one step leaves
+// a file's version as it was. So a sample has a content key only if its file is older than this.
+constexpr std::chrono::seconds kSettleTime{3};
+
+class HostSample final : public SourceSample {
+ public:
+  HostSample(BatchState& state, int row, Workspace& workspace)
+      : state_(state), plan_(state.context.plan), row_(row), workspace_(workspace) {}
+
+  // If the sample does not take the operator's branch, leaves its outputs without data and returns
+  // true.
+  bool Skips(const PlannedOp& op) {
+    if (op.gate == kNoGate || IsGateOpen(CellOf(op.gate).view)) return false;
+    for (const int output : op.outputs) CellOf(output).view.data = nullptr;
+    return true;
+  }
+
+  absl::Status Run(const PlannedOp& op) {
+    op_ = &op;
+    scratches_ = 0;
+    absl::Status status = op.Run(*this);
+    // With no other input, it runs in its source's pass and is never repeated without it. So the
+    // file can be closed now, and a large batch does not hold a descriptor for each sample.
+    if (op.takes_file && op.inputs.size() == 1) state_.buffers.FileOf(op.inputs[0], row_).reset();
+    return status;
+  }
+
+  const SampleId& id() const override { return state_.rows[row_].id; }
+  const TensorView& input(int index) const override { return CellOf(op_->inputs[index]).view; }
+  std::optional<Window> Wanted(const Shape& shape) const override {
+    return WantedOf(*op_, shape, kMaxLookahead);
+  }
+  std::any* kept() const override { return op_->window_depth > 0 ? KeptFor(*op_) : nullptr; }
+  const BatchView* batch() const override {
+    return &batch_.emplace(state_, *op_, state_.rows.pending());
+  }
+  int row() const override { return row_; }
+
+  absl::StatusOr<std::byte*> Allocate(int output, const Shape& shape) override {
+    const int data = op_->outputs[output];
+    Cell& cell = CellOf(data);
+    FEEDLINE_ASSIGN(const size_t bytes, SetShape(cell.view, plan_.data[data].spec, shape));
+    FEEDLINE_ASSIGN(cell.view.data, IsRegister(data) ? ReserveInWorker(cell.buffer, bytes)
+                                                     : state_.buffers.Allocate(data, row_, bytes));
+    return cell.view.data;
+  }
+
+  absl::Status Forward(int input, int output, const Shape& shape) override {
+    const int source = op_->inputs[input];
+    const int data = op_->outputs[output];
+    Cell& from = CellOf(source);
+    // A column outlasts every register, and a register gives its memory away at its last use.
+    const bool is_last_use = std::ranges::count(op_->last_uses, source) > 0;
+    if (!IsRegister(data) || (IsRegister(source) && !is_last_use)) {
+      FEEDLINE_ASSIGN(std::byte* const out, Allocate(output, shape));
+      std::memcpy(out, from.view.data, from.view.ByteSize());
+      return absl::OkStatus();
+    }
+    Cell& to = CellOf(data);
+    if (is_last_use) std::swap(from.buffer, to.buffer);
+    to.view.data = from.view.data;
+    return SetShape(to.view, plan_.data[data].spec, shape).status();
+  }
+
+  absl::StatusOr<std::byte*> Scratch(size_t bytes) override {
+    return ReserveInWorker(workspace_.scratch.at(scratches_++), bytes);
+  }
+  MemoryBudget& budget() override { return *state_.context.budget; }
+  void Warn(const absl::Status& status) override { state_.rows.Warn(row_, *op_, status); }
+
+  // A cell that holds a file has the file's length as its shape, and no data.
+  absl::Status HandOn(int output, const File& file) override {
+    const int data = op_->outputs[output];
+    if (!plan_.ColumnOf(data).holds_files) return SourceSample::HandOn(output, file);
+    state_.buffers.FileOf(data, row_) = file;
+    CellOf(data).view = {nullptr, DType::kUint8, {static_cast<int64_t>(file.size())}};
+    return absl::OkStatus();
+  }
+
+  File InputFile() const override {
+    if (op_->takes_file && input(0).data == nullptr) {
+      if (const auto& file = state_.buffers.FileOf(op_->inputs[0], row_)) return *file;
+    }
+    return SourceSample::InputFile();
+  }
+
+  bool IsReadIntoSlot(int output) const override {
+    return state_.buffers.IsReadIntoSlot(op_->outputs[output]);
+  }
+  void NoteFileVersion(uint64_t version) override { state_.rows[row_].file_versions += version; }
+  bool wants_content_key() const override { return state_.stream != nullptr; }
+  void NoteContentKey(const ContentKey& key,
+                      std::chrono::system_clock::time_point last_change) override {
+    if (last_change < state_.started_at - kSettleTime)
+      state_.rows[row_].content_keys.emplace_back(op_, key);
+  }
+
+ private:
+  // The sample as a later operator will see it, except that its first input has no data yet.
+  class Preview final : public Sample {
+   public:
+    Preview(const HostSample& now, const PlannedOp& op, const Shape& shape, int lookahead)
+        : now_(now),
+          op_(op),
+          image_{nullptr, now.plan_.data[op.inputs[0]].spec.dtype, shape},
+          lookahead_(lookahead) {}
+
+    const SampleId& id() const override { return now_.id(); }
+    const TensorView& input(int index) const override {
+      return index == 0 ? image_ : now_.CellOf(op_.inputs[index]).view;
+    }
+    std::optional<Window> Wanted(const Shape& shape) const override {
+      return now_.WantedOf(op_, shape, lookahead_);
+    }
+    std::any* kept() const override { return now_.KeptFor(op_); }
+
+   private:
+    const HostSample& now_;
+    const PlannedOp& op_;
+    const TensorView image_;
+    const int lookahead_;
+  };
+
+  std::optional<Window> WantedOf(const PlannedOp& op, const Shape& shape, int lookahead) const {
+    if (op.window_consumer == kNoOperator || lookahead == 0) return std::nullopt;
+    const PlannedOp& consumer = plan_.operators[op.window_consumer];
+    return static_cast<const SampleOperator&>(*consumer.op)
+        .WindowRead(Preview(*this, consumer, shape, lookahead - 1));
+  }
+
+  // Operators of a chain that are no farther apart than the lookahead have different places.
+  std::any* KeptFor(const PlannedOp& op) const {
+    auto& [owner, value] = kept_[op.window_depth % kept_.size()];
+    if (std::exchange(owner, &op) != &op) value.reset();
+    return &value;
+  }
+
+  // A worker's memory belongs to no pipeline, but one sample must still fit its user's quota.
+  absl::StatusOr<std::byte*> ReserveInWorker(Buffer& buffer, size_t bytes) {
+    if (const size_t limit = budget().limit(); bytes > limit) return budget().Refusal(bytes, limit);
+    return buffer.Reserve(bytes, state_.context.runtime.budget);
+  }
+
+  bool IsRegister(int data) const { return plan_.homes[data].kind == Plan::Home::kRegister; }
+  Cell& CellOf(int data) const {
+    return IsRegister(data) ? workspace_.cells[plan_.homes[data].index]
+                            : state_.buffers.CellOf(data, row_);
+  }
+
+  BatchState& state_;
+  const Plan& plan_;
+  const int row_;
+  Workspace& workspace_;
+  const PlannedOp* op_ = nullptr;
+  size_t scratches_ = 0;
+  mutable std::optional<OperatorBatch> batch_;
+  mutable std::array<std::pair<const PlannedOp*, std::any>, kMaxLookahead + 1> kept_;
+};
+
+}  // namespace
+
+void RunSample(BatchState& state, const Plan::Pass& pass, int row, Workspace& workspace) {
+  HostSample sample(state, row, workspace);
+  for (const int index : pass.operators) {
+    if (state.options->cancelled || state.rows.is_out_of_memory() || !state.rows[row].status.ok())
+      return;
+    const PlannedOp& op = state.context.plan.operators[index];
+    if (sample.Skips(op)) continue;
+    const Profile::Moment start = state.timer.Now();
+    if (const absl::Status status = sample.Run(op); !status.ok()) state.rows.Fail(row, op, status);
+    state.timer.AddSample(op, sample.id(), start);
+  }
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,29 @@
+// A pass hides where a stage of the pipeline runs.
+#pragma once
+
+#include <memory>
+
+#include "core/exec/batch_state.h"
+
+namespace feedline::engine {
+
+// Runs the operators of one Plan::Pass for one batch at a time. Not thread-safe.
+class Pass {
+ public:
+  virtual ~Pass() = default;
+
+  // Returns when the work has finished, also on the GPU. The failure of a sample is recorded in its
+  // row, so an error that is returned is no one sample's fault.
+  virtual absl::Status Run() = 0;
+};
+
+// The arguments of these must outlive the result.
+
+// Runs sources on the I/O pool, where they may block.
+std::unique_ptr<Pass> NewReadPass(const Plan::Pass& planned, BatchState& state);
+// Has one worker take each sample through all the operators.
+std::unique_ptr<Pass> NewHostPass(const Plan::Pass& planned, BatchState& state);
+// Queues mixed and GPU operators on the batch's stream.
+absl::StatusOr<std::unique_ptr<Pass>> NewDevicePass(const Plan::Pass& planned, BatchState& state);
+
+}  // namespace feedline::engine

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <atomic>
+
+#include "core/exec/batch.h"
+#include "core/exec/profile.h"
+#include "core/exec/runtime.h"
+#include "core/plan/plan.h"
+
+namespace feedline::engine {
+
+// What all batches of one pipeline share. Everything that it refers to must outlive them.
+struct RunContext {
+  const Plan& plan;
+  Runtime& runtime;
+  ThreadPool::Account& account;
+  SlotSource& slots;
+  cuda::Device* device;  // It is null unless the plan uses a GPU.
+  int max_batch_size;
+  // All memory is charged here but the workers' registers, which no pipeline owns.
+  MemoryBudget* budget = &runtime.budget;
+};
+
+// How to run one batch.
+struct RunOptions {
+  // While this is set, samples are skipped and the batch ends as cancelled.
+  const std::atomic<bool>& cancelled;
+  // Among the batches of one pipeline, workers take those with a lower number first.
+  int64_t priority = 0;
+  // If set, the batch takes only one thread, and so the scratch memory of one sample.
+  bool one_at_a_time = false;
+  Profile* profile = nullptr;
+};
+
+}  // namespace feedline::engine

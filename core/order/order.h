@@ -1,0 +1,40 @@
+// Orders say which sample stands at each position of an epoch. What they give for a seed is part of
+// the stored formats.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/order/random.h"
+
+namespace feedline::engine {
+
+// An order is a pure function of the seed, the epoch and the position, and it must reach any
+// position without going through the earlier ones. Immutable and thread-safe.
+class Order {
+ public:
+  // Maps a position, from 0 up to the dataset's size, to the index of a sample.
+  using Epoch = std::function<int64_t(int64_t position)>;
+
+  virtual ~Order() = default;
+
+  // The order must outlive the result.
+  virtual Epoch ForEpoch(int64_t seed, int64_t epoch) const = 0;
+  // Chooses the sample that takes the place of one that failed.
+  virtual int64_t DrawSubstitute(RandomStream random) const = 0;
+  // Covers what the order depends on beside the seed and the dataset's size. It is added to the
+  // dataset's fingerprint, so that a checkpoint fits only the same order.
+  virtual uint64_t Fingerprint() const { return 0; }
+};
+
+std::shared_ptr<const Order> NewSequentialOrder(int64_t size);
+// Each epoch is a new permutation of all samples.
+std::shared_ptr<const Order> NewShuffledOrder(int64_t size);
+// Each position draws a sample in proportion to its weight, with replacement. The weights must be
+// finite and not negative, and one must be above 0.
+absl::StatusOr<std::shared_ptr<const Order>> NewWeightedOrder(std::vector<double> weights);
+
+}  // namespace feedline::engine

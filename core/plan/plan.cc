@@ -1,0 +1,165 @@
+#include "core/plan/plan.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/plan/rewrites.h"
+
+namespace feedline::engine {
+namespace {
+
+using PassKind = Plan::Pass::Kind;
+
+// Passes come in rounds, each of which has one of every kind in this order. Empty ones are dropped.
+constexpr std::array kRound = {PassKind::kRead, PassKind::kHost, PassKind::kDevice};
+constexpr size_t kFirstHostPass = 1;
+
+PassKind KindAt(size_t pass) { return kRound[pass % kRound.size()]; }
+
+PassKind KindFor(const PlannedOp& op) {
+  if (op.kind == OperatorKind::kSource || op.takes_file) return PassKind::kRead;
+  return op.stage == Stage::kCpu ? PassKind::kHost : PassKind::kDevice;
+}
+
+void FindFileConsumers(Plan& plan, const Edges& edges) {
+  for (PlannedOp& op : plan.operators) {
+    const SampleOperator* const consumer = op.sample_operator();
+    if (consumer == nullptr || !consumer->reads_file()) continue;
+    const PlannedOp& producer = plan.operators[edges.producers[op.inputs[0]]];
+    op.takes_file = producer.kind == OperatorKind::kSource && edges.uses[op.inputs[0]] == 1 &&
+                    op.stage == Stage::kCpu && op.gate == kNoGate;
+  }
+}
+
+// Each operator joins the earliest pass of its kind that has its inputs.
+void AssignPasses(Plan& plan) {
+  std::vector<Plan::Pass>& passes = plan.passes;
+  std::vector<size_t> made_in(plan.data.size());
+  for (const PlannedOp& op : plan.operators) {
+    // A batch operator on the host follows the pass that makes its inputs, and the first host pass,
+    // whose work need not be repeated when a sample fails.
+    const bool waits = op.needs_batch() && KindFor(op) == PassKind::kHost;
+    size_t pass = waits ? kFirstHostPass + 1 : 0;
+    for (const int input : op.Reads()) {
+      // A download's bytes reach the host only at the end of its pass.
+      const bool downloaded =
+          KindAt(made_in[input]) == PassKind::kDevice && !plan.data[input].on_gpu;
+      pass = std::max(pass, made_in[input] + (downloaded || waits ? 1 : 0));
+    }
+    while (KindAt(pass) != KindFor(op)) ++pass;
+    while (passes.size() <= pass) passes.push_back({KindAt(passes.size())});
+    passes[pass].operators.push_back(op.index);
+    passes[pass].needs_whole_batch |= waits || KindFor(op) == PassKind::kDevice;
+    for (const int output : op.outputs) made_in[output] = pass;
+  }
+  std::erase_if(passes, [](const Plan::Pass& pass) { return pass.operators.empty(); });
+}
+
+void AssignColumns(Plan& plan) {
+  const auto keep = [&](int data) -> Plan::Column& {
+    Plan::Home& home = plan.homes[data];
+    if (home.kind != Plan::Home::kColumn) {
+      home = {Plan::Home::kColumn, static_cast<int>(plan.columns.size())};
+      plan.columns.push_back({data});
+    }
+    return plan.columns[home.index];
+  };
+
+  std::vector<const Plan::Pass*> made_in(plan.data.size());
+  for (const Plan::Pass& pass : plan.passes) {
+    for (const int index : pass.operators) {
+      const PlannedOp& op = plan.operators[index];
+      for (const int input : op.Reads()) {
+        if (made_in[input] != &pass) keep(input);
+      }
+      if (op.takes_file) keep(op.inputs[0]).holds_files = true;
+      for (const int output : op.outputs) {
+        made_in[output] = &pass;
+        if (pass.kind != PassKind::kHost) keep(output);
+      }
+    }
+  }
+  for (int output = static_cast<int>(plan.outputs.size()) - 1; output >= 0; --output) {
+    const int data = plan.outputs[output];
+    Plan::Column& column = keep(data);
+    column.output = output;
+    column.in_slot = made_in[data]->kind != PassKind::kDevice ? plan.data[data].spec.HasFixedShape()
+                                                              : plan.data[data].on_gpu;
+  }
+}
+
+// A register is free again after its last consumer, so a long chain needs only two.
+void AssignRegisters(Plan& plan, const Edges& edges) {
+  std::vector<int> uses_left = edges.uses;
+  std::vector<int> free;
+  const auto release_if_unused = [&](int data) {
+    const Plan::Home& home = plan.homes[data];
+    const bool is_released = home.kind == Plan::Home::kRegister && uses_left[data] == 0;
+    if (is_released) free.push_back(home.index);
+    return is_released;
+  };
+  for (const Plan::Pass& pass : plan.passes) {
+    for (const int index : pass.operators) {
+      PlannedOp& op = plan.operators[index];
+      for (const int output : op.outputs) {
+        if (plan.homes[output].kind != Plan::Home::kRegister) continue;
+        if (free.empty()) free.push_back(plan.registers++);
+        plan.homes[output].index = free.back();
+        free.pop_back();
+      }
+      for (const int output : op.outputs) release_if_unused(output);
+      for (const int input : op.Reads()) {
+        --uses_left[input];
+        if (release_if_unused(input)) op.last_uses.push_back(input);
+      }
+    }
+  }
+}
+
+void LinkWindows(Plan& plan, const Edges& edges) {
+  for (PlannedOp& op : plan.operators) {
+    const int producer = WindowProducerOf(op, plan, edges);
+    // If the consumer runs in a later pass, its arguments are not known in time.
+    if (producer == kNoOperator || plan.homes[op.inputs[0]].kind != Plan::Home::kRegister) continue;
+    plan.operators[producer].window_consumer = op.index;
+    op.window_depth = plan.operators[producer].window_depth + 1;
+  }
+}
+
+void ListSources(Plan& plan) {
+  for (const PlannedOp& op : plan.operators) {
+    if (const Dataset* dataset = op.dataset()) plan.readers.push_back({op.name, dataset});
+    if (op.kind == OperatorKind::kExternalSource) plan.external_sources.push_back(op.index);
+  }
+}
+
+}  // namespace
+
+bool Plan::UsesGpu() const {
+  return std::ranges::count(passes, PassKind::kDevice, &Pass::kind) > 0;
+}
+
+Plan Lower(const VerifiedGraph& graph) {
+  Plan plan{.data = graph.data, .outputs = graph.outputs};
+  plan.homes.resize(graph.data.size());
+  plan.operators.reserve(graph.operators.size());
+  for (const VerifiedOp& op : graph.operators) plan.operators.push_back({op});
+
+  Fuse(plan);
+  SinkIntoBranches(plan);
+  OrderForWindows(plan);
+
+  // From here on, the operators stay where they are.
+  for (int index = 0; index < std::ssize(plan.operators); ++index)
+    plan.operators[index].index = index;
+  const Edges edges(plan);
+  FindFileConsumers(plan, edges);
+  AssignPasses(plan);
+  AssignColumns(plan);
+  AssignRegisters(plan, edges);
+  LinkWindows(plan, edges);
+  ListSources(plan);
+  return plan;
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,70 @@
+#include "core/storage/kept_file.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+namespace feedline::engine {
+namespace {
+
+constexpr std::chrono::milliseconds kCheckInterval{1};
+// A network file system asks its server for news when a file is opened.
+constexpr std::chrono::seconds kReopenInterval{5};
+
+std::atomic<size_t> kept_files = 0;
+
+bool TakeDescriptor() {
+  static const size_t limit = [] {
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return std::min<size_t>(files.rlim_cur / 8, 16384);
+  }();
+  if (++kept_files <= limit) return true;
+  --kept_files;
+  return false;
+}
+
+}  // namespace
+
+KeptFile::~KeptFile() {
+  if (file_) --kept_files;
+}
+
+bool KeptFile::is_kept() const {
+  const MutexLock lock(mutex_);
+  return file_.has_value();
+}
+
+absl::StatusOr<File> KeptFile::Get(Clock::time_point now) {
+  std::optional<File> kept;
+  {
+    const MutexLock lock(mutex_);
+    if (file_ && now < checked_at_ + kCheckInterval) return *file_;
+    if (now < opened_at_ + kReopenInterval) kept = file_;
+  }
+  // Deleting a file, or renaming another over it, changes its version too.
+  if (!kept || !kept->IsUnchanged()) return Reopen(now);
+  const MutexLock lock(mutex_);
+  checked_at_ = now;
+  return *std::move(kept);
+}
+
+absl::StatusOr<File> KeptFile::Reopen(Clock::time_point now) {
+  absl::StatusOr<File> opened = storage_.Open(path_);
+  std::optional<File> replaced;  // It is closed after the lock is released.
+  const MutexLock lock(mutex_);
+  if (!opened.ok()) {
+    replaced.swap(file_);
+    if (replaced) --kept_files;
+    return opened;
+  }
+  if (!file_ && !TakeDescriptor()) return opened;
+  // The old handle stays if the file is the same, since it may have a mapping.
+  if (!file_ || file_->version() != opened->version()) replaced = std::exchange(file_, *opened);
+  opened_at_ = checked_at_ = now;
+  return *file_;
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,159 @@
+#include <sndfile.h>
+
+#include <array>
+
+#include "ops/audio/ogg_links.h"
+#include "ops/audio/sound_headers.h"
+#include "ops/audio/sound_stream.h"
+
+namespace feedline::engine {
+namespace {
+
+class SndfileStream final : public SoundStream {
+ public:
+  SndfileStream(std::string_view bytes, HeaderPatch patch)
+      : cursor_(bytes), patch_(std::move(patch)) {}
+  SndfileStream(const SndfileStream&) = delete;
+
+  // Starts from the first frame, also if it was open before.
+  absl::Status Open() {
+    static constexpr auto kOwn = [](void* self) { return static_cast<SndfileStream*>(self); };
+    SF_VIRTUAL_IO io{
+        .get_filelen = [](void* self) { return kOwn(self)->cursor_.size(); },
+        .seek = [](sf_count_t offset, int whence,
+                   void* self) { return kOwn(self)->cursor_.Seek(offset, whence); },
+        .read = [](void* to, sf_count_t count,
+                   void* self) { return kOwn(self)->ReadBytes(static_cast<char*>(to), count); },
+        .tell = [](void* self) { return kOwn(self)->cursor_.place(); }};
+    file_.reset();
+    cursor_.Seek(0, SEEK_SET);
+    SF_INFO found{};
+    file_.reset(sf_open_virtual(&io, SFM_READ, &found, this));
+    // The library keeps its reason in a global, which another thread may have overwritten.
+    if (file_ == nullptr || found.channels < 1 || found.samplerate < 1 || found.frames < 0) {
+      return BadData(
+          "not a WAV, FLAC or Ogg file, an MP3 or another sound that can be read, or its header is "
+          "damaged");
+    }
+    container_ = found.format & SF_FORMAT_TYPEMASK;
+    const int coding = found.format & SF_FORMAT_SUBMASK;
+    info_ = {found.frames, found.channels, found.samplerate,
+             coding <= SF_FORMAT_PCM_U8 || coding == SF_FORMAT_ULAW || coding == SF_FORMAT_ALAW};
+    return absl::OkStatus();
+  }
+
+  // Finds the length by decoding, and then starts again.
+  absl::Status CountFrames(int64_t most_samples) {
+    int64_t frames = 0;
+    while (frames <= most_samples / info_.channels) {
+      const int64_t more = SkipSome();
+      FEEDLINE_RETURN_IF_ERROR(DecodingStatus());
+      if (more <= 0) break;
+      frames += more;
+    }
+    FEEDLINE_RETURN_IF_ERROR(Open());
+    info_.frames = frames;
+    return absl::OkStatus();
+  }
+
+  // Gives it the length that the patch hides from the library.
+  void Expect(int64_t frames, bool must_end_there) {
+    info_.frames = frames;
+    must_end_there_ = must_end_there;
+  }
+
+  int container() const { return container_; }
+  const SoundInfo& info() const override { return info_; }
+
+  absl::Status Read(DType dtype, void* out) override {
+    SNDFILE* const file = file_.get();
+    const sf_count_t frames =
+        dtype == DType::kInt16   ? sf_readf_short(file, static_cast<int16_t*>(out), info_.frames)
+        : dtype == DType::kInt32 ? sf_readf_int(file, static_cast<int32_t*>(out), info_.frames)
+                                 : sf_readf_float(file, static_cast<float*>(out), info_.frames);
+    FEEDLINE_RETURN_IF_ERROR(DecodingStatus());
+    if (frames != info_.frames)
+      return SoundIsCut("it has ", frames, " of ", info_.frames, " frames");
+    if (must_end_there_ && SkipSome() > 0)
+      return SoundGoesOn("it states ", frames, " frames, and more follow");
+    return absl::OkStatus();
+  }
+
+ private:
+  sf_count_t ReadBytes(char* to, sf_count_t count) {
+    const auto start = static_cast<size_t>(cursor_.place());
+    const sf_count_t copied = cursor_.Read(to, std::max<sf_count_t>(count, 0));
+    for (size_t i = 0; i < patch_.bytes.size(); ++i) {
+      const size_t at = patch_.offset + i;
+      if (at >= start && at < start + copied) to[at - start] = patch_.bytes[i];
+    }
+    return copied;
+  }
+
+  // Decodes a few frames, and returns how many there were.
+  int64_t SkipSome() {
+    std::array<int16_t, 4096> samples{};
+    return sf_readf_short(file_.get(), samples.data(), std::ssize(samples) / info_.channels);
+  }
+
+  absl::Status DecodingStatus() const {
+    if (sf_error(file_.get()) == SF_ERR_NO_ERROR) return absl::OkStatus();
+    return BadData("the sound is cut short or damaged: ", sf_strerror(file_.get()));
+  }
+
+  ByteCursor cursor_;
+  const HeaderPatch patch_;
+  std::unique_ptr<SNDFILE, decltype(&sf_close)> file_{nullptr, sf_close};
+  int container_ = 0;
+  SoundInfo info_;
+  bool must_end_there_ = false;
+};
+
+// A file starts with its magic and the header of STREAMINFO, which may be the last block or not.
+bool HoldsAnotherFlac(std::string_view bytes) {
+  using std::string_view_literals::operator""sv;
+  for (size_t at = 0; (at = bytes.find("fLaC", at + 1)) != std::string_view::npos;) {
+    const std::string_view header = bytes.substr(at + 4, 4);
+    if (header == "\0\0\0\""sv || header == "\x80\0\0\""sv) return true;
+  }
+  return false;
+}
+
+// The library stops at the length that the header states, so that length is hidden from it.
+SoundStreamOr OpenFlac(std::string_view bytes, const FlacLength& stated,
+                       const SoundOptions& options) {
+  constexpr size_t kId3v1Bytes = 128;
+  const bool counts = stated.frames == 0 || options.length_from == LengthFrom::kData;
+  if (counts && bytes.size() > kId3v1Bytes &&
+      bytes.substr(bytes.size() - kId3v1Bytes).starts_with("TAG")) {
+    bytes.remove_suffix(kId3v1Bytes);
+  }
+  if (options.length_from != LengthFrom::kHeader && HoldsAnotherFlac(bytes))
+    return BadData("the file joins several FLAC files, and only the first could be decoded");
+  auto stream = std::make_unique<SndfileStream>(bytes, stated.patch);
+  FEEDLINE_RETURN_IF_ERROR(stream->Open());
+  if (counts) {
+    FEEDLINE_RETURN_IF_ERROR(stream->CountFrames(options.most_samples));
+  } else {
+    stream->Expect(stated.frames, options.length_from == LengthFrom::kBoth);
+  }
+  return stream;
+}
+
+}  // namespace
+
+SoundStreamOr OpenWithSndfile(std::string_view bytes, HeaderPatch patch,
+                              const SoundOptions& options) {
+  if (const std::optional<FlacLength> stated = FindFlacLength(bytes))
+    return OpenFlac(bytes, *stated, options);
+  FEEDLINE_RETURN_IF_ERROR(CheckVorbisHeaders(bytes));
+  auto stream = std::make_unique<SndfileStream>(bytes, std::move(patch));
+  FEEDLINE_RETURN_IF_ERROR(stream->Open());
+  if (stream->info().frames == SF_COUNT_MAX)
+    FEEDLINE_RETURN_IF_ERROR(stream->CountFrames(options.most_samples));
+  FEEDLINE_RETURN_IF_ERROR(
+      CheckStatedLength(bytes, stream->container(), stream->info().frames, options.length_from));
+  return stream;
+}
+
+}  // namespace feedline::engine

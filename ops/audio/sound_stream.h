@@ -1,0 +1,92 @@
+// One run of encoded sound in memory: a whole file, or one link of a chained Ogg file.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/base/status.h"
+#include "core/tensor/tensor.h"
+
+namespace feedline::engine {
+
+// What says how long a sound is. With kBoth, the header and the data must agree.
+enum class LengthFrom { kBoth, kHeader, kData };
+
+struct SoundOptions {
+  LengthFrom length_from = LengthFrom::kBoth;
+  // Counting the frames of a sound whose length is unknown stops soon after so many samples.
+  int64_t most_samples = INT64_MAX;
+};
+
+struct SoundInfo {
+  int64_t frames = 0;
+  int channels = 0;
+  int rate = 0;
+  // Whether the samples are stored as integers. If not, they can be read only as float32.
+  bool holds_integers = false;
+};
+
+// Bytes that a decoder is to see in place of the file's own.
+struct HeaderPatch {
+  size_t offset = 0;
+  std::string bytes;
+};
+
+class SoundStream {
+ public:
+  virtual ~SoundStream() = default;
+
+  virtual const SoundInfo& info() const = 0;
+  // Reads all frames, interleaved, as int16, int32 or float32. It may be called only once.
+  virtual absl::Status Read(DType dtype, void* out) = 0;
+};
+
+using SoundStreamOr = absl::StatusOr<std::unique_ptr<SoundStream>>;
+
+// `bytes` must outlive the stream. MPEG audio is read by mpg123, and all else by libsndfile.
+SoundStreamOr OpenMpeg(std::string_view bytes, const SoundOptions& options);
+SoundStreamOr OpenWithSndfile(std::string_view bytes, HeaderPatch patch,
+                              const SoundOptions& options);
+
+// The error for a file that has less sound than it should.
+template <typename... Parts>
+absl::Status SoundIsCut(const Parts&... evidence) {
+  return BadData("the sound is cut short: ", evidence...,
+                 "; length_from=\"data\" takes what there is");
+}
+
+// The error for a file that may have more sound than its header says.
+template <typename... Parts>
+absl::Status SoundGoesOn(const Parts&... evidence) {
+  return BadData("the header's length may be too small: ", evidence...,
+                 "; length_from=\"data\" takes the rest as sound, and \"header\" leaves it out");
+}
+
+// A position in bytes that a C library reads through callbacks.
+class ByteCursor {
+ public:
+  explicit ByteCursor(std::string_view bytes) : bytes_(bytes) {}
+
+  int64_t size() const { return std::ssize(bytes_); }
+  int64_t place() const { return place_; }
+  // These work as lseek and read do, except that a seek stops at either end.
+  int64_t Seek(int64_t offset, int whence) {
+    const int64_t base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? place_ : size();
+    return place_ = base + std::clamp(offset, -base, size() - base);
+  }
+  int64_t Read(void* to, size_t count) {
+    const auto copied = static_cast<int64_t>(bytes_.copy(static_cast<char*>(to), count, place_));
+    place_ += copied;
+    return copied;
+  }
+
+ private:
+  std::string_view bytes_;
+  int64_t place_ = 0;
+};
+
+}  // namespace feedline::engine

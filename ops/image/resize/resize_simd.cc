@@ -1,0 +1,171 @@
+// Filtering down a column vectorises with no shuffles, since all lanes share their weights. So
+// the image is resized in strips of as many rows as a vector has bytes: filter vertically,
+// transpose, filter "vertically" again, transpose back. A strip stays in cache throughout.
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "core/tensor/buffer.h"
+#include "ops/image/resize/resize_table.h"
+#include "ops/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/image/resize/resize_simd.cc"
+#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/highway.h>
+
+#include "ops/simd_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace feedline::engine::HWY_NAMESPACE {
+namespace {
+
+using ByteTag = hn::ScalableTag<uint8_t>;
+constexpr int64_t kLanes = hn::MaxLanes(ByteTag());
+
+// One vector of the weighted sum of `taps` rows, `stride` apart. `kPairs` is 0 if not known.
+template <int kPairs>
+HWY_INLINE hn::Vec<ByteTag> FilterVector(const uint8_t* from, int64_t stride,
+                                         const int16_t* weights, int taps) {
+  const ByteTag d8;
+  const hn::Repartition<int16_t, ByteTag> d16;
+  const hn::Repartition<int32_t, ByteTag> d32;
+  const auto half = hn::Set(d32, 1 << (ResizeTable::kFractionBits - 1));
+  hn::Vec<decltype(d32)> sums[4] = {half, half, half, half};
+
+  for (int pair = 0; pair < (kPairs != 0 ? kPairs : (taps + 1) / 2); ++pair) {
+    int32_t both = 0;
+    std::memcpy(&both, weights + 2 * pair, sizeof(both));
+    const auto weight = hn::BitCast(d16, hn::Set(d32, both));
+    // An odd last tap is paired with itself, at weight zero.
+    hn::Vec<ByteTag> bytes[2];
+    Zip<uint8_t>(hn::LoadU(d8, from + 2 * pair * stride),
+                 hn::LoadU(d8, from + std::min(2 * pair + 1, taps - 1) * stride), bytes[0],
+                 bytes[1]);
+    hn::Vec<ByteTag> words[4];
+    for (int i = 0; i < 2; ++i)
+      Zip<uint8_t>(bytes[i], hn::Zero(d8), words[2 * i], words[2 * i + 1]);
+    for (int i = 0; i < 4; ++i)
+      sums[i] = hn::Add(sums[i], DotPairs(hn::BitCast(d16, words[i]), weight));
+  }
+
+  for (int i = 0; i < 4; ++i) sums[i] = hn::ShiftRight<ResizeTable::kFractionBits>(sums[i]);
+  // On every target that we build, this undoes the interleaving above.
+  return PackBytes(hn::ReorderDemote2To(d16, sums[0], sums[1]),
+                   hn::ReorderDemote2To(d16, sums[2], sums[3]));
+}
+
+// Filters `count` output rows, from number `begin` on. Rows are `length` >= kLanes bytes long,
+// and `from` is input row `origin`.
+template <int kPairs>
+void FilterRowsOf(const uint8_t* from, int64_t from_stride, int64_t origin,
+                  const ResizeTable& table, int64_t begin, int64_t count, int64_t length,
+                  uint8_t* HWY_RESTRICT to, int64_t to_stride) {
+  const int taps = table.taps;
+  const int64_t weights_stride = 2 * int64_t{table.pairs};
+  const int32_t* first = &table.first[begin];
+  const int16_t* weights = &table.fixed[begin * weights_stride];
+  for (int64_t row = 0; row < count; ++row, weights += weights_stride, to += to_stride) {
+    const uint8_t* top = from + (first[row] - origin) * from_stride;
+    for (int64_t next = 0; next < length; next += kLanes) {
+      const int64_t x = std::min(next, length - kLanes);  // The last overlaps the one before.
+      hn::StoreU(FilterVector<kPairs>(top + x, from_stride, weights, taps), ByteTag(), to + x);
+    }
+  }
+}
+
+auto FilterRowsFor(const ResizeTable& table) {
+  return table.pairs == 1   ? FilterRowsOf<1>
+         : table.pairs == 2 ? FilterRowsOf<2>
+         : table.pairs == 3 ? FilterRowsOf<3>
+                            : FilterRowsOf<0>;
+}
+
+// It rounds the rows up to a multiple of 16, and the columns to one of 32 or kLanes.
+void Transpose(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t columns,
+               uint8_t* HWY_RESTRICT to, int64_t to_stride) {
+  const hn::CappedTag<uint8_t, 32> d;
+  for (int64_t row = 0; row < rows; row += 16) {
+    for (int64_t column = 0; column < columns; column += hn::Lanes(d)) {
+      hn::Vec<decltype(d)> v[16];
+      hn::Vec<decltype(d)> next[16];
+      for (int i = 0; i < 16; ++i) v[i] = hn::LoadU(d, from + (row + i) * from_stride + column);
+        // Each round rotates the bits of a byte's index by one; four swap row and column.
+#pragma GCC unroll 4
+      for (int round = 0; round < 4; ++round) {
+        for (int i = 0; i < 8; ++i) {
+          next[2 * i] = hn::InterleaveLower(d, v[i], v[i + 8]);
+          next[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + 8]);
+        }
+        for (int i = 0; i < 16; ++i) v[i] = next[i];
+      }
+      for (int i = 0; i < 16; ++i)
+        StoreBlocks(v[i], d, to + (column + i) * to_stride + row, 16 * to_stride);
+    }
+  }
+}
+
+}  // namespace
+
+void ResizeOnTarget(const uint8_t* input, int64_t in_width, int64_t channels,
+                    const ResizeTable& rows, const ResizeTable& columns, uint8_t* output,
+                    int64_t out_width) {
+  const int64_t out_height = std::ssize(rows.first);
+  const int64_t out_columns = std::ssize(columns.first);
+  const int64_t out_length = out_columns * channels;
+  int64_t in_length = (columns.end - columns.begin) * channels;
+  int64_t in_stride = in_width * channels;
+  const uint8_t* top = input + rows.begin * in_stride + columns.begin * channels;
+
+  thread_local std::vector<uint8_t> widened;  // For rows shorter than a vector.
+  if (in_length < kLanes) {
+    widened.resize((rows.end - rows.begin) * kLanes);
+    for (int64_t y = 0; y < rows.end - rows.begin; ++y) {
+      std::memcpy(&widened[y * kLanes], top + y * in_stride, in_length);
+    }
+    top = widened.data();
+    in_length = in_stride = kLanes;
+  }
+
+  // An odd number of cache lines, so that a strip's rows do not all fall in the same cache sets.
+  const auto pitch = static_cast<int64_t>(RoundUp(std::max(in_length, out_length), 64) | 64);
+  thread_local std::vector<uint8_t> scratch;
+  scratch.resize(std::max<size_t>(scratch.size(), 2 * pitch * kLanes + 64));
+  uint8_t* const a = scratch.data() + (-reinterpret_cast<uintptr_t>(scratch.data()) & 63);
+  uint8_t* const b = a + pitch * kLanes;
+
+  const int64_t pixel_bytes = channels * kLanes;  // Of a transposed strip.
+  for (int64_t y = 0; y < out_height; y += kLanes) {
+    const int64_t count = std::min(kLanes, out_height - y);
+
+    FilterRowsFor(rows)(top, in_stride, rows.begin, rows, y, count, in_length, a, pitch);
+    Transpose(a, pitch, count, in_length, b, kLanes);
+    FilterRowsFor(columns)(b, pixel_bytes, columns.begin, columns, 0, out_columns, pixel_bytes, a,
+                           pixel_bytes);
+    Transpose(a, kLanes, out_length, count, b, pitch);
+    for (int64_t row = 0; row < count; ++row) {
+      std::memcpy(output + (y + row) * out_width * channels, b + row * pitch, out_length);
+    }
+  }
+}
+
+const char* NameOfTarget() { return hwy::TargetName(HWY_TARGET); }
+
+}  // namespace feedline::engine::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace feedline::engine {
+
+HWY_EXPORT(ResizeOnTarget);
+HWY_EXPORT(NameOfTarget);
+
+void ResizeBytes(const uint8_t* input, int64_t in_width, int64_t channels, const ResizeTable& rows,
+                 const ResizeTable& columns, uint8_t* output, int64_t out_width) {
+  HWY_DYNAMIC_DISPATCH(ResizeOnTarget)(input, in_width, channels, rows, columns, output, out_width);
+}
+
+std::string SimdTargetName() { return HWY_DYNAMIC_DISPATCH(NameOfTarget)(); }
+
+}  // namespace feedline::engine
+#endif

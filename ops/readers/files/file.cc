@@ -1,0 +1,193 @@
+// readers.file and readers.csv: whole files, and their labels.
+#include <algorithm>
+#include <map>
+
+#include "ops/readers/files/listed_reader.h"
+#include "ops/readers/files/media_files.h"
+#include "ops/readers/paths.h"
+#include "ops/readers/tables/manifest.h"
+
+namespace feedline::engine {
+namespace {
+
+std::optional<std::string> LabelSeparators(const Arguments& args) {
+  if (!args.Has("label_separator") || args.String("label_separator").empty()) return std::nullopt;
+  return args.String("label_separator");
+}
+
+class FileReader final : public ListedReader {
+ public:
+  explicit FileReader(const OpContext& context) : ListedReader(context) {}
+
+  absl::Status ListFiles(const OpContext& context) {
+    const Arguments& args = context.args;
+    FEEDLINE_ASSIGN(Labels labels, Labels::Create(args, 1, args.Bool("normalize_names")));
+    const Strings* given = args.Has("labels") ? &args.StringList("labels") : nullptr;
+    if (given != nullptr && !args.Has("files"))
+      return InArgument(Invalid("can only be given with files"), "labels");
+    const size_t each =
+        given == nullptr ? std::min(labels.count(), 1) != 0 : std::max(labels.count(), 0);
+    if (given != nullptr && given->size() != each * args.StringList("files").size()) {
+      return InArgument(
+          Invalid("has ", given->size(), " values for ", args.StringList("files").size(),
+                  " files with num_labels=", labels.count()),
+          "labels");
+    }
+    const auto label_of = [&](size_t index, Labels& to) -> absl::Status {
+      for (size_t i = index * each; i < (index + 1) * each; ++i) {
+        FEEDLINE_RETURN_IF_ERROR(
+            InArgument(to.AddNumber(given != nullptr ? (*given)[i] : absl::StrCat(i)), "labels"));
+      }
+      return absl::OkStatus();
+    };
+    const FolderFilters filters{
+        args.StringList("file_filters"),
+        args.Has("dir_filters") ? args.StringList("dir_filters") : Strings(),
+        args.Bool("case_sensitive_filter"), args.Bool("normalize_names"),
+        !args.Has("file_filters")};
+    FEEDLINE_RETURN_IF_ERROR(
+        List(context, filters, std::move(labels), label_of, LabelSeparators(args)));
+    return Finish(context, {});
+  }
+
+  absl::Status ListManifest(const OpContext& context) {
+    const Arguments& args = context.args;
+    FEEDLINE_RETURN_IF_ERROR(args.Exclusive({"weight_column"}, {"weights"}));
+    ManifestColumns columns{args.String("file_column"),
+                            args.StringList("label_columns"),
+                            std::nullopt,
+                            args.Bool("decimal"),
+                            args.Enum<Quoting>("quoting"),
+                            LabelSeparators(args),
+                            !args.Bool("balance_classes"),
+                            args.Has("decimal")};
+    if (args.Has("weight_column")) columns.weight = args.String("weight_column");
+    FEEDLINE_ASSIGN(Labels labels, Labels::Create(args, static_cast<int>(columns.labels.size()),
+                                                  args.Bool("normalize_names")));
+    if (labels.count() == 0) columns.labels.clear();
+    const std::string path = JoinPath(context.working_directory, args.String("path"));
+    const std::string root = RootFor(context, path);
+    absl::StatusOr<Manifest> manifest = ReadManifest(
+        files(), path, NameChecker(files(), root, NameOptionsOf(args)), columns, std::move(labels));
+    FEEDLINE_RETURN_IF_ERROR(InArgument(manifest.status(), "path"));
+    Adopt(root, std::move(manifest->listing), files().RealPath(path));
+    return Finish(context, std::move(manifest->weights));
+  }
+
+  std::vector<TensorSpec> Outputs() const override {
+    return {{DType::kUint8, {kVaries}},
+            {labels().dtype(), {labels().count() < 0 ? kVaries : labels().count()}}};
+  }
+
+  absl::Status Read(SourceSample& sample) const override {
+    const std::span<const std::byte> values = labels().Of(sample.id().index);
+    FEEDLINE_ASSIGN(
+        std::byte* const label,
+        sample.Allocate(1, {static_cast<int64_t>(values.size() / SizeOf(labels().dtype()))}));
+    std::ranges::copy(values, label);
+    return HandOnWholeFile(sample);
+  }
+
+ private:
+  absl::Status Finish(const OpContext& context, std::vector<double> weights) {
+    if (context.args.Bool("balance_classes")) {
+      if (labels().count() != 1 || !weights.empty() || context.args.Has("weights")) {
+        return InArgument(Invalid("needs one label for each sample, and no other weights"),
+                          "balance_classes");
+      }
+      const auto label = [&](int64_t i) {
+        return LoadAs<int64_t>(labels().Of(i).data(), labels().dtype(), 0);
+      };
+      std::map<int64_t, double> sizes;
+      for (int64_t i = 0; i < size(); ++i) ++sizes[label(i)];
+      for (int64_t i = 0; i < size(); ++i) weights.push_back(1 / sizes[label(i)]);
+    }
+    return SetUp(context, {"label_dtype", "num_labels"}, std::move(weights));
+  }
+};
+
+template <absl::Status (FileReader::*kList)(const OpContext&)>
+OperatorOr Create(const OpContext& context) {
+  auto reader = std::make_unique<FileReader>(context);
+  FEEDLINE_RETURN_IF_ERROR((*reader.*kList)(context));
+  return reader;
+}
+
+std::vector<Arg> CommonArgs() {
+  return Args({Labels::Args(),
+               {Arg::Bool("balance_classes",
+                          "Draws samples with replacement, so that all classes are equally likely.")
+                    .Default(0),
+                Arg::String("label_separator",
+                            "Each of its characters separates several labels in a cell or after a "
+                            "name. By default the file must leave no doubt, and lists such as "
+                            "`['a', 'b']` are understood.")},
+               ListedReaderArgs(),
+               OrderArgs()});
+}
+
+const bool kFileRegistered = Register({
+    .name = "readers.file",
+    .aliases = {"file_reader"},
+    .doc = "Reads whole files. Returns their bytes (uint8) and their labels (by default int32, "
+           "shape [1]).",
+    .kind = OperatorKind::kSource,
+    .min_inputs = 0,
+    .max_inputs = 0,
+    .outputs = 2,
+    .args = Args(
+        {{Arg::String("file_root",
+                      "A folder with a folder for each class, numbered in sorted order, or with "
+                      "the files themselves, all of class 0. With `file_list` or `files`, where "
+                      "their names start."),
+          Arg::String("file_list",
+                      "A text file with a name and its labels on each line. Without "
+                      "`file_root`, names start at its folder."),
+          Arg::String("files", "The files' names.").List(1),
+          // These are numbers. They are kept as text, so that no int64 is rounded.
+          Arg::String("labels",
+                      "`num_labels` for each of `files`; by default its place in that list.")
+              .List()
+              .AnyFloat()
+              .InRowsOf("num_labels"),
+          Arg::String("file_filters",
+                      "Glob patterns for the files to take from `file_root`. If none are given, "
+                      "images and sounds with no extension are taken too.")
+              .List(1)
+              .Default(MediaPatterns()),
+          Arg::String("dir_filters", "Glob patterns for the class folders to take.").List(),
+          Arg::Bool("case_sensitive_filter", "Whether the patterns mind letter case.").Default(0)},
+         CommonArgs()}),
+    .create = Create<&FileReader::ListFiles>,
+});
+
+const bool kCsvRegistered = Register({
+    .name = "readers.csv",
+    .doc = "Reads the files that a table names. Returns their bytes (uint8) and their labels.",
+    .kind = OperatorKind::kSource,
+    .min_inputs = 0,
+    .max_inputs = 0,
+    .outputs = 2,
+    .args = Args(
+        {{Arg::String("path",
+                      "A table with a header, whose cells are separated by commas, semicolons, "
+                      "tabs or bars.")
+              .Required(),
+          Arg::String("file_root", "Where the names start; by default the table's folder."),
+          Arg::String("file_column", "The column of the files' names.").Default(Strings{"path"}),
+          Arg::String("label_columns",
+                      "Their columns. `num_labels` is by default their number; if it differs, a "
+                      "cell holds several.")
+              .List()
+              .Default(Strings{"label"}),
+          Arg::String("weight_column", "A column of `weights`."),
+          Arg::Word("decimal", {".", ","}, "The decimal mark."),
+          Arg::Word("quoting", {"auto", "standard", "none"},
+                    "Whether quotation marks enclose cells, as in CSV, or are ordinary characters. "
+                    "`auto` is `standard`, but never lets them merge rows.")},
+         CommonArgs()}),
+    .create = Create<&FileReader::ListManifest>,
+});
+
+}  // namespace
+}  // namespace feedline::engine

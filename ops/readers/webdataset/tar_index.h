@@ -1,0 +1,41 @@
+// A tar archive's members, grouped into samples as WebDataset does.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ops/readers/files/file_listing.h"
+#include "ops/readers/shards.h"
+
+namespace feedline::engine {
+
+struct TarIndex {
+  struct Member {
+    uint64_t offset;
+    uint64_t size;
+    uint32_t sample;
+    uint32_t extension;
+    // Of the name in its header block, which is compared on each read. 0 if that is not known.
+    uint32_t name_hash;
+  };
+
+  // Walks the archive, or reads the index that DALI's wds2idx made and checks that it leaves
+  // nothing out.
+  static absl::StatusOr<TarIndex> Make(const Storage& files, const File& file,
+                                       const ShardPaths& paths);
+
+  std::span<const Member> MembersOf(uint32_t sample) const;
+  // Fails unless the header before the member is the one that was indexed.
+  absl::Status CheckHeader(const File& file, const Member& member) const;
+
+  Names keys;  // By sample, in the order in which they first appear.
+  Strings extensions;
+  std::vector<Member> members;  // By sample.
+  // Samples that cannot be read, and why. Damage that is no member's is a sample of its own, so
+  // that what it hides is not lost in silence.
+  std::map<uint32_t, std::string> damage;
+  std::string warning;  // The first sign that members may have been lost.
+};
+
+}  // namespace feedline::engine

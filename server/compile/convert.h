@@ -1,0 +1,23 @@
+// Between the engine's types and the protocol's messages.
+#pragma once
+
+#include "core/graph/op_graph.h"
+#include "core/order/schedule.h"
+#include "feedline/v1/service.pb.h"
+
+namespace feedline::engine {
+
+absl::StatusOr<Value> FromProto(const v1::Value& value);
+// Checks the format's marker and version too.
+absl::StatusOr<OpGraph> GraphFromProto(const v1::Pipeline& pipeline);
+
+Cursor FromProto(const v1::Cursor& cursor);
+v1::Cursor ToProto(const Cursor& cursor);
+v1::Error ToProto(const absl::Status& status);
+// What ends the streams of a daemon that stops in good order.
+absl::Status Drained();
+
+// Every registered schema, by name.
+v1::ListOperatorsResponse DescribeOperators();
+
+}  // namespace feedline::engine

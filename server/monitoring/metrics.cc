@@ -1,0 +1,141 @@
+#include "server/monitoring/metrics.h"
+
+#include <prometheus/exposer.h>
+#include <prometheus/metric_family.h>
+#include <unistd.h>
+
+#include <ctime>
+#include <fstream>
+
+namespace feedline::engine {
+namespace {
+
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+class Report {
+ public:
+  // One whose name ends in _total is a counter.
+  void Add(const std::string& name, const char* help, auto value, Labels labels = {}) {
+    prometheus::MetricFamily& family = families_[name];
+    family.name = name;
+    family.help = help;
+    family.type =
+        name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+    prometheus::ClientMetric& metric = family.metric.emplace_back();
+    metric.counter.value = metric.gauge.value = static_cast<double>(value);
+    metric.label = std::move(labels);
+  }
+
+  std::vector<prometheus::MetricFamily> Take() {
+    std::vector<prometheus::MetricFamily> all;
+    all.reserve(families_.size());
+    for (auto& [name, family] : families_) all.push_back(std::move(family));
+    return all;
+  }
+
+ private:
+  std::map<std::string, prometheus::MetricFamily> families_;
+};
+
+void AddUsers(const std::map<std::string, UserTotals>& users, Report& report) {
+  UserTotals all;
+  for (const auto& [user, totals] : users) {
+    const Labels whose = {{"user", user}};
+    report.Add("feedline_clients", "Open streams.", totals.clients, whose);
+    report.Add("feedline_samples_total", "Samples sent to clients.", totals.samples, whose);
+    report.Add("feedline_batches_total", "Batches sent to clients.", totals.batches, whose);
+    report.Add("feedline_shared_batches_total", "Batches sent that had been sent before.",
+               totals.shared_batches, whose);
+    report.Add("feedline_failed_batches_total", "Batches sent as an error.", totals.failed_batches,
+               whose);
+    report.Add("feedline_bad_samples_total",
+               "Samples that failed or drew a warning, once a stream.", totals.bad_samples, whose);
+    report.Add("feedline_client_wait_seconds_total", "Time that clients have waited for batches.",
+               totals.waited_seconds, whose);
+    all.batches += totals.batches;
+    all.shared_batches += totals.shared_batches;
+  }
+  const auto computed = static_cast<double>(all.batches - all.shared_batches);
+  report.Add("feedline_sharing_ratio", "Batches sent for each one computed, since the start.",
+             computed > 0 ? static_cast<double>(all.batches) / computed : 1);
+}
+
+void AddDaemon(const v1::GetStatusResponse& status, Report& report) {
+  report.Add("feedline_build_info", "The release and the instruction set.", 1,
+             {{"version", status.version()}, {"simd", status.simd()}});
+  report.Add("feedline_threads", "Workers.", status.threads());
+  report.Add("feedline_pipelines", "Different pipelines that are running.",
+             status.pipelines_size());
+  const auto add_memory = [&](const std::string& device, const auto& memory) {
+    report.Add("feedline_memory_used_bytes", "Memory that counts against the limit.",
+               memory.memory_used(), {{"device", device}});
+    report.Add("feedline_memory_limit_bytes", "The memory limit.", memory.memory_limit(),
+               {{"device", device}});
+  };
+  add_memory("host", status);
+  for (const v1::GpuStatus& gpu : status.gpus()) add_memory(gpu.uuid(), gpu);
+  uint64_t cached = 0;
+  for (const v1::PipelineStatus& pipeline : status.pipelines()) cached += pipeline.cached_bytes();
+  report.Add("feedline_cached_bytes", "Finished batches, on the host and on GPUs.", cached);
+  report.Add("feedline_jpeg_index_bytes", "The JPEG seek index.", status.jpeg_index().bytes());
+}
+
+void AddProcess(Report& report) {
+  int64_t size = 0;
+  int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> size >> resident;
+  report.Add("process_resident_memory_bytes", "Resident memory, with shared slots.",
+             resident * getpagesize());
+  report.Add("process_cpu_seconds_total", "User and system time.",
+             static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+}
+
+class Metrics final : public prometheus::Collectable {
+ public:
+  explicit Metrics(DaemonState& state) : state_(state) {}
+
+  std::vector<prometheus::MetricFamily> Collect() const override {
+    Report report;
+    AddUsers(state_.Totals(), report);
+    AddDaemon(state_.Describe(Owner()), report);
+    AddProcess(report);
+    state_.runtime().operator_times->ForEach([&](const std::string& type, const auto& meter) {
+      report.Add("feedline_operator_seconds_total", "Time in operators, summed over threads.",
+                 meter.seconds(), {{"operator", type}});
+      report.Add("feedline_operator_samples_total", "Samples that operators have run for.",
+                 meter.samples.load(), {{"operator", type}});
+    });
+    return report.Take();
+  }
+
+ private:
+  DaemonState& state_;
+};
+
+struct Server {
+  std::shared_ptr<Metrics> metrics;
+  prometheus::Exposer exposer;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<void>> ServeMetrics(DaemonState& state, HostPort& address) {
+  const auto serve = [&]() -> absl::StatusOr<std::shared_ptr<void>> {
+    // A scrape must not queue for long behind a silent connection.
+    const std::vector<std::string> options = {
+        "listening_ports", address.ToString(), "num_threads", "4", "request_timeout_ms", "2000"};
+    std::shared_ptr<Server> server(
+        new Server{std::make_shared<Metrics>(state), prometheus::Exposer(options)});
+    server->exposer.RegisterCollectable(server->metrics);
+    address.port = server->exposer.GetListeningPorts().at(0);
+    return server;
+  };
+  absl::StatusOr<std::shared_ptr<void>> server = Guarded(serve);
+  if (server.ok()) return server;
+  if (address.host.find(':') != std::string::npos)
+    return absl::UnavailableError("--metrics needs an IPv4 address: its HTTP library lacks IPv6");
+  return absl::UnavailableError("cannot serve --metrics on " + address.ToString() +
+                                ": the port is taken, or the host is not this machine");
+}
+
+}  // namespace feedline::engine

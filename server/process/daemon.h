@@ -1,0 +1,38 @@
+// The daemon's sockets and services, from start to shutdown.
+#pragma once
+
+#include <absl/time/time.h>
+
+#include <memory>
+#include <string>
+
+#include "core/base/status.h"
+#include "server/state/options.h"
+
+namespace feedline::engine {
+
+// Serves on its own threads. Destroying it ends all streams and waits for them.
+class Daemon {
+ public:
+  // Returns what Start would refuse, short of taking the addresses.
+  static absl::Status Check(const DaemonOptions& options);
+  static absl::StatusOr<std::unique_ptr<Daemon>> Start(const DaemonOptions& options);
+
+  virtual ~Daemon() = default;
+  // Returns true, and takes no more clients, once there has been none for `duration` and no
+  // pipeline has a name.
+  virtual bool RetireIfIdle(absl::Duration duration) = 0;
+  // Returns one line on what it is doing. It takes the locks that every batch needs, so it hangs if
+  // they do.
+  virtual std::string Summary() = 0;
+  // Takes no more clients, finishes what they have asked for unless that takes longer than
+  // `timeout`, and tells them to wait for the next daemon.
+  virtual void Drain(absl::Duration timeout) = 0;
+  // Dismisses them at once, after a fault.
+  virtual void DismissClients(const absl::Status& reason) = 0;
+};
+
+// The operators' schemas, as the JSON form of ListOperatorsResponse.
+std::string SchemasAsJson();
+
+}  // namespace feedline::engine

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+
+#include "core/exec/error_policy.h"
+#include "core/graph/verified_graph.h"
+
+namespace feedline::engine {
+
+// Clients whose pipelines have equal keys get the same batches, and so share them.
+struct PipelineKey {
+  std::string user;
+  Digest graph{};
+  std::string schedule;  // See Schedule::Identity.
+  OnError on_error = OnError::kRaise;
+  // These two are set only if the pipeline uses a GPU.
+  std::string gpu;
+  bool gpu_by_descriptor = false;
+  // What a client feeds is its own, so a pipeline with an external source has its client's id here.
+  uint64_t only_client = 0;
+
+  auto operator<=>(const PipelineKey&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+}  // namespace feedline::engine

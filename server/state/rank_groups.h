@@ -1,0 +1,36 @@
+// Keeps the ranks of one job from working on different listings of a dataset. Each rank lists the
+// dataset when it opens its stream, and if a file came or went in between, their shards would
+// overlap and have gaps.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "common/mutex.h"
+#include "server/compile/compile.h"
+
+namespace feedline::engine {
+
+// Thread-safe.
+class RankGroups {
+ public:
+  // Refuses a rank whose listing differs from that of ranks which still lack its shard. Those that
+  // have had its shard are another run. The rank is a member until the result is destroyed.
+  absl::StatusOr<std::shared_ptr<void>> Join(const std::string& user, const v1::Open& request,
+                                             const Schedule& schedule);
+
+ private:
+  // Ranks with the same user, job, readers and listing.
+  struct Group {
+    Digest readers;
+    Cursor listing;
+    std::set<int64_t> shards;  // All that have joined, even if they have left.
+  };
+
+  Mutex mutex_;
+  std::list<std::weak_ptr<Group>> groups_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace feedline::engine

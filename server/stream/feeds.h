@@ -1,0 +1,31 @@
+// A client's data for its external sources.
+#pragma once
+
+#include <memory>
+
+#include "common/unique_fd.h"
+#include "core/exec/feed.h"
+#include "feedline/v1/service.pb.h"
+#include "server/compile/compile.h"
+
+namespace feedline::engine {
+
+// Gives the external sources in `pipeline` the types in `types` that they do not declare.
+void DeclareSources(const google::protobuf::RepeatedPtrField<v1::SourceType>& types,
+                    v1::Pipeline& pipeline);
+
+// Checks the message against the pipeline and against `memory`, which came with it. Data that does
+// not fit fails its own batch.
+absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd memory,
+                                               const CompiledPipeline& pipeline);
+
+// The same for a remote client's, which has its data inside. The copy must be within the limit of
+// `budget`, but is not charged to it: what cannot be evicted would crowd out the batch before it.
+absl::StatusOr<std::shared_ptr<Feed>> ReadInlineFeed(const v1::Feed& message,
+                                                     const MemoryBudget& budget,
+                                                     const CompiledPipeline& pipeline);
+
+// The step at `cursor`, with the feed's samples. With no reader, it has as many as the feed.
+Step FedStep(const CompiledPipeline& pipeline, const Cursor& cursor, std::shared_ptr<Feed> feed);
+
+}  // namespace feedline::engine

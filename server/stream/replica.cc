@@ -1,0 +1,97 @@
+#include "server/stream/replica.h"
+
+#include <xxhash.h>
+
+#include "common/random_id.h"
+#include "server/compile/plugins.h"
+
+namespace feedline::engine {
+namespace {
+
+constexpr int64_t kProbesAtOpening = 256;
+constexpr int64_t kProbesInABatch = 4;
+
+uint64_t HashOfAll(const std::vector<uint64_t>& numbers) {
+  return XXH3_64bits(numbers.data(), numbers.size() * sizeof(uint64_t));
+}
+
+// On a network file system each file costs a round trip, so many are asked for at once.
+uint64_t ScanSizes(const Dataset& dataset, IoPool& io) {
+  constexpr int64_t kSamplesInATask = 256;
+  constexpr int kMaxThreads = 32;
+  std::vector<uint64_t> hashes((dataset.size() + kSamplesInATask - 1) / kSamplesInATask);
+  IoLoop(io).Run(std::ssize(hashes), kMaxThreads, [&](int64_t task) {
+    const int64_t begin = task * kSamplesInATask;
+    hashes[task] =
+        HashOfAll(dataset.FileSizes(begin, std::min(begin + kSamplesInATask, dataset.size())));
+  });
+  return HashOfAll(hashes);
+}
+
+void ProbeStep(const Plan& plan, const Step& step,
+               google::protobuf::RepeatedPtrField<v1::Probe>& probes) {
+  const int64_t size = std::ssize(step.samples);
+  const int64_t count = std::min(size, kProbesInABatch);
+  const int64_t first = step.samples.front().epoch % size;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t index = step.samples[(first + i * size / count) % size].index;
+    for (const NamedDataset& reader : plan.readers) {
+      v1::Probe& probe = *probes.Add();
+      probe.set_path(reader.dataset->SampleName(index));
+      probe.set_content(reader.dataset->ContentSampleHash(index));
+    }
+  }
+}
+
+}  // namespace
+
+uint64_t DaemonId() {
+  static const uint64_t id = RandomId();
+  return id;
+}
+
+// The ranks of a job open one dataset together, and a client asks a replica that it has left out
+// again every few seconds. So a scan's result serves them all for a few times as long as it took,
+// which for a small dataset is next to no time.
+uint64_t ReplicaDescriber::HashOfSizes(const Dataset& dataset) {
+  constexpr int kKeptForScanTimes = 4;
+  const std::shared_ptr<SizeScan> scan = ScanFor(dataset.Identity());
+  std::call_once(scan->once, [&] {
+    const Clock::time_point start = Clock::now();
+    scan->hash = ScanSizes(dataset, io_);
+    const Clock::time_point end = Clock::now();
+    scan->expiry = end + (end - start) * kKeptForScanTimes;
+  });
+  return scan->hash;
+}
+
+std::shared_ptr<ReplicaDescriber::SizeScan> ReplicaDescriber::ScanFor(const std::string& identity) {
+  const MutexLock lock(mutex_);
+  std::erase_if(scans_,
+                [](const auto& entry) { return entry.second->expiry.load() < Clock::now(); });
+  return scans_.try_emplace(identity, std::make_shared<SizeScan>()).first->second;
+}
+
+v1::Replica ReplicaDescriber::Describe(const Plan& plan) {
+  std::vector<uint64_t> contents;
+  std::vector<uint64_t> sizes;
+  for (const NamedDataset& reader : plan.readers) {
+    const int64_t size = reader.dataset->size();
+    const int64_t count = std::min(size, kProbesAtOpening);
+    for (int64_t i = 0; i < count; ++i)
+      contents.push_back(reader.dataset->ContentSampleHash(i * size / count));
+    sizes.push_back(HashOfSizes(*reader.dataset));
+  }
+  v1::Replica replica;
+  replica.set_software(FEEDLINE_VERSION + PluginDigests());
+  replica.set_content(HashOfAll(contents));
+  replica.set_sizes(HashOfAll(sizes));
+  return replica;
+}
+
+void AddProbes(const CompiledPipeline& pipeline, const Step& step, v1::Batch& batch) {
+  ProbeStep(pipeline.plan, step, *batch.mutable_probes());
+  ProbeStep(pipeline.plan, pipeline.schedule.StepAt(step.next), *batch.mutable_next_probes());
+}
+
+}  // namespace feedline::engine

@@ -1,0 +1,47 @@
+// What a daemon tells a client that compares it with other replicas.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "common/mutex.h"
+#include "feedline/v1/service.pb.h"
+#include "server/compile/compile.h"
+
+namespace feedline::engine {
+
+// Returns a random number that is new at each start of the daemon.
+uint64_t DaemonId();
+
+// The daemon has one. Thread-safe.
+class ReplicaDescriber {
+ public:
+  explicit ReplicaDescriber(IoPool& io) : io_(io) {}
+
+  // Asks for the size of every file of the plan's datasets, and reads some of them.
+  v1::Replica Describe(const Plan& plan);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct SizeScan {
+    std::once_flag once;
+    uint64_t hash = 0;
+    std::atomic<Clock::time_point> expiry = Clock::time_point::max();
+  };
+
+  uint64_t HashOfSizes(const Dataset& dataset);
+  std::shared_ptr<SizeScan> ScanFor(const std::string& identity);
+
+  IoPool& io_;
+  Mutex mutex_;
+  std::map<std::string, std::shared_ptr<SizeScan>> scans_ ABSL_GUARDED_BY(mutex_);
+};
+
+// Reads from the files of a few samples of `step`, and of the step after it. Every replica chooses
+// the same samples of a step, and other ones in each epoch.
+void AddProbes(const CompiledPipeline& pipeline, const Step& step, v1::Batch& batch);
+
+}  // namespace feedline::engine
