@@ -175,6 +175,15 @@ int64_t Schedule::PositionsInStep(int64_t position) const {
   return stride() - (lend ? order_.num_shards : 0);
 }
 
+int64_t Schedule::PositionAfter(int64_t position, int64_t steps) const {
+  const int64_t end = endless() ? kMaxPosition : start_.dataset_size;
+  if (position < 0 || position >= end || steps <= 0) return position;
+  if (steps > (end - position) / stride()) return end;
+  // Only the last of these steps can be the one that lends samples to the epoch's last.
+  const int64_t last = position + (steps - 1) * stride();
+  return last + PositionsInStep(last);
+}
+
 Step Schedule::StepAt(const Cursor& cursor) const {
   const int64_t size = start_.dataset_size;
   const int64_t end = cursor.position + PositionsInStep(cursor.position);

@@ -81,6 +81,8 @@ class Schedule {
   absl::StatusOr<Cursor> Adopt(const Cursor& cursor) const;
   // `cursor` comes from start(), Adopt() or an earlier step.
   Step StepAt(const Cursor& cursor) const;
+  // Returns where so many steps from `position` lead, or the epoch's end if they would pass it.
+  int64_t PositionAfter(int64_t position, int64_t steps) const;
 
  private:
   Schedule() = default;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "common/failure_share.h"
 #include "common/protocol.h"
 #include "core/graph/verifier.h"
 #include "core/order/random.h"
@@ -112,7 +111,8 @@ absl::StatusOr<CompiledPipeline> Compile(v1::Pipeline pipeline, const DataAccess
   FEEDLINE_RETURN_IF_ERROR(
       CheckRange("on_dataset_change", pipeline.on_dataset_change(), 0, v1::OnDatasetChange_MAX));
   FEEDLINE_RETURN_IF_ERROR(CheckRange("lockstep", pipeline.lockstep(), 0, kMaxLockstep));
-  const double failure_share = MaxFailureShare(pipeline);
+  const double failure_share =
+      pipeline.has_max_failure_share() ? pipeline.max_failure_share() : 0.5;
   if (!(failure_share >= 0 && failure_share <= 1)) {
     return InArgument(Invalid("must be from 0 to 1, got ", failure_share), "max_failure_share");
   }
@@ -163,6 +163,7 @@ absl::StatusOr<CompiledPipeline> Compile(v1::Pipeline pipeline, const DataAccess
                           static_cast<OnError>(pipeline.on_error()),
                           pipeline.lockstep(),
                           failure_share,
+                          pipeline.on_dataset_change() == v1::ON_DATASET_CHANGE_NEXT_EPOCH,
                           std::move(hash),
                           last_batch,
                           is_unseeded,

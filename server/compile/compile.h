@@ -30,6 +30,7 @@ struct CompiledPipeline {
   OnError on_error;
   int lockstep;
   double max_failure_share;
+  bool relists;  // It is true for on_dataset_change="next_epoch".
   GraphHash hash;
   // These four are reported to the client. service.proto describes them.
   v1::LastBatch last_batch;

@@ -5,11 +5,13 @@
 
 #include <atomic>
 
-#include "common/failure_share.h"
 #include "core/exec/batch.h"
 #include "server/compile/compile.h"
 
 namespace feedline::engine {
+
+// Applies max_failure_share to the sums over a sequence of batches.
+v1::Verdict Judge(const CompiledPipeline& pipeline, const v1::Tally& tally);
 
 // One thread calls Count; any may read the total. The pipeline must outlive it.
 class FailureTally {
@@ -22,8 +24,7 @@ class FailureTally {
 
  private:
   const CompiledPipeline& pipeline_;
-  FailureShare share_;
-  absl::Status last_failure_;
+  v1::Tally tally_;
   absl::flat_hash_set<int64_t> reported_;
   std::atomic<int64_t> bad_samples_ = 0;
 };

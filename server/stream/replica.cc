@@ -28,6 +28,12 @@ uint64_t ScanSizes(const Dataset& dataset, IoPool& io) {
   return HashOfAll(hashes);
 }
 
+void AddTrait(const char* description, uint64_t hash, Traits& traits) {
+  v1::Trait& trait = *traits.Add();
+  trait.set_description(description);
+  trait.set_hash(hash);
+}
+
 void ProbeStep(const Plan& plan, const Step& step,
                google::protobuf::RepeatedPtrField<v1::Probe>& probes) {
   const int64_t size = std::ssize(step.samples);
@@ -72,21 +78,37 @@ std::shared_ptr<ReplicaDescriber::SizeScan> ReplicaDescriber::ScanFor(const std:
   return scans_.try_emplace(identity, std::make_shared<SizeScan>()).first->second;
 }
 
-v1::Replica ReplicaDescriber::Describe(const Plan& plan) {
+ReplicaDescription ReplicaDescriber::Describe(const CompiledPipeline& pipeline) {
   std::vector<uint64_t> contents;
   std::vector<uint64_t> sizes;
-  for (const NamedDataset& reader : plan.readers) {
+  for (const NamedDataset& reader : pipeline.plan.readers) {
     const int64_t size = reader.dataset->size();
     const int64_t count = std::min(size, kProbesAtOpening);
     for (int64_t i = 0; i < count; ++i)
       contents.push_back(reader.dataset->ContentSampleHash(i * size / count));
     sizes.push_back(HashOfSizes(*reader.dataset));
   }
-  v1::Replica replica;
-  replica.set_software(FEEDLINE_VERSION + PluginDigests());
-  replica.set_content(HashOfAll(contents));
-  replica.set_sizes(HashOfAll(sizes));
-  return replica;
+  ReplicaDescription result;
+  result.replica.set_software(FEEDLINE_VERSION + PluginDigests());
+  result.replica.set_content(HashOfAll(contents));
+  const Cursor& start = pipeline.schedule.start();
+  const std::string listing = absl::StrCat(start.dataset_size, " ", start.dataset_fingerprint);
+  AddTrait("the dataset's file names or labels", DigestOf(listing)[0], result.traits);
+  AddTrait("the content of the dataset's files", result.replica.content(), result.traits);
+  AddTrait("the sizes of the dataset's files", HashOfAll(sizes), result.traits);
+  return result;
+}
+
+absl::Status AddResultTrait(const InlineBatch& content, v1::Batch& batch) {
+  std::vector<uint64_t> parts(batch.indices().begin(), batch.indices().end());
+  for (const v1::OutputData& output : batch.outputs())
+    parts.insert(parts.end(), output.extents().begin(), output.extents().end());
+  FEEDLINE_RETURN_IF_ERROR(content.SendChunks([&](const v1::StreamResponse& response) {
+    parts.push_back(XXH3_64bits(response.chunk().data(), response.chunk().size()));
+    return true;
+  }));
+  AddTrait("its results for the first batch", HashOfAll(parts), *batch.mutable_traits());
+  return absl::OkStatus();
 }
 
 void AddProbes(const CompiledPipeline& pipeline, const Step& step, v1::Batch& batch) {

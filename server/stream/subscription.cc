@@ -9,6 +9,8 @@
 #include "common/protocol.h"
 #include "server/compile/convert.h"
 #include "server/stream/feeds.h"
+#include "server/stream/history.h"
+#include "server/stream/navigator.h"
 
 namespace feedline::engine {
 namespace {
@@ -34,11 +36,14 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Open(const v1::Open&
   const auto pipeline = std::make_shared<const CompiledPipeline>(std::move(compiled));
   if (client.caller.is_remote() && pipeline->plan.UsesGpu())
     return Invalid(std::string(kNoRemoteGpu));
+  FEEDLINE_ASSIGN(std::vector<v1::Numbering> numberings, CheckNumberings(request, pipeline->plan));
   FEEDLINE_ASSIGN(std::shared_ptr<Consumer> consumer,
                   scheduler.Join(pipeline, {client.caller.user, request.gpu_uuid(),
                                             client.takes_gpu_descriptors, request.resumes()}));
-  return std::unique_ptr<Subscription>(
+  std::unique_ptr<Subscription> subscription(
       new Subscription(request, pipeline, scheduler, std::move(consumer), std::move(client)));
+  subscription->numberings_ = std::move(numberings);
+  return subscription;
 }
 
 void Subscription::Start(ReplicaDescriber& replicas) {
@@ -56,6 +61,7 @@ Subscription::Subscription(const v1::Open& request,
       attached_to_(request.attached_to()),
       compares_(request.compares()),
       process_id_(request.process_id()),
+      identity_(IdentityOf(request)),
       failures_(*pipeline_),
       capacity_(consumer_->prefetch + kLeaseQuota),
       next_(pipeline_->schedule.start()) {}
@@ -80,8 +86,21 @@ void Subscription::SendOpened(ReplicaDescriber& replicas) {
   opened.set_prefetch(consumer_->prefetch);
   opened.set_lease_quota(kLeaseQuota);
   opened.set_confirms(true);
-  if (compares_) *opened.mutable_replica() = replicas.Describe(pipeline_->plan);
+  opened.set_identity(identity_);
+  for (v1::Numbering& numbering : std::exchange(numberings_, {}))
+    *opened.add_numberings() = std::move(numbering);
+  if (compares_) {
+    ReplicaDescription description = replicas.Describe(*pipeline_);
+    *opened.mutable_replica() = std::move(description.replica);
+    const MutexLock lock(sending_);
+    unsent_traits_ = std::move(description.traits);
+  }
   if (is_remote()) opened.mutable_replica()->set_id(DaemonId());
+  client_.send(response);
+}
+
+void Subscription::Answer(const v1::StreamResponse& response) {
+  const MutexLock lock(sending_);
   client_.send(response);
 }
 
@@ -103,8 +122,15 @@ absl::Status Subscription::Handle(const v1::StreamRequest& request) {
     MoveTo(ToProto(leaders));
   } else if (request.has_feed()) {
     FEEDLINE_RETURN_IF_ERROR(Accept(request.feed()));
+  } else if (v1::StreamResponse response; request.has_navigate()) {
+    *response.mutable_navigated() = Navigate(*pipeline_, cursors_, request.navigate());
+    Answer(response);
+  } else if (request.has_tally()) {
+    *response.mutable_verdict() = Judge(*pipeline_, request.tally());
+    Answer(response);
   } else {
-    return Invalid("after open, a stream takes only flow, seek, deal, join and feed");
+    return Invalid(
+        "after open, a stream takes only flow, seek, deal, join, feed, navigate and tally");
   }
   AskForWhatIsAllowed();
   return absl::OkStatus();
@@ -124,8 +150,7 @@ absl::Status Subscription::Apply(const v1::Flow& flow) {
   if (flow.confirm()) {
     v1::StreamResponse response;
     response.mutable_confirmed();
-    const MutexLock lock(sending_);
-    client_.send(response);
+    Answer(response);
   }
   return absl::OkStatus();
 }
@@ -262,6 +287,10 @@ absl::StatusOr<uint64_t> Subscription::SendWhatIsDue() {
                     InlineBatch::Of(*delivery->result, pipeline_->plan, batch));
     const std::shared_ptr<const Step> step = delivery->step;
     delivery.reset();
+    if (!unsent_traits_.empty()) {
+      batch.mutable_traits()->Swap(&unsent_traits_);
+      FEEDLINE_RETURN_IF_ERROR(AddResultTrait(content, batch));
+    }
     if (adds_probes_) AddProbes(*pipeline_, *step, batch);
     if (client_.send(response)) FEEDLINE_RETURN_IF_ERROR(content.SendChunks(client_.send));
     return batch.id();

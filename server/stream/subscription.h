@@ -70,6 +70,8 @@ class Subscription {
 
   bool is_remote() const { return client_.caller.is_remote(); }
   void SendOpened(ReplicaDescriber& replicas);
+  // Sends the answer to a request, between two batches.
+  void Answer(const v1::StreamResponse& response) ABSL_LOCKS_EXCLUDED(sending_);
   absl::Status Apply(const v1::Flow& flow) ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
   void MoveTo(const v1::Cursor& target, uint32_t index = 0, uint32_t count = 1)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
@@ -94,6 +96,8 @@ class Subscription {
   const std::string attached_to_;
   const bool compares_;
   const uint64_t process_id_;
+  const uint64_t identity_;
+  std::vector<v1::Numbering> numberings_;  // They are kept only until `opened` is sent.
   const std::shared_ptr<SlotTable> slots_ = std::make_shared<SlotTable>();
 
   FailureTally failures_;
@@ -116,6 +120,7 @@ class Subscription {
   // This lock is held from taking a batch until it is sent, so that no batch from before a move
   // follows `moved`.
   Mutex sending_;
+  Traits unsent_traits_ ABSL_GUARDED_BY(sending_);
   bool adds_probes_ ABSL_GUARDED_BY(sending_) = false;
   std::thread sender_;
 };

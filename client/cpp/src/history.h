@@ -1,18 +1,15 @@
-// What this process's earlier pipelines have done, so that a later one does not undo it.
-// client/python/feedline/_history.py keeps the same for Python programs. It is thread-safe.
+// What this process's earlier pipelines have done, so that a later one does not undo it. The daemon
+// makes and checks the entries. All functions are thread-safe.
 #pragma once
 
 #include "feedline/v1/service.pb.h"
 
 namespace feedline::internal {
 
-// Equal for a pipeline that is built again, even with another size or strength of augmentation.
-size_t IdentityOf(const v1::Open& request, const v1::PipelineInfo& info);
+int64_t FinishedEpochs(uint64_t identity);
+void NoteFinished(uint64_t identity, int64_t epoch);
 
-int64_t FinishedEpochs(size_t identity);
-void NoteFinished(size_t identity, int64_t epoch);
-
-// Refuses a reader that numbers the classes of an earlier one differently, and records it.
-void CheckClasses(const v1::Open& request, const v1::PipelineInfo& info);
+void NoteNumberings(const v1::Opened& opened);
+void SetEarlierNumberings(v1::Open& request);
 
 }  // namespace feedline::internal

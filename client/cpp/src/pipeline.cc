@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "client/cpp/src/checkpoint.h"
-#include "client/cpp/src/loops.h"
+#include "client/cpp/src/playback.h"
 #include "common/protocol.h"
 
 namespace feedline {
@@ -13,8 +13,6 @@ using Stub = v1::Feedline::Stub;
 
 struct Pipeline::State : internal::Playback {
   using Playback::Playback;
-
-  internal::Loops loops{*this};
 };
 
 Pipeline::Pipeline(const Graph& graph, const PipelineOptions& options, const std::string& address)
@@ -53,63 +51,63 @@ Pipeline::Pipeline(Pipeline&& other) noexcept = default;
 Pipeline& Pipeline::operator=(Pipeline&& other) noexcept = default;
 Pipeline::~Pipeline() = default;
 
-std::string Pipeline::Serialize() const { return state_->request().pipeline().SerializeAsString(); }
+std::string Pipeline::Serialize() const {
+  return state_->link().request().pipeline().SerializeAsString();
+}
 
 const PipelineInfo& Pipeline::Build() { return state_->Info(); }
 
 PipelineInfo Pipeline::Validate() const {
   v1::ValidateRequest request;
-  *request.mutable_pipeline() = state_->request().pipeline();
-  request.set_working_directory(state_->request().working_directory());
-  return internal::FromProto(Connection(state_->address()).Call(&Stub::Validate, request).info());
+  *request.mutable_pipeline() = state_->link().request().pipeline();
+  request.set_working_directory(state_->link().request().working_directory());
+  return internal::FromProto(
+      Connection(state_->link().address()).Call(&Stub::Validate, request).info());
 }
 
 PipelineInfo Pipeline::Submit(const std::string& name) const {
   v1::SubmitRequest request;
   v1::NamedPipeline& named = *request.mutable_named();
   named.set_name(name);
-  *named.mutable_pipeline() = state_->request().pipeline();
-  named.set_working_directory(state_->request().working_directory());
-  return internal::FromProto(Connection(state_->address()).Call(&Stub::Submit, request).info());
+  *named.mutable_pipeline() = state_->link().request().pipeline();
+  named.set_working_directory(state_->link().request().working_directory());
+  return internal::FromProto(
+      Connection(state_->link().address()).Call(&Stub::Submit, request).info());
 }
 
 std::string Pipeline::ToDot() const {
   v1::ExportDotRequest request;
-  *request.mutable_pipeline() = state_->request().pipeline();
-  return Connection(state_->address()).Call(&Stub::ExportDot, request).dot();
+  *request.mutable_pipeline() = state_->link().request().pipeline();
+  return Connection(state_->link().address()).Call(&Stub::ExportDot, request).dot();
 }
 
 void Pipeline::SetReconnectTimeout(std::chrono::duration<double> timeout) {
-  state_->set_patience(timeout);
+  state_->link().set_reconnect_timeout(timeout);
 }
 
 void Pipeline::Feed(const std::string& name, const FedBatch& batch) {
-  state_->feeder().Add(name, batch);
+  state_->link().feeder().Add(name, batch);
 }
 
-Batch Pipeline::Run() { return state_->Next(nullptr, /*in_loop=*/false).value(); }
+Batch Pipeline::Run() { return state_->Run(); }
 
-void Pipeline::SetEpoch(int64_t epoch) {
-  state_->SetEpoch(epoch);
-  state_->loops.Forget();
-}
+void Pipeline::SetEpoch(int64_t epoch) { state_->SetEpoch(epoch); }
 
-std::string Pipeline::SaveState() { return internal::ToCheckpoint(state_->Settle()->cursor); }
+std::string Pipeline::SaveState() { return internal::ToCheckpoint(state_->CursorToSave()); }
 
 void Pipeline::LoadState(const std::string& state) {
   state_->Load(internal::FromCheckpoint(state));
-  state_->loops.Forget();
 }
 
 Pipeline::Iterator Pipeline::begin() {
-  Iterator first(*this, state_->loops.Begin());
+  Iterator first(*this, state_->BeginLoop());
   ++first;
   return first;
 }
 
 Pipeline::Iterator& Pipeline::Iterator::operator++() {
   batch_.reset();
-  batch_ = pipeline_->state_->loops.Next(loop_);
+  batch_ = pipeline_->state_->Next(*loop_);
   return *this;
 }
 

@@ -1,233 +1,185 @@
 #include "client/cpp/src/playback.h"
 
-#include <absl/cleanup/cleanup.h>
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_cat.h>
 #include <google/protobuf/util/message_differencer.h>
 
-#include <thread>
+#include <iostream>
 
 #include "client/cpp/src/history.h"
 #include "client/cpp/src/job.h"
-#include "client/cpp/src/transport/environment.h"
-#include "common/protocol.h"
 #include "common/random_id.h"
 
 namespace feedline::internal {
 namespace {
 
-using Seconds = std::chrono::duration<double>;
-using google::protobuf::util::MessageDifferencer;
-
-Seconds DefaultPatience() {
-  const std::string text = Variable("FEEDLINE_RECONNECT_TIMEOUT");
-  double seconds = 60;
-  if (text.empty() || (absl::SimpleAtod(text, &seconds) && seconds >= 0)) return Seconds(seconds);
-  throw Error("FEEDLINE_RECONNECT_TIMEOUT is 0 or more seconds, got \"" + text + "\"");
+// Returns the daemon's objection, if it has one.
+std::optional<Error> Follow(const v1::Cursor& cursor, BatchSource& stream) {
+  if (google::protobuf::util::MessageDifferencer::Equals(cursor, stream.cursor()))
+    return std::nullopt;
+  return stream.Move(cursor);
 }
-
-// Many programs read JSON's numbers as doubles, so it has no more bits than those.
-int64_t FreshSeed() { return static_cast<int64_t>(RandomId() >> 12); }
 
 }  // namespace
 
 Playback::Playback(std::string address, v1::Open request)
-    : address_(std::move(address)),
-      request_(std::move(request)),
-      feeder_(request_.pipeline()),
-      must_join_(request_.pipeline().join_leaders()) {
-  request_.set_protocol_version(kProtocolVersion);
-  if (request_.pipeline().seed() == -1 && request_.pipeline().format_version() > 1)
-    request_.mutable_origin()->set_seed(FreshSeed());
+    : link_(std::move(address), std::move(request)),
+      must_join_(link_.request().pipeline().join_leaders()) {
+  const v1::Pipeline& pipeline = link_.request().pipeline();
+  // Many programs read JSON's numbers as doubles, so a fresh seed has no more bits than those.
+  if (pipeline.seed() == -1 && pipeline.format_version() > 1)
+    link_.request().mutable_origin()->set_seed(static_cast<int64_t>(RandomId() >> 12));
 }
 
-Playback::~Playback() {
-  // In a forked child, closing would cancel the parent's call.
-  if (owner_ != getpid()) std::ignore = stream_.release();
+const PipelineInfo& Playback::Info() {
+  if (!progress_.places().empty()) return info_;
+  v1::Open& request = link_.request();
+  const v1::Job& job = *request.mutable_job() = FindJob(request.pipeline().shard_from_env());
+  request.mutable_shard()->set_id(job.rank());
+  request.mutable_shard()->set_count(job.ranks());
+  SetEarlierNumberings(request);
+  link_.Call([&](BatchSource& stream) {
+    const v1::Opened& opened = stream.opened();
+    NoteNumberings(opened);
+    info_ = FromProto(opened.info());
+    identity_ = opened.identity();
+    v1::Cursor& start = *(*progress_.mutable_places())[0].mutable_cursor() = opened.cursor();
+    if (opened.info().is_unseeded()) start.set_epoch(FinishedEpochs(identity_));
+  });
+  return info_;
 }
 
-// A stream's seed and listing are fixed when it opens, so a cursor may need another.
-void Playback::PrepareFor(const v1::Cursor& target) {
-  const v1::Pipeline& pipeline = request_.pipeline();
-  const v1::Cursor& opened = stream_ != nullptr ? stream_->cursor() : request_.origin();
-  const bool takes_seed = !pipeline.has_seed() || pipeline.seed() == -1;
-  if ((takes_seed && target.seed() != opened.seed()) ||
-      (target.listing_version() != opened.listing_version() &&
-       target.dataset_fingerprint() != opened.dataset_fingerprint())) {
-    stream_.reset();
-    traits_.clear();
-  }
-  *request_.mutable_origin() = target;
-}
-
-void Playback::OnStream(const std::optional<v1::Cursor>& target,
-                        const std::function<void(Link&)>& action) {
-  Connection::CheckNotForked();
-  if (target) PrepareFor(*target);
-  if (!timeout_) timeout_ = DefaultPatience();
-  // An error abandons no epoch.
-  const bool was_in_loop = place_ != nullptr && std::exchange(place_->in_loop, false);
+void Playback::OnStream(const v1::Cursor& target, const Link::Action& action) {
+  link_.PrepareFor(target);
   try {
-    Try(action);
-  } catch (const DaemonUnavailable& error) {
-    const auto* const loss = dynamic_cast<const DaemonLost*>(&error);
-    if ((place_ == nullptr && loss == nullptr) || *timeout_ <= Seconds(0)) throw;
-    // What was fed may be what brought the daemon down, so it is not fed again.
-    const bool may_wait = !feeder_.has_sources() || (loss != nullptr && loss->was_drained());
-    if (!may_wait && !Redial(action)) throw;
-    if (place_ != nullptr) request_.set_resumes(true);
-    if (may_wait) Retry(action, error.what());
-  }
-  place_->in_loop = was_in_loop;
-}
-
-bool Playback::Redial(const std::function<void(Link&)>& action) {
-  const uint64_t known = remote_daemon_;
-  if (known == 0) return false;
-  try {
-    Try([&](Link& stream) {
-      if (remote_daemon_ == known) action(stream);
-    });
-  } catch (const DaemonUnavailable&) {
-    return false;
-  }
-  return remote_daemon_ == known;
-}
-
-void Playback::Retry(const std::function<void(Link&)>& action, const std::string& loss) {
-  const auto start = std::chrono::steady_clock::now();
-  for (Seconds pause(0.01);; pause = std::min(2 * pause, Seconds(0.25))) {
-    std::this_thread::sleep_for(pause);
-    try {
-      return Try(action);
-    } catch (const DaemonUnavailable& error) {
-      if (std::chrono::steady_clock::now() - start < *timeout_) continue;
-      throw DaemonUnavailable(absl::StrCat(loss, "; gave up after the reconnect_timeout of ",
-                                           timeout_->count(), " s: ", error.what()));
-    }
-  }
-}
-
-void Playback::Try(const std::function<void(Link&)>& action) {
-  try {
-    if (stream_ == nullptr) {
-      feeder_.Declare(request_);
-      if (place_ == nullptr) {
-        const v1::Job& job = *request_.mutable_job() =
-            FindJob(request_.pipeline().shard_from_env());
-        request_.mutable_shard()->set_id(job.rank());
-        request_.mutable_shard()->set_count(job.ranks());
-      }
-      stream_ = Connect(address_, request_, feeder_.has_sources(), traits_);
-      remote_daemon_ = stream_->remote_daemon();
-      owner_ = getpid();
-      // A checkpoint or a new daemon may bring another listing, with other classes.
-      if (stream_->cursor().class_fingerprint() != checked_classes_)
-        CheckClasses(request_, stream_->info());
-      checked_classes_ = stream_->cursor().class_fingerprint();
-      info_ = FromProto(stream_->info());
-      if (place_ == nullptr) NoteFirstStream();
-    }
-    action(*stream_);
-  } catch (...) {
-    stream_.reset();
+    link_.Call(action);
+  } catch (const Error&) {
+    OwnPlace().clear_looped_epoch();  // The user did not abandon the epoch.
     throw;
   }
 }
 
-void Playback::NoteFirstStream() {
-  const v1::PipelineInfo& info = stream_->info();
-  identity_ = IdentityOf(request_, info);
-  if (!info.readers().empty()) shards_ = info.readers(0).num_shards();
-  place_ = std::make_shared<Place>(Place{stream_->cursor()});
-  if (info.is_unseeded()) place_->cursor.set_epoch(FinishedEpochs(identity_));
-}
-
-bool Playback::relists() const {
-  return request_.pipeline().on_dataset_change() == v1::ON_DATASET_CHANGE_NEXT_EPOCH;
-}
-
-v1::Cursor Playback::WayOn(const Refusal& refusal, bool may_relist) {
-  if (!refusal.next_epoch) throw Error(refusal.error);
-  was_told_of_change_ = !may_relist;
-  if (!may_relist) throw Error(refusal.error);
-  return *refusal.next_epoch;
-}
-
-void Playback::MoveTo(const v1::Cursor& target, bool may_relist) {
-  std::optional<Refusal> refusal;
-  OnStream(target, [&](Link& stream) {
-    if (!MessageDifferencer::Equals(target, stream.cursor())) refusal = stream.Move(target);
-  });
-  *place_ = {refusal ? WayOn(*refusal, may_relist) : stream_->cursor()};
-  must_join_ = false;
-}
-
-const PipelineInfo& Playback::Info() {
-  if (place_ == nullptr) OnStream(std::nullopt, [](Link& /*stream*/) {});
-  return info_;
-}
-
-const std::shared_ptr<Place>& Playback::Settle() {
+void Playback::Settle() {
   Info();
-  if (!must_join_) return place_;
-  OnStream(place_->cursor, [](Link& stream) {
-    if (const std::optional<Refusal> refusal = stream.Move(std::nullopt))
-      throw Error(refusal->error);
+  if (!must_join_) return;
+  OnStream(OwnPlace().cursor(), [&](BatchSource& stream) {
+    if (const std::optional<Error> refusal = stream.Move(std::nullopt)) throw Error(*refusal);
+    *OwnPlace().mutable_cursor() = stream.cursor();
   });
-  place_->cursor = stream_->cursor();
   must_join_ = false;
-  return place_;
+}
+
+void Playback::Navigate(v1::Navigate request) {
+  std::erase_if(loops_, [&](const auto& entry) {
+    return entry.second.expired() && progress_.mutable_loops()->erase(entry.first) > 0;
+  });
+  *request.mutable_progress() = progress_;
+  request.set_feeding(link_.feeder().has_sources() ? v1::Navigate::ONCE : v1::Navigate::NONE);
+  v1::StreamRequest question;
+  *question.mutable_navigate() = request;
+  v1::Navigated answer;
+  OnStream(request.has_load() ? request.load() : OwnPlace().cursor(), [&](BatchSource& stream) {
+    answer = stream.Ask(question).navigated();
+    // A checkpoint or a new daemon may bring another listing.
+    info_ = FromProto(stream.opened().info());
+    NoteNumberings(stream.opened());
+    // The daemon can then work ahead from the new position.
+    if (!answer.has_error() && (request.has_load() || request.has_set_epoch()))
+      Follow(answer.progress().places().at(answer.progress().own_place()).cursor(), stream);
+  });
+  progress_ = answer.progress();
+  if (answer.has_error()) throw FromProto(answer.error());
+  if (!answer.warning().empty()) std::clog << "feedline: " << answer.warning() << '\n';
+  must_join_ = false;
+}
+
+bool Playback::IsOpen(const v1::Loop& loop) {
+  return loop.has_epoch() && PlaceAt(loop.place()).cursor().epoch() == loop.epoch();
+}
+
+const v1::Cursor& Playback::CursorToSave() {
+  Settle();
+  const auto saved = loops_.find(progress_.saved_loop());
+  const std::shared_ptr<Loop> loop = saved != loops_.end() ? saved->second.lock() : nullptr;
+  const bool is_saved = loop != nullptr && IsOpen(RecordOf(*loop));
+  return PlaceAt(is_saved ? RecordOf(*loop).place() : progress_.own_place()).cursor();
 }
 
 void Playback::Load(const v1::Cursor& cursor) {
-  const bool was_told = was_told_of_change_;
-  // If the checkpoint is refused, it is that which is out of date, and not the pipeline's place.
-  const absl::Cleanup restore = [&] { was_told_of_change_ = was_told; };
-  MoveTo(cursor, relists());
-  place_->loaded_epoch = cursor.epoch();
+  if (progress_.places().empty()) link_.PrepareFor(cursor);
+  Info();
+  v1::Navigate request;
+  *request.mutable_load() = cursor;
+  Navigate(request);
 }
 
 void Playback::SetEpoch(int64_t epoch) {
   Info();
-  if (place_->loaded_epoch == epoch) {
-    place_->is_epoch_spent = place_->cursor.epoch() != epoch;
-    return;
-  }
-  v1::Cursor start = place_->cursor;
-  start.set_epoch(epoch);
-  start.set_position(0);
-  MoveTo(start, relists() || was_told_of_change_);
+  v1::Navigate request;
+  request.set_set_epoch(epoch);
+  Navigate(request);
 }
 
-std::optional<Batch> Playback::Next(Place* place, bool in_loop) {
-  auto* const feeds = feeder_.has_sources() ? &feeder_.Ready() : nullptr;
-  if (place == nullptr) place = Settle().get();
-  std::variant<Batch, BatchError> outcome;
-  while (true) {
-    std::optional<Refusal> refusal;
-    OnStream(place->cursor, [&](Link& stream) {
-      if (!MessageDifferencer::Equals(place->cursor, stream.cursor()))
-        refusal = stream.Move(place->cursor);
-      if (!refusal) outcome = stream.Next(feeds);
-    });
-    if (!refusal) break;
-    refusal->error = Error(std::string("cannot continue, since the dataset has changed: ") +
-                           refusal->error.what());
-    const bool is_mid_epoch = place->cursor.position() > 0;
-    place->in_loop = false;
-    // Ranks notice at different steps, so they cannot leave an epoch together.
-    place->cursor = WayOn(*refusal, relists() && (!is_mid_epoch || shards_ == 1));
-    if (is_mid_epoch && in_loop) return std::nullopt;
+std::shared_ptr<Loop> Playback::BeginLoop() {
+  Settle();
+  v1::Navigate request;
+  request.mutable_begin_loop();
+  Navigate(request);
+  auto loop = std::make_shared<Loop>(Loop{progress_.newest_loop()});
+  loops_[loop->number] = loop;
+  return loop;
+}
+
+std::optional<Batch> Playback::Next(const Loop& loop) {
+  if (RecordOf(loop).was_displaced()) {
+    throw Error(
+        "another loop over this pipeline began while this one was running, but what is fed to it "
+        "can be read only once");
   }
-  const v1::Cursor& next = stream_->cursor();
-  if (next.epoch() != place->cursor.epoch()) NoteFinished(identity_, place->cursor.epoch());
-  *place = {.cursor = next, .in_loop = (place->in_loop || in_loop) && next.position() != 0};
-  request_.set_resumes(true);
-  if (const auto* error = std::get_if<BatchError>(&outcome)) throw BatchError(*error);
-  Batch batch = std::get<Batch>(std::move(outcome));
+  if (!IsOpen(RecordOf(loop))) {
+    RecordOf(loop).clear_epoch();
+    return std::nullopt;
+  }
+  if (v1::Navigate request; RecordOf(loop).announces_steps()) {
+    request.set_step_loop(loop.number);
+    Navigate(request);
+  }
+  RecordOf(loop).set_steps(RecordOf(loop).steps() + 1);
+  return Take(RecordOf(loop).place(), /*in_loop=*/true);
+}
+
+Batch Playback::Run() {
+  if (link_.feeder().has_sources()) link_.feeder().Ready();  // It throws if nothing was fed.
+  Settle();
+  while (true) {
+    if (std::optional<Batch> batch = Take(progress_.own_place(), /*in_loop=*/false))
+      return *std::move(batch);
+  }
+}
+
+std::optional<Batch> Playback::Take(uint64_t id, bool in_loop) {
+  auto* const feeds = link_.feeder().has_sources() ? &link_.feeder().Ready() : nullptr;
+  const int64_t epoch = PlaceAt(id).cursor().epoch();
+  std::optional<Arrival> arrival;
+  while (true) {
+    OnStream(PlaceAt(id).cursor(), [&](BatchSource& stream) {
+      if (!Follow(PlaceAt(id).cursor(), stream)) arrival = stream.Next(feeds);
+    });
+    if (arrival) break;
+    v1::Navigate request;
+    request.set_recover(id);
+    Navigate(request);
+    if (PlaceAt(id).cursor().epoch() != epoch) return std::nullopt;
+  }
+  v1::Place& place = PlaceAt(id);
+  *place.mutable_cursor() = arrival->message.next();
+  place.set_has_stepped(true);
+  if (in_loop) place.set_looped_epoch(epoch);
+  if (place.cursor().epoch() != epoch) NoteFinished(identity_, epoch);
+  link_.request().set_resumes(true);
+  if (const auto* error = std::get_if<BatchError>(&arrival->outcome)) throw BatchError(*error);
+  Batch batch = std::get<Batch>(std::move(arrival->outcome));
   std::erase_if(batch.tolerated, [&](const Error& error) {
-    return error.sample() && !reported_.insert(*error.sample()).second;
+    const std::optional<int64_t> sample = error.sample();
+    return sample && !reported_.insert(*sample).second;
   });
   return batch;
 }

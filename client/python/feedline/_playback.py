@@ -1,12 +1,17 @@
-"""A client's place in its sequence of batches, and what epochs and checkpoints do to it."""
+"""A client's progress through its sequence of batches.
+
+The daemon says what loops, epochs and checkpoints do to that; see Navigate in service.proto. This
+module adds what only Python has: sources that it pulls from, and torch.distributed's store.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import secrets
 import warnings
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+import weakref
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
 
 from feedline import _history, _job
 from feedline._agreement import Agreement
@@ -14,23 +19,25 @@ from feedline._transport._connection import to_exception
 from feedline._transport._feeder import Feeder
 from feedline._transport._link import AnyStream, Link
 from feedline._transport._receiver import Arrival
-from feedline._transport._stream import DatasetChanged, Order, Stream
+from feedline._transport._stream import Stream, StreamOptions
 from feedline.errors import BatchError, Error, SampleWarning
 from feedline.tensors import Batch
 from feedline.v1 import graph_pb2, service_pb2
 
 _Result = TypeVar("_Result")
+_Navigate = service_pb2.Navigate
 
 
 @dataclasses.dataclass(eq=False)
 class Place:
-    """Where a sequence of batches goes on. A second loop at the same time has one of its own."""
+    """One of the progress's places, with the sources that feed it.
 
+    The cursor is kept here, because a message grows each time that a part of it is overwritten.
+    """
+
+    number: int
     cursor: service_pb2.Cursor
     feeder: Feeder
-    in_loop: bool = False  # A loop has taken part of the cursor's epoch.
-    loaded_epoch: int | None = None  # That of a checkpoint, until a batch is taken.
-    is_epoch_spent: bool = False  # That epoch was asked for, but has no batch left.
 
 
 @dataclasses.dataclass
@@ -38,11 +45,12 @@ class Start:
     """Where a pipeline starts that is a copy, or that was given a checkpoint."""
 
     cursor: service_pb2.Cursor
-    # If not, only the epoch and a fresh seed count, and the order is the pipeline's own.
+    # If this is false, only the epoch and a fresh seed count, and the order is the pipeline's own.
     is_exact: bool = True
 
 
 def moved(cursor: service_pb2.Cursor, **changes: int) -> service_pb2.Cursor:
+    """Returns a copy of the cursor, with those fields changed."""
     result = service_pb2.Cursor()
     result.CopyFrom(cursor)
     for field, value in changes.items():
@@ -50,33 +58,56 @@ def moved(cursor: service_pb2.Cursor, **changes: int) -> service_pb2.Cursor:
     return result
 
 
+def _follow(cursor: service_pb2.Cursor, stream: AnyStream) -> Error | None:
+    """Returns the daemon's objection, if it has one."""
+    return stream.move(cursor) if stream.cursor != cursor else None
+
+
+class Loop:
+    """An iterator over the rest of an epoch, which is chosen at the first `next`.
+
+    It can go on after an error, which a generator could not.
+    """
+
+    def __init__(self, playback: Playback) -> None:
+        self._playback = playback
+        self.number = 0  # The daemon gives it one when it begins.
+
+    def __iter__(self) -> Loop:
+        return self
+
+    def __next__(self) -> Batch:
+        return self._playback.step(self)
+
+
 class Playback:
-    """The place is the truth, and the stream follows it.
+    """The progress is the truth, and the stream follows it.
 
     `lines` has the source line that made each operator.
     """
 
     def __init__(
         self,
-        order: Order,
+        options: StreamOptions,
         lines: Mapping[str, str],
         feeder: Feeder,
-        patience: float,
+        reconnect_timeout: float,
         start: Start | None,
     ) -> None:
-        self.link = Link(order, feeder, patience)
-        self.place = Place(service_pb2.Cursor(), feeder)
-        self._pipeline = pipeline = order.pipeline
+        self.link = Link(options, feeder, reconnect_timeout)
+        self.place = Place(0, service_pb2.Cursor(), feeder)  # It is the pipeline's own.
+        self._places = {0: self.place}
+        self._loops: weakref.WeakValueDictionary[int, Loop] = weakref.WeakValueDictionary()
+        self._progress = service_pb2.Progress()
+        self._pipeline = pipeline = options.pipeline
         self._lines = lines
         self._wants_fresh_seed = pipeline.seed == -1 and pipeline.format_version > 1
-        self._must_join = pipeline.join_leaders  # Unless the user chooses a position first.
+        self._must_join = pipeline.join_leaders  # It is cleared if the user chooses a position.
         self._has_loaded = False
-        self._was_told_of_change = False  # The user has had the error that the dataset has changed.
-        self._reported: set[int] = set()  # Bad samples.
-        self._fed_for = self.place  # The place whose feeds the daemon holds.
+        self._reported: set[int] = set()  # These bad samples have drawn a warning already.
+        self._fed_for = self.place  # The daemon holds this place's feeds.
         self._agreement: Agreement | None = None
-        self._checked_classes = ""
-        order.job = _job.find(is_needed=pipeline.shard_from_env)
+        options.job = _job.find(is_needed=pipeline.shard_from_env)
         try:
             self._open(start)
             if start is not None and start.is_exact:
@@ -91,11 +122,14 @@ class Playback:
 
     @property
     def info(self) -> service_pb2.PipelineInfo:
-        return self.link.info
+        return self.link.opened.info
 
     @property
     def has_fresh_seed(self) -> bool:
         return self._wants_fresh_seed and not self._has_loaded
+
+    def _identity(self) -> Hashable:
+        return (self.link.opened.identity, *self._lines.values())
 
     def _open(self, start: Start | None) -> None:
         """Opens a new stream, and stands at the start of an epoch in the pipeline's own order."""
@@ -107,15 +141,10 @@ class Playback:
             origin = service_pb2.Cursor(seed=start.cursor.seed if start else secrets.randbits(52))
         self.link.reset()
         first = self._on_stream(origin, lambda stream: stream.cursor)
-        self._identify()
-        epoch = _history.finished_epochs(self._identity) if self.info.is_unseeded else 0
+        epoch = _history.finished_epochs(self._identity()) if self.info.is_unseeded else 0
         self.place.cursor = moved(first, epoch=start.cursor.epoch if start else epoch)
         if self.place.feeder.epoch != self.cursor.epoch:
             self._restart_sources(self.place)
-
-    def _identify(self) -> None:
-        context = [self.link.order.folder, *self._lines.values()]
-        self._identity = _history.identity(self._pipeline, self.info, context)
 
     def start_of_a_copy(self) -> Start | None:
         is_exact = self._has_loaded or self.cursor.position > 0
@@ -127,28 +156,26 @@ class Playback:
     def reopen(self) -> None:
         """Takes up a change to the pipeline's settings."""
         self.link.reset()
-        self._move(self.place, self.cursor)
+        self._navigate(recover=self.place.number)
 
     def notice_job(self) -> None:
         """Takes up the rank, if a launcher or a process group has started since the last look."""
-        order = self.link.order
-        if order.job.has_process_group:
+        options = self.link.options
+        if options.job.has_process_group:
             return
-        job = _job.find(is_needed=self._pipeline.shard_from_env and order.job.ranks == 1)
-        if not order.job.is_superseded_by(job):
+        job = _job.find(is_needed=self._pipeline.shard_from_env and options.job.ranks == 1)
+        if not options.job.is_superseded_by(job):
             return
-        before, order.job = order.job, job
+        before, options.job = options.job, job
         try:
             if self._has_loaded or self.place.feeder.inputs:
                 self.reopen()
-                self._identify()
             else:
                 # The order may depend on the number of shards, and must be that of the other ranks.
                 epoch = self.cursor.epoch + (self.cursor.position > 0)
                 self._open(Start(moved(self.cursor, epoch=epoch), is_exact=False))
-                self.place.in_loop = False
         except BaseException:
-            order.job = before
+            options.job = before
             raise
 
     def _locate(self, error: Error) -> Error:
@@ -163,50 +190,46 @@ class Playback:
         """Calls `action` with a stream that can seek to `cursor`."""
         self.link.prepare_for(cursor)
         try:
-            return self.link.call(lambda stream: action(self._with_classes_checked(stream)))
+            return self.link.call(action)
         except Error as error:
             # The user did not abandon the epoch, so a new loop continues it.
-            self.place.in_loop = False
+            self._progress.places[self.place.number].ClearField("looped_epoch")
             raise self._locate(error) from None
 
-    def _with_classes_checked(self, stream: AnyStream) -> AnyStream:
-        """A checkpoint or a new daemon may bring another listing, with other classes."""
-        if stream.cursor.class_fingerprint != self._checked_classes:
-            _history.check_classes(self._pipeline, stream.info, self.link.order.folder)
-            self._checked_classes = stream.cursor.class_fingerprint
-        return stream
+    def _navigate(self, **action: Any) -> None:
+        """Asks the daemon what `action` does to the progress, and takes that over."""
+        for number in set(self._progress.loops) - set(self._loops):
+            del self._progress.loops[number]
+        request = _Navigate(progress=self._progress, **action)
+        for place in self._places.values():
+            request.progress.places[place.number].cursor.CopyFrom(place.cursor)
+        feeder = self.place.feeder
+        if feeder.inputs:
+            request.feeding = _Navigate.TWICE if feeder.can_run_twice() else _Navigate.ONCE
 
-    def _move(self, place: Place, target: service_pb2.Cursor, *, may_relist: bool = False) -> None:
-        """With `may_relist`, a changed dataset moves the place to the next epoch of that."""
+        def ask(stream: AnyStream) -> service_pb2.Navigated:
+            answer = stream.ask(service_pb2.StreamRequest(navigate=request)).navigated
+            # The daemon can then work ahead from the new position.
+            if action.keys() & {"load", "set_epoch"} and not answer.HasField("error"):
+                _follow(answer.progress.places[answer.progress.own_place].cursor, stream)
+            return answer
 
-        def move(stream: AnyStream) -> tuple[Error | None, service_pb2.Cursor]:
-            return (stream.move(target) if stream.cursor != target else None), stream.cursor
+        answer = self._on_stream(action.get("load", self.cursor), ask)
+        self._progress, known = answer.progress, self._places
+        self._places = {
+            number: known.get(number) or Place(number, at.cursor, feeder.second(at.cursor.epoch))
+            for number, at in answer.progress.places.items()
+        }
+        for place in self._places.values():
+            place.cursor = answer.progress.places[place.number].cursor
+        self.place = self._places[answer.progress.own_place]
+        if answer.HasField("error"):
+            raise to_exception(answer.error, Error)
+        if answer.warning:
+            warnings.warn(answer.warning, stacklevel=4)
 
-        refusal, reached = self._on_stream(target, move)
-        if refusal is not None:
-            reached = self._way_on(refusal, may_relist=may_relist)
-        place.cursor = reached
-
-    def _way_on(self, refusal: Error, *, may_relist: bool) -> service_pb2.Cursor:
-        if not isinstance(refusal, DatasetChanged):
-            raise refusal
-        if not may_relist:
-            self._was_told_of_change = True
-            raise refusal
-        self._was_told_of_change = False
-        cursor = refusal.next_epoch
-        warnings.warn(
-            f"the dataset has changed; going on with epoch {cursor.epoch} of its "
-            f"{cursor.dataset_size} samples",
-            stacklevel=2,
-        )
-        return cursor
-
-    def _relists(self) -> bool:
-        return self._pipeline.on_dataset_change == graph_pb2.ON_DATASET_CHANGE_NEXT_EPOCH
-
-    def settle(self) -> service_pb2.Cursor:
-        """Returns the cursor, having joined the leaders if that is still to do."""
+    def settle(self) -> None:
+        """Joins the leaders, if that is still to do."""
 
         def join(stream: AnyStream) -> service_pb2.Cursor:
             if refusal := stream.move(None):
@@ -216,63 +239,87 @@ class Playback:
         if self._must_join:
             self.place.cursor = self._on_stream(self.cursor, join)
             self._must_join = False
+
+    def cursor_to_save(self) -> service_pb2.Cursor:
+        self.settle()
+        number = self._progress.saved_loop
+        if number in self._loops and self._is_open(loop := self._progress.loops[number]):
+            return self._places[loop.place].cursor
         return self.cursor
 
     def load(self, cursor: service_pb2.Cursor) -> None:
-        place = self.place
-        try:
-            self._move(place, cursor, may_relist=self._relists())
-        except Error:
-            self._was_told_of_change = False  # It is the checkpoint that is out of date.
-            raise
+        self._navigate(load=cursor)
         self._must_join, self._has_loaded = False, True
-        place.loaded_epoch, place.is_epoch_spent, place.in_loop = cursor.epoch, False, False
 
-    def set_epoch(self, place: Place, epoch: int) -> None:
-        if epoch == place.loaded_epoch:
-            place.is_epoch_spent = place.cursor.epoch != epoch
-            return
-        before = place.cursor
-        start = moved(before, epoch=epoch, position=0)
-        self._move(place, start, may_relist=self._relists() or self._was_told_of_change)
+    def set_epoch(self, epoch: int) -> None:
+        self.notice_job()
+        before = self.cursor
+        self._navigate(set_epoch=epoch)
         self._must_join = False
-        place.loaded_epoch, place.is_epoch_spent, place.in_loop = None, False, False
-        if start == before or not place.feeder.inputs:
-            return
-        if self.info.readers and (before.epoch, before.epoch + 1) == (place.feeder.epoch, epoch):
-            place.feeder.skip(self.batches_left(before))
-            self._drop_feeds(place)
-        else:
-            self._restart_sources(place)
+        self._move_sources(self.place, before)
 
-    def batches_left(self, cursor: service_pb2.Cursor) -> int:
-        """In the epoch of a pipeline that has a reader."""
+    def skip(self, batches: int) -> None:
+        """Moves ahead in the epoch. Only what external sources give has to be computed."""
+        self.notice_job()
+        self.settle()
+        epoch = self.cursor.epoch
+        if not self.place.feeder.inputs:
+            self._navigate(skip=service_pb2.Skip(batches=batches))
+            self._has_loaded |= batches > 0
+            return
+        for _ in range(batches):
+            if self.cursor.epoch == epoch:
+                self.take(self.place)
+        self._navigate(skip=service_pb2.Skip(taken_from_epoch=epoch))
+
+    def _is_open(self, loop: service_pb2.Loop) -> bool:
+        return loop.HasField("epoch") and self._places[loop.place].cursor.epoch == loop.epoch
+
+    def _begin(self, loop: Loop) -> None:
+        self.notice_job()
+        self.settle()
+        own, before = self.place, self.cursor
+        self._navigate(begin_loop=_Navigate.BeginLoop())
+        loop.number = self._progress.newest_loop
+        self._loops[loop.number] = loop
+        self._move_sources(own, before)
+
+    def step(self, loop: Loop) -> Batch:
+        """Returns the loop's next batch, or raises StopIteration."""
+        if loop.number == 0:
+            self._begin(loop)
+        record = self._progress.loops[loop.number]
+        if record.was_displaced:
+            raise Error(
+                "another loop over this pipeline began while this one was running, but its "
+                "external source can be read only once; give it a list or a generator function"
+            )
+        if not self._is_open(record):
+            record.ClearField("epoch")
+            raise StopIteration
+        if record.announces_steps:
+            self._navigate(step_loop=loop.number)
+        self._progress.loops[loop.number].steps += 1
+        return self.take(self._places[record.place], in_loop=True)
+
+    def _stride(self) -> int:
+        return self._pipeline.batch_size * self.info.readers[0].num_shards
+
+    def _batches_left(self, cursor: service_pb2.Cursor) -> int:
+        """Counts those in the epoch of a pipeline that has a reader."""
         left, stride = cursor.dataset_size - cursor.position, self._stride()
         drops = self.info.last_batch == graph_pb2.LAST_BATCH_DROP
         return left // stride if drops else -(-left // stride)
 
-    def _stride(self) -> int:
-        shards = self.info.readers[0].num_shards if self.info.readers else 1
-        return self._pipeline.batch_size * shards
-
-    def skip(self, batches: int) -> None:
-        """Moves ahead in the epoch. Only what external sources give has to be computed."""
-        place, cursor, stride = self.place, self.settle(), self._stride()
-        if place.feeder.inputs:
-            for _ in range(batches):
-                if place.cursor.epoch == cursor.epoch:
-                    self.next(place, in_loop=False)
-            place.loaded_epoch = cursor.epoch
-        elif batches > 0:
-            position = cursor.position + batches * stride
-            if self.info.readers:
-                shards, left = self.info.readers[0].num_shards, cursor.dataset_size - position
-                is_partial = self.info.last_batch == graph_pb2.LAST_BATCH_PARTIAL
-                # The step before the last lends it samples if a rank would otherwise have none.
-                lent = shards if is_partial and 0 < left < shards < stride else 0
-                position = min(position - lent, cursor.dataset_size)
-            self.load(moved(cursor, position=position))
-        place.is_epoch_spent |= place.cursor.epoch != cursor.epoch
+    def _move_sources(self, place: Place, before: service_pb2.Cursor) -> None:
+        """Makes the sources follow, if the place has moved from `before` to an epoch's start."""
+        if place.cursor == before or not place.feeder.inputs:
+            return
+        if self.info.readers and before.epoch == place.feeder.epoch == place.cursor.epoch - 1:
+            place.feeder.skip(self._batches_left(before))
+            self._drop_feeds(place)
+        else:
+            self._restart_sources(place)
 
     def _restart_sources(self, place: Place) -> None:
         place.feeder.restart(place.cursor.epoch)
@@ -286,29 +333,26 @@ class Playback:
 
     def _prepare_feeds(self, place: Place) -> None:
         """Raises StopIteration, having moved to the next epoch, if a source has ended."""
-        feeder, depth, epoch = place.feeder, self.link.prefetch, place.cursor.epoch
+        feeder, depth, epoch = place.feeder, self.link.opened.prefetch, place.cursor.epoch
         if self._fed_for is not place:
             self._drop_feeds(place)
         if self.info.readers:
             if feeder.epoch != epoch:
-                dropped = (
-                    -(-place.cursor.dataset_size // self._stride()) - self.info.batches_per_epoch
-                )
-                feeder.follow_reader(epoch, dropped)
-            depth = min(depth, self.batches_left(place.cursor))
+                steps = -(-place.cursor.dataset_size // self._stride())
+                feeder.follow_reader(epoch, dropped=steps - self.info.batches_per_epoch)
+            depth = min(depth, self._batches_left(place.cursor))
         feeder.fill(depth)
         if feeder.ready:
             return
         if not feeder.has_ended:
             raise feeder.starved()
-        self._move(place, moved(place.cursor, epoch=epoch + 1, position=0))
+        place.cursor = moved(place.cursor, epoch=epoch + 1, position=0)
         self._restart_sources(place)
-        place.in_loop = False
-        _history.note_finished(self._identity, epoch)
+        _history.note_finished(self._identity(), epoch)
         raise StopIteration
 
     def _meet_ranks(self, place: Place) -> None:
-        job, readers = self.link.order.job, self.info.readers
+        job, readers = self.link.options.job, self.info.readers
         # With fewer shards than ranks, each group of ranks may have a dataset of its own.
         is_split = job.ranks > 1 and readers and readers[0].num_shards == job.ranks
         if is_split and self._agreement is None and _job.has_process_group():
@@ -316,49 +360,48 @@ class Playback:
             if self.has_fresh_seed and place.cursor.position == 0:
                 place.cursor = moved(place.cursor, seed=self._agreement.seed(place.cursor.seed))
 
-    def _fetch(self, place: Place) -> Arrival | Error:
-        """Returns the daemon's objection to the place's cursor, if it has one."""
+    def _fetch(self, place: Place) -> Arrival | None:
+        """Returns None if the daemon objects to the place's cursor."""
 
-        def fetch(stream: AnyStream) -> Arrival | Error:
+        def fetch(stream: AnyStream) -> Arrival | None:
             if isinstance(stream, Stream):
                 stream.feeder = place.feeder
-            refusal = stream.move(place.cursor) if stream.cursor != place.cursor else None
-            return refusal or stream.next()
+            return None if _follow(place.cursor, stream) else stream.next()
 
         self._meet_ranks(place)
         arrival = self._on_stream(place.cursor, fetch)
         # Only now is it certain which listing this rank works from.
-        if self._agreement is not None and not isinstance(arrival, Error):
+        if self._agreement is not None and arrival is not None:
             self._agreement.check(place.cursor)
         return arrival
 
-    def _step_over_change(self, place: Place, refusal: Error, *, in_loop: bool) -> None:
-        """The dataset has changed under a running pipeline, which a new daemon has noticed."""
-        is_mid_epoch, place.in_loop = place.cursor.position > 0, False
-        refusal.args = (f"cannot continue, since the dataset has changed: {refusal}",)
-        # Ranks notice at different steps, so they cannot leave an epoch together.
-        is_in_step = not is_mid_epoch or self._stride() == self._pipeline.batch_size
-        place.cursor = self._way_on(refusal, may_relist=self._relists() and is_in_step)
-        if is_mid_epoch and in_loop:
-            raise StopIteration
-
-    def next(self, place: Place, *, in_loop: bool) -> Batch:
+    def take(self, place: Place, *, in_loop: bool = False) -> Batch:
+        """Returns the place's next batch, and moves the place past it."""
         self.settle()
         if place.cursor.position == 0 and not in_loop:
             self.notice_job()
         if place.feeder.inputs:
             self._prepare_feeds(place)
         failure = place.feeder.ready[0].failure if place.feeder.ready else None
-        while isinstance(arrival := self._fetch(place), Error):
-            self._step_over_change(place, arrival, in_loop=in_loop)
+        epoch = place.cursor.epoch
+        while (arrival := self._fetch(place)) is None:
+            self._navigate(recover=place.number)
+            if in_loop and place.cursor.epoch != epoch:
+                raise StopIteration
+            epoch = place.cursor.epoch
         message, batch = arrival
-        if message.next.epoch != place.cursor.epoch:
-            _history.note_finished(self._identity, place.cursor.epoch)
-        self.link.resumes = True
-        place.cursor, place.loaded_epoch, place.is_epoch_spent = message.next, None, False
-        place.in_loop = (place.in_loop or in_loop) and place.cursor.position != 0
+        place.cursor, record = message.next, self._progress.places[place.number]
+        record.has_stepped = self.link.resumes = True
+        if in_loop:
+            record.looped_epoch = epoch
+        if place.cursor.epoch != epoch:
+            _history.note_finished(self._identity(), epoch)
         if failure is not None:
             raise failure
+        self._report_failures(message)
+        return batch
+
+    def _report_failures(self, message: service_pb2.Batch) -> None:
         if message.HasField("error"):
             error = to_exception(message.error, BatchError)
             error.failures = [to_exception(report, Error) for report in message.tolerated]
@@ -368,5 +411,4 @@ class Playback:
                 if report.sample in self._reported:
                     continue
                 self._reported.add(report.sample)
-            warnings.warn(str(to_exception(report, Error)), SampleWarning, stacklevel=3)
-        return batch
+            warnings.warn(str(to_exception(report, Error)), SampleWarning, stacklevel=4)

@@ -47,7 +47,7 @@ def test_labels_follow_the_ids_however_the_file_lists_them(coco):
         pipe = coco(things, categories)
         assert first(pipe)[1] == [1, 2, 3]
         assert pipe.class_map() == {"cat": 1, "café": 2, "owl": 3}
-    with pytest.raises(feedline.Error, match="'café' has label 3"):
+    with pytest.raises(feedline.Error, match='"café" has label 3'):
         coco(things, category_order="file").build()
     _history.forget()
     assert first(coco(things, category_order="file"))[1] == [2, 3, 1]
@@ -203,5 +203,5 @@ def test_a_decomposed_file_name_finds_its_image(coco, tmp_path):
 
 def test_a_split_with_a_class_of_its_own_is_still_compared(coco):
     coco([], {1: "ant", 2: "bee", 3: "cat"}).build()
-    with pytest.raises(feedline.Error, match="'bee' has label 1"):
+    with pytest.raises(feedline.Error, match='"bee" has label 1'):
         coco([], {1: "bee", 2: "cat", 3: "dog"}).build()

@@ -63,6 +63,14 @@ Receiver::Item Receiver::Take() {
   return item;
 }
 
+v1::StreamResponse Receiver::TakeAnswer() {
+  std::unique_lock lock(mutex_);
+  arrived_.wait(lock, [&] { return answer_ || failure_ != nullptr; });
+  if (std::optional<v1::StreamResponse> answer = std::exchange(answer_, std::nullopt))
+    return *std::move(answer);
+  std::rethrow_exception(failure_);
+}
+
 void Receiver::SendFlow(uint32_t credits, bool confirm, double waited) {
   v1::StreamRequest request;
   v1::Flow& flow = *request.mutable_flow();
@@ -88,11 +96,15 @@ void Receiver::Run() {
   }
 }
 
-void Receiver::Handle(const v1::StreamResponse& response) {
+void Receiver::Handle(v1::StreamResponse response) {
   if (response.has_batch()) {
-    HandleBatch(response.batch());
+    HandleBatch(std::move(*response.mutable_batch()));
   } else if (response.has_moved()) {
     unconfirmed_.empty() ? Deliver(response.moved()) : unconfirmed_.push_back(response.moved());
+  } else if (response.has_navigated() || response.has_verdict()) {
+    const std::lock_guard lock(mutex_);
+    answer_ = std::move(response);
+    arrived_.notify_all();
   } else if (response.has_retired()) {
     slots_.Unmap(response.retired().slots());
     v1::StreamRequest request;
@@ -106,14 +118,14 @@ void Receiver::Handle(const v1::StreamResponse& response) {
   }
 }
 
-void Receiver::HandleBatch(const v1::Batch& message) {
+void Receiver::HandleBatch(v1::Batch message) {
   bool may_lease = !message.must_copy();
   if (const std::lock_guard lock(leases_->mutex); leases_->held >= most_leases_) may_lease = false;
   const Connection& connection = call_.connection();
   std::shared_ptr<void> lease =
       connection.is_remote() ? nullptr : std::make_shared<Lease>(leases_, message.id());
   if (gpu_ == nullptr) {
-    Arrival arrival = Unpack(message, may_lease ? lease : nullptr);
+    Arrival arrival = Unpack(std::move(message), may_lease ? lease : nullptr);
     lease.reset();
     if (!may_lease) SendFlow(0);
     return Deliver(std::move(arrival));
@@ -121,24 +133,21 @@ void Receiver::HandleBatch(const v1::Batch& message) {
   connection.CheckAlive();  // Before touching its memory.
   std::function<void()> await_copies;
   BlamingADeadDaemon(connection, [&] {
-    unconfirmed_.emplace_back(Unpack(message, may_lease ? lease : nullptr));
+    unconfirmed_.emplace_back(Unpack(std::move(message), may_lease ? lease : nullptr));
     await_copies = gpu_->MarkCopies();
   });
   // The lease keeps the daemon from writing to the slots until they are copied.
   copies_->Add(std::move(await_copies), std::move(lease));
 }
 
-Arrival Receiver::Unpack(const v1::Batch& message, const std::shared_ptr<void>& lease) {
-  const SampleCounts counts{message.requested_samples(), message.failed_samples()};
-  const Probes probes{message.probes(), message.next_probes()};
+Arrival Receiver::Unpack(v1::Batch message, const std::shared_ptr<void>& lease) {
   slots_.Update(message);
   if (message.has_error()) {
     std::vector<Error> failures;
     for (const v1::Error& error : message.tolerated()) failures.push_back(FromProto(error));
-    return {BatchError(FromProto(message.error()), std::move(failures)), message.next(), counts,
-            probes};
+    return {BatchError(FromProto(message.error()), std::move(failures)), std::move(message)};
   }
-  return {slots_.Unpack(message, lease), message.next(), counts, probes};
+  return {slots_.Unpack(message, lease), std::move(message)};
 }
 
 void Receiver::Deliver(Item item) {

@@ -7,6 +7,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <variant>
 
@@ -16,22 +17,9 @@
 
 namespace feedline::internal {
 
-struct SampleCounts {
-  int64_t requested = 0;
-  int64_t failed = 0;
-};
-
-// See Batch in service.proto.
-struct Probes {
-  google::protobuf::RepeatedPtrField<v1::Probe> own;
-  google::protobuf::RepeatedPtrField<v1::Probe> next;
-};
-
 struct Arrival {
   std::variant<Batch, BatchError> outcome;
-  v1::Cursor next;
-  SampleCounts counts;
-  Probes probes;
+  v1::Batch message;
 };
 
 // Thread-safe. Its arguments must outlive it, and destroying it cancels the call.
@@ -45,6 +33,8 @@ class Receiver {
 
   // Waits for the next one. Throws what ended the stream, once all before it are taken.
   Item Take();
+  // Waits for `navigated` or `verdict`, which overtake the batches that have not been taken.
+  v1::StreamResponse TakeAnswer();
   // Also releases the batches that have been dropped.
   void SendFlow(uint32_t credits, bool confirm = false, double waited = 0);
 
@@ -53,10 +43,10 @@ class Receiver {
   struct Leases;
 
   void Run();
-  void Handle(const v1::StreamResponse& response);
-  void HandleBatch(const v1::Batch& message);
+  void Handle(v1::StreamResponse response);
+  void HandleBatch(v1::Batch message);
   // Outputs that are views keep `lease` alive. If it is null, all are copies.
-  Arrival Unpack(const v1::Batch& message, const std::shared_ptr<void>& lease);
+  Arrival Unpack(v1::Batch message, const std::shared_ptr<void>& lease);
   void Deliver(Item item);
 
   Call& call_;
@@ -74,6 +64,7 @@ class Receiver {
   std::mutex mutex_;
   std::condition_variable arrived_;
   std::deque<Item> inbox_;
+  std::optional<v1::StreamResponse> answer_;
   std::exception_ptr failure_;
   std::thread thread_;
 };

@@ -8,7 +8,6 @@
 #include <iostream>
 #include <set>
 
-#include "common/failure_share.h"
 #include "common/text.h"
 
 namespace feedline::internal {
@@ -18,38 +17,19 @@ using Clock = std::chrono::steady_clock;
 using Endpoints = std::set<std::string>;
 
 constexpr std::chrono::seconds kSearchPeriod{5};
-constexpr std::array kTraits = {
-    "the dataset's file names or labels", "the content of the dataset's files",
-    "the sizes of the dataset's files", "its results for the first batch"};
 
 struct Member {
-  uint64_t id() const { return stream->replica().id(); }
+  const v1::Replica& replica() const { return stream->opened().replica(); }
+  uint64_t id() const { return replica().id(); }
 
   std::unique_ptr<Stream> stream;
   Endpoints endpoints;
-  v1::Cursor start;
-  ReplicaTraits traits;
+  Traits traits;
 };
-
-std::string DigestOf(const std::variant<Batch, BatchError>& outcome) {
-  const Batch* const batch = std::get_if<Batch>(&outcome);
-  if (batch == nullptr) return "";
-  std::string digest = absl::StrJoin(batch->indices, " ");
-  for (const TensorList& output : batch->outputs) {
-    const std::string_view bytes(static_cast<const char*>(output.data()), output.byte_size());
-    absl::StrAppend(&digest, " ", std::hash<std::string_view>()(bytes));
-  }
-  return digest;
-}
 
 Member Examine(const std::string& address, const v1::Open& request, const Target& target) {
   Member member{std::make_unique<Stream>(address, request, &target), {target.endpoint.ToString()}};
-  member.start = member.stream->cursor();
-  const v1::Replica& replica = member.stream->replica();
-  member.traits = {
-      absl::StrCat(member.start.dataset_size(), " ", member.start.dataset_fingerprint()),
-      absl::StrCat(replica.content()), absl::StrCat(replica.sizes()),
-      DigestOf(member.stream->Next(nullptr))};
+  member.traits = member.stream->Next(nullptr).message.traits();
   return member;
 }
 
@@ -75,9 +55,9 @@ struct Problem {
   bool may_pass;
 };
 
-class Replicas final : public Link {
+class Replicas final : public BatchSource {
  public:
-  Replicas(std::string address, v1::Open request, ReplicaTraits& traits)
+  Replicas(std::string address, v1::Open request, Traits& traits)
       : address_(std::move(address)), request_(std::move(request)), traits_(traits) {
     const std::vector<Problem> problems = Admit(Search(address_, request_, {}));
     for (const Problem& problem : problems) {
@@ -92,33 +72,40 @@ class Replicas final : public Link {
     }
     for (const Problem& problem : problems) Complain(problem.text);
     traits = traits_;
-    info_ = members_[0].stream->info();
-    cursor_ = members_[0].start;
+    opened_ = members_[0].stream->opened();
+    opened_.clear_replica();
+    cursor_ = opened_.cursor();
     next_search_ = Clock::now() + kSearchPeriod;
   }
 
-  const v1::PipelineInfo& info() const override { return info_; }
+  const v1::Opened& opened() const override { return opened_; }
   const v1::Cursor& cursor() const override { return cursor_; }
 
-  std::optional<Refusal> Move(const std::optional<v1::Cursor>& cursor) override {
-    turn_.reset();
-    std::optional<Refusal> refusal;
+  std::optional<Error> Move(const std::optional<v1::Cursor>& cursor) override {
+    is_dealt_ = false;
+    std::optional<Error> refusal;
     while (!With(0, [&](Stream& stream) { refusal = stream.Move(cursor); })) continue;
     if (!refusal) cursor_ = members_[0].stream->cursor();
     return refusal;
   }
 
-  std::variant<Batch, BatchError> Next(std::deque<PackedFeed>* /*feeds*/) override {
+  v1::StreamResponse Ask(const v1::StreamRequest& question) override {
+    v1::StreamResponse answer;
+    while (!With(0, [&](Stream& stream) { answer = stream.Ask(question); })) continue;
+    return answer;
+  }
+
+  Arrival Next(std::deque<PackedFeed>* /*feeds*/) override {
     LookForMore();
-    std::variant<Batch, BatchError> outcome;
+    Arrival arrival;
     do {
-      while (!turn_) Deal();
-    } while (!With(*turn_, [&](Stream& stream) { outcome = stream.Next(nullptr); }));
-    CompareProbes(*turn_);
-    cursor_ = members_[*turn_].stream->cursor();
-    CountFailures(members_[*turn_].stream->counts(), outcome);
-    turn_ = (*turn_ + 1) % members_.size();
-    return outcome;
+      while (!is_dealt_) Deal();
+    } while (!With(turn_, [&](Stream& stream) { arrival = stream.Next(nullptr); }));
+    CompareProbes(arrival.message);
+    cursor_ = arrival.message.next();
+    turn_ = (turn_ + 1) % members_.size();
+    CountFailures(arrival.message);
+    return arrival;
   }
 
  private:
@@ -132,36 +119,33 @@ class Replicas final : public Link {
       if (members_.size() == 1) throw;
       Complain(absl::StrCat(loss.what(), "; going on with the other replicas"));
       members_.erase(members_.begin() + static_cast<ptrdiff_t>(index));
-      turn_.reset();
+      is_dealt_ = false;
       return false;
     }
   }
 
-  void CompareProbes(size_t turn) {
-    const Probes& found = members_[turn].stream->probes();
-    for (int i = 0; i < std::min(next_probes_.size(), found.own.size()); ++i) {
-      if (next_probes_[i].content() == found.own[i].content()) continue;
-      const Member& previous = members_[(turn + members_.size() - 1) % members_.size()];
-      throw Error(absl::StrCat(
-          "the replicas at ", *previous.endpoints.begin(), " and ",
-          *members_[turn].endpoints.begin(), " differ in the content of \"", found.own[i].path(),
-          "\"; make their copies equal, or leave the stale one out of the address"));
+  void CompareProbes(const v1::Batch& batch) {
+    for (int i = 0; i < std::min(next_probes_.size(), batch.probes_size()); ++i) {
+      if (next_probes_[i].content() == batch.probes(i).content()) continue;
+      const Member& previous = members_[(turn_ + members_.size() - 1) % members_.size()];
+      throw Error(
+          absl::StrCat("the replicas at ", *previous.endpoints.begin(), " and ",
+                       *members_[turn_].endpoints.begin(), " differ in the content of \"",
+                       batch.probes(i).path(),
+                       "\"; make their copies equal, or leave the stale one out of the address"));
     }
-    next_probes_ = found.next;
+    next_probes_ = batch.next_probes();
   }
 
-  void CountFailures(const SampleCounts& counts, const std::variant<Batch, BatchError>& outcome) {
-    share_.AddBatch(counts.requested, counts.failed);
-    if (const Batch* const batch = std::get_if<Batch>(&outcome); counts.failed > 0)
-      example_ =
-          batch != nullptr ? batch->tolerated.at(0).what() : std::get<BatchError>(outcome).what();
-    const v1::Pipeline& pipeline = request_.pipeline();
-    if (pipeline.on_error() == v1::ON_ERROR_RAISE) return;
-    std::optional<int64_t> batches;
-    if (info_.has_batches_per_epoch()) batches = info_.batches_per_epoch();
-    const std::optional<std::string> complaint =
-        share_.Complaint(MaxFailureShare(pipeline), batches, example_);
-    if (complaint) throw Error(*complaint);
+  void CountFailures(const v1::Batch& batch) {
+    v1::Tally& tally = *tally_.mutable_tally();
+    tally.set_batches(tally.batches() + 1);
+    tally.set_requested_samples(tally.requested_samples() + batch.requested_samples());
+    tally.set_failed_samples(tally.failed_samples() + batch.failed_samples());
+    if (batch.failed_samples() > 0) tally.set_example(batch.tolerated().at(0).message());
+    if (tally.failed_samples() <= verdict_.allowed_failures()) return;
+    verdict_ = Ask(tally_).verdict();
+    if (verdict_.has_error()) throw FromProto(verdict_.error());
   }
 
   void Deal() {
@@ -172,6 +156,7 @@ class Replicas final : public Link {
         return;
     }
     turn_ = first;
+    is_dealt_ = true;
     next_probes_.Clear();
   }
 
@@ -209,23 +194,22 @@ class Replicas final : public Link {
   }
 
   void Admit(Member member) {
-    const auto differing_in = [](const char* what) {
+    const auto differing_in = [](const std::string& what) {
       return Error(absl::StrCat("it differs from the first in ", what, ", so it is not mixed in"));
     };
     if (traits_.empty()) traits_ = member.traits;
-    for (size_t i = 0; i < kTraits.size(); ++i) {
-      if (member.traits[i] != traits_[i]) throw differing_in(kTraits[i]);
-    }
+    const auto different =
+        std::ranges::mismatch(member.traits, traits_, {}, &v1::Trait::hash, &v1::Trait::hash).in1;
+    if (different != member.traits.end()) throw differing_in(different->description());
     // As in a rolling upgrade. It may serve once the others have gone.
-    if (!members_.empty() &&
-        member.stream->replica().software() != members_[0].stream->replica().software())
+    if (!members_.empty() && member.replica().software() != members_[0].replica().software())
       throw NotNow(differing_in("its release or plugins"));
     // Sorted, so that clients who share a pipeline give each replica the same batches.
     const auto place = std::ranges::lower_bound(members_, member.id(), {}, &Member::id);
     if (place != members_.end() && place->id() == member.id())
       return place->endpoints.merge(member.endpoints);
     members_.insert(place, std::move(member));
-    turn_.reset();
+    is_dealt_ = false;
   }
 
   void Complain(const std::string& complaint) {
@@ -235,14 +219,15 @@ class Replicas final : public Link {
 
   const std::string address_;
   const v1::Open request_;
-  ReplicaTraits traits_;
-  FailureShare share_;
-  std::string example_;
-  v1::PipelineInfo info_;
+  Traits traits_;
+  v1::StreamRequest tally_;
+  v1::Verdict verdict_;
+  v1::Opened opened_;
   v1::Cursor cursor_;
   std::vector<Member> members_;
-  std::optional<size_t> turn_;  // Whose the next batch is, once the batches are dealt.
-  // What the last batch's replica found in the files of the next batch.
+  bool is_dealt_ = false;
+  size_t turn_ = 0;  // This member has the next batch, once the batches are dealt.
+  // The last batch's replica found this in the files of the next batch.
   google::protobuf::RepeatedPtrField<v1::Probe> next_probes_;
   std::set<std::string> complaints_;
   Clock::time_point next_search_;
@@ -251,8 +236,8 @@ class Replicas final : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> Connect(const std::string& address, const v1::Open& request, bool is_fed,
-                              ReplicaTraits& traits) {
+std::unique_ptr<BatchSource> Connect(const std::string& address, const v1::Open& request,
+                                     bool is_fed, Traits& traits) {
   const std::string given = GivenAddress(address);
   // These need one daemon that sees every batch.
   const bool takes_one =

@@ -5,12 +5,12 @@
 
 namespace feedline::internal {
 
-// Those of the first replica that served a pipeline, to which all later ones are held.
-using ReplicaTraits = std::vector<std::string>;
+using Traits = google::protobuf::RepeatedPtrField<v1::Trait>;
 
-// A Stream, unless the address may have several replicas. Then the link is lost only when the last
-// of those is, and takes in those that come later.
-std::unique_ptr<Link> Connect(const std::string& address, const v1::Open& request, bool is_fed,
-                              ReplicaTraits& traits);
+// A Stream, unless the address may have several replicas. Then it is lost only when the last of
+// those is, and takes in those that come later. The first replica that serves a pipeline sets
+// `traits`, and all later ones must have the same.
+std::unique_ptr<BatchSource> Connect(const std::string& address, const v1::Open& request,
+                                     bool is_fed, Traits& traits);
 
 }  // namespace feedline::internal

@@ -37,25 +37,23 @@ Stream::Stream(const std::string& address, const v1::Open& request, const Target
       gpu_(!connection_.is_remote() && UsesGpu(request.pipeline())
                ? Gpu::Open(request.pipeline().device_id())
                : nullptr),
-      call_(connection_) {
+      call_(connection_),
+      opened_(Open(request, replica != nullptr)) {}
+
+v1::Opened Stream::Open(const v1::Open& request, bool compares) {
   v1::StreamRequest first;
   v1::Open& open = *first.mutable_open() = request;
   open.set_token(connection_.token());
   open.set_release(FEEDLINE_VERSION);
   open.set_pid_namespace(PidNamespace());
   open.set_process_id(ProcessId());
-  open.set_compares(replica != nullptr);
+  open.set_compares(compares);
   if (gpu_ != nullptr) open.set_gpu_uuid(gpu_->uuid());
   call_.Send(first);
-  const v1::Opened opened = call_.Receive().opened();
-  info_ = opened.info();
-  replica_ = opened.replica();
-  cursor_ = opened.cursor();
-  prefetch_ = unsent_credits_ = opened.prefetch();
-  receiver_.emplace(call_, opened, FromProto(info_), gpu_.get());
+  return call_.Receive().opened();
 }
 
-std::optional<Refusal> Stream::Move(const std::optional<v1::Cursor>& cursor) {
+std::optional<Error> Stream::Move(const std::optional<v1::Cursor>& cursor) {
   v1::StreamRequest request;
   if (cursor) {
     *request.mutable_seek() = *cursor;
@@ -64,8 +62,12 @@ std::optional<Refusal> Stream::Move(const std::optional<v1::Cursor>& cursor) {
   }
   const v1::Moved moved = AwaitMove(request);
   if (!moved.has_error()) return std::nullopt;
-  return Refusal{FromProto(moved.error()),
-                 moved.has_next_epoch() ? std::optional(moved.next_epoch()) : std::nullopt};
+  return FromProto(moved.error());
+}
+
+v1::StreamResponse Stream::Ask(const v1::StreamRequest& question) {
+  call_.Send(question);
+  return receiver_.TakeAnswer();
 }
 
 uint32_t Stream::Deal(const v1::Cursor& cursor, uint32_t index, uint32_t count) {
@@ -75,14 +77,14 @@ uint32_t Stream::Deal(const v1::Cursor& cursor, uint32_t index, uint32_t count) 
   request.mutable_deal()->set_count(count);
   const v1::Moved moved = AwaitMove(request);
   if (moved.has_error()) throw FromProto(moved.error());
-  receiver_->SendFlow(std::exchange(unsent_credits_, 0));
+  receiver_.SendFlow(std::exchange(unsent_credits_, 0));
   return moved.turn();
 }
 
 v1::Moved Stream::AwaitMove(const v1::StreamRequest& request) {
   call_.Send(request);
   for (;; ++unsent_credits_) {
-    const Receiver::Item item = receiver_->Take();
+    const Receiver::Item item = receiver_.Take();
     const auto* moved = std::get_if<v1::Moved>(&item);
     if (moved == nullptr) continue;
     cursor_ = moved->cursor();
@@ -105,22 +107,20 @@ void Stream::Feed(const PackedFeed& feed) {
   call_.Send(request);
 }
 
-std::variant<Batch, BatchError> Stream::Next(std::deque<PackedFeed>* feeds) {
-  for (; feeds != nullptr && fed_ < std::min(feeds->size(), prefetch_); ++fed_)
+Arrival Stream::Next(std::deque<PackedFeed>* feeds) {
+  for (; feeds != nullptr && fed_ < std::min(feeds->size(), size_t{opened_.prefetch()}); ++fed_)
     Feed((*feeds)[fed_]);
-  if (unsent_credits_ > 0) receiver_->SendFlow(std::exchange(unsent_credits_, 0));
+  if (unsent_credits_ > 0) receiver_.SendFlow(std::exchange(unsent_credits_, 0));
   const auto asked_at = std::chrono::steady_clock::now();
-  Arrival arrival = std::get<Arrival>(receiver_->Take());
+  Arrival arrival = std::get<Arrival>(receiver_.Take());
   const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - asked_at;
-  receiver_->SendFlow(1, /*confirm=*/false, waited.count());
+  receiver_.SendFlow(1, /*confirm=*/false, waited.count());
   if (feeds != nullptr) {
     feeds->pop_front();
     --fed_;
   }
-  cursor_ = arrival.next;
-  counts_ = arrival.counts;
-  probes_ = std::move(arrival.probes);
-  return std::move(arrival.outcome);
+  cursor_ = arrival.message.next();
+  return arrival;
 }
 
 }  // namespace feedline::internal

@@ -129,11 +129,13 @@ class Feeder:
         """`iter_setup` belongs to the pipeline, whose copy sets its own."""
         return self.__dict__ | {"iter_setup": None}
 
-    def second(self, epoch: int) -> Feeder | None:
-        """A feeder for another loop at the same time, if the sources can be read twice at once."""
+    def can_run_twice(self) -> bool:
+        """Returns whether all the data comes from sources that can be read twice at once."""
         fed_by_sources = {name for run in self._runs for name in run.source.names}
-        if self.inputs.keys() - fed_by_sources or not all(run.is_reentrant for run in self._runs):
-            return None
+        return self.inputs.keys() <= fed_by_sources and all(run.is_reentrant for run in self._runs)
+
+    def second(self, epoch: int) -> Feeder:
+        """Returns a feeder for another loop at the same time."""
         other = copy.copy(self)
         other.inputs = {name: entry.emptied() for name, entry in self.inputs.items()}
         other._runs = [SourceRun(run.source, run.batch_size) for run in self._runs]

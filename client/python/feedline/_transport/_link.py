@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar
 
+from feedline import _history
 from feedline._transport._connection import Connection, DaemonLost
 from feedline._transport._feeder import Feeder
 from feedline._transport._replicas import Replicas, connect
-from feedline._transport._stream import Order, Stream
+from feedline._transport._stream import StreamOptions, Stream
 from feedline.errors import DaemonUnavailable, Error
 from feedline.v1 import service_pb2
 
@@ -21,16 +22,16 @@ AnyStream: TypeAlias = Stream | Replicas
 
 
 class Link:
-    """`info` and `prefetch` are those of the latest stream."""
+    """`opened` is what the daemon said of the latest stream."""
 
-    def __init__(self, order: Order, feeder: Feeder, patience: float) -> None:
-        self.order = order
+    def __init__(self, options: StreamOptions, feeder: Feeder, reconnect_timeout: float) -> None:
+        self.options = options
         self.resumes = False  # The client has had batches, or has lost a daemon.
         self.stream: AnyStream | None = None
         self._feeder = feeder
-        self._patience = patience
+        self._reconnect_timeout = reconnect_timeout
         self._has_connected = False
-        self._remote_daemon = 0  # Its id, if there is just one.
+        self._remote_daemon = 0  # It is the id of the daemon, if there is just one.
 
     def close(self) -> None:
         if self.stream is not None:
@@ -40,11 +41,11 @@ class Link:
     def reset(self) -> None:
         """Closes the stream, since the next one is to give other batches."""
         self.close()
-        self.order.traits = {}
+        self.options.traits = {}
 
     def prepare_for(self, cursor: service_pb2.Cursor | None) -> None:
         """A stream's seed and listing are fixed when it opens, so a cursor may need another."""
-        opened, pipeline = self.order.origin, self.order.pipeline
+        opened, pipeline = self.options.origin, self.options.pipeline
         if self.stream is not None:
             opened = self.stream.cursor
         if cursor is not None and opened is not None:
@@ -54,7 +55,7 @@ class Link:
                 and cursor.dataset_fingerprint != opened.dataset_fingerprint
             ):
                 self.reset()
-        self.order.origin = cursor
+        self.options.origin = cursor
 
     def call(self, action: Callable[[AnyStream], _Result]) -> _Result:
         """Calls `action`, again on a new stream whenever the daemon is lost and returns in time."""
@@ -63,7 +64,7 @@ class Link:
             return self._try(action)
         except DaemonUnavailable as error:
             is_lost = isinstance(error, DaemonLost)
-            if not self._patience or not (self._has_connected or is_lost):
+            if not self._reconnect_timeout or not (self._has_connected or is_lost):
                 raise
             # What was fed may be what brought the daemon down, so it is not fed again.
             if self._feeder.inputs and not getattr(error, "was_drained", False):
@@ -88,7 +89,7 @@ class Link:
     def _retry(self, action: Callable[[AnyStream], _Result], loss: str) -> _Result:
         _log.warning("feedline: %s; reconnecting", loss)
         self.resumes |= self._has_connected
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._reconnect_timeout
         pause = 0.01
         while True:
             time.sleep(pause)
@@ -96,19 +97,19 @@ class Link:
                 return self._try(action)
             except DaemonUnavailable as error:
                 if time.monotonic() >= deadline:
-                    waited = f"gave up after the reconnect_timeout of {self._patience:g} s"
+                    waited = f"gave up after the reconnect_timeout of {self._reconnect_timeout:g} s"
                     raise DaemonUnavailable(f"{loss}; {waited}: {error}") from None
             pause = min(2 * pause, 0.25)
 
     def _try(self, action: Callable[[AnyStream], _Result]) -> _Result:
         try:
             if self.stream is None:
-                self.stream = connect(self.order, self._feeder, resumes=self.resumes)
+                self.stream = connect(self.options, self._feeder, resumes=self.resumes)
                 self._has_connected = True
                 if isinstance(self.stream, Stream):
-                    self._remote_daemon = self.stream.replica.id
-                self.info: service_pb2.PipelineInfo = self.stream.info
-                self.prefetch: int = self.stream.prefetch
+                    self._remote_daemon = self.stream.opened.replica.id
+                self.opened: service_pb2.Opened = self.stream.opened
+                _history.note_numberings(self.opened)
             return action(self.stream)
         except BaseException:  # Ctrl-C too leaves the call in no known state.
             self.close()

@@ -85,6 +85,9 @@ class Receiver:
 
     def __init__(self, call: _connection.Call, opened: service_pb2.Opened, gpu: Gpu | None) -> None:
         self.inbox: queue.SimpleQueue[Arrival | service_pb2.Moved | Exception] = queue.SimpleQueue()
+        # `navigated` and `verdict` come here, and so overtake the batches that wait in the inbox.
+        self.answers: queue.SimpleQueue[service_pb2.StreamResponse | Exception]
+        self.answers = queue.SimpleQueue()
         # Garbage collection changes these two, on any thread and at any moment.
         self.returned: collections.deque[tuple[int, bool]] = collections.deque()
         self._leased: set[int] = set()
@@ -134,6 +137,7 @@ class Receiver:
             self._slots.clear()
             copy_failure = None if self._copies is None else self._copies.stop()
             self.inbox.put(copy_failure or error)
+            self.answers.put(copy_failure or error)
         if self._abandoned:
             self._call.connection.close()
 
@@ -143,6 +147,8 @@ class Receiver:
             self._take_batch(response.batch)
         elif kind == "moved":
             (self._unconfirmed.append if self._unconfirmed else self.inbox.put)(response.moved)
+        elif kind in ("navigated", "verdict"):
+            self.answers.put(response)
         elif kind == "retired":
             self._slots.unmap(response.retired.slots)
             self._call.send(service_pb2.StreamRequest(flow={"unmapped": response.retired.slots}))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import logging
 import os
 import queue
@@ -15,24 +14,23 @@ from typing import TypeVar
 from feedline._transport import _connection, _remote
 from feedline._transport._feeder import Feeder
 from feedline._transport._receiver import Arrival
-from feedline._transport._stream import Order, Stream
+from feedline._transport._stream import StreamOptions, Stream
 from feedline.errors import DaemonUnavailable, Error
 from feedline.v1 import service_pb2
 
 _SEARCH_SECONDS = 5
-_ENOUGH_SAMPLES = 32
 _log = logging.getLogger("feedline")
 _Result = TypeVar("_Result")
 
 
-def connect(order: Order, feeder: Feeder, *, resumes: bool) -> Stream | Replicas:
-    hosts = _remote.parse(_connection.given_address(order.address))
+def connect(options: StreamOptions, feeder: Feeder, *, resumes: bool) -> Stream | Replicas:
+    hosts = _remote.parse(_connection.given_address(options.address))
     # These need one daemon that sees every batch.
-    takes_one = feeder.inputs or order.pipeline.lockstep or order.pipeline.join_leaders
+    takes_one = feeder.inputs or options.pipeline.lockstep or options.pipeline.join_leaders
     if takes_one or not _remote.may_be_several(hosts):
-        return Stream(order, feeder, resumes=resumes)
+        return Stream(options, feeder, resumes=resumes)
     return Replicas(
-        hosts, order, lambda target: Stream(order, feeder, resumes=resumes, replica=target)
+        hosts, options, lambda target: Stream(options, feeder, resumes=resumes, replica=target)
     )
 
 
@@ -40,26 +38,18 @@ def connect(order: Order, feeder: Feeder, *, resumes: bool) -> Stream | Replicas
 class _Member:
     stream: Stream
     targets: set[_remote.Target]
-    traits: dict[str, object]  # What must be equal, by what to call a difference.
+    traits: dict[str, int]  # The hashes are keyed by their descriptions.
+
+    @property
+    def replica(self) -> service_pb2.Replica:
+        return self.stream.opened.replica
 
     def __str__(self) -> str:
         return str(min(self.targets).endpoint)
 
 
 def _examine(stream: Stream, target: _remote.Target) -> _Member:
-    start = stream.cursor
-    message, batch = stream.next()
-    first = hashlib.sha256(repr(message.indices[:]).encode())
-    for output in batch:
-        for sample in output.as_cpu():
-            first.update(repr(sample.shape).encode() + sample.tobytes())
-    traits: dict[str, object] = {
-        "the dataset's file names or labels": (start.dataset_size, start.dataset_fingerprint),
-        "the content of the dataset's files": stream.replica.content,
-        "the sizes of the dataset's files": stream.replica.sizes,
-        "its results for the first batch": first.digest(),
-    }
-    stream.cursor = start
+    traits = {trait.description: trait.hash for trait in stream.next().message.traits}
     return _Member(stream, {target}, traits)
 
 
@@ -99,33 +89,32 @@ class Replicas:
     def __init__(
         self,
         hosts: list[_remote.HostPort],
-        order: Order,
+        options: StreamOptions,
         open_at: Callable[[_remote.Target], Stream],
     ) -> None:
-        self._hosts, self._pipeline, self._open_at = hosts, order.pipeline, open_at
-        self._traits = dict(order.traits)
+        self._hosts, self._open_at = hosts, open_at
+        self._traits = dict(options.traits)
         self._members: list[_Member] = []
         self._turn: int | None = None  # Whose the next batch is, once the batches are dealt.
         # What the last batch's replica found in the files of the next batch.
         self._next_probes: Sequence[service_pb2.Probe] = ()
-        self._batches = self._requested = self._failed = 0
+        self._tally, self._verdict = service_pb2.Tally(), service_pb2.Verdict()
         self._complaints: set[str] = set()
         self._searched: queue.SimpleQueue[_Found] = queue.SimpleQueue()
         problems = self._admit(_search(hosts, set(), open_at))
         self._next_search = time.monotonic() + _SEARCH_SECONDS
         # At the very start, nothing tells which of two that differ is right.
         passing = (DaemonUnavailable, _connection.NotNow)
-        faults = [] if order.traits else [e for e in problems if not isinstance(e, passing)]
+        faults = [] if options.traits else [e for e in problems if not isinstance(e, passing)]
         if faults or not self._members:
             self.close()
-            if order.traits:  # The right one may yet come back.
+            if options.traits:  # The right one may yet come back.
                 raise DaemonUnavailable("; ".join(map(str, problems)))
             raise (faults or problems)[0]
-        order.traits = self._traits
+        options.traits = self._traits
         self._complain(problems)
-        first = self._members[0].stream
-        self.info, self.prefetch = first.info, first.prefetch
-        self.cursor: service_pb2.Cursor = first.cursor
+        self.opened: service_pb2.Opened = self._members[0].stream.opened
+        self.cursor = self.opened.cursor
 
     def close(self) -> None:
         while self._members:
@@ -149,23 +138,22 @@ class Replicas:
         self._count_failures(arrival.message)
         return arrival
 
+    def ask(self, question: service_pb2.StreamRequest) -> service_pb2.StreamResponse:
+        return self._surviving(lambda: self._members[0].stream.ask(question))
+
     def _count_failures(self, message: service_pb2.Batch) -> None:
-        """It mirrors common/failure_share.h."""
-        self._batches += 1
-        self._requested += message.requested_samples
-        self._failed += message.failed_samples
-        pipeline, info = self._pipeline, self.info
-        most = pipeline.max_failure_share if pipeline.HasField("max_failure_share") else 0.5
-        can_judge = (
-            self._requested >= _ENOUGH_SAMPLES or 0 < info.batches_per_epoch <= self._batches
-        )
+        tally = self._tally
+        tally.batches += 1
+        tally.requested_samples += message.requested_samples
+        tally.failed_samples += message.failed_samples
         if message.failed_samples:
-            self._example = _connection.to_exception(message.tolerated[0], Error)
-        if pipeline.on_error and can_judge and self._failed > most * self._requested:
-            raise Error(
-                f"{self._failed} of {self._requested} samples have failed, which is more than "
-                f"max_failure_share={most:g}; for example, {self._example}"
-            )
+            self._example = message.tolerated[0].message
+        if tally.failed_samples > self._verdict.allowed_failures:
+            question = service_pb2.StreamRequest(tally=tally)
+            question.tally.example = self._example
+            self._verdict = self.ask(question).verdict
+            if self._verdict.HasField("error"):
+                raise _connection.to_exception(self._verdict.error, Error)
 
     def _next_in_turn(self) -> Arrival:
         if self._turn is None:
@@ -226,7 +214,7 @@ class Replicas:
                     new.args = (f"the replica at {target.endpoint}: {new}", *new.args[1:])
                 problems.append(new)
                 continue
-            same = [m for m in self._members if m.stream.replica.id == new.stream.replica.id]
+            same = [m for m in self._members if m.replica.id == new.replica.id]
             if problem := self._objection_to(new):
                 problems.append(problem)
                 new.stream.close()
@@ -237,7 +225,7 @@ class Replicas:
                 self._members.append(new)
                 self._turn = None
         # So that clients who share a pipeline give each replica the same batches.
-        self._members.sort(key=lambda member: member.stream.replica.id)
+        self._members.sort(key=lambda member: member.replica.id)
         return problems
 
     def _objection_to(self, new: _Member) -> Error | None:
@@ -245,10 +233,12 @@ class Replicas:
         say = (
             f"the replica at {new}: it differs from the first in {{}}, so it is not mixed in".format
         )
-        if differences := [key for key, value in new.traits.items() if value != self._traits[key]]:
+        if differences := [
+            key for key, value in new.traits.items() if value != self._traits.get(key)
+        ]:
             return Error(say(differences[0]))
         # As in a rolling upgrade. It may serve once the others have gone.
-        if any(m.stream.replica.software != new.stream.replica.software for m in self._members):
+        if any(m.replica.software != new.replica.software for m in self._members):
             return _connection.NotNow(say("its release or plugins"))
         return None
 

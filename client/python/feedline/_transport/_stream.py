@@ -7,8 +7,9 @@ import os
 import queue
 import time
 import weakref
+from typing import TypeVar
 
-from feedline import v1
+from feedline import _history, v1
 from feedline._gpu import Gpu
 from feedline._gpu_memory import Allocator
 from feedline._job import Job
@@ -18,9 +19,11 @@ from feedline._transport._receiver import Arrival, Receiver
 from feedline.errors import Error
 from feedline.v1 import graph_pb2, service_pb2
 
+_Item = TypeVar("_Item")
+
 
 @dataclasses.dataclass
-class Order:
+class StreamOptions:
     """What a client asks of a daemon, each time that it connects."""
 
     pipeline: graph_pb2.Pipeline
@@ -30,16 +33,13 @@ class Order:
     # Where GPU batches are copied to. It may be set while a stream is open.
     allocator: Allocator | None = None
     job: Job = dataclasses.field(default_factory=Job)
-    # Where the client will seek to, or just a fresh seed.
+    # The client will seek to this cursor. It may also hold just a fresh seed.
     origin: service_pb2.Cursor | None = None
-    # Those of the first replica that served it, to which all later ones are held.
-    traits: dict[str, object] = dataclasses.field(default_factory=dict)
-
-
-class DatasetChanged(Error):
-    """A cursor is for other files than the stream lists, but the stream offers a way on."""
-
-    next_epoch: service_pb2.Cursor
+    # The first replica that serves the pipeline sets these, and all later ones must have the same.
+    traits: dict[str, int] = dataclasses.field(default_factory=dict)
+    earlier_numberings: list[service_pb2.Numbering] = dataclasses.field(
+        default_factory=_history.numberings
+    )
 
 
 def _moves_to_gpu(operator: graph_pb2.Operator) -> bool:
@@ -51,50 +51,56 @@ class Stream:
     """After any method raises, the stream can only be closed."""
 
     def __init__(
-        self, order: Order, feeder: Feeder, *, resumes: bool, replica: _remote.Target | None = None
+        self,
+        options: StreamOptions,
+        feeder: Feeder,
+        *,
+        resumes: bool,
+        replica: _remote.Target | None = None,
     ) -> None:
         self.has_ended = False
-        self.turn = 0  # Of the replica whose batch is next, after a deal.
+        self.turn = 0  # After a deal, the replica with this index has the next batch.
         self._waited = 0.0  # Seconds that the daemon has not been told of.
         self.feeder = feeder  # It may be replaced after a move.
         self._fed = 0  # Feeds whose batches have not been taken.
-        pipeline = order.pipeline
+        pipeline = options.pipeline
         request = service_pb2.Open(
             protocol_version=_connection.PROTOCOL_VERSION,
             pipeline=pipeline,
-            working_directory=os.fsencode(order.folder),
+            working_directory=os.fsencode(options.folder),
             source_types=feeder.types(),
-            shard=service_pb2.Shard(id=order.job.rank, count=order.job.ranks),
-            job=order.job.message(),
-            origin=order.origin,
+            shard=service_pb2.Shard(id=options.job.rank, count=options.job.ranks),
+            job=options.job.message(),
+            origin=options.origin,
             resumes=resumes,
             release=v1.RELEASE,
-            attached_to=order.attached_to,
+            attached_to=options.attached_to,
             pid_namespace=_connection.pid_namespace(),
             compares=replica is not None,
+            earlier_numberings=options.earlier_numberings,
         )
-        self._connection = _connection.Connection(order.address, replica)
+        self._connection = _connection.Connection(options.address, replica)
         self.close = self._connection.close
         try:
-            opened = self._open(request, order)
+            opened = self._open(request, options)
         except BaseException:
             self.close()
             raise
         weakref.finalize(self, self._receiver.abandon).atexit = False
-        self.info, self.replica = opened.info, opened.replica
+        self.opened = opened
         self.cursor = opened.cursor  # Where the next batch starts.
         # Held back until a batch is asked for, since a seek often comes first.
         self._unsent_credits = self.prefetch = opened.prefetch
         # A message costs as much as a small batch, so a deep queue is topped up in quarters.
         self._credits_at_once = 1 if pipeline.lockstep else max(opened.prefetch // 4, 1)
 
-    def _open(self, request: service_pb2.Open, order: Order) -> service_pb2.Opened:
+    def _open(self, request: service_pb2.Open, options: StreamOptions) -> service_pb2.Opened:
         request.token = self._connection.token
         pipeline = request.pipeline
         gpu = None
         # A remote daemon says why it cannot use one.
         if not self._connection.is_remote and any(map(_moves_to_gpu, pipeline.operators)):
-            gpu = Gpu(pipeline.device_id, lambda: order.allocator)
+            gpu = Gpu(pipeline.device_id, lambda: options.allocator)
             # Before the side socket closes, which tells the daemon that it may free the slots.
             self._connection.resources.callback(gpu.close)
             request.gpu_uuid = gpu.device.uuid
@@ -107,7 +113,7 @@ class Stream:
     def move(
         self, cursor: service_pb2.Cursor | None, share: tuple[int, int] | None = None
     ) -> Error | None:
-        """To the cursor, or without one to the leaders. Returns the daemon's objection, if any.
+        """Moves to the cursor, or without one to the leaders. Returns the daemon's objection.
 
         `share` is this replica's index, and how many replicas there are.
         """
@@ -117,15 +123,16 @@ class Stream:
         else:
             join = service_pb2.Join() if cursor is None else None
             self._call.send(service_pb2.StreamRequest(seek=cursor, join=join))
-        while isinstance(moved := self._take(), Arrival):
+        while isinstance(moved := self._take(self._receiver.inbox), Arrival):
             self._unsent_credits += 1
         self._fed = 0
         self.cursor, self.turn = moved.cursor, moved.turn
-        if moved.HasField("next_epoch"):
-            change = _connection.to_exception(moved.error, DatasetChanged)
-            change.next_epoch = moved.next_epoch
-            return change
         return _connection.to_exception(moved.error, Error) if moved.HasField("error") else None
+
+    def ask(self, question: service_pb2.StreamRequest) -> service_pb2.StreamResponse:
+        """Sends `navigate` or `tally`, and returns the answer."""
+        self._call.send(question)
+        return self._take(self._receiver.answers)
 
     def start(self) -> None:
         """Lets the daemon work ahead, before `next` is called."""
@@ -149,7 +156,7 @@ class Stream:
         is_short = self._credits_at_once == 1 or receiver.unreleased() > self.prefetch // 2
         self._send_flow(is_urgent=is_short and bool(receiver.returned) and receiver.inbox.empty())
         asked_at = time.monotonic()
-        arrival = self._take()
+        arrival = self._take(receiver.inbox)
         self._waited += time.monotonic() - asked_at
         assert isinstance(arrival, Arrival)
         self._unsent_credits += 1
@@ -165,10 +172,10 @@ class Stream:
             self._receiver.send_flow(self._unsent_credits, waited=self._waited)
             self._unsent_credits, self._waited = 0, 0
 
-    def _take(self) -> Arrival | service_pb2.Moved:
+    def _take(self, box: queue.SimpleQueue[_Item | Exception]) -> _Item:
         while True:
             try:
-                item = self._receiver.inbox.get(timeout=_connection.WAKE_SECONDS)
+                item = box.get(timeout=_connection.WAKE_SECONDS)
                 break
             except queue.Empty:
                 continue

@@ -20,13 +20,12 @@ from google.protobuf.message import DecodeError
 
 from feedline import _checkpoint, _settings, conditionals
 from feedline._gpu_memory import Allocator
-from feedline._loops import Loop, Loops
-from feedline._playback import Playback, Start
+from feedline._playback import Loop, Playback, Start
 from feedline._tracing import _graph, _kinds, _scope
 from feedline._tracing._sources import Source
 from feedline._transport import _connection
 from feedline._transport._feeder import Feeder
-from feedline._transport._stream import Order
+from feedline._transport._stream import StreamOptions
 from feedline.data_node import DataNode
 from feedline.errors import GraphError
 from feedline.tensors import Batch
@@ -105,7 +104,7 @@ class Pipeline:
         self._set("max_failure_share", max_failure_share)
         self._set("on_dataset_change", on_dataset_change)
         _settings.expect_outputs(self._message, output_dtype, output_ndim, output_layout)
-        self._patience = _connection.reconnect_timeout(reconnect_timeout)
+        self._reconnect_timeout = _connection.reconnect_timeout(reconnect_timeout)
         self._start = None if checkpoint is None else _checkpoint.from_text(checkpoint)
         self._address = address
         self._folder = os.getcwd()
@@ -117,7 +116,7 @@ class Pipeline:
         self._lines: dict[str, str] = {}  # Where each operator was made.
         self._sources: dict[str, Source] = {}
         self._feeder: Feeder | None = None
-        self._loops: Loops | None = None
+        self._playback: Playback | None = None
         self._allocator: Allocator | None = None
 
     def _set(self, setting: str, value: Any) -> None:
@@ -141,17 +140,17 @@ class Pipeline:
     def __getstate__(self) -> dict[str, Any]:
         """A copy has its own connection, and goes on from the same place by itself."""
         start = self._copied_from
-        if self._loops is not None:
-            start = self._loops.playback.start_of_a_copy()
+        if self._playback is not None:
+            start = self._playback.start_of_a_copy()
         scope = (self._scope.label, self._scope.conditionals)
         return self.__dict__ | {
             "_message": self._message.SerializeToString(),
-            "_start": self._start if self._loops is None else None,
+            "_start": self._start if self._playback is None else None,
             "_copied_from": start,
-            "_feeder": self._feeder if self._loops is None else self._loops.playback.place.feeder,
+            "_feeder": self._feeder if self._playback is None else self._playback.place.feeder,
             "_scope": scope,
             "_entered": [],
-            "_loops": None,
+            "_playback": None,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -326,26 +325,26 @@ class Pipeline:
                 raise failure
         return feeder.knows_all_types()
 
-    def _looped(self, start: Start | None = None) -> Loops:
+    def _built(self, start: Start | None = None) -> Playback:
         """Builds the pipeline if need be. Then `start` replaces any other place to start from."""
-        if self._loops is None:
+        if self._playback is None:
             self._learn_types()
             if start is None and self._start is not None:
                 start = Start(_checkpoint.from_state(self._start))
             # None of these refers to self, so that dropping the pipeline closes its stream at once.
-            order = Order(
+            options = StreamOptions(
                 self._message, self._address, self._folder, self._attached_to, self._allocator
             )
-            playback = Playback(
-                order, self._lines, self._fed(), self._patience, start or self._copied_from
+            self._playback = Playback(
+                options,
+                self._lines,
+                self._fed(),
+                self._reconnect_timeout,
+                start or self._copied_from,
             )
-            self._loops = Loops(playback)
-            for warning in playback.info.warnings:
-                warnings.warn(warning, stacklevel=4)
-        return self._loops
-
-    def _built(self) -> Playback:
-        return self._looped().playback
+            for warning in self._playback.info.warnings:
+                warnings.warn(warning, stacklevel=3)
+        return self._playback
 
     def _info(self) -> service_pb2.PipelineInfo:
         playback = self._built()
@@ -355,8 +354,8 @@ class Pipeline:
     def _use_allocator(self, allocator: Allocator) -> None:
         """For framework plugins: GPU batches that arrive from now on are copied into its memory."""
         self._allocator = allocator
-        if self._loops is not None:
-            self._loops.playback.link.order.allocator = allocator
+        if self._playback is not None:
+            self._playback.link.options.allocator = allocator
 
     def _has_reader(self) -> bool:
         return _kinds.has_source({op.type for op in self._defined().operators}, self._address)
@@ -367,14 +366,14 @@ class Pipeline:
             self._set(
                 "last_batch", policy or (None if self._message.HasField("last_batch") else "fill")
             )
-        if self._loops is not None and self._message.last_batch != self._info().last_batch:
-            self._loops.playback.reopen()
+        if self._playback is not None and self._message.last_batch != self._info().last_batch:
+            self._playback.reopen()
         return _settings.CHOICES["last_batch"][self._message.last_batch]
 
     def close(self) -> None:
         """Frees the daemon's memory now. Batches stay valid, and a later call connects again."""
-        if self._loops is not None:
-            self._loops.playback.close()
+        if self._playback is not None:
+            self._playback.close()
 
     def run(self, /, **inputs: object) -> Batch:
         """The next batch, moving into the next epoch by itself.
@@ -385,7 +384,7 @@ class Pipeline:
         for name, data in inputs.items():
             self.feed_input(name, data)
         playback = self._built()
-        return playback.next(playback.place, in_loop=False)
+        return playback.take(playback.place)
 
     def reset(self) -> None:
         """Does nothing, since the next epoch starts by itself. DALI's scripts call it."""
@@ -395,7 +394,7 @@ class Pipeline:
 
         A loop inside another leaves that one, and the checkpoint, as they are.
         """
-        return Loop(self._looped())
+        return Loop(self._built())
 
     def __len__(self) -> int:
         """The batches in an epoch."""
@@ -409,28 +408,21 @@ class Pipeline:
 
     def set_epoch(self, epoch: int) -> None:
         """The next loop is this epoch, from its start; but a state just loaded in it stays."""
-        loops = self._looped()
-        loops.playback.notice_job()
-        loops.playback.set_epoch(loops.playback.place, operator.index(epoch))
-        loops.forget()
+        self._built().set_epoch(operator.index(epoch))
 
     def _has_fresh_seed(self) -> bool:
         """Whether the seed was drawn for this run, and no checkpoint has replaced it."""
-        return self._looped().playback.has_fresh_seed
+        return self._built().has_fresh_seed
 
     def _skip(self, batches: int) -> None:
         """For frameworks that resume by counting. Past the epoch's end, the next loop is empty."""
-        loops = self._looped()
-        loops.playback.notice_job()
-        loops.playback.skip(batches)
-        loops.forget()
+        self._built().skip(batches)
 
     def state_dict(self) -> dict[str, Any]:
         """The cursor, fit for JSON. It counts the batches handed over, not those prefetched."""
         if self._fed().inputs:
             raise GraphError("a pipeline with an external source has no state that could resume it")
-        self._built().settle()
-        return _checkpoint.to_state(self._looped().place_to_save().cursor)
+        return _checkpoint.to_state(self._built().cursor_to_save())
 
     def checkpoint(self) -> str:
         """The same as text, as DALI's scripts store it."""
@@ -439,12 +431,11 @@ class Pipeline:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continues from a state of any rank, at any batch size and number of ranks."""
         cursor = _checkpoint.from_state(state)
-        is_built = self._loops is not None
-        loops = self._looped(Start(cursor))
+        is_built = self._playback is not None
+        playback = self._built(Start(cursor))
         if is_built:
-            loops.playback.notice_job()
-            loops.playback.load(cursor)
-            loops.forget()
+            playback.notice_job()
+            playback.load(cursor)
 
     @overload
     def epoch_size(self, name: str) -> int: ...

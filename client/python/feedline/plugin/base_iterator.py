@@ -88,7 +88,7 @@ class BaseIterator:
         follows a loop of exactly the epoch's batches is not empty.
         """
         pipe = self._pipes[0]
-        if self._size > 0 or pipe._loops is None or pipe._built().cursor.position == 0:
+        if self._size > 0 or pipe._playback is None or pipe._built().cursor.position == 0:
             return False
         feeder = pipe._built().place.feeder
         if feeder.inputs:
