@@ -16,7 +16,7 @@ theme:
   font: false  # The theme would fetch its fonts from the network.
   palette: {primary: teal}
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
-extra_css: [site.css]
+extra_css: [assets/site.css]
 
 markdown_extensions:
   - pymdownx.highlight: {pygments_lang_class: true}
@@ -81,11 +81,11 @@ nav:
   - GPU:
       - gpu.md
       - gpu-sharing.md
-      - gpu-kernels.md
-      - gpu-check.md
-      - emulator.md
+      - developers/gpu-kernels.md
+      - developers/gpu-check.md
+      - developers/emulator.md
   - Extending Feedline:
-      - plugins.md
-      - architecture.md
+      - developers/plugins.md
+      - developers/architecture.md
       - protocol.md
-      - development.md
+      - developers/development.md

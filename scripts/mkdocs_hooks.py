@@ -4,6 +4,7 @@ The README and the changelog become pages. So does each source file or folder th
 A link whose target does not exist is left alone, so that MkDocs reports it.
 """
 
+import os
 import re
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def source_page(path):
 def on_files(files, config):
     for path, name in ROOT_PAGES.items():
         files.append(File.generated(config, name, content=path.read_text()))
-    pending = {path for page in [*ROOT_PAGES, *DOCS.glob("*.md")] for path in linked_sources(page)}
+    pending = {path for page in [*ROOT_PAGES, *DOCS.rglob("*.md")] for path in linked_sources(page)}
     while pending:
         path = pending.pop()
         if files.get_file_from_path(name := site_path(path)) is None:
@@ -61,11 +62,11 @@ def on_page_markdown(markdown, page, **_):
     name = page.file.src_uri
     if name.startswith("source/"):
         return markdown
-    folder = ROOT if name in ROOT_PAGES.values() else DOCS
+    folder = ROOT if name in ROOT_PAGES.values() else (DOCS / name).parent
 
     def relink(target):
         path = (folder / target[0]).resolve()
-        return site_path(path) if path.exists() else target[0]
+        return os.path.relpath(site_path(path), Path(name).parent) if path.exists() else target[0]
 
     markdown = LINK_TARGET.sub(relink, markdown)
     # A Git host needs a backslash before a bar in a table's code span. MkDocs would show it.

@@ -1,4 +1,4 @@
-"""The rules of the source tree that docs/architecture.md states."""
+"""The rules of the source tree that docs/developers/architecture.md states."""
 
 import re
 
@@ -44,5 +44,14 @@ def test_no_folder_has_over_30_source_files():
         for top in ("client", "common", "core", "ops", "server", "tests")
         for folder in [ROOT / top, *(ROOT / top).rglob("*/")]
         if sum(path.suffix in suffixes for path in folder.iterdir()) > 30
+    ]
+    assert crowded == []
+
+
+def test_no_folder_of_the_manual_has_over_30_files():
+    crowded = [
+        folder
+        for folder in [ROOT / "docs", *(ROOT / "docs").rglob("*/")]
+        if sum(path.is_file() for path in folder.iterdir()) > 30
     ]
     assert crowded == []

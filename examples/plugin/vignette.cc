@@ -1,4 +1,5 @@
-// A plugin with one operator, which darkens an image toward its corners. See docs/plugins.md.
+// A plugin with one operator, which darkens an image toward its corners.
+// See docs/developers/plugins.md.
 #include "core/plugin.h"
 #include "vignette_job.h"
 

@@ -1,4 +1,4 @@
-"""Keeps the benchmark's headline rates in docs/speed.json, and draws docs/speed.svg from them.
+"""Keeps the benchmark's headline rates in docs/assets/speed.json, and draws speed.svg from them.
 
 `benchmark.py --chart` calls `record`. Run this file to draw the chart again without measuring.
 """
@@ -10,7 +10,7 @@ import subprocess
 from html import escape
 from pathlib import Path
 
-FIGURES = Path(__file__).parents[2] / "docs/speed.json"
+FIGURES = Path(__file__).parents[2] / "docs/assets/speed.json"
 CHART = FIGURES.with_suffix(".svg")
 TITLE = "Images per second, for trainers that only take batches"
 PANELS = {

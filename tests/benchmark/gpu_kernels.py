@@ -1,4 +1,7 @@
-"""Each kernel's time, against the time that its operator's bytes need. See docs/gpu-check.md."""
+"""Each kernel's time, against the time that its operator's bytes need.
+
+See docs/developers/gpu-check.md.
+"""
 
 import argparse
 import ctypes

@@ -1,4 +1,4 @@
-"""The main job on a GPU, in Feedline and its peers. See docs/gpu-check.md."""
+"""The main job on a GPU, in Feedline and its peers. See docs/developers/gpu-check.md."""
 
 import argparse
 import os

@@ -1,4 +1,7 @@
-"""ResNet-50's step time by what feeds it, alone on a GPU and sharing it. See docs/gpu-check.md."""
+"""ResNet-50's step time by what feeds it, alone on a GPU and sharing it.
+
+See docs/developers/gpu-check.md.
+"""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""Tests and times the GPU path on a real card. See docs/gpu-check.md."""
+"""Tests and times the GPU path on a real card. See docs/developers/gpu-check.md."""
 
 import argparse
 import os

@@ -2,7 +2,8 @@
 
 FEEDLINE_TEST_BUILD   the build folder; by default build/
 FEEDLINE_TEST_DAEMON  the daemon to test instead of that build's, such as a sanitized one
-FEEDLINE_TEST_DATA    public test images (docs/development.md); tests that need them skip without
+FEEDLINE_TEST_DATA    public test images (docs/developers/development.md); without it, their
+                      tests skip
 FEEDLINE_TEST_WRAPPER a command to run each daemon under, such as compute-sanitizer
 FEEDLINE_TEST_GPU     "real" to use this machine's GPU instead of the emulator
 FEEDLINE_TEST_LOGS    a folder in which to keep every daemon's log

@@ -18,7 +18,7 @@ import pytest
 import manual
 from harness import CLI, ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RUNNABLE = [page for page in PAGES if any(block.runs for block in manual.blocks(page))]
 FRAMEWORKS = ["accelerate", "jax", "lightning", "torch", "torchvision", "transformers"]
 
