@@ -85,7 +85,9 @@ nav:
       - developers/gpu-check.md
       - developers/emulator.md
   - Extending Feedline:
-      - developers/plugins.md
       - developers/architecture.md
-      - protocol.md
       - developers/development.md
+      - developers/adding-an-operator.md
+      - developers/adding-a-reader.md
+      - developers/plugins.md
+      - protocol.md
