@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 import manual
-from harness import CLI, ROOT
+from harness import CLI, ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RUNNABLE = [page for page in PAGES if any(block.runs for block in manual.blocks(page))]
@@ -42,6 +42,14 @@ def isolated(text, folder):
     return text.replace("0.0.0.0:", "127.0.0.1:").replace("/tmp/", f"{folder}/")
 
 
+def kill_daemons_in(folder):
+    """A daemon that was started with --background has left the page's process group."""
+    for side_socket in folder.rglob("*.fd"):
+        status = cli("status", "--json", "--address", f"unix:{side_socket.with_suffix('')}")
+        if status.returncode == 0:
+            os.kill(json.loads(status.stdout)["pid"], signal.SIGKILL)
+
+
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_a_page_runs_from_top_to_bottom(page, pictures, new_daemon, socket_folder, tmp_path):
     text = page.read_text()
@@ -65,7 +73,8 @@ def test_a_page_runs_from_top_to_bottom(page, pictures, new_daemon, socket_folde
         assert reader.wait() == 0, "the last line number on stderr is that of the failed block"
     finally:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(reader.pid, signal.SIGKILL)  # The daemons that the page left running.
+            os.killpg(reader.pid, signal.SIGKILL)  # Whatever the page left running.
+        kill_daemons_in(socket_folder)
 
 
 def test_the_chart_is_drawn_from_the_figures_in_the_manual():
