@@ -5,7 +5,7 @@
 
 namespace feedline::engine {
 
-// How long the calling thread has run.
+// Returns the CPU time that the calling thread has used.
 inline std::chrono::nanoseconds ThreadCpuTime() {
   timespec time{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);

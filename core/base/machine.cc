@@ -13,7 +13,8 @@
 namespace feedline::engine {
 namespace {
 
-// In version 2, a limit may sit on any ancestor of the process's group.
+// Returns the folders of the process's cgroup and its ancestors. In cgroup version 2, a limit may
+// sit on any of them.
 std::vector<std::filesystem::path> OwnGroups() {
   std::vector<std::filesystem::path> folders;
   std::ifstream groups("/proc/self/cgroup");
@@ -26,7 +27,8 @@ std::vector<std::filesystem::path> OwnGroups() {
   return folders;
 }
 
-// Lowers `cores` to the quota of one cgroup. "max" and -1, which mean none, fail the test.
+// Lowers `cores` to the quota of one cgroup. The values "max" and -1 mean no quota, and fail the
+// test below.
 void ApplyQuota(std::istream& quota_file, std::istream& period_file, int& cores) {
   int64_t quota = 0;
   int64_t period = 0;
@@ -46,7 +48,7 @@ int AvailableCores() {
     std::ifstream limit(group / "cpu.max");
     ApplyQuota(limit, limit, cores);
   }
-  // Version 1, as a container sees it.
+  // These are the files of cgroup version 1, as a container sees them.
   std::ifstream quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
   std::ifstream period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
   ApplyQuota(quota, period, cores);

@@ -5,9 +5,9 @@
 
 namespace feedline::engine {
 
-// The affinity mask, capped by the cgroup's quota.
+// Returns the number of cores in the affinity mask, capped by the cgroup's quota.
 int AvailableCores();
-// In bytes: the machine's, capped by the cgroup's limit.
+// Returns the machine's memory in bytes, capped by the cgroup's limit.
 size_t AvailableMemory();
 
 }  // namespace feedline::engine

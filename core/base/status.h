@@ -34,7 +34,7 @@ absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
-// A file whose content cannot be used.
+// Returns the error for a file whose content cannot be used.
 template <typename... Parts>
 absl::Status BadData(const Parts&... parts) {
   return absl::DataLossError(absl::StrCat(parts...));
@@ -50,17 +50,18 @@ auto Guarded(Function function) -> decltype(function()) {
   }
 }
 
-// `what`, then the system's words for `error`.
+// Returns an error whose message is `what`, followed by the system's text for the errno `error`.
 absl::Status SystemError(int error, const std::string& what);
 
-// Marks a failure that trying again might not meet, as every SystemError is.
+// Marks a failure as one that may not recur on another attempt. Every SystemError is so marked.
 absl::Status Transient(absl::Status status);
 bool IsTransient(const absl::Status& status);
 
-// A user's text for a message: in quotes, with control characters escaped, cut if very long.
+// Prepares a user's text for a message: quotes it, escapes its control characters, and cuts it if
+// it is very long.
 std::string Quote(std::string_view text);
 
-// Such as "1.5 GiB".
+// Formats a size for people, such as "1.5 GiB".
 std::string FormatBytes(size_t bytes);
 
 // Puts "context: " before the message.
@@ -68,11 +69,12 @@ absl::Status WithContext(const absl::Status& status, const std::string& context)
 // Puts the advice after the message, in brackets.
 absl::Status WithAdvice(const absl::Status& status, const std::string& advice);
 
-// These name the place in the message and record it, so that a client can point at its source.
+// These two name the operator or argument in the message. They also record it in the status, so
+// that a client can point at the source code that made it.
 absl::Status InOperator(const absl::Status& status, const std::string& name,
                         const std::string& type);
 absl::Status InArgument(const absl::Status& status, const std::string& name);
-// The same error, for a pipeline in which its operator has another name.
+// Returns the same error with its operator renamed, for a pipeline that calls that operator `name`.
 absl::Status RenameOperator(const absl::Status& status, const std::string& name);
 std::string OperatorOf(const absl::Status& status);
 std::string ArgumentOf(const absl::Status& status);

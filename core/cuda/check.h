@@ -7,10 +7,12 @@
 
 namespace feedline::engine::cuda {
 
-// Also notes the error for FatalError, if it is one of those.
+// Turns a CUDA error into a status. An error that leaves CUDA unusable is also noted for
+// FatalError.
 absl::Status Check(cudaError_t error, const char* action);
 
-// For destructors, which any thread may run, even in the middle of its work on another GPU.
+// Makes a device current for its own lifetime, and then restores the previous one. Destructors need
+// this, because any thread may run them, even in the middle of its work on another GPU.
 class Visit {
  public:
   explicit Visit(Device& device) { device.MakeCurrent().IgnoreError(); }

@@ -16,12 +16,13 @@
 namespace feedline::engine::cuda {
 namespace {
 
-// The sticky errors of driver_types.h, and three after which nothing can be trusted either.
+// These are the sticky errors of driver_types.h, and three more after which nothing can be trusted
+// either.
 constexpr std::array kFatalErrors = {214, 220, 226, 700, 702, 710, 714, 715,
                                      716, 717, 718, 719, 721, 810, 911, 999};
 std::atomic<cudaError_t> fatal_error = cudaSuccess;
 
-// CUDA 13 compiles for nothing older.
+// CUDA 13 cannot compile for an older compute capability than this.
 constexpr std::pair kOldestCapability(7, 5);
 
 thread_local Device* current_device = nullptr;
@@ -119,7 +120,8 @@ class RuntimeDevice final : public Device {
         uuid_text_(UuidText(uuid)),
         host_budget_(host_budget),
         budget_(limit, MemoryBudget::Kind::kGpu) {}
-  ~RuntimeDevice() override { current_device = nullptr; }  // Only if it could not be opened.
+  // A device is destroyed only if it could not be opened.
+  ~RuntimeDevice() override { current_device = nullptr; }
 
   const std::string& name() const override { return name_; }
   const std::string& uuid_text() const override { return uuid_text_; }
@@ -187,7 +189,7 @@ struct OpenDevices {
   std::map<std::string, std::unique_ptr<Device>> by_uuid ABSL_GUARDED_BY(mutex);
 };
 
-// Never destroyed: CUDA may have shut down by the time static destructors run.
+// The list is never destroyed, because CUDA may have shut down by the time static destructors run.
 OpenDevices& Devices() {
   static auto* const devices = new OpenDevices();
   return *devices;
@@ -196,7 +198,7 @@ OpenDevices& Devices() {
 absl::StatusOr<std::unique_ptr<Device>> FindDevice(const std::string& uuid,
                                                    MemoryBudget& host_budget,
                                                    std::optional<size_t> limit) {
-  int count = 0;  // Left unwritten on failure.
+  int count = 0;  // cudaGetDeviceCount leaves this unwritten on failure.
   if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
     return absl::FailedPreconditionError(absl::StrCat(
         "the pipeline needs a GPU, but the daemon can use none: ", cudaGetErrorString(error)));

@@ -7,8 +7,8 @@
 
 namespace feedline::engine::cuda {
 
-// Belongs to the device that was current when it was made, which must be current when it is used
-// or destroyed. It counts as reached until it is first recorded.
+// An event belongs to the device that was current when it was made. That device must be current
+// when the event is used or destroyed. An event counts as reached until it is first recorded.
 class Event {
  public:
   static absl::StatusOr<Event> Create() {

@@ -10,7 +10,7 @@ absl::StatusOr<std::byte*> GrowingMemory::Reserve(size_t bytes) {
   const bool is_exact = WantsExactBuffers() && kind_ == MemoryKind::kDevice;
   const size_t wanted =
       is_exact ? RoundUp(std::max<size_t>(bytes, 1), 16) : RoundUp(WithHeadroom(bytes) + 1, 4096);
-  // One huge image must not be paid for forever.
+  // Shrink an oversized block, so that one huge image does not hold memory forever.
   const bool oversized = capacity_ > (is_exact ? wanted : 4 * bytes + (size_t{16} << 20));
   if (memory_ == nullptr || bytes > capacity_ || oversized) {
     memory_.reset();

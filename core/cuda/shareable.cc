@@ -15,8 +15,8 @@
 namespace feedline::engine::cuda {
 namespace {
 
-// The runtime has none of these, and linking the driver would keep the daemon from starting
-// without.
+// Holds driver functions that are looked up at run time. The CUDA runtime has none of them, and
+// linking the driver would keep the daemon from starting on a machine without one.
 struct Driver {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FEEDLINE_DECLARE(name) decltype(&::name) name = nullptr;
@@ -24,7 +24,8 @@ struct Driver {
 #undef FEEDLINE_DECLARE
 };
 
-// A driver refuses a request for a version newer than its own, as the toolkit's may be.
+// Functions are requested at this version. A driver refuses a request for a version newer than its
+// own, and the toolkit's version may be newer.
 constexpr unsigned kOldestDriver = 13000;
 
 template <typename Function>

@@ -6,7 +6,7 @@
 
 namespace feedline::engine::cuda {
 
-// `device` must be current, and `bytes` a multiple of kExportGranularity.
+// `device` must be current, and `bytes` must be a multiple of kExportGranularity.
 absl::StatusOr<std::unique_ptr<Memory>> AllocateShareable(Device& device, int ordinal, size_t bytes,
                                                           MemoryBudget::Charge charge);
 

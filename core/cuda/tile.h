@@ -15,7 +15,7 @@ namespace feedline::engine::cuda {
 // A batch's tiles are in one flat list, so that jobs of unequal size leave no block idle.
 struct alignas(8) Tile {
   uint32_t job;
-  uint32_t index;  // Among that job's tiles.
+  uint32_t index;  // This counts among the tiles of that job.
 };
 
 // Launches one block for each of `count` tiles, and returns a cudaError_t. The jobs and the tiles

@@ -18,7 +18,8 @@ struct alignas(16) SharedRun {
   T elements[kCount + 16 / sizeof(T)];
 };
 
-// All threads of the block call it. Both pointers are equally far from a multiple of 16 bytes.
+// Copies `count` elements. All threads of the block must call it, and both pointers must be equally
+// far from a multiple of 16 bytes.
 template <int kThreads, typename T>
 __device__ void CopyWide(const T* from, T* to, int count) {
   constexpr int kPerWord = 16 / sizeof(T);

@@ -10,7 +10,8 @@
 
 namespace feedline::engine {
 
-// Memory for one output of one batch, on the GPU if the output is. Dropping it hands it back.
+// A slot is the memory for one output of one batch. It is on the GPU if the output is. Destroying
+// the last reference hands it back to its source.
 class Slot {
  public:
   virtual ~Slot() = default;
@@ -21,7 +22,7 @@ class Slot {
 class SlotSource {
  public:
   virtual ~SlotSource() = default;
-  // Thread-safe. Does not wait.
+  // Returns a slot for that output without waiting. Thread-safe.
   virtual absl::StatusOr<std::shared_ptr<Slot>> Acquire(int output, size_t bytes) = 0;
 };
 
@@ -32,7 +33,7 @@ struct OutputBatch {
 };
 
 struct SampleReport {
-  int64_t index;  // In the dataset.
+  int64_t index;  // This is the sample's index in the dataset.
   absl::Status status;
 };
 
@@ -42,11 +43,11 @@ struct BatchResult {
   // Unless this is OK, there are no outputs.
   absl::Status status;
   std::vector<OutputBatch> outputs;
-  // Every sample that failed or drew a warning, whatever the error policy made of that.
+  // This lists every sample that failed or drew a warning, whatever the error policy then did.
   std::vector<SampleReport> reports;
-  // How many of the samples that were requested failed. Substitutes do not count.
+  // This counts the requested samples that failed. Substitutes do not count.
   int failed_samples = 0;
-  // The sum of Dataset::FileVersion over the readers and the samples, as they were read.
+  // This is the sum of Dataset::FileVersion over the readers and the samples, as they were read.
   uint64_t file_versions = 0;
 };
 

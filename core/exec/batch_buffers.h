@@ -64,7 +64,8 @@ class BatchBuffers {
     std::shared_ptr<Slot> slot;
     // A GPU pass writes the column here, unless it writes it into a slot.
     std::optional<cuda::GrowingMemory> packed;
-    // These two are for reading into a slot: the size of recent batches, and the slot's free part.
+    // These two serve reading into a slot. They hold the size of recent batches, and the part of
+    // the slot that is still free.
     size_t recent_bytes = 0;
     std::span<std::byte> room;
   };
@@ -77,7 +78,8 @@ class BatchBuffers {
   const Plan& plan_;
   std::vector<Column> columns_;
   int rows_ = 0;
-  std::vector<size_t> offsets_;  // FillRemainingSlots keeps this between calls, for its capacity.
+  // FillRemainingSlots keeps this between calls, to reuse its capacity.
+  std::vector<size_t> offsets_;
 };
 
 }  // namespace feedline::engine

@@ -19,12 +19,12 @@ class BatchRows {
     SampleId id;
     absl::Status status;
     absl::Status warning;
-    // The sum of the versions of the files that were read for it.
+    // This is the sum of the versions of the files that were read for the sample.
     uint64_t file_versions = 0;
-    // The keys that sources have noted for it.
+    // These are the content keys that sources have noted for the sample.
     absl::InlinedVector<std::pair<const PlannedOp*, ContentKey>, 1> content_keys;
-    // Whether it has been through the passes that come before the first one for the whole batch.
-    // Those are not repeated when another sample fails.
+    // Whether the sample has been through all passes before the first one that needs the whole
+    // batch. Those early passes are not repeated when another sample fails.
     bool is_prepared = false;
   };
 

@@ -20,18 +20,19 @@ struct Attempt {
   std::vector<OutputBatch> outputs;
   std::vector<SampleFailure> failures;
   std::vector<SampleFailure> warnings;
-  uint64_t file_versions = 0;  // The sum of the versions of the files that were read.
+  uint64_t file_versions = 0;  // This is the sum of the versions of the files that were read.
 };
 
-// It owns the batch's buffers and its CUDA stream. Not thread-safe. Between calls, no GPU work is
-// queued.
+// A runner owns the batch's buffers and its CUDA stream. Not thread-safe. Between calls, no GPU
+// work is queued.
 class BatchRunner {
  public:
   static absl::StatusOr<std::unique_ptr<BatchRunner>> Create(const RunContext& context);
   ~BatchRunner();
 
-  // An error is no one sample's fault. After failures, this may be called again with those samples
-  // removed or replaced, and then it does not repeat what it did for the others on the host.
+  // Makes one attempt at the batch. An error is returned only if no single sample is at fault. If
+  // samples fail, Run may be called again with those removed or replaced. It then does not repeat
+  // the host work that it has done for the others.
   absl::StatusOr<Attempt> Run(std::span<const SampleId> samples, const RunOptions& options);
   // Lets go of the batch's slots.
   void EndBatch();
@@ -45,7 +46,7 @@ class BatchRunner {
 
   BatchState state_;
   std::unique_ptr<cuda::Stream> stream_;
-  std::vector<std::unique_ptr<Pass>> passes_;  // There is one for each of the plan's.
+  std::vector<std::unique_ptr<Pass>> passes_;  // There is one for each pass of the plan.
   bool has_succeeded_ = false;
 };
 

@@ -39,7 +39,7 @@ struct BatchState {
   OperatorTimer timer;
   // For each batch operator, this holds what its Summarize returned.
   std::vector<std::vector<int64_t>> summaries;
-  // It is null unless the plan uses a GPU. All passes queue their work on this one stream.
+  // The stream is null unless the plan uses a GPU. All passes queue their work on this one stream.
   cuda::Stream* stream = nullptr;
 
   // These two are set for each attempt.
@@ -47,7 +47,7 @@ struct BatchState {
   std::chrono::system_clock::time_point started_at;
 };
 
-// Some rows of the batch, as one operator sees them. `rows` must outlive it.
+// Presents some rows of the batch to one operator. `rows` must outlive this object.
 class OperatorBatch final : public GpuBatch {
  public:
   OperatorBatch(BatchState& state, const PlannedOp& op, std::span<const int> rows)

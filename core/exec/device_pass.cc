@@ -90,7 +90,7 @@ class DevicePass final : public Pass {
   const Plan::Pass& planned_;
   const Plan& plan_;
   BatchState& state_;
-  std::vector<std::unique_ptr<Launcher>> launchers_;  // There is one for each of its operators.
+  std::vector<std::unique_ptr<Launcher>> launchers_;  // There is one for each operator of the pass.
   std::vector<int> taken_;  // These rows take the branch of the operator that is being queued.
 };
 

@@ -22,7 +22,8 @@ BatchResult RunWithPolicy(
     absl::FunctionRef<absl::StatusOr<Attempt>(std::span<const SampleId>)> run) {
   BatchResult result{.step = std::move(step)};
   std::vector<SampleId>& samples = result.step.samples;
-  std::vector<int> substitutes(samples.size());  // How many each row has tried.
+  // This counts the substitutes that each row has tried.
+  std::vector<int> substitutes(samples.size());
   const auto fail = [&](absl::Status status) {
     result.status = std::move(status);
     return std::move(result);

@@ -49,7 +49,7 @@ void Executor::Start(std::function<void()> task) {
   try {
     threads_.emplace_back(&Executor::RunTasks, this);
   } catch (const std::exception&) {
-    // The system refuses another thread, so the task waits for one of those that there are.
+    // The system refuses another thread, so the task waits for an existing one.
   }
 }
 
@@ -78,7 +78,7 @@ BatchResult Executor::Run(Step step, RunOptions options) {
 }
 
 void Executor::FreeIdleRunners() {
-  std::vector<std::unique_ptr<BatchRunner>> runners;  // They are freed after the lock is released.
+  std::vector<std::unique_ptr<BatchRunner>> runners;  // These are freed after the lock is released.
   const MutexLock lock(mutex_);
   runners.swap(idle_runners_);
 }

@@ -17,8 +17,8 @@ namespace feedline::engine {
 struct ExecutorOptions {
   int max_batch_size = 1;
   OnError on_error = OnError::kRaise;
-  cuda::Device* device = nullptr;  // It is needed if the plan uses a GPU.
-  MemoryBudget* quota = nullptr;   // If set, it takes the place of the runtime's budget.
+  cuda::Device* device = nullptr;  // A device is needed if the plan uses a GPU.
+  MemoryBudget* quota = nullptr;   // If set, this replaces the runtime's budget.
 };
 
 // Each batch in progress has a BatchRunner, and a thread that takes it through the plan's passes,
@@ -26,8 +26,8 @@ struct ExecutorOptions {
 // Runners and threads are made as they are needed, and kept. Thread-safe.
 class Executor {
  public:
-  // Makes the first runner, to find what is wrong with the plan now. `plan`, `runtime` and `slots`
-  // must outlive the executor.
+  // Also makes the first runner, so that any problem with the plan is reported now. `plan`,
+  // `runtime` and `slots` must outlive the executor.
   static absl::StatusOr<std::unique_ptr<Executor>> Create(const Plan& plan, Runtime& runtime,
                                                           SlotSource& slots,
                                                           const ExecutorOptions& options);
@@ -36,7 +36,8 @@ class Executor {
   // Runs `task` on a thread of its own, at once. The task is meant to call Run.
   void Start(std::function<void()> task);
   BatchResult Run(Step step, RunOptions options);
-  // The batches that start while `profile` lives go into it. Returns false if another has them.
+  // Records in `profile` the batches that start while it lives. Returns false if another profile is
+  // already recording.
   bool Record(const std::shared_ptr<Profile>& profile);
 
   void FreeIdleRunners();

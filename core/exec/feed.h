@@ -14,10 +14,13 @@ struct Feed {
     Shape shape;
   };
 
-  absl::Status status;  // Unless it is OK, every sample fails with it.
-  File memory;          // A memfd. Being read, not mapped, it can do no harm by shrinking.
+  absl::Status status;  // Unless this is OK, every sample fails with it.
+  // This is a memfd. The daemon reads it and never maps it, so a client that shrinks it can do no
+  // harm.
+  File memory;
   int rows = 0;
-  // For each source, a piece for each row, or why its data does not fit.
+  // For each external source, this holds one piece for each row, or the error that says why the
+  // data does not fit the source.
   std::map<const Operator*, absl::StatusOr<std::vector<Piece>>> pieces;
 };
 

@@ -32,8 +32,9 @@ class HostSample final : public SourceSample {
     op_ = &op;
     scratches_ = 0;
     absl::Status status = op.Run(*this);
-    // With no other input, it runs in its source's pass and is never repeated without it. So the
-    // file can be closed now, and a large batch does not hold a descriptor for each sample.
+    // An operator with no other input runs in its source's pass, and is never repeated without the
+    // source. So the file can be closed now, and a large batch does not hold a descriptor for each
+    // sample.
     if (op.takes_file && op.inputs.size() == 1) state_.buffers.FileOf(op.inputs[0], row_).reset();
     return status;
   }
@@ -141,7 +142,8 @@ class HostSample final : public SourceSample {
         .WindowRead(Preview(*this, consumer, shape, lookahead - 1));
   }
 
-  // Operators of a chain that are no farther apart than the lookahead have different places.
+  // Returns the place where `op` keeps its work. Operators of a chain that are no farther apart
+  // than the lookahead have different places.
   std::any* KeptFor(const PlannedOp& op) const {
     auto& [owner, value] = kept_[op.window_depth % kept_.size()];
     if (std::exchange(owner, &op) != &op) value.reset();

@@ -10,7 +10,8 @@
 
 namespace feedline::engine {
 
-// It reads no clock unless somebody wants the time. Thread-safe, apart from set_profile.
+// The timer reads no clock unless metrics or a profile want the time. Thread-safe, apart from
+// set_profile.
 class OperatorTimer {
  public:
   // `metrics` may be null.
@@ -29,13 +30,14 @@ class OperatorTimer {
     return {meters_.empty() ? Profile::Clock::time_point() : Profile::Clock::now()};
   }
 
-  // The calling thread has run `op` for one sample since `start`.
+  // Records that the calling thread has run `op` for one sample since `start`.
   void AddSample(const PlannedOp& op, const SampleId& id, const Profile::Moment& start) const {
     if (!meters_.empty()) meters_[op.index]->Add(start.wall, 1);
     if (profile_ != nullptr) profile_->Add(op.index, id.position, 1, start, /*on_gpu=*/false);
   }
 
-  // The GPU has finished `op` for that many samples. Call it only while there is a profile.
+  // Records that the GPU has finished `op` for that many samples. Call it only while there is a
+  // profile.
   void AddLaunch(const PlannedOp& op, const SampleId& first, int samples,
                  const Profile::Moment& start) const {
     profile_->Add(op.index, first.position, samples, start, /*on_gpu=*/true);

@@ -26,7 +26,7 @@ class OperatorTimes {
     std::atomic<int64_t> samples = 0;
   };
 
-  // It lives as long as this does.
+  // Returns the meter for that type of operator, which lives as long as this object does.
   Meter& Of(const std::string& type) {
     const MutexLock lock(mutex_);
     return meters_[type];

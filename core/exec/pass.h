@@ -13,17 +13,17 @@ class Pass {
   virtual ~Pass() = default;
 
   // Returns when the work has finished, also on the GPU. The failure of a sample is recorded in its
-  // row, so an error that is returned is no one sample's fault.
+  // row, so an error is returned only if no single sample is at fault.
   virtual absl::Status Run() = 0;
 };
 
-// The arguments of these must outlive the result.
+// The arguments of these three functions must outlive the pass that is returned.
 
-// Runs sources on the I/O pool, where they may block.
+// A read pass runs sources on the I/O pool, where they may block.
 std::unique_ptr<Pass> NewReadPass(const Plan::Pass& planned, BatchState& state);
-// Has one worker take each sample through all the operators.
+// A host pass has one worker take each sample through all the operators.
 std::unique_ptr<Pass> NewHostPass(const Plan::Pass& planned, BatchState& state);
-// Queues mixed and GPU operators on the batch's stream.
+// A device pass queues mixed and GPU operators on the batch's stream.
 absl::StatusOr<std::unique_ptr<Pass>> NewDevicePass(const Plan::Pass& planned, BatchState& state);
 
 }  // namespace feedline::engine

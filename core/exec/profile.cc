@@ -27,7 +27,8 @@ void Profile::ScopedState::Change(int batches) {
 
 Profile::Profile(size_t operators, bool keeps_spans) : keeps_spans_(keeps_spans) {
   result_.operators.resize(operators);
-  if (keeps_spans) result_.spans.reserve(kMaxSpans);  // So that Add cannot throw.
+  // Reserve all spans now, so that Add cannot throw.
+  if (keeps_spans) result_.spans.reserve(kMaxSpans);
 }
 
 void Profile::Add(int op, int64_t position, int samples, const Moment& start, bool on_gpu) {

@@ -1,4 +1,4 @@
-// Where one pipeline's time goes, for as long as somebody asks.
+// Records where one pipeline's time goes, for as long as a client asks for that.
 #pragma once
 
 #include <array>
@@ -14,7 +14,8 @@ namespace feedline::engine {
 class Profile {
  public:
   using Clock = std::chrono::steady_clock;
-  // Each moment counts for the first that holds; the last always does.
+  // Each moment is counted for the first of these states that any batch is in. If no batch is in
+  // one, the moment is counted for kConsumer.
   enum State { kCpu, kGpu, kStorage, kConsumer, kStates };
 
   static constexpr size_t kMaxSpans = 500'000;
@@ -22,16 +23,18 @@ class Profile {
   struct Span {
     int op;
     int thread;
-    int64_t position;  // Of its first sample.
+    int64_t position;  // This is the position of the span's first sample.
     Clock::duration start;
     Clock::duration length;
   };
   struct Total {
     int64_t samples = 0;
-    Clock::duration time{};  // CPU time, or for a GPU operator the time until it had finished.
+    // This is CPU time, or for a GPU operator the wall time until its work had finished.
+    Clock::duration time{};
   };
   struct Result {
-    // The CPU, unless it is left without work for a fifth of the time.
+    // Returns the bottleneck. That is kCpu, unless the CPU had no work for at least a fifth of the
+    // time. Then it is the other state that took the longest.
     State Limit() const;
 
     std::vector<Total> operators;
@@ -48,7 +51,8 @@ class Profile {
     Clock::duration cpu{};
   };
 
-  // A batch is in `state` while this lives. It does nothing if `profile` is null.
+  // Counts a batch as being in `state` while this object lives. It does nothing if `profile` is
+  // null.
   class ScopedState {
    public:
     ScopedState(Profile* profile, State state) : profile_(profile), state_(state) { Change(1); }
@@ -64,7 +68,7 @@ class Profile {
 
   Profile(size_t operators, bool keeps_spans);
 
-  // This thread has run operator `op` from `start` until now.
+  // Records that this thread has run operator `op` from `start` until now.
   void Add(int op, int64_t position, int samples, const Moment& start, bool on_gpu);
   Result Read();
 

@@ -4,7 +4,7 @@
 namespace feedline::engine {
 namespace {
 
-// So many reads at once, for one batch, hide the latency of a network file system.
+// One batch has up to this many reads in flight, which hides the latency of a network file system.
 constexpr int kMaxReads = 64;
 
 class ReadPass final : public Pass {

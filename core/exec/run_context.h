@@ -9,15 +9,15 @@
 
 namespace feedline::engine {
 
-// What all batches of one pipeline share. Everything that it refers to must outlive them.
+// Holds what all batches of one pipeline share. Everything that it refers to must outlive them.
 struct RunContext {
   const Plan& plan;
   Runtime& runtime;
   ThreadPool::Account& account;
   SlotSource& slots;
-  cuda::Device* device;  // It is null unless the plan uses a GPU.
+  cuda::Device* device;  // This is null unless the plan uses a GPU.
   int max_batch_size;
-  // All memory is charged here but the workers' registers, which no pipeline owns.
+  // All memory is charged to this budget, except the workers' registers, which no pipeline owns.
   MemoryBudget* budget = &runtime.budget;
 };
 

@@ -6,7 +6,8 @@
 namespace feedline::engine {
 
 Runtime::Registers::Registers(Runtime& runtime, int worker) : bank_(runtime.banks_[worker]) {
-  while (bank_.in_use.test_and_set()) std::this_thread::yield();  // They are just being freed.
+  // The flag is set only briefly, while FreeIdleRegisters frees this bank.
+  while (bank_.in_use.test_and_set()) std::this_thread::yield();
 }
 
 bool Runtime::FreeIdleRegisters() {

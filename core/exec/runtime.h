@@ -14,7 +14,8 @@
 
 namespace feedline::engine {
 
-// One sample's tensor, and the host memory behind it unless that is a slot's or a batch's.
+// A cell holds one sample's tensor. It also owns the host memory behind the tensor, unless that
+// belongs to a slot or to the batch.
 struct Cell {
   TensorView view;
   Buffer buffer;
@@ -26,14 +27,15 @@ struct Workspace {
   std::array<Buffer, CpuSample::kMaxScratches> scratch;
 };
 
-// Thread-safe. It must outlive the pipelines.
+// Thread-safe. The runtime must outlive the pipelines.
 class Runtime {
   struct Bank : Workspace {
     std::atomic_flag in_use;
   };
 
  public:
-  // A worker's own cells, for the length of one sample. Between samples they hold only capacity.
+  // Reserves a worker's own cells for the length of one sample. Between samples the cells keep
+  // their memory for reuse, but hold no data.
   class Registers {
    public:
     Registers(Runtime& runtime, int worker);
@@ -58,7 +60,7 @@ class Runtime {
   ThreadPool pool;
   IoPool io;
   IndexStore indexes;
-  // If these are wanted, set this before any pipeline is made.
+  // To collect operator times, set this before any pipeline is made.
   std::unique_ptr<OperatorTimes> operator_times;
 
  private:

@@ -11,7 +11,8 @@
 namespace feedline::engine {
 namespace {
 
-// A pipeline's debt is capped, so that it does not pay for long for one sample that hung.
+// A pipeline's debt of workers' time is capped, so that one sample that hung does not penalise it
+// for long.
 constexpr std::chrono::seconds kMaxDebt{1};
 // A worker takes cheap items several at a time, up to about this much work. Otherwise many workers
 // would spend their time waiting for the pool's mutex.
@@ -34,7 +35,7 @@ struct ThreadPool::Job {
   absl::FunctionRef<void(int, int)> task;
   int taken = 0;
   int finished = 0;
-  Clock::duration item_cost{1};  // In the turn that ended last.
+  Clock::duration item_cost{1};  // This is the time per item in the turn that ended last.
   CondVar done;
 };
 

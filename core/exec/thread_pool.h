@@ -24,14 +24,15 @@ class ThreadPool {
   // calls that use it.
   class Account {
     friend class ThreadPool;
-    std::vector<Job*> jobs_;  // Those with items not yet taken, by priority.
+    // These jobs have items that no worker has taken yet. They are sorted by priority.
+    std::vector<Job*> jobs_;
     Clock::duration used_{};
-    // This is the cost of its last item. It is charged in advance, so that workers do not all pick
-    // one account.
+    // This is the cost of the account's last item. It is charged in advance, so that workers do not
+    // all pick one account.
     Clock::duration cost_{1};
   };
 
-  // `now` is for tests.
+  // Tests pass their own clock as `now`.
   explicit ThreadPool(int workers, Clock::time_point (*now)() = Clock::now);
   ~ThreadPool();
 
@@ -50,8 +51,9 @@ class ThreadPool {
   Clock::time_point (*const now_)();
   Mutex mutex_;
   CondVar work_added_;
-  std::vector<Account*> busy_ ABSL_GUARDED_BY(mutex_);  // Those with jobs.
-  // The least that a busy account has used. One that was idle starts from here, with no credit.
+  std::vector<Account*> busy_ ABSL_GUARDED_BY(mutex_);  // These accounts have jobs.
+  // This is the least time that a busy account has used. An account that was idle starts from here,
+  // so that it gains no credit by idling.
   Clock::duration floor_ ABSL_GUARDED_BY(mutex_){};
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::thread> threads_;

@@ -3,7 +3,7 @@
 namespace feedline::engine {
 namespace {
 
-// The gates of a predicate's two sides.
+// Computes the gates of a predicate's two sides.
 class Fork final : public SampleOperator {
  public:
   std::vector<TensorSpec> Outputs() const override { return {{DType::kBool}, {DType::kBool}}; }

@@ -12,7 +12,8 @@
 
 namespace feedline::engine {
 
-// The one rule of truth, for a scalar of any type. NaN is true.
+// Decides whether a predicate, a scalar of any type, is true. All conditionals use this one rule.
+// NaN is true.
 inline bool IsTrue(const TensorView& scalar) {
   return LoadAs<double>(scalar.data, scalar.dtype, 0) != 0;
 }
@@ -22,16 +23,18 @@ class Branches {
   static constexpr int kRoot = 0;
   static constexpr int kMaxDepth = 256;
 
-  // Adds the gates' operators to `graph`.
+  // The operators that compute the gates will be added to `graph`.
   explicit Branches(VerifiedGraph& graph) : graph_(graph) {}
 
-  // The data node, or kNoGate.
+  // Returns the data node of the branch's gate, or kNoGate for the root.
   int GateOf(int branch) const { return branches_[branch].gate; }
-  // The inner of the two. Fails unless one contains the other.
+  // Returns the inner of two branches. Fails unless one contains the other.
   absl::StatusOr<int> Inner(int a, int b) const;
-  // One side of a predicate, which is a data node.
+  // Returns the branch for one side of `predicate` inside `parent`, and creates it if it is new.
+  // `predicate` is a data node.
   absl::StatusOr<int> Side(int parent, int predicate, bool side);
-  // The parent if `branch` is that side of the predicate, else `branch`.
+  // Returns the parent of `branch` if `branch` is that side of the predicate, or else `branch`
+  // itself.
   int Leave(int branch, int predicate, bool side) const;
 
  private:
@@ -45,7 +48,8 @@ class Branches {
 
   VerifiedGraph& graph_;
   std::vector<Branch> branches_ = {{}};
-  // By parent and predicate, the true side. The false one follows it.
+  // Maps a parent and a predicate to the branch of the true side. The false side has the next
+  // index.
   absl::flat_hash_map<std::pair<int, int>, int> forks_;
 };
 

@@ -32,7 +32,7 @@ std::string ToDot(const OpGraph& graph) {
   for (size_t op = 0; op < graph.operators().size(); ++op) {
     const auto& [def, inputs, outputs] = graph.operators()[op];
     const std::string id = absl::StrCat("op", op);
-    // Names that a client made up are only numbers, and say nothing.
+    // Names that the client library generated are only numbers, so they are left out.
     const std::string name = def.name.starts_with("__") ? "" : Escape(def.name) + "\\n";
     absl::StrAppend(&dot, "  ", id, " [label=\"", name, Escape(def.type));
     if (def.stage != Stage::kUnspecified) absl::StrAppend(&dot, " (", Name(def.stage), ")");

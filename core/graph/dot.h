@@ -6,7 +6,7 @@
 
 namespace feedline::engine {
 
-// The graph in Graphviz's language.
+// Returns the graph in Graphviz's DOT language.
 std::string ToDot(const OpGraph& graph);
 
 }  // namespace feedline::engine

@@ -57,7 +57,7 @@ class TrialSample final : public SourceSample {
   const SampleId id_;
   MemoryBudget budget_{kMaxTrialBytes};
   std::deque<Buffer> buffers_;
-  std::map<int, TensorView> values_;  // By data node.
+  std::map<int, TensorView> values_;  // The values are keyed by data node.
   const VerifiedOp* op_ = nullptr;
 };
 

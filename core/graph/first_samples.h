@@ -25,7 +25,8 @@ class FirstSamples {
 
 class TypeLearner {
  public:
-  // It is called once, with input 0, after the operator is created and before Operator::Outputs.
+  // The verifier calls this once, with input 0, after the operator is created and before
+  // Operator::Outputs.
   virtual absl::Status LearnType(const FirstSamples& input) = 0;
 
  protected:

@@ -12,9 +12,9 @@ namespace feedline::engine {
 Digest DigestOf(std::string_view bytes);
 
 struct GraphHash {
-  // Of the outputs, in order, and of the preserved operators.
+  // This covers the outputs, in order, and the preserved operators.
   Digest whole{};
-  // Each operator's, by name.
+  // This holds each operator's hash, by the operator's name.
   std::map<std::string, Digest> operators;
 };
 

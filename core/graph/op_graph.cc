@@ -34,7 +34,8 @@ absl::StatusOr<int> FindProducer(const Names& names, const Edge& edge) {
   return found->second;
 }
 
-// Depth-first with an explicit stack, which keeps the client's order where that is already valid.
+// Sorts the operators so that producers come first. The search is depth-first with an explicit
+// stack, and keeps the client's order where that is already valid.
 absl::StatusOr<std::vector<int>> ProducersFirst(const std::vector<OpDef>& defs,
                                                 const Names& names) {
   enum class Mark { kNew, kOpen, kDone };

@@ -11,7 +11,7 @@
 
 namespace feedline::engine {
 
-// An output of an operator, by name.
+// An edge names one output of an operator.
 struct Edge {
   std::string producer;
   uint32_t output = 0;
@@ -28,17 +28,17 @@ struct OpDef {
   uint32_t ordinal = 0;
 };
 
-// Immutable and acyclic. Nodes refer to each other by index, and every operator comes after the
-// producers of its inputs.
+// An OpGraph is immutable and acyclic. Nodes refer to each other by index, and every operator comes
+// after the producers of its inputs.
 class OpGraph {
  public:
   class Builder;
 
   struct OpNode {
     OpDef def;
-    // Data nodes: def.inputs, then def.argument_inputs.
+    // These are the data nodes of def.inputs, followed by those of def.argument_inputs.
     std::vector<int> inputs;
-    // The data nodes of those outputs that something uses.
+    // These are the data nodes of the outputs that something uses.
     std::vector<int> outputs;
   };
 
@@ -49,7 +49,7 @@ class OpGraph {
 
   const std::vector<OpNode>& operators() const { return operators_; }
   const std::vector<DataNode>& data() const { return data_; }
-  // Data nodes. One may appear twice.
+  // Returns the data nodes that are the pipeline's outputs. A node may appear twice.
   const std::vector<int>& outputs() const { return outputs_; }
 
  private:
@@ -62,7 +62,7 @@ class OpGraph::Builder {
  public:
   static constexpr size_t kMaxOperators = 100'000;
 
-  // In any order.
+  // Operators may be added in any order.
   void Add(OpDef def) { defs_.push_back(std::move(def)); }
   void AddOutput(Edge edge) { outputs_.push_back(std::move(edge)); }
 
@@ -74,7 +74,8 @@ class OpGraph::Builder {
   std::vector<Edge> outputs_;
 };
 
-// For each operator, whether an output depends on it or on one of the `preserved` operators.
+// Returns, for each operator, whether it is one of the `preserved` operators, or an output or a
+// preserved operator depends on it.
 std::vector<bool> LiveOperators(const OpGraph& graph, std::vector<bool> preserved);
 
 }  // namespace feedline::engine

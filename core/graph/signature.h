@@ -1,4 +1,5 @@
-// The first half of verifying: one operator against its schema and the table of stages.
+// The first half of verifying, which checks one operator against its schema and the table of
+// stages.
 #pragma once
 
 #include <vector>

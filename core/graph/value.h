@@ -1,4 +1,4 @@
-// The two things that graphs and schemas both speak of.
+// Stages and argument values, which both graphs and schemas use.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,7 @@ struct Untyped {
   bool operator==(const Untyped&) const = default;
 };
 
-// A list; a scalar is a list of one.
+// A value is always a list. A scalar is a list of one.
 using Value = std::variant<Ints, Floats, Strings, Untyped>;
 
 }  // namespace feedline::engine

@@ -53,9 +53,10 @@ struct VerifiedOp {
   // These are indices into VerifiedGraph::data. Every output has one, whether it is used or not.
   std::vector<int> inputs;
   std::vector<int> outputs;
-  int gate = kNoGate;  // See branches.h.
+  // The operator runs only for samples where this data node is true. See branches.h.
+  int gate = kNoGate;
   bool preserved = false;
-  // The digest also covers the operator's random key, or its dataset. See hash.h.
+  // This digest of the arguments also covers the operator's random key, or its dataset. See hash.h.
   Digest arguments{};
 };
 

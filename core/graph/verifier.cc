@@ -53,7 +53,7 @@ class Creator {
   Creator(const VerifyOptions& options, VerifiedGraph& graph)
       : options_(options), graph_(graph), branches_(graph) {}
 
-  // Returns its outputs.
+  // Adds one operator, and returns its outputs.
   absl::StatusOr<std::vector<Use>> Add(const OpDef& def, const Signature& signature,
                                        const std::vector<Use>& inputs) {
     const Role role = signature.schema->role;
@@ -81,7 +81,7 @@ class Creator {
   }
 
  private:
-  // The operator, with the copies between devices that its schema asks for.
+  // Adds the operator, together with the copies between devices that its schema asks for.
   absl::StatusOr<std::vector<int>> Place(const OpDef& def, const Signature& signature,
                                          std::vector<int> inputs, int gate) {
     const Schema& schema = *signature.schema;
@@ -190,7 +190,7 @@ class Creator {
   Branches branches_;
   absl::flat_hash_map<std::string, size_t> known_;
   std::vector<NamedDataset> readers_;
-  absl::flat_hash_map<int, const Dataset*> datasets_;  // By data node.
+  absl::flat_hash_map<int, const Dataset*> datasets_;  // The datasets are keyed by data node.
 };
 
 }  // namespace

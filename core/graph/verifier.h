@@ -14,9 +14,9 @@ struct VerifyOptions {
   std::string working_directory;
 };
 
-// The result holds only what an output needs or is preserved, with common subexpressions merged.
-// Pruned operators are checked against their schemas too, but never created: a reader that
-// nothing needs lists no files.
+// The result holds only the operators that an output needs or that are preserved, with common
+// subexpressions merged. Pruned operators are checked against their schemas too, but never created:
+// a reader that nothing needs lists no files.
 absl::StatusOr<VerifiedGraph> Verify(const OpGraph& graph, const VerifyOptions& options);
 
 }  // namespace feedline::engine

@@ -18,11 +18,11 @@ struct OrderOptions {
   int64_t num_shards = 1;
   std::optional<int64_t> shuffle_seed;
   std::optional<int64_t> seed;
-  // If it is set, it takes the place of the sequential or the shuffled order, as weights do.
+  // If this is set, it replaces the sequential or the shuffled order. Sampling by weights uses it.
   std::shared_ptr<const Order> custom;
 };
 
-// Each class's name and label.
+// Holds each class's name and label.
 using ClassMap = std::vector<std::pair<std::string, int64_t>>;
 
 struct ImageSize {
@@ -41,8 +41,8 @@ class Dataset {
   // The fingerprint goes into checkpoints. It covers the samples' names and labels, but not where
   // the dataset lies or when it was written.
   virtual uint64_t Fingerprint() const = 0;
-  // Two datasets have the same identity only if they make the same of each index. It covers where
-  // the dataset lies, but not how that was spelled, nor the order.
+  // Two datasets have the same identity only if they give the same sample for each index. The
+  // identity covers where the dataset lies, but not how that path was spelled, nor the order.
   virtual std::string Identity() const = 0;
 
   // The next three may block. This one returns what reading the sample now would pass to

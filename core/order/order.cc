@@ -9,7 +9,7 @@
 namespace feedline::engine {
 namespace {
 
-// Each sample comes once in an epoch.
+// An order in which each sample comes once in an epoch.
 class OrderWithoutRepeats final : public Order {
  public:
   OrderWithoutRepeats(int64_t size, bool shuffles) : size_(size), shuffles_(shuffles) {}

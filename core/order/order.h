@@ -21,12 +21,12 @@ class Order {
 
   virtual ~Order() = default;
 
-  // The order must outlive the result.
+  // Returns the mapping for one epoch. The order must outlive the result.
   virtual Epoch ForEpoch(int64_t seed, int64_t epoch) const = 0;
   // Chooses the sample that takes the place of one that failed.
   virtual int64_t DrawSubstitute(RandomStream random) const = 0;
-  // Covers what the order depends on beside the seed and the dataset's size. It is added to the
-  // dataset's fingerprint, so that a checkpoint fits only the same order.
+  // Returns a hash of whatever the order depends on beside the seed and the dataset's size. It is
+  // added to the dataset's fingerprint, so that a checkpoint fits only the same order.
   virtual uint64_t Fingerprint() const { return 0; }
 };
 

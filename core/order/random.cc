@@ -13,7 +13,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "keys hash integers as stored");
 
-// The finaliser of SplitMix64.
+// This is the finaliser of SplitMix64.
 uint64_t Mix(uint64_t x) {
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
   x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
@@ -66,7 +66,7 @@ int64_t Permutation::operator()(int64_t position) const {
     uint64_t left = x >> half_bits_;
     uint64_t right = x & mask;
     for (const uint64_t key : round_keys_) {
-      // Addition, not XOR, which could only make even permutations.
+      // The rounds use addition, because XOR could make only even permutations.
       const uint64_t next = (left + Mix(right ^ key)) & mask;
       left = right;
       right = next;

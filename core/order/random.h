@@ -11,21 +11,22 @@ namespace feedline::engine {
 // Hashes a purpose and some numbers into a key.
 uint64_t MakeKey(std::string_view purpose, std::initializer_list<int64_t> numbers);
 
-// The draws of one key at one position of one epoch: Philox4x32-10 in counter mode.
+// Yields the random draws of one key at one position of one epoch. The generator is Philox4x32-10
+// in counter mode.
 class RandomStream {
  public:
   RandomStream(uint64_t key, int64_t epoch, int64_t position);
 
   uint64_t Bits();
-  // In [0, 1).
+  // Returns a number in [0, 1).
   double Uniform();
   double Uniform(double low, double high) { return low + (high - low) * Uniform(); }
-  // In [0, bound).
+  // Returns an integer in [0, bound).
   int64_t Below(int64_t bound);
-  // Mean 0, standard deviation 1.
+  // Returns a normally distributed number with mean 0 and standard deviation 1.
   double Normal();
 
-  // Philox's, for code that computes many blocks at once.
+  // These two return Philox's key and counter, for code that computes many blocks at once.
   std::array<uint32_t, 2> key() const { return key_; }
   std::array<uint32_t, 4> counter() const { return counter_; }
 

@@ -55,7 +55,7 @@ absl::StatusOr<OrderOptions> MergeOrders(const std::vector<NamedDataset>& reader
 }
 
 std::string CombinedFingerprint(const std::vector<NamedDataset>& readers) {
-  uint64_t sum = 0;  // A sum, so that the order of the readers does not matter.
+  uint64_t sum = 0;  // Summing makes the result independent of the order of the readers.
   for (const NamedDataset& reader : readers) sum += reader.dataset->Fingerprint();
   sum += OrderOf(readers)->Fingerprint();
   return absl::StrFormat("%016x", sum);

@@ -32,15 +32,16 @@ struct Feed;
 
 struct SampleId {
   int64_t epoch = 0;
-  int64_t position = 0;  // In the epoch's order. Keys the sample's random draws.
-  int64_t index = 0;     // In the dataset.
+  // This is the sample's place in the epoch's order. It keys the sample's random draws.
+  int64_t position = 0;
+  int64_t index = 0;  // This is the sample's index in the dataset.
   bool is_padding = false;
-  const Feed* feed = nullptr;  // If the pipeline has external sources.
+  const Feed* feed = nullptr;  // This is set if the pipeline has external sources.
   int feed_row = 0;
 };
 
 struct Step {
-  std::vector<SampleId> samples;  // Never empty.
+  std::vector<SampleId> samples;  // This is never empty.
   Cursor next;
   std::shared_ptr<const Feed> feed;
 };
@@ -71,15 +72,17 @@ class Schedule {
   bool is_order_chosen() const { return is_order_chosen_; }
   std::optional<int64_t> BatchesPerEpoch() const;
   const std::vector<std::string>& warnings() const { return warnings_; }
-  // Equal for schedules that take the same samples from one cursor, but for the last batch.
+  // Returns text that is equal for schedules that take the same samples from one cursor. It leaves
+  // out the policy for an epoch's last batch.
   std::string Identity() const;
-  // About how many steps come before `cursor`, over all epochs.
+  // Returns roughly how many steps come before `cursor`, over all epochs.
   double StepsBefore(const Cursor& cursor) const;
 
   bool HasSameDataset(const Cursor& cursor) const;
   // Checks a client's cursor, and moves one with no batch left to the start of the next epoch.
   absl::StatusOr<Cursor> Adopt(const Cursor& cursor) const;
-  // `cursor` comes from start(), Adopt() or an earlier step.
+  // Returns the step that starts at `cursor`, which must come from start(), Adopt() or an earlier
+  // step.
   Step StepAt(const Cursor& cursor) const;
   // Returns where so many steps from `position` lead, or the epoch's end if they would pass it.
   int64_t PositionAfter(int64_t position, int64_t steps) const;
@@ -93,7 +96,7 @@ class Schedule {
   Cursor RollOver(Cursor cursor) const;
 
   OrderOptions order_;
-  std::shared_ptr<const Order> samples_;  // It is null if there are no readers.
+  std::shared_ptr<const Order> samples_;  // This is null if there are no readers.
   bool is_order_chosen_ = false;
   int64_t batch_size_ = 1;
   LastBatch last_batch_ = LastBatch::kPartial;

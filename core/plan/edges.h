@@ -6,8 +6,8 @@
 
 namespace feedline::engine {
 
-// Who makes and who uses each data node of a plan. It is out of date once operators have been moved
-// or removed.
+// Holds the producer of each data node of a plan, and its number of uses. It is out of date once
+// operators have been moved or removed.
 struct Edges {
   explicit Edges(const Plan& plan)
       : producers(plan.data.size(), kNoOperator), uses(plan.data.size()) {

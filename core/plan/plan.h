@@ -12,7 +12,7 @@ namespace feedline::engine {
 inline constexpr int kNoOperator = -1;
 
 struct PlannedOp : VerifiedOp {
-  int index = 0;  // Its place in Plan::operators.
+  int index = 0;  // This is the operator's place in Plan::operators.
 
   // Window pushdown links operators into chains. `window_consumer` is the only consumer of output
   // 0, if that can say which part of it is needed. `window_depth` counts the operators before this
@@ -52,7 +52,7 @@ struct Plan {
 
   struct Column {
     int data;
-    // The first of the pipeline's outputs that this column is, or -1.
+    // This is the first of the pipeline's outputs that the column holds, or -1 if it holds none.
     int output = -1;
     // Whether its producer writes it into the slot. A host operator can do so only if the shape is
     // fixed, for otherwise a sample's place is unknown until all have run.
@@ -77,7 +77,7 @@ struct Plan {
   int registers = 0;
 
   std::vector<NamedDataset> readers;
-  std::vector<int> external_sources;  // Indices into `operators`.
+  std::vector<int> external_sources;  // These are indices into `operators`.
 };
 
 // The plan shares the graph's operators, and leaves the graph as it is.

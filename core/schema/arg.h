@@ -17,10 +17,11 @@ enum class ArgType { kBool, kInt, kFloat, kString, kEnum };
 struct Choice {
   int number;
   std::string name;
-  std::string alias;  // Another spelling, or empty.
+  std::string alias;  // This is another spelling of the name, or empty.
 };
 
-// Written as a chain: Arg::Float("scale", "What it does.").Default(1).Range(0, 9).PerSample()
+// An Arg is written as a chain of calls:
+//   Arg::Float("scale", "What it does.").Default(1).Range(0, 9).PerSample()
 struct Arg {
   static constexpr size_t kAnyCount = std::numeric_limits<size_t>::max();
 
@@ -28,10 +29,12 @@ struct Arg {
   static Arg Int(std::string name, std::string doc = "");
   static Arg Float(std::string name, std::string doc = "");
   static Arg String(std::string name, std::string doc = "");
-  // Given by name or number, where `type_name` is a Python enumeration in feedline.types.
+  // Declares an argument that is given by name or by number. `type_name` is a Python enumeration in
+  // feedline.types.
   static Arg Enum(std::string name, std::string type_name, std::vector<Choice> choices,
                   std::string doc = "");
-  // One of some words, numbered from 0. The first is the default.
+  // Declares an argument that is one of `words`, which are numbered from 0. The first is the
+  // default.
   static Arg Word(std::string name, const Strings& words, std::string doc);
   static Arg DataType(std::string name, std::string doc);
 
@@ -42,11 +45,12 @@ struct Arg {
   // Allows infinities and NaN.
   Arg AnyFloat() &&;
   Arg Required() &&;
-  // Allows an argument input.
+  // Allows an argument input, which gives the argument a value for each sample.
   Arg PerSample() &&;
-  // Accepted for compatibility with DALI, where it tunes only internals.
+  // Marks an argument that is accepted only for compatibility with DALI, where it tunes only
+  // internals.
   Arg Ignored() &&;
-  // A DALI argument whose effect we lack: any value but the default is refused with `reason`.
+  // Marks a DALI argument whose effect we lack. Any value but the default is refused with `reason`.
   Arg OnlyDefault(std::string reason) &&;
   // Lets a client's language give a dictionary for this list. Its keys go to the argument `keys`
   // and its values to the argument `values`, one of which is this one.
@@ -60,7 +64,7 @@ struct Arg {
   absl::StatusOr<Value> Coerce(const Value& value) const;
   absl::Status CheckCount(size_t count) const;
   absl::Status CheckNumber(double number) const;
-  // The default as a spec would give it.
+  // Returns the default as it would be written in a spec.
   std::string DefaultText() const;
 
   std::string name;

@@ -12,7 +12,7 @@
 
 namespace feedline::engine {
 
-// Numbers of any dtype, read as doubles. Does not own them.
+// A view of numbers of any dtype, which reads them as doubles. It does not own them.
 class Numbers {
  public:
   Numbers(const void* data, DType dtype, size_t size) : data_(data), dtype_(dtype), size_(size) {}
@@ -35,14 +35,16 @@ class NumberArg {
   NumberArg(const Arg& arg, Floats constant) : arg_(&arg), constant_(std::move(constant)) {}
   NumberArg(const Arg& arg, int input) : arg_(&arg), input_(input) {}
 
-  // Checks an argument input as the verifier checks a constant. Empty if there is no value.
+  // Returns the sample's values, which are empty if the argument has none. An argument input is
+  // checked as the verifier checks a constant.
   absl::StatusOr<Numbers> Get(const Sample& sample) const;
-  // For an argument that is not a list, and has a value.
+  // Returns the sample's one value. The argument must have a value, and may not be a list.
   absl::StatusOr<double> GetScalar(const Sample& sample) const;
 
   bool is_constant() const { return input_ < 0; }
   Numbers constant() const { return {constant_.data(), DType::kFloat64, constant_.size()}; }
-  // The index among the operator's inputs, unless it is constant.
+  // Returns the argument's index among the operator's inputs. It is valid only if the argument is
+  // not constant.
   int input() const { return input_; }
 
  private:
@@ -57,9 +59,9 @@ class Arguments {
   // `declared` must outlive the result and every NumberArg taken from it.
   static absl::StatusOr<Arguments> Resolve(const std::vector<Arg>& declared, const OpDef& def);
 
-  // Whether the client gave it, as a constant or an input.
+  // Whether the client gave the argument, as a constant or an input.
   bool Has(const std::string& name) const { return entries_.at(name).given; }
-  // Refuses arguments of both groups together.
+  // Fails if the client gave both an argument of `some` and one of `others`.
   absl::Status Exclusive(const Strings& some, const Strings& others) const;
 
   bool Bool(const std::string& name) const { return Int(name) != 0; }
@@ -77,7 +79,7 @@ class Arguments {
   DType DTypeOr(const std::string& name, DType otherwise) const {
     return Has(name) ? Enum<DType>(name) : otherwise;
   }
-  // DALI spells "no seed" as -1.
+  // Returns the seed, or nothing if there is none. DALI spells "no seed" as -1.
   std::optional<int64_t> Seed(const std::string& name) const;
 
   const Ints& IntList(const std::string& name) const { return Get<Ints>(name); }
@@ -108,7 +110,7 @@ class Arguments {
   std::map<std::string, Entry> entries_;
 };
 
-// "; did you mean ...?" with the nearest of `names`, or nothing if none is near.
+// Returns "; did you mean ...?" with the nearest of `names`, or an empty string if none is near.
 std::string Suggestion(const std::string& typed, const Strings& names);
 
 }  // namespace feedline::engine

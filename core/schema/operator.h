@@ -29,7 +29,8 @@ class Launcher {
   virtual absl::StatusOr<OutputShapes> Prepare(const Sample& sample, int row) = 0;
   // Queues the work, once every row is prepared. An error here fails the whole batch.
   virtual absl::Status Launch(GpuBatch& batch) = 0;
-  // Follows Launch, or stands in for it if a row has failed.
+  // Frees what Prepare has kept. It is called after Launch, or in place of Launch if a row has
+  // failed.
   virtual void DropPrepared() {}
 };
 
@@ -37,13 +38,13 @@ struct LauncherEnvironment {
   cuda::Device& device;
   MemoryBudget& host_budget;
   int max_batch_size;
-  int workers;  // The size of the pool.
+  int workers;  // This is the number of threads in the pool.
 };
 
 // How the inputs of two operators become those of one.
 struct FusedInputs {
-  // These give the number that each of their inputs has in the fused operator. The producer's
-  // output has -1.
+  // For each input of the consumer and of the producer, these give its index among the inputs of
+  // the fused operator. The input that was the producer's output has -1.
   std::vector<int> consumers;
   std::vector<int> producers;
   int input_count = 0;
@@ -52,8 +53,8 @@ struct FusedInputs {
   std::string producer_type;
 };
 
-// What all kinds have in common. An operator is immutable once it is created, and all threads share
-// it.
+// The base of all kinds of operator. An operator is immutable once it is created, and all threads
+// share it.
 class Operator {
  public:
   virtual ~Operator() = default;
@@ -74,22 +75,23 @@ class Operator {
 // save work, and none of it may change a result.
 class SampleOperator : public Operator {
  public:
-  // Window pushdown. An operator that writes a part asks Sample::Wanted which one. An operator that
-  // reads a part answers WindowRead.
+  // These two serve window pushdown. An operator that can write only a part of its output asks
+  // Sample::Wanted which part. An operator that reads only a part of its input answers WindowRead.
   virtual bool writes_part() const { return false; }
   virtual bool reads_part() const { return false; }
-  // Returns what it will read of input 0, whose shape is known but not yet its data. The window
-  // must lie inside the image, and may not be empty.
+  // Returns the part of input 0 that the operator will read. The input's shape is known, but not
+  // yet its data. The window must lie inside the image, and may not be empty.
   virtual std::optional<Window> WindowRead(const Sample& /*sample*/) const { return std::nullopt; }
 
-  // Whether it reads input 0 only through CpuSample::InputFile. If a source hands that input on to
-  // it alone, then only the parts that it asks for are read from storage, and it runs among the
-  // sources, where it may block.
+  // Whether the operator reads input 0 only through CpuSample::InputFile. If it is the only
+  // consumer of a file that a source hands on, then only the parts that it asks for are read from
+  // storage, and it runs among the sources, where it may block.
   virtual bool reads_file() const { return false; }
 
-  // Fusion. Returns its one output if that is the same scalar for every sample, or else null.
+  // This and FuseWith serve fusion. Returns the operator's one output if that is the same scalar
+  // for every sample, or else null.
   virtual const void* ScalarValue() const { return nullptr; }
-  // Returns one operator that does the work of both, or null.
+  // Returns one operator that does the work of both this one and `producer`, or null.
   virtual std::unique_ptr<SampleOperator> FuseWith(const SampleOperator& /*producer*/,
                                                    const FusedInputs& /*wiring*/) const {
     return nullptr;
@@ -99,10 +101,11 @@ class SampleOperator : public Operator {
 // An operator that may look at the other samples of its batch, through Sample::batch.
 class BatchOperator : public Operator {
  public:
-  // Whether it does so with the arguments and inputs that it was given. If so, it waits until all
-  // samples have reached it.
+  // Whether the operator looks at other samples, given its arguments and inputs. If so, it waits
+  // until all samples have reached it.
   virtual bool needs_batch() const { return true; }
-  // Is called once for each batch, before any of its samples. It may not read data on the GPU.
+  // The executor calls this once for each batch, before any of its samples. It may not read data on
+  // the GPU.
   virtual std::vector<int64_t> Summarize(const BatchView& /*batch*/) const { return {}; }
 };
 
@@ -111,7 +114,7 @@ class BatchOperator : public Operator {
 class Source : public Operator {
  public:
   virtual const Dataset& dataset() const = 0;
-  // Takes the place of Run.
+  // Reads one sample. The executor calls this in place of Run.
   virtual absl::Status Read(SourceSample& sample) const = 0;
 };
 

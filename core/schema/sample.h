@@ -90,7 +90,7 @@ class CpuSample : public Sample {
   virtual absl::StatusOr<std::byte*> Scratch(size_t bytes) = 0;
   // Any other memory that grows with the sample must be charged to this budget.
   virtual MemoryBudget& budget() = 0;
-  // Tells the client of damage that the operator has made the best of.
+  // Tells the client of damage in the sample that the operator has worked around.
   virtual void Warn(const absl::Status& status) = 0;
   // Returns the bytes of input 0. See SampleOperator::reads_file.
   virtual File InputFile() const { return File::InMemory({input(0).data, input(0).ByteSize()}); }
@@ -115,8 +115,8 @@ class SourceSample : public CpuSample {
   // A source notes the version of the file that it reads, so that a cached batch can be checked
   // against the storage.
   virtual void NoteFileVersion(uint64_t /*version*/) {}
-  // A source may note a key after reading, if the file has not changed since it was opened.
-  // `last_change` is the file's.
+  // If wants_content_key() is true, a source may note a key after reading, provided that the file
+  // has not changed since it was opened. `last_change` is the time at which the file last changed.
   virtual bool wants_content_key() const { return false; }
   virtual void NoteContentKey(const ContentKey& /*key*/,
                               std::chrono::system_clock::time_point /*last_change*/) {}

@@ -14,15 +14,15 @@
 
 namespace feedline::engine {
 
-// What an operator is created from. It may keep the members of DataAccess and the datasets, but
-// nothing else outlives the call.
+// Holds what an operator is created from. The operator may keep the members of DataAccess and the
+// datasets, but nothing else outlives the call.
 struct OpContext : DataAccess {
   const Arguments& args;
   // The regular inputs come first, and then the argument inputs.
   std::vector<TensorSpec> inputs;
   std::vector<bool> inputs_on_gpu;
   int regular_inputs;
-  // The key for this operator's RandomStream.
+  // This is the key for the operator's RandomStream.
   uint64_t random_key;
   // Relative paths start at the client's working directory.
   const std::string& working_directory;
@@ -34,8 +34,8 @@ struct OpContext : DataAccess {
 
 using OperatorOr = absl::StatusOr<std::unique_ptr<Operator>>;
 
-// Which regular inputs of a GPU operator are in host memory. With kAllButFirst, the verifier copies
-// them there if need be.
+// Says which regular inputs of a GPU operator are in host memory. With kAllButFirst, the verifier
+// copies them there if need be.
 enum class HostInputs { kNone, kAllButFirst, kAny };
 
 // The verifier itself handles the two ends of a conditional (core/graph/branches.h). Their one
@@ -44,38 +44,41 @@ enum class Role { kPlain, kSplit, kMerge };
 
 // The numbers are those of schema.proto.
 enum class OperatorKind {
-  kSample,          // It is a SampleOperator, or derives from Operator alone.
-  kBatch,           // It is a BatchOperator.
-  kSource,          // It is a Source.
-  kExternalSource,  // Its output is the data that the client feeds (core/exec/feed.h).
+  kSample,          // The operator is a SampleOperator, or derives from Operator alone.
+  kBatch,           // The operator is a BatchOperator.
+  kSource,          // The operator is a Source.
+  kExternalSource,  // The output is the data that the client feeds (core/exec/feed.h).
 };
 
 struct Schema {
   std::string name;
-  // DALI's other names for the operator. They work in Python and in graphs that DALI serialized.
+  // These are DALI's other names for the operator. They work in Python and in graphs that DALI
+  // serialized.
   Strings aliases;
   std::string doc;
   OperatorKind kind = OperatorKind::kSample;
   int min_inputs = 1;
   int max_inputs = 1;
-  // It has so many outputs, and those that the rules add.
+  // The operator has `outputs` outputs, plus those that the rules in `extra_outputs` add.
   int outputs = 1;
   std::vector<ExtraOutputs> extra_outputs;
   std::vector<Stage> stages = {Stage::kCpu};
   // This is set for the one kind of GPU operator whose output is in host memory.
   bool downloads = false;
   HostInputs host_inputs = HostInputs::kNone;
-  // It has only a CPU form, but takes device="gpu" and inputs there: the verifier adds the copies.
+  // If set, the operator has only a CPU form, but accepts device="gpu" and inputs on the GPU. The
+  // verifier adds the copies.
   bool gpu_by_copying = false;
-  // Its last input only gives the output its type, and the operator does not get it.
+  // If set, the last input only gives the output its type, and the operator does not receive it.
   bool last_input_is_type = false;
   Role role = Role::kPlain;
   // Whether two operators with equal inputs and arguments may be merged. Random ones may not.
   bool is_repeatable = true;
-  // The default of the "preserve" argument, for an operator that runs for its side effects.
+  // This is the default of the "preserve" argument. Set it for an operator that runs for its side
+  // effects.
   bool preserve = false;
   std::vector<Arg> args;
-  // Checks what the schema cannot, and infers the outputs.
+  // Creates the operator. It checks what the schema cannot, and infers the outputs.
   std::function<OperatorOr(const OpContext&)> create;
 };
 
@@ -87,10 +90,11 @@ OperatorOr Construct(const OpContext& context) {
 
 // Joins lists of arguments.
 std::vector<Arg> Args(std::initializer_list<std::vector<Arg>> groups);
-// Declaring this makes an operator random.
+// Returns the argument `seed`. Declaring it makes an operator random.
 Arg SeedArg();
 
-// Adds the arguments that every operator has. Call it before main(), from the operator's file:
+// Registers the schema, and adds the arguments that every operator has. Call it before main(), from
+// the operator's file:
 //   const bool kRegistered = Register({.name = "flip", ...});
 bool Register(Schema schema);
 

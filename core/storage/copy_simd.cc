@@ -6,7 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/storage/copy_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -19,7 +19,8 @@ void CopyOnTarget(const uint8_t* from, size_t bytes, uint8_t* to) {
   const hn::CappedTag<uint8_t, kCacheLine> d;
   size_t at = std::min(-reinterpret_cast<uintptr_t>(to) % kCacheLine, bytes);
   std::copy_n(from, at, to);
-  // Two halves at once, so that one goes on while the other waits for a page's address.
+  // Copy two halves at once, so that one goes on while the other waits for a page's address to be
+  // translated.
   const size_t half = (bytes - at) / (2 * kCacheLine) * kCacheLine;
   for (const size_t end = at + half; at < end; at += kCacheLine) {
     for (const size_t line : {at, at + half}) {

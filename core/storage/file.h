@@ -38,7 +38,7 @@ class FileBackend {
   virtual const FileBackend* Mapping() const { return nullptr; }
 };
 
-// The error for a file that no longer has the bytes that were asked for.
+// Returns the error for a file that no longer has the bytes that were asked for.
 absl::Status Shrank();
 
 // A handle to a file or to a part of one. Copies are cheap, and the file stays open until the last
@@ -57,7 +57,7 @@ class File {
 
   // A read that reaches past the end is an error, as is a file that shrinks while it is read.
   absl::Status Read(size_t offset, std::span<std::byte> into) const;
-  // The same for several ranges, which a remote store can fetch together.
+  // Reads several ranges as Read does. A remote store can fetch them together.
   absl::Status ReadRanges(std::span<const ReadRange> ranges) const;
   // Returns a handle to `size` bytes from `offset` on, without reading them.
   absl::StatusOr<File> Slice(size_t offset, size_t size) const;
@@ -79,7 +79,7 @@ class File {
 
   std::shared_ptr<const FileBackend> backend_;
   FileInfo info_;
-  size_t start_ = 0;  // Where this slice starts in the backend's file.
+  size_t start_ = 0;  // This is where the slice starts in the backend's file.
 };
 
 }  // namespace feedline::engine

@@ -14,9 +14,9 @@ namespace feedline::engine {
 namespace {
 
 constexpr std::chrono::seconds kIdleTimeout{5};
-// A loop takes one thread for this much waiting on storage.
+// A loop takes one thread for each such span of waiting on storage.
 constexpr std::chrono::milliseconds kWorkPerThread{2};
-// Where cores are to spare, it also takes one for this much copying.
+// Where cores are to spare, a loop also takes one thread for each such span of copying.
 constexpr std::chrono::microseconds kCopyingPerThread{750};
 
 // The time that the calling thread has taken so far.
@@ -80,7 +80,7 @@ void IoPool::StartThreads() {
     try {
       *place = std::thread(&IoPool::Serve, this, place);
     } catch (const std::system_error&) {
-      // The system refuses another thread, so those that there are must do the work.
+      // The system refuses another thread, so the existing threads must do the work.
       threads_.erase(place);
       return;
     }

@@ -13,8 +13,8 @@
 
 namespace feedline::engine {
 
-// The daemon has one. It starts a thread whenever none is idle, so that a hung read never keeps
-// another from starting, and a thread ends after some seconds without work. Thread-safe.
+// The daemon has one IoPool. It starts a thread whenever none is idle, so that a hung read never
+// keeps another from starting, and a thread ends after some seconds without work. Thread-safe.
 class IoPool {
  public:
   IoPool() = default;
@@ -44,8 +44,9 @@ class IoPool {
   bool is_stopping_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-// A parallel loop on an IoPool. It takes as many threads as the last run's items were slow: a few
-// for files in the page cache, and one for each item on a network file system. Not thread-safe.
+// A parallel loop on an IoPool. The slower the items of the last run were, the more threads it
+// takes: a few for files in the page cache, and one for each item on a network file system. Not
+// thread-safe.
 class IoLoop {
  public:
   // Items that only copy from the page cache are spread over up to `copy_threads`.

@@ -10,7 +10,8 @@ namespace feedline::engine {
 namespace {
 
 constexpr std::chrono::milliseconds kCheckInterval{1};
-// A network file system asks its server for news when a file is opened.
+// Files are reopened this often, because a network file system asks its server for changes when a
+// file is opened.
 constexpr std::chrono::seconds kReopenInterval{5};
 
 std::atomic<size_t> kept_files = 0;
@@ -53,7 +54,7 @@ absl::StatusOr<File> KeptFile::Get(Clock::time_point now) {
 
 absl::StatusOr<File> KeptFile::Reopen(Clock::time_point now) {
   absl::StatusOr<File> opened = storage_.Open(path_);
-  std::optional<File> replaced;  // It is closed after the lock is released.
+  std::optional<File> replaced;  // The old file is closed after the lock is released.
   const MutexLock lock(mutex_);
   if (!opened.ok()) {
     replaced.swap(file_);

@@ -18,7 +18,7 @@ class KeptFile {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // `storage` must outlive it.
+  // `storage` must outlive this object.
   KeptFile(const Storage& storage, std::string path) : storage_(storage), path_(std::move(path)) {}
   KeptFile(const KeptFile&) = delete;
   ~KeptFile();

@@ -28,7 +28,7 @@ class LocalFile final : public FileBackend {
       }
       end = std::max(end, offset);
     }
-    // A read that races with a cut can find zeros in the file's new last page.
+    // A read that races with a truncation can find zeros in the file's new last page.
     FEEDLINE_ASSIGN(const FileInfo now, Stat());
     return now.size < end ? Shrank() : absl::OkStatus();
   }

@@ -12,7 +12,7 @@
 namespace feedline::engine {
 namespace {
 
-// Returns the real path of the longest start of `path` that has one.
+// Returns the real path of the longest prefix of `path` that exists.
 std::string NearestThatExists(const std::filesystem::path& path) {
   std::filesystem::path real = "/";
   std::error_code error;
@@ -128,7 +128,7 @@ std::vector<uint64_t> LocalStorage::Sizes(std::span<const std::string> paths) co
       folder_path = path.substr(0, name);
       folder = OpenChecked(folder_path, O_DIRECTORY);
     }
-    // Only a link could lead out of the roots from here.
+    // The folder has been checked, so only a link could lead out of the roots.
     struct stat info {};
     const bool is_plain = folder.ok() &&
                           fstatat(folder->get(), &path[name], &info, AT_SYMLINK_NOFOLLOW) == 0 &&

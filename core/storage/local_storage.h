@@ -9,7 +9,7 @@
 
 namespace feedline::engine {
 
-// Immutable.
+// A LocalStorage is immutable.
 class LocalStorage final : public Storage {
  public:
   // Allows every file.

@@ -10,7 +10,8 @@
 
 namespace feedline::engine {
 
-// As UTF-8 with no byte order mark, and with capacity for 64 bytes more. Errors name the path.
+// Returns the file's text as UTF-8 with no byte order mark. The string has capacity for 64 bytes
+// more. Errors name the path.
 absl::StatusOr<std::string> ReadText(const Storage& files, const std::string& path);
 
 // Calls `visit` with each line that is not blank, trimmed. A line ends in LF, CRLF or CR. An error

@@ -39,7 +39,7 @@ absl::StatusOr<MemoryBudget::Charge> MemoryBudget::Take(size_t bytes) {
         used_ -= bytes;
         return outer;
       }
-      std::ignore = outer->release();  // Our own refund goes to both.
+      std::ignore = outer->release();  // Our own Refund returns the bytes to both budgets.
       return Charge(this, Refund{bytes});
     }
     if (bytes > limit_ || !reclaim_ || !reclaim_()) {
@@ -59,7 +59,8 @@ absl::StatusOr<std::byte*> Buffer::Reserve(size_t bytes, MemoryBudget& budget) {
   data_.reset(static_cast<std::byte*>(std::aligned_alloc(kAlignment, capacity)));
   if (data_ == nullptr) return SystemError(ENOMEM, "cannot allocate " + FormatBytes(capacity));
   if (capacity > kLargestKept) {
-    // Such a block is often new, and faulting in small pages costs more than the work on it.
+    // Ask for huge pages. Such a block is often new, and faulting in small pages costs more than
+    // the work on it.
     constexpr size_t kHugePage = size_t{2} << 20;
     void* start = data_.get();
     size_t room = capacity;

@@ -11,7 +11,7 @@
 
 namespace feedline::engine {
 
-// Thread-safe. Must outlive its charges.
+// Thread-safe. A budget must outlive its charges.
 class MemoryBudget {
  public:
   struct Refund {
@@ -20,20 +20,20 @@ class MemoryBudget {
       for (; budget != nullptr; budget = budget->whole_) budget->used_ -= bytes;
     }
   };
-  // Gives its bytes back when destroyed.
+  // A charge gives its bytes back to the budget when it is destroyed.
   using Charge = std::unique_ptr<MemoryBudget, Refund>;
 
   enum class Kind { kHost, kGpu };
 
   explicit MemoryBudget(size_t limit, Kind kind = Kind::kHost) : limit_(limit), kind_(kind) {}
-  // One user's quota. What it takes counts against `whole` too.
+  // Makes one user's quota. Whatever is charged to it counts against `whole` too.
   MemoryBudget(size_t limit, MemoryBudget& whole)
       : limit_(limit), kind_(Kind::kHost), whole_(&whole) {}
 
-  // Before it refuses, Take calls `reclaim` for as long as that says that it freed something. Set
-  // it while nothing else uses the budget.
+  // Before Take refuses, it calls `reclaim` repeatedly, for as long as that reports that it has
+  // freed something. Call OnShortage while nothing else uses the budget.
   void OnShortage(std::function<bool()> reclaim) { reclaim_ = std::move(reclaim); }
-  // The error for a need that is more than is `available`.
+  // Returns the error for a request of `needed` bytes when only `available` bytes are left.
   absl::Status Refusal(size_t needed, size_t available) const;
   static bool IsRefusalByQuota(const absl::Status& status);
 
@@ -52,14 +52,15 @@ class MemoryBudget {
 // A block that grows to the largest size asked of it, so that steady state allocates nothing.
 class Buffer {
  public:
-  // The executor keeps no larger block that is not in steady use.
+  // The executor keeps a block larger than this only while it is in steady use.
   static constexpr size_t kLargestKept = size_t{16} << 20;
 
-  // At least `bytes`, uninitialised. Growing discards the contents.
+  // Returns at least `bytes` of uninitialised memory. Growing discards the contents.
   absl::StatusOr<std::byte*> Reserve(size_t bytes, MemoryBudget& budget);
   // Frees the block if it is larger than `bytes`, so that one huge sample is not paid for forever.
   void Trim(size_t bytes);
-  // Call it between samples. Frees a block above kLargestKept that the last few have not needed.
+  // Call this between samples. It frees a block above kLargestKept that the last few samples have
+  // not needed.
   void EndSample();
   size_t capacity() const { return capacity_; }
 
@@ -78,7 +79,7 @@ inline size_t RoundUp(size_t value, size_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
-// Room for `bytes`, and for the somewhat larger requests that tend to follow.
+// Returns a capacity that holds `bytes`, and also the somewhat larger requests that tend to follow.
 inline size_t WithHeadroom(size_t bytes) { return bytes + bytes / 4; }
 
 }  // namespace feedline::engine

@@ -48,7 +48,7 @@ struct Half {
   uint16_t bits;
 };
 
-// The upper half of a float32.
+// A bfloat16 is the upper half of a float32.
 struct BFloat16 {
   uint16_t bits;
 };
@@ -103,7 +103,8 @@ FEEDLINE_HOST_DEVICE inline size_t SizeOf(DType dtype) {
   return VisitDType(dtype, [](auto zero) { return sizeof(zero); });
 }
 
-// Integers saturate, halves round away from zero, and NaN becomes 0.
+// Converts a number to another type. Integers saturate, halves round away from zero, and NaN
+// becomes the integer 0.
 template <typename To, typename From>
 FEEDLINE_HOST_DEVICE To Convert(From x) {
   if constexpr (std::is_same_v<To, From>) {
@@ -134,7 +135,7 @@ FEEDLINE_HOST_DEVICE To Convert(From x) {
   }
 }
 
-// Element `index` of an array whose type is known only at run time.
+// Loads and converts element `index` of an array whose type is known only at run time.
 template <typename To>
 FEEDLINE_HOST_DEVICE To LoadAs(const void* data, DType dtype, int64_t index) {
   return VisitDType(dtype, [=](auto zero) {
@@ -149,7 +150,7 @@ FEEDLINE_HOST_DEVICE void StoreFrom(From value, void* data, DType dtype, int64_t
   });
 }
 
-// Converts one element with no loss on the way.
+// Converts one element, through an intermediate type that loses nothing.
 FEEDLINE_HOST_DEVICE inline void ConvertElement(const void* from, DType from_type,
                                                 int64_t from_index, void* to, DType to_type,
                                                 int64_t to_index) {

@@ -15,30 +15,31 @@ namespace feedline::engine {
 
 using Shape = absl::InlinedVector<int64_t, 4>;
 
-// An extent that may differ between samples.
+// Stands for an extent that may differ between samples.
 inline constexpr int64_t kVaries = -1;
 inline constexpr size_t kMaxRank = 16;
 
-// Such as "[?, ?, 3]".
+// Formats a shape, such as "[?, ?, 3]".
 std::string ToString(const Shape& shape);
 
-// Refuses a negative extent, and a size so large that sums of sizes could overflow.
+// Returns the size of a tensor in bytes. Refuses a negative extent, and a size so large that sums
+// of sizes could overflow.
 absl::StatusOr<size_t> CheckedByteSize(const Shape& shape, DType dtype);
 
-// For a shape that has passed CheckedByteSize.
+// Returns the number of elements. The shape must have passed CheckedByteSize.
 inline int64_t Volume(const Shape& shape) {
   int64_t volume = 1;
   for (const int64_t extent : shape) volume *= extent;
   return volume;
 }
 
-// Of the axes from `begin` up to `end`.
+// Returns the product of the extents of the axes [begin, end).
 inline int64_t VolumeOf(const Shape& shape, size_t begin, size_t end) {
   int64_t volume = 1;
   for (size_t axis = begin; axis < end; ++axis) volume *= shape[axis];
   return volume;
 }
-// Elements from one to the next along `axis`.
+// Returns the distance, in elements, between neighbours along `axis`.
 inline int64_t StrideOf(const Shape& shape, size_t axis) {
   return VolumeOf(shape, axis + 1, shape.size());
 }
@@ -47,15 +48,15 @@ inline int64_t StrideOf(const Shape& shape, size_t axis) {
 struct TensorSpec {
   DType dtype = DType::kUint8;
   Shape shape;
-  std::string layout;  // A letter for each axis, or empty.
+  std::string layout;  // The layout has a letter for each axis, or is empty.
 
-  // For a layout that a user gave.
+  // Checks a layout that a user gave.
   absl::Status CheckLayout() const;
   bool HasFixedShape() const;
   bool Admits(const Shape& actual) const;
 };
 
-// Such as "uint8 [?, ?, 3] with layout HWC".
+// Formats a spec, such as "uint8 [?, ?, 3] with layout HWC".
 std::string ToString(const TensorSpec& spec);
 
 // One sample, dense and row-major, in host or GPU memory that someone else owns. A batch is a
