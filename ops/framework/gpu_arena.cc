@@ -9,7 +9,7 @@ namespace feedline::engine {
 
 void GpuArena::Reset() {
   last_taken_ = std::exchange(taken_, 0);
-  // One huge batch must not be paid for forever.
+  // Drop an oversized chunk, so that one huge batch does not hold memory forever.
   const bool is_oversized =
       !chunks_.empty() && chunks_[0].capacity > 4 * last_taken_ + (size_t{16} << 20);
   if (chunks_.size() > 1 || is_oversized || cuda::WantsExactBuffers()) chunks_.clear();

@@ -14,7 +14,7 @@ class GpuArena {
  public:
   struct Piece {
     std::byte* device = nullptr;
-    std::byte* host = nullptr;  // Its pinned twin, in a staged arena.
+    std::byte* host = nullptr;  // In a staged arena, this is the piece's pinned copy on the host.
   };
 
   // In a staged arena the host writes each piece, and Upload copies them all to the device.
@@ -37,8 +37,8 @@ class GpuArena {
   cuda::Device& device_;
   const bool is_staged_;
   std::vector<Chunk> chunks_;
-  size_t taken_ = 0;       // By this batch.
-  size_t last_taken_ = 0;  // By the batch before.
+  size_t taken_ = 0;       // This batch has taken so many bytes.
+  size_t last_taken_ = 0;  // The previous batch took so many bytes.
 };
 
 }  // namespace feedline::engine

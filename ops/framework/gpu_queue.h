@@ -19,7 +19,7 @@ class GpuQueue {
   explicit GpuQueue(cuda::Device& device)
       : uploads_(device, /*is_staged=*/true), scratch_(device, /*is_staged=*/false) {}
 
-  // Forgets the batch before, whose work on the GPU must have finished.
+  // Forgets the previous batch, whose work on the GPU must have finished.
   void StartBatch();
 
   // Returns pinned memory for the caller to fill, and the place where kernels will find its copy.

@@ -120,7 +120,7 @@ class GpuWork final : public Work {
   GpuQueue::Staged flags_;
   const char* failure_ = "";
 
-  // These belong to the sample in hand.
+  // These two belong to the sample that is being emitted.
   int row_ = 0;
   int step_ = 0;
 };
@@ -144,7 +144,8 @@ class JobOperatorBase::JobLauncher final : public Launcher {
       work.StartSample(row);
       absl::Status status = rows_->Emit(SampleInBatch(batch, row), row, work);
       status.Update(work.TakeStatus());
-      FEEDLINE_RETURN_IF_ERROR(queue_.status());  // A lack of memory is no one sample's fault.
+      // A lack of memory fails the batch, because no single sample is at fault.
+      FEEDLINE_RETURN_IF_ERROR(queue_.status());
       if (!status.ok()) batch.Fail(row, status);
       has_failed |= !status.ok();
     }

@@ -56,7 +56,8 @@ class JobOperatorBase {
   const std::vector<bool> inputs_on_gpu_;
 };
 
-// For an operator whose emit step needs only the sample and the shapes of the outputs.
+// Serves as the Description of an operator whose emit step needs only the sample and the shapes of
+// the outputs.
 struct NoDescription {};
 
 // `Kind` is SampleOperator or BatchOperator.
@@ -85,8 +86,8 @@ class JobOperator : public Kind, public JobOperatorBase {
                        environment.device);
   }
 
-  // These three override those of SampleOperator. A batch operator has none, and so they cannot be
-  // marked.
+  // These three override those of SampleOperator. BatchOperator has no such methods, so they cannot
+  // be marked `override`.
   // NOLINTBEGIN(modernize-use-override)
   bool writes_part() const { return kWritesPart; }
   bool reads_part() const { return kReadsPart; }
@@ -102,12 +103,12 @@ class JobOperator : public Kind, public JobOperatorBase {
   // NOLINTEND(modernize-use-override)
 
  protected:
-  // The shape step. It may read argument inputs, but only the shapes of regular inputs, whose data
-  // may not exist yet. `description` is value-initialised.
+  // This is the shape step. It may read argument inputs, but only the shapes of regular inputs,
+  // whose data may not exist yet. `description` is value-initialised.
   virtual absl::StatusOr<OutputShapes> Describe(const Sample& sample,
                                                 Description& description) const = 0;
 
-  // The emit step.
+  // This is the emit step. The default runs a Description that is itself a job.
   virtual absl::Status Emit(const Sample& /*sample*/, [[maybe_unused]] Description& description,
                             [[maybe_unused]] Work& work) const {
     if constexpr (kIsJob) {
@@ -136,7 +137,8 @@ class JobOperator : public Kind, public JobOperatorBase {
     absl::StatusOr<OutputShapes> shapes;
   };
 
-  // Window pushdown asks about a sample before it runs, and then the description is kept.
+  // Calls `use` with the sample's description. Window pushdown may ask about a sample before it
+  // runs, and then the description is kept until it does run.
   template <typename Use>
   auto WithDescription(const Sample& sample, Use use) const {
     const auto note_wanted = [&](Described& described) -> Described& {

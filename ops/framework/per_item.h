@@ -8,7 +8,8 @@ namespace feedline::engine {
 
 class Work;
 
-// The per-item form of a job that also has RunOnGpu, which runs this where no tuned kernel fits.
+// Wraps a job that has RunOnGpu so that only its per-item form shows. RunOnGpu runs this wrapper
+// where no tuned kernel fits.
 template <typename Job>
 struct PerItem {
   FEEDLINE_HOST_DEVICE int64_t Items() const { return job.Items(); }

@@ -30,12 +30,13 @@
 
 namespace feedline::engine {
 
-// One launch of a kernel, for the jobs of one type from all samples. Its pointers lead to the GPU.
+// Describes one launch of a kernel, for the jobs of one type from all samples. Its pointers lead to
+// GPU memory.
 struct KernelLaunch {
   const void* jobs;
-  int count;                // The number of jobs, or of tiles for a cooperative kernel.
-  int64_t most_items;       // The largest Items() among the jobs of a per-item kernel.
-  const cuda::Tile* tiles;  // Null for a per-item kernel.
+  int count;                // This counts the jobs, or the tiles for a cooperative kernel.
+  int64_t most_items;       // This is the largest Items() among the jobs of a per-item kernel.
+  const cuda::Tile* tiles;  // This is null for a per-item kernel.
   void* stream;
 };
 
@@ -55,7 +56,7 @@ struct Kernel {
     }
   }
 
-  int (*launch)(const KernelLaunch&);  // Returns a cudaError_t.
+  int (*launch)(const KernelLaunch&);  // The function returns a cudaError_t.
   size_t job_bytes;
   bool is_cooperative;
 };
@@ -66,12 +67,12 @@ struct Kernel {
 class Work {
  public:
   bool on_gpu() const { return on_gpu_; }
-  // The shape that the shape step gave that output.
+  // Returns the shape that the shape step gave that output.
   const Shape& shape(int output = 0) const { return OutputShape(output); }
 
   // An operator calls one of these two for each output, once.
   virtual absl::StatusOr<void*> Output(int output) = 0;
-  // The output gets the input's bytes, which are copied only if they must be.
+  // Gives the output the input's bytes, which are copied only if they must be.
   virtual absl::Status Forward(int input, int output) = 0;
 
   // Returns an input's data. Data in host memory is uploaded if the work is on the GPU.
@@ -79,21 +80,24 @@ class Work {
   // Returns uninitialised memory for this sample's jobs. The CPU allows CpuSample::kMaxScratches
   // calls.
   virtual absl::StatusOr<void*> Scratch(const Shape& shape, DType dtype) = 0;
-  // Lets jobs read a container, which must live until they have been given.
+  // Returns a pointer through which jobs can read a container's values. The container must live
+  // until those jobs have been passed to Run or RunBeside.
   template <typename Values>
   auto Share(const Values& values) {
     return static_cast<decltype(values.data())>(Upload(std::as_bytes(std::span(values)), false));
   }
-  // The same for a member of the operator, which is uploaded only once for the batch.
+  // Works as Share does, but for a member of the operator, which is uploaded only once for the
+  // batch.
   template <typename Values>
   auto ShareMember(const Values& values) {
     return static_cast<decltype(values.data())>(Upload(std::as_bytes(std::span(values)), true));
   }
-  // Returns a zeroed flag. If a job sets it, the sample fails with `message`, which is a literal.
-  // On the GPU the lane then waits for the batch, so ask only if a job can really fail.
+  // Returns a zeroed flag. If a job sets it, the sample fails with `message`, which must be a
+  // literal. On the GPU the batch's thread must then wait for the queued work, so ask for a flag
+  // only if a job can really fail.
   virtual int* FailureFlag(const char* message) = 0;
 
-  // Fails the sample unless `status` is OK. It is for RunOnGpu, which returns nothing.
+  // Fails the sample unless `status` is OK. RunOnGpu uses this, because it returns nothing.
   void Check(const absl::Status& status) { status_.Update(status); }
 
   // Runs a job after this sample's earlier jobs.
