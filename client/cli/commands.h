@@ -9,14 +9,14 @@ namespace feedline::cli {
 
 struct SpecFlags {
   std::string path;
-  std::string name;                     // Of a submitted pipeline, if there is no path.
-  std::vector<std::string> parameters;  // Each NAME=VALUE.
-  int64_t batch_size = 0;               // 0 keeps the spec's.
+  std::string name;                     // If there is no path, this names a submitted pipeline.
+  std::vector<std::string> parameters;  // Each has the form NAME=VALUE.
+  int64_t batch_size = 0;               // With 0, the spec's batch size is kept.
 };
 
 struct RunFlags {
   int64_t epochs = 1;
-  int64_t batches = 0;  // In each epoch; 0 for all.
+  int64_t batches = 0;  // This limits the batches in each epoch. 0 means all.
   std::string preview;
   bool profile = false;
   std::string trace;
@@ -24,10 +24,11 @@ struct RunFlags {
 
 struct ScanFlags {
   std::vector<std::string> paths;
-  std::string reader;  // Empty to tell it from the first path.
-  std::string image;   // Its extension or feature; empty for the usual ones.
+  std::string reader;  // If this is empty, the reader is inferred from each path.
+  // This is the image's extension or feature. If it is empty, the usual ones are tried.
+  std::string image;
   bool decodes = true;
-  std::vector<std::string> arguments;  // Of the reader, each NAME=VALUE.
+  std::vector<std::string> arguments;  // These go to the reader. Each has the form NAME=VALUE.
 };
 
 // Returns whether every sample is good.
@@ -37,12 +38,12 @@ void Validate(const std::string& address, const SpecFlags& spec, bool lists_clas
 void Submit(const std::string& address, const SpecFlags& spec);
 void ListNamed(const std::string& address, bool as_json);
 void StopNamed(const std::string& address, const std::string& name, bool end_clients);
-// Prints DOT.
+// Prints the graph in Graphviz's DOT language.
 void ShowGraph(const std::string& address, const SpecFlags& spec);
-// All operators in brief, or one in full.
+// Prints the named operator in full, or all operators in brief if `name` is empty.
 void ShowOperators(const std::string& address, const std::string& name);
 void ShowStatus(const std::string& address, bool as_json);
-// Shows so many views; with 0, until it is interrupted.
+// Shows `count` views. With 0, it goes on until it is interrupted.
 void Top(const std::string& address, double interval, int64_t count);
 // Returns whether nothing failed.
 bool Doctor(const std::string& address, bool needs_gpu);

@@ -8,7 +8,7 @@
 namespace feedline::cli {
 namespace {
 
-// With `needs_both`, --name names the spec. Otherwise it stands in for one.
+// With `needs_both`, --name gives the spec a name. Otherwise --name can take the place of a spec.
 CLI::App* AddSpecCommand(CLI::App& app, const char* name, const char* description, SpecFlags& flags,
                          bool needs_both = false) {
   CLI::App* command = app.add_subcommand(name, description);

@@ -40,7 +40,7 @@ void Print(const v1::PipelineProfile& profile) {
       profile.storage_seconds() / percent, profile.consumer_seconds() / percent, profile.limit());
 }
 
-// In the Trace Event Format, an event at a time, since there may be half a million.
+// Writes the Trace Event Format, one event at a time, since there may be half a million.
 void WriteTrace(const v1::PipelineProfile& profile, std::ostream& out) {
   using Json = nlohmann::json;
   const Json process = {{"ph", "M"},
@@ -69,7 +69,7 @@ void WriteTrace(const v1::PipelineProfile& profile, std::ostream& out) {
 Profiler::Profiler(const std::string& address, std::string trace_path)
     : trace_path_(std::move(trace_path)), connection_(address) {
   if (!trace_path_.empty())
-    trace_.open(trace_path_, std::ios::app);  // An earlier one stays, for now.
+    trace_.open(trace_path_, std::ios::app);  // An old trace stays until Finish.
   if (!trace_) throw Error(trace_path_ + ": " + std::strerror(errno));
   v1::ProfileRequest request;
   request.set_process_id(internal::ProcessId());

@@ -27,7 +27,7 @@ class Progress {
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   int64_t batches_ = 0;
   size_t samples_ = 0;
-  double drawn_at_ = -1;  // Negative while no bar is shown.
+  double drawn_at_ = -1;  // This is negative while no bar is shown.
 };
 
 }  // namespace feedline::cli

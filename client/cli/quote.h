@@ -8,7 +8,7 @@
 
 namespace feedline::cli {
 
-// For messages that show what the user wrote.
+// Quotes and escapes what the user wrote, for use in a message.
 inline std::string Quote(const std::string& text) {
   return absl::StrCat("\"", Escaped(text), "\"");
 }

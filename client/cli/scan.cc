@@ -23,15 +23,15 @@ namespace {
 namespace fs = std::filesystem;
 using Strings = std::vector<std::string>;
 
-// Small, since a reader's output may be large.
+// Batches are small, since a reader's output may be large.
 constexpr int kBatchSize = 16;
 
-// Of a folder, looked at to tell what it holds.
+// About this many entries of a folder are looked at to tell what it holds.
 constexpr int kMaxEntries = 10'000;
 constexpr std::array kImageExtensions = {"jpg", "jpeg", "png", "webp", "tif", "tiff", "bmp",
                                          "pnm", "ppm",  "pgm", "pbm",  "gif", "avif"};
 
-// The reader for a file of that name, or nothing.
+// Returns the reader for a file of that name, or an empty string.
 std::string ReaderFor(const fs::path& path) {
   static const std::regex records(R"(.*(tfrec.*|\d-of-\d+|\.records?))");
   const std::string name = absl::AsciiStrToLower(path.filename().string());
@@ -55,7 +55,8 @@ bool IsOfShards(const std::string& reader) {
   return reader == "webdataset" || reader == "tfrecord";
 }
 
-// The images, arrays and shards beneath a folder, by reader. Of the first two, only some.
+// Returns the images, arrays and shards beneath a folder, by reader. Only the first image and the
+// first array are listed.
 std::map<std::string, Strings> Survey(const fs::path& folder) {
   std::map<std::string, Strings> found;
   int entries = 0;

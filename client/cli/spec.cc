@@ -87,7 +87,7 @@ class SpecReader {
     return map[key];
   }
 
-  // A scalar, with each ${name} replaced by that parameter. $${ stands for ${.
+  // Returns a scalar's text, with each ${name} replaced by that parameter. $${ stands for ${.
   std::string Text(const YAML::Node& node) {
     if (!node.IsScalar()) Fail(node, "expected a single value");
     const std::string& raw = node.Scalar();

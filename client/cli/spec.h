@@ -16,12 +16,12 @@ class Spec {
   static Spec Parse(const std::string& path, const std::string& text,
                     const std::map<std::string, std::string>& overrides);
 
-  // For Pipeline::Deserialize.
+  // Returns the pipeline in the form that Pipeline::Deserialize takes.
   std::string Serialize() const;
   bool has_version() const { return version_.has_value(); }
   PipelineOptions& options() { return options_; }
 
-  // The daemon's message, after the file and line of what it blames.
+  // Returns the daemon's message, preceded by the file and line of what it blames.
   std::string Locate(const Error& error) const;
 
  private:
@@ -31,8 +31,8 @@ class Spec {
   std::optional<uint32_t> version_;
   Graph graph_;
   PipelineOptions options_;
-  // By operator and argument. An empty argument is the operator itself, and an empty operator the
-  // pipeline.
+  // The line numbers are keyed by operator and argument. An empty argument stands for the operator
+  // itself, and an empty operator for the pipeline.
   std::map<std::pair<std::string, std::string>, int> lines_;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// The share of JPEGs that were in the index, or went into it.
+// Returns the fraction of JPEGs that were in the index, or went into it.
 double Coverage(const v1::IndexStatus& index) {
   const int64_t covered = index.indexed_decodes() + index.first_decodes();
   const int64_t all = covered + index.unindexed_decodes() + index.library_decodes();
@@ -32,7 +32,7 @@ Json ToJson(const v1::IndexStatus& index) {
           {"library_decodes", index.library_decodes()}};
 }
 
-// By hand, because protobuf's JSON writes 64-bit numbers as strings.
+// The JSON is built field by field, because protobuf's JSON writes 64-bit numbers as strings.
 Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
   Json streams = Json::array();
   for (const v1::StreamStatus& stream : status.streams()) {

@@ -23,7 +23,8 @@ struct Reading {
   Clock::time_point time = Clock::now();
 };
 
-// One that is new counts from nothing.
+// Indexes the messages by id. Looking up a new id gives an empty message, so its counts start from
+// zero.
 template <typename Message>
 std::map<uint64_t, Message> ById(const google::protobuf::RepeatedPtrField<Message>& messages) {
   std::map<uint64_t, Message> by_id;
@@ -83,7 +84,7 @@ Lines Describe(const std::string& address, const Reading& before, const Reading&
   return lines;
 }
 
-// On a terminal it draws over the last view, and changes no mode that Ctrl-C would leave set.
+// On a terminal this draws over the last view, and changes no mode that Ctrl-C would leave set.
 void Draw(Lines lines, bool redraws) {
   winsize window{};
   redraws = redraws && ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0;

@@ -17,8 +17,8 @@ using Shape = std::vector<int64_t>;
 
 // What holds for every batch of one output.
 struct OutputInfo {
-  std::string dtype;  // numpy's name, such as "float32"; or "bfloat16".
-  Shape shape;        // Of a sample; -1 where samples may differ.
+  std::string dtype;  // This is numpy's name for the type, such as "float32", or else "bfloat16".
+  Shape shape;        // This is the shape of one sample, with -1 where samples may differ.
   std::string layout;
   bool on_gpu = false;
 };
@@ -30,7 +30,7 @@ class Storage;
 // One output's samples, each dense and row-major, packed one after another.
 class TensorList {
  public:
-  // For the library, which then attaches the memory.
+  // Only the library calls this constructor. It attaches the memory afterwards.
   TensorList(OutputInfo info, std::vector<Shape> shapes);
 
   const std::string& dtype() const { return info_.dtype; }
@@ -41,12 +41,13 @@ class TensorList {
   // Whether all samples have one shape, which makes data() one array.
   bool is_dense() const;
 
-  // Read-only in host memory. On the GPU it is this process's own memory, ready on every stream.
+  // Returns the data of all samples. In host memory it is read-only. On the GPU it is this
+  // process's own memory, and is ready for use on every CUDA stream.
   const void* data() const;
   size_t byte_size() const { return offsets_.back(); }
   const void* data(size_t sample) const;
 
-  // A sample in host memory. Throws unless `T` has the size of the dtype.
+  // Returns one sample, which must be in host memory. Throws unless `T` has the size of the dtype.
   template <typename T>
   std::span<const T> at(size_t sample) const {
     CheckHostAccess(sizeof(T));
@@ -54,7 +55,7 @@ class TensorList {
             (offsets_.at(sample + 1) - offsets_[sample]) / sizeof(T)};
   }
 
-  // Itself, or a copy from the GPU.
+  // Returns this list if it is in host memory, or else a copy of it from the GPU.
   TensorList AsCpu() const;
   // Names a cudaStream_t, other than the legacy default one, whose work uses this GPU memory. The
   // memory is then reused only after that work. The stream must outlive the pipeline.
@@ -70,21 +71,21 @@ class TensorList {
 
   OutputInfo info_;
   std::vector<Shape> shapes_;
-  std::vector<size_t> offsets_;  // One more than there are samples.
+  std::vector<size_t> offsets_;  // This has one entry more than there are samples.
   std::shared_ptr<internal::Storage> storage_;
 };
 
 struct Batch {
   const TensorList& operator[](size_t output) const { return outputs.at(output); }
-  // Samples.
+  // Returns the number of samples.
   size_t size() const { return indices.size(); }
 
   std::vector<TensorList> outputs;
   int64_t epoch = 0;
-  std::vector<int64_t> indices;    // In the dataset.
-  std::vector<std::string> paths;  // Empty if there is no reader.
+  std::vector<int64_t> indices;    // These are the samples' indices in the dataset.
+  std::vector<std::string> paths;  // This is empty if the pipeline has no reader.
   std::vector<bool> is_padding;
-  // What OnError::kSkip or kReplace stepped over.
+  // These are the errors that OnError::kSkip or kReplace stepped over.
   std::vector<Error> tolerated;
 };
 

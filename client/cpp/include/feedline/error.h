@@ -19,10 +19,10 @@ class Error : public std::runtime_error {
         argument_(std::move(argument)),
         sample_(sample) {}
 
-  // The operator and argument at fault, or empty.
+  // These two return the operator and the argument at fault, or an empty string.
   const std::string& operator_name() const { return operator_name_; }
   const std::string& argument() const { return argument_; }
-  // In a report on one sample, its index in the dataset.
+  // If the error concerns one sample, returns that sample's index in the dataset.
   std::optional<int64_t> sample() const { return sample_; }
 
  private:
@@ -44,7 +44,7 @@ class BatchError : public Error {
   BatchError(const Error& first, std::vector<Error> failures)
       : Error(first), failures_(std::move(failures)) {}
 
-  // Each of its samples that failed. Empty if the fault was no sample's.
+  // Returns an error for each sample that failed. The list is empty if no sample was at fault.
   const std::vector<Error>& failures() const { return failures_; }
 
  private:

@@ -9,7 +9,8 @@
 
 namespace feedline {
 
-// A node, or a number that becomes a constant: an int32 or int64, a float32 or a bool.
+// An operand is a node, or a number that becomes a constant: an int32 or int64, a float32 or a
+// bool.
 class Operand {
  public:
   // NOLINTBEGIN(google-explicit-constructor): operands are written as literals.
@@ -27,14 +28,16 @@ class Operand {
   bool is_bool_ = false;
 };
 
-// The operator math.`function`, as in Math("clamp", {x, 0, 255}). One operand must be a node.
+// Adds the operator math.`function`, as in Math("clamp", {x, 0, 255}). At least one operand must be
+// a node.
 Node Math(const std::string& function, const std::vector<Operand>& operands);
 
-// As `node[index]` in Python. "$1" in `index` is the first of `bounds`.
+// Indexes a node as `node[index]` does in Python. "$1" in `index` stands for the first of `bounds`.
 Node Index(const Node& node, const std::string& index, std::vector<Node> bounds = {});
 
-// For each sample, the results of one of the two functions, which get `operands` as they are
-// inside their branch. What depends on those runs only for the branch's samples.
+// For each sample, Cond returns the results of `if_true` or of `if_false`. Each function gets
+// `operands` as they are inside its branch. Operators that depend on those run only for the
+// branch's samples.
 using BranchFunction = std::function<std::vector<Node>(const std::vector<Node>&)>;
 std::vector<Node> Cond(const Node& predicate, const std::vector<Node>& operands,
                        const BranchFunction& if_true, const BranchFunction& if_false);

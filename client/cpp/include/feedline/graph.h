@@ -20,22 +20,27 @@ enum class OnDatasetChange { kRaise, kNextEpoch };
 
 struct PipelineOptions {
   int64_t batch_size = 0;
-  // With -1 it is drawn afresh, and the saved state keeps it.
+  // A seed of -1 is drawn afresh, and the saved state keeps the value that was drawn.
   std::optional<int64_t> seed;
-  // The GPU for mixed and GPU operators, in this process's numbering. By default 0.
+  // This is the GPU for mixed and GPU operators, in this process's numbering. The default is 0.
   std::optional<int> device_id;
-  // By default kPartial, or kFill if a reader has pad_last_batch.
+  // The default is kPartial, or kFill if a reader has pad_last_batch.
   std::optional<LastBatch> last_batch;
   OnError on_error = OnError::kRaise;
-  // Batches prepared ahead. With 0 the daemon chooses: 2, or up to 8 on a GPU.
+  // This is the number of batches that are prepared ahead. With 0 the daemon chooses: 2, or up to 8
+  // on a GPU.
   int prefetch_queue_depth = 0;
-  // Waits until so many clients with this setting share the pipeline, and stays in step with them.
+  // The client waits until this many clients with this setting share the pipeline, and then stays
+  // in step with them.
   int lockstep = 0;
-  // Starts where those who share the pipeline are, unless given a position first.
+  // If set, the client starts where the leading client of the shared pipeline is, unless it is
+  // given a position first.
   bool join_leaders = false;
-  // Takes the readers' shard_id and num_shards from the variables of torchrun, MPI or Slurm.
+  // If set, the readers' shard_id and num_shards come from the environment variables of torchrun,
+  // MPI or Slurm.
   bool shard_from_env = false;
-  // With kSkip and kReplace, Run throws once more than this share has failed. By default 0.5.
+  // With kSkip and kReplace, Run throws once more than this fraction of the samples has failed. The
+  // default is 0.5.
   std::optional<double> max_failure_share;
   // With kNextEpoch, a state that was saved for other files goes on with the next epoch.
   OnDatasetChange on_dataset_change = OnDatasetChange::kRaise;
@@ -50,13 +55,13 @@ class Graph;
 // An output of an operator.
 class Node {
  public:
-  // Another output of the same operator.
+  // Returns another output of the same operator.
   Node operator[](int output) const { return {graph_, operator_, output}; }
-  // The same data on the GPU, or in host memory.
+  // These two return the same data on the GPU, or in host memory.
   Node gpu() const;
   Node cpu() const;
   bool on_gpu() const;
-  // The operator's.
+  // Returns the operator's name.
   std::string name() const;
   Graph graph() const;
 
@@ -113,7 +118,7 @@ class Graph {
            const Arguments& arguments = {});
   void SetOutputs(const std::vector<Node>& outputs);
 
-  // The format of Python's Pipeline.serialize().
+  // Returns the graph in the format of Python's Pipeline.serialize().
   std::string Serialize(const PipelineOptions& options) const;
 
  private:

@@ -21,17 +21,17 @@ struct Loop;
 
 struct PipelineInfo {
   std::vector<OutputInfo> outputs;
-  // Both absent if there is no reader.
+  // These two are absent if there is no reader.
   std::optional<int64_t> dataset_size;
   std::optional<int64_t> batches_per_epoch;
   std::vector<std::string> warnings;
-  // The first reader's labels, by the name of their class.
+  // This holds the first reader's labels, by the name of their class.
   std::map<std::string, int64_t> class_map;
 };
 
 // Samples for an external source, packed one after another.
 struct FedBatch {
-  std::string dtype;  // numpy's name.
+  std::string dtype;  // This is numpy's name for the type.
   std::vector<Shape> shapes;
   std::span<const std::byte> bytes;
   std::string layout;
@@ -46,10 +46,12 @@ struct FedBatch {
 class Pipeline {
  public:
   Pipeline(const Graph& graph, const PipelineOptions& options, const std::string& address = "");
-  // Ours, or DALI's, which the daemon translates. `batch_size`, unless 0, replaces the stored one.
+  // Loads a pipeline that Feedline or DALI serialized. The daemon translates DALI's. Unless
+  // `batch_size` is 0, it replaces the stored batch size.
   static Pipeline Deserialize(const std::string& serialized, const std::string& address = "",
                               int64_t batch_size = 0);
-  // Fetches the pipeline that Submit or `feedline submit` named. From then on it needs no name.
+  // Fetches the pipeline that Submit or `feedline submit` named. The result keeps working if the
+  // name is removed later.
   static Pipeline Attach(const std::string& name, const std::string& address = "",
                          int64_t batch_size = 0);
 
@@ -58,24 +60,28 @@ class Pipeline {
   ~Pipeline();
 
   std::string Serialize() const;
-  // Connects and verifies. Optional: whatever needs the daemon does it.
+  // Connects to the daemon and verifies the graph. Calling it is optional, because every method
+  // that needs the daemon does so.
   const PipelineInfo& Build();
-  // Verifies without running anything or touching a GPU.
+  // Verifies the graph without running anything or touching a GPU.
   PipelineInfo Validate() const;
   std::string ToDot() const;
-  // Validates it, and leaves it with the daemon for others to attach to.
+  // Validates the pipeline, and leaves it with the daemon under `name` for others to attach to.
   PipelineInfo Submit(const std::string& name) const;
-  // How long to wait for a lost daemon. By default FEEDLINE_RECONNECT_TIMEOUT seconds, or 60.
+  // Sets how long to wait for a lost daemon. The default is FEEDLINE_RECONNECT_TIMEOUT seconds, or
+  // else 60.
   void SetReconnectTimeout(std::chrono::duration<double> timeout);
 
   // Copies a batch for the external source of that name. Each Run takes one from every source.
   void Feed(const std::string& name, const FedBatch& batch);
-  // The next batch, moving into the next epoch by itself.
+  // Returns the next batch. At the end of an epoch it moves into the next one by itself.
   Batch Run();
-  // The next loop is this epoch, from its start; but a state just loaded in it keeps its position.
+  // Makes the next loop run this epoch from its start. If a state in this epoch has just been
+  // loaded, its position is kept.
   void SetEpoch(int64_t epoch);
 
-  // The cursor, as the JSON of Python's state_dict(). It counts batches handed over.
+  // Returns the cursor, as the JSON of Python's state_dict(). It counts only the batches that have
+  // been handed to the caller.
   std::string SaveState();
   void LoadState(const std::string& state);
 
