@@ -13,17 +13,17 @@ namespace feedline::engine {
 
 // A local client, as the kernel saw it when it connected.
 struct Peer {
-  std::string user;  // Its uid.
-  pid_t pid = 0;     // 0 if it is in a PID namespace that the daemon cannot see.
+  std::string user;  // This is the client's uid.
+  pid_t pid = 0;     // This is 0 if the client is in a PID namespace that the daemon cannot see.
 };
 
-// The user that the daemon runs as.
+// Returns the user that the daemon runs as.
 std::string Owner();
 
 // Immutable and thread-safe. The owner is always admitted.
 class LocalRules {
  public:
-  // Each is a name or a number.
+  // Each user and group is given by its name or its number.
   static absl::StatusOr<LocalRules> Allowing(const std::vector<std::string>& users,
                                              const std::vector<std::string>& groups);
 
@@ -35,7 +35,7 @@ class LocalRules {
   std::set<id_t> groups_;
 };
 
-// An error if there is no user, or no group, of that name.
+// These two return an error if there is no user, or no group, of that name.
 absl::StatusOr<id_t> FindUser(const std::string& name);
 absl::StatusOr<id_t> FindGroup(const std::string& name);
 

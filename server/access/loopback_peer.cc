@@ -13,8 +13,9 @@
 namespace feedline::engine {
 namespace {
 
-// As the kernel's tables of sockets print it: each 32-bit word of the address in the machine's byte
-// order, and then the port. Empty if the host is not an address of that family.
+// Formats an address as the kernel's tables of sockets print it: each 32-bit word of the address in
+// the machine's byte order, and then the port. Returns an empty string if the host is not an
+// address of that family.
 std::string AsInTcpTable(const HostPort& address, int family) {
   // An IPv6 socket can have an IPv4 connection, and gRPC's sockets do.
   const bool is_mapped = family == AF_INET6 && address.host.find(':') == std::string::npos;
@@ -27,7 +28,7 @@ std::string AsInTcpTable(const HostPort& address, int family) {
   return text + absl::StrFormat(":%04X", address.port);
 }
 
-// The uid of the open socket that is connected from `from` to `to`. See proc_net(5).
+// Returns the uid of the open socket that is connected from `from` to `to`. See proc_net(5).
 std::optional<std::string> FindSocketOwner(const HostPort& from, const HostPort& to, int family) {
   constexpr size_t kFrom = 1, kTo = 2, kState = 3, kUid = 7, kInode = 9;
   constexpr absl::string_view kEstablished = "01";
@@ -48,7 +49,8 @@ std::optional<std::string> FindPeerOwner(const std::string& peer, HostPort liste
       absl::StrReplaceAll(peer, {{"ipv4:", ""}, {"ipv6:", ""}, {"%5B", "["}, {"%5D", "]"}}));
   if (!from) return std::nullopt;
   if (!listener.IsNumeric()) listener.host = peer.starts_with("ipv4:") ? "127.0.0.1" : "::1";
-  // A table is read in pieces, and a row can be missed if another socket closes between two.
+  // Each table is tried twice. A table is read in pieces, and a row can be missed if another socket
+  // closes between two of them.
   for (const int family : {AF_INET6, AF_INET, AF_INET6, AF_INET}) {
     if (std::optional<std::string> user = FindSocketOwner(*from, listener, family)) return user;
   }

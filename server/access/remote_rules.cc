@@ -25,7 +25,7 @@ std::string Sha256(absl::string_view text) {
   return digest;
 }
 
-// In ASCII, so that it can go into any message, label or table.
+// Returns the remote user's name in ASCII, so that it can go into any message, label or table.
 std::string UserNamed(const std::string& name) { return "remote:" + absl::CHexEscape(name); }
 
 absl::StatusOr<std::string> ReadSetting(const char* flag, const std::string& path, bool is_secret,
@@ -40,7 +40,8 @@ absl::StatusOr<std::string> ReadSetting(const char* flag, const std::string& pat
   return text;
 }
 
-// Null if the text does not hold one. An encrypted key meets an empty password, not a prompt.
+// Parses an object from PEM text, or returns null if the text does not hold one. An encrypted key
+// is tried with an empty password, so that OpenSSL does not prompt for one.
 template <typename Object, typename Read>
 std::unique_ptr<Object, void (*)(Object*)> FromPem(const std::string& text, Read read,
                                                    void (*free)(Object*)) {
@@ -49,7 +50,7 @@ std::unique_ptr<Object, void (*)(Object*)> FromPem(const std::string& text, Read
   return {read(source.get(), nullptr, nullptr, std::string().data()), free};
 }
 
-// gRPC would only fail to listen.
+// Checks the TLS files and says what is wrong with them. gRPC would only fail to listen.
 absl::Status CheckPem(const std::string& certificate, const std::string& key,
                       const std::string& client_ca) {
   const auto own = FromPem(certificate, PEM_read_bio_X509, X509_free);
@@ -64,7 +65,7 @@ absl::Status CheckPem(const std::string& certificate, const std::string& key,
   return absl::OkStatus();
 }
 
-// Turns strangers away from their headers, before gRPC reads what they have sent.
+// Refuses unknown callers on the basis of their headers, before gRPC reads what they have sent.
 class AuthProcessor final : public grpc::AuthMetadataProcessor {
  public:
   explicit AuthProcessor(RemoteRules rules) : rules_(std::move(rules)) {}

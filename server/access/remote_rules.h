@@ -13,7 +13,7 @@
 
 namespace feedline::engine {
 
-// Paths, each of which may be empty.
+// These are paths, each of which may be empty.
 struct RemoteFiles {
   std::string tls_cert;
   std::string tls_key;
@@ -32,9 +32,11 @@ class RemoteRules {
                                           const LocalStorage& files);
 
   std::shared_ptr<grpc::ServerCredentials> Credentials() const;
-  // Without them, the gateway admits only the daemon's owner.
+  // Whether clients must show a token or a certificate. If not, the gateway admits only the
+  // daemon's owner.
   bool NeedsCredentials() const { return !names_.empty() || !client_ca_.empty(); }
-  // The caller's user: "remote:" and the name of its token or certificate.
+  // Checks the caller's credentials and returns its user, which is "remote:" and the name of its
+  // token or certificate.
   absl::StatusOr<std::string> Admit(const Metadata& metadata, const grpc::AuthContext* auth) const;
 
  private:

@@ -10,9 +10,10 @@
 namespace feedline::engine {
 namespace {
 
-auto& abandoned = *new std::map<std::string, std::shared_ptr<Session>>();  // Never destroyed.
+// This map is never destroyed.
+auto& abandoned = *new std::map<std::string, std::shared_ptr<Session>>();
 
-// An empty message, where the token would be, and then the reason.
+// Sends an empty message where the token would be, and then the reason.
 void Refuse(int socket, const std::string& reason) {
   spdlog::warn("refused a client: {}", reason);
   send(socket, "", 0, MSG_NOSIGNAL);

@@ -25,10 +25,11 @@ class Session {
   Session(UniqueFd socket, Peer peer) : socket_(std::move(socket)), peer_(std::move(peer)) {}
 
   const Peer& peer() const { return peer_; }
-  // As one message. Never waits: a client that leaves them unread has broken the protocol.
+  // Sends the descriptors as one message. It never waits, because a client that leaves such
+  // messages unread has broken the protocol.
   absl::Status SendDescriptors(std::span<const int> fds) const;
 
-  // One that the client has already sent.
+  // Returns a descriptor that the client has already sent.
   absl::StatusOr<UniqueFd> ReceiveDescriptor() const;
 
   // Calls `callback` when the client's end closes, or now if it has. Once this returns, the
@@ -44,7 +45,7 @@ class Session {
 
   const UniqueFd socket_;
   const Peer peer_;
-  bool claimed_ = false;  // Guarded by the server's mutex.
+  bool claimed_ = false;  // The SideServer's mutex guards this.
 
   Mutex mutex_;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
@@ -56,18 +57,19 @@ class Session {
 // Thread-safe.
 class SideServer {
  public:
-  // `rules` must outlive it.
+  // `rules` must outlive the server.
   SideServer(const LocalRules& rules, size_t max_per_user)
       : listener_(rules), max_per_user_(max_per_user) {}
   ~SideServer();
 
   absl::Status Listen(const std::string& path);
-  // A token opens one stream.
+  // Returns the session that was given `token`. Each token can be claimed once, and so opens one
+  // stream.
   absl::StatusOr<std::shared_ptr<Session>> Claim(const std::string& token, const std::string& user);
 
-  // From now on, new clients are turned away before they get a token.
+  // Turns new clients away from now on, before they get a token.
   void StopAccepting();
-  // Does so, and returns true, if there has been no client for `duration`.
+  // Stops accepting, and returns true, if there has been no client for `duration`.
   bool StopAcceptingIfIdle(absl::Duration duration);
 
  private:
@@ -80,7 +82,8 @@ class SideServer {
   std::thread thread_;
 
   Mutex mutex_;
-  std::map<std::string, std::shared_ptr<Session>> sessions_ ABSL_GUARDED_BY(mutex_);  // By token.
+  // The sessions are keyed by their token.
+  std::map<std::string, std::shared_ptr<Session>> sessions_ ABSL_GUARDED_BY(mutex_);
   std::chrono::steady_clock::time_point last_busy_ ABSL_GUARDED_BY(mutex_) =
       std::chrono::steady_clock::now();
   bool accepting_ ABSL_GUARDED_BY(mutex_) = true;

@@ -9,12 +9,13 @@
 
 namespace feedline::engine {
 
-// A lock on PATH.lock, which the kernel drops however the daemon ends. So whoever gets it knows
-// that sockets left at the path are a dead daemon's. The lock file stays: removing it would let
-// two daemons lock two files of one name.
+// A claim is a lock on PATH.lock, which the kernel drops however the daemon ends. So whoever gets
+// it knows that sockets left at the path are a dead daemon's. The lock file stays: removing it
+// would let two daemons lock two files of one name.
 class SocketClaim {
  public:
-  // Clears dead sockets from the path. kAlreadyExists if a live daemon holds it.
+  // Takes the claim, and clears dead sockets from the path. Returns kAlreadyExists if a live daemon
+  // holds the claim.
   static absl::StatusOr<std::unique_ptr<SocketClaim>> Take(const std::string& path);
   // Removes the sockets.
   ~SocketClaim();

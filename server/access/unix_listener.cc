@@ -21,7 +21,8 @@ absl::Status UnixListener::Listen(const std::string& path, int type) {
 }
 
 std::optional<UnixListener::Arrival> UnixListener::Accept() const {
-  // Past libc: ThreadSanitizer cannot see gRPC close the socket, so it must not see it opened.
+  // Call the kernel directly, not through libc. ThreadSanitizer cannot see gRPC close the socket,
+  // so it must not see it opened.
   UniqueFd socket(
       static_cast<int>(syscall(SYS_accept4, fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)));
   if (socket) {
@@ -30,7 +31,8 @@ std::optional<UnixListener::Arrival> UnixListener::Accept() const {
   }
   if (errno != EAGAIN && errno != ECONNABORTED) {
     spdlog::error("{}", SystemError(errno, "cannot accept a client").ToString());
-    absl::SleepFor(absl::Milliseconds(200));  // It is still waiting, so poll would spin.
+    // The client is still waiting, so without a pause poll would spin.
+    absl::SleepFor(absl::Milliseconds(200));
   }
   return std::nullopt;
 }

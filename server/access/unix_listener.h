@@ -12,17 +12,17 @@ namespace feedline::engine {
 class UnixListener {
  public:
   struct Arrival {
-    UniqueFd socket;  // It does not block.
+    UniqueFd socket;  // This socket is non-blocking.
     absl::StatusOr<Peer> peer;
   };
 
-  // `rules` must outlive it.
+  // `rules` must outlive the listener.
   explicit UnixListener(const LocalRules& rules) : rules_(rules) {}
 
   absl::Status Listen(const std::string& path, int type);
-  // For poll.
+  // Returns the listening descriptor, for use with poll.
   int fd() const { return fd_.get(); }
-  // Does not wait for one.
+  // Returns the next connection, or nothing if none is pending. It does not wait.
   std::optional<Arrival> Accept() const;
 
  private:

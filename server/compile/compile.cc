@@ -14,7 +14,7 @@
 namespace feedline::engine {
 namespace {
 
-constexpr int kMaxBatchSize = 65535;  // The rows of a CUDA grid.
+constexpr int kMaxBatchSize = 65535;  // A CUDA grid has at most this many rows.
 constexpr int kMaxPrefetch = 16;
 constexpr int kMaxLockstep = 4096;
 
@@ -193,7 +193,7 @@ v1::PipelineInfo CompiledPipeline::Describe() const {
       entry.set_label(label);
     }
     for (const std::string& warning : dataset->warnings()) {
-      // It may quote a file's name, but this field must be UTF-8.
+      // A warning may quote a file's name, but this field must be UTF-8.
       const bool is_utf8 = google::protobuf::internal::IsStructurallyValidUTF8(warning);
       info.add_warnings(is_utf8 ? warning : absl::CHexEscape(warning));
     }

@@ -12,7 +12,8 @@
 
 namespace feedline::engine {
 
-// What the client adds to a pipeline. The seeds apply only if the user has given it none.
+// Holds what the client adds to a pipeline. The seeds apply only if the user has given the pipeline
+// none.
 struct CompileOptions {
   int64_t seed = 0;
   int64_t order_seed = 0;
@@ -26,7 +27,7 @@ struct CompiledPipeline {
   Plan plan;
   Schedule schedule;
   int batch_size;
-  int prefetch;  // 0 leaves it to DefaultPrefetch.
+  int prefetch;  // With 0, DefaultPrefetch chooses the depth.
   OnError on_error;
   int lockstep;
   double max_failure_share;
@@ -37,7 +38,7 @@ struct CompiledPipeline {
   bool is_unseeded;
   int64_t seed;
   uint32_t listing_version;
-  std::vector<std::string> warnings;  // Beside those of the readers and the schedule.
+  std::vector<std::string> warnings;  // The readers and the schedule have warnings of their own.
 
   v1::PipelineInfo Describe() const;
 };

@@ -1,4 +1,4 @@
-// Between the engine's types and the protocol's messages.
+// Conversions between the engine's types and the protocol's messages.
 #pragma once
 
 #include "core/graph/op_graph.h"
@@ -8,16 +8,16 @@
 namespace feedline::engine {
 
 absl::StatusOr<Value> FromProto(const v1::Value& value);
-// Checks the format's marker and version too.
+// Also checks the format's marker and version.
 absl::StatusOr<OpGraph> GraphFromProto(const v1::Pipeline& pipeline);
 
 Cursor FromProto(const v1::Cursor& cursor);
 v1::Cursor ToProto(const Cursor& cursor);
 v1::Error ToProto(const absl::Status& status);
-// What ends the streams of a daemon that stops in good order.
+// Returns the status that ends the streams of a daemon that stops in good order.
 absl::Status Drained();
 
-// Every registered schema, by name.
+// Describes every registered schema, in the order of their names.
 v1::ListOperatorsResponse DescribeOperators();
 
 }  // namespace feedline::engine

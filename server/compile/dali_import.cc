@@ -24,7 +24,7 @@ std::string Text(const std::string& bytes) {
                                                                     : absl::CHexEscape(bytes);
 }
 
-// The decimal that the user most likely wrote: 0.1, not 0.100000001.
+// Returns the decimal that the user most likely wrote: 0.1, not 0.100000001.
 double Widen(float number) {
   std::array<char, 32> text{};
   double wide = number;
@@ -39,7 +39,7 @@ void AddValues(const dali::Argument& from, v1::Value& to) {
   for (const std::string& text : from.strings()) to.mutable_strings()->add_values(text);
 }
 
-// A feature of a TFRecord, as readers.tfrecord spells it.
+// Returns a feature of a TFRecord as readers.tfrecord spells it.
 std::string FeatureText(const dali::Argument& feature) {
   std::map<std::string, v1::Value> parts;
   for (const dali::Argument& part : feature.items()) AddValues(part, parts[part.name()]);
@@ -115,7 +115,8 @@ class Importer {
   }
 
  private:
-  // By device: a tensor is made on one, and copied to the other when that is asked for.
+  // Holds a tensor's edge on the host and on the GPU. A tensor is made on one device, and copied to
+  // the other when that is asked for.
   using Copies = std::array<std::optional<v1::Edge>, 2>;
 
   absl::StatusOr<v1::Edge> Find(const dali::Tensor& tensor) {
@@ -138,7 +139,7 @@ class Importer {
     const auto [first, is_first] = ordinals_.try_emplace({draft.type, draft.logical_id});
     if (is_first || draft.logical_id < 0) first->second = counts_[draft.type]++;
     op.set_ordinal(first->second);
-    // All other operators follow their inputs.
+    // All other operators take their device from their inputs.
     if (draft.is_mixed) op.set_device(v1::DEVICE_MIXED);
     op.mutable_inputs()->Add(draft.inputs.begin(), draft.inputs.end());
     for (auto& [name, argument] : draft.arguments) {
@@ -155,10 +156,10 @@ class Importer {
                 .type = OperatorFromDali(Text(op.schema())),
                 .logical_id = op.logical_id()};
     for (const dali::Argument& argument : op.arguments()) {
-      // DALI's own bookkeeping, which includes the author's source lines.
+      // Skip DALI's own bookkeeping, which includes the author's source lines.
       if (argument.name().starts_with('_') || argument.name() == "preserve_name") continue;
       v1::Value value;
-      value.mutable_ints();  // What an empty list stays.
+      value.mutable_ints();  // An empty list stays a list of integers.
       AddValues(argument, value);
       for (const dali::Argument& item : argument.items()) {
         item.items().empty() ? AddValues(item, value)
@@ -197,7 +198,7 @@ class Importer {
     return absl::OkStatus();
   }
 
-  // For the operators that we spell differently.
+  // Rewrites the operators that we spell differently.
   absl::Status Rewrite(Draft& draft) {
     if (draft.type == "arithmeticgenericop") return RewriteExpression(draft);
     if (draft.type == "tensorsubscript" || draft.type == "subscriptdimcheck") {
@@ -229,7 +230,8 @@ class Importer {
     return Emit(std::move(constant));
   }
 
-  // Such as "clamp(&0 $0:int32 $0:float32)": inputs and constants, by number.
+  // Translates an expression such as "clamp(&0 $0:int32 $0:float32)", which names inputs (&) and
+  // constants ($) by number.
   absl::Status RewriteExpression(Draft& draft) {
     const std::string text = draft.TakeText("expression_desc");
     const v1::Value integers = draft.Take("integer_constants");
@@ -295,8 +297,10 @@ class Importer {
 
   v1::Pipeline pipeline_;
   absl::flat_hash_map<std::string, Copies> tensors_;
-  absl::flat_hash_map<std::string, uint32_t> counts_;                    // By type.
-  absl::flat_hash_map<std::pair<std::string, int>, uint32_t> ordinals_;  // By that and logical id.
+  // The counts are keyed by the operator's type.
+  absl::flat_hash_map<std::string, uint32_t> counts_;
+  // The ordinals are keyed by type and logical id.
+  absl::flat_hash_map<std::pair<std::string, int>, uint32_t> ordinals_;
 };
 
 }  // namespace

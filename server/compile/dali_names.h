@@ -5,11 +5,11 @@
 
 namespace feedline::engine {
 
-// "decoders__ImageRandomCrop", or its older "ImageDecoderRandomCrop", is
-// "decoders.image_random_crop". The result need not exist.
+// Returns our name for a DALI operator. For example, "decoders__ImageRandomCrop" and the older
+// "ImageDecoderRandomCrop" both give "decoders.image_random_crop". The result need not exist.
 std::string OperatorFromDali(const std::string& schema);
 
-// The math.* operator with the meaning of a function in DALI's expressions.
+// Returns the math.* operator that has the meaning of a function in DALI's expressions.
 std::string FunctionFromDali(const std::string& function);
 
 }  // namespace feedline::engine

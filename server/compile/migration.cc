@@ -12,18 +12,19 @@ namespace {
 struct OldDefault {
   std::vector<std::string_view> operators;
   std::string_view argument;
-  // As it would be typed in a spec.
+  // This is the value as it would be typed in a spec.
   std::vector<std::string> value;
-  // If there are any, it applies only to an operator that was given one of these.
+  // Unless this is empty, the default applies only to an operator that was given one of these
+  // arguments.
   std::vector<std::string_view> if_given;
-  // It does not apply to an operator that was given one of these.
+  // The default does not apply to an operator that was given one of these arguments.
   std::vector<std::string_view> unless_given;
 };
 
-// Those that change a dataset's fingerprint, or whether it can be listed at all.
+// Returns the old defaults that change a dataset's fingerprint, or whether it can be listed at all.
 std::vector<OldDefault> ListingDefaults() {
   return {
-      // readers.file and readers.csv.
+      // readers.file and readers.csv. The first rows also cover other readers.
       {{"readers.file", "readers.csv", "readers.numpy"}, "pair_by", {"position"}},
       {{"readers.file", "readers.csv", "readers.numpy", "readers.coco"},
        "normalize_names",
@@ -108,7 +109,7 @@ void Migrate(v1::Pipeline& pipeline) {
   if (pipeline.format_version() != 1) return;
   ListAsVersion1(pipeline);
   Apply(OtherDefaults(), pipeline);
-  // There, -1 meant no seed, and pad_last_batch had no effect.
+  // In version 1, a seed of -1 meant no seed, and pad_last_batch had no effect.
   if (pipeline.seed() == -1) pipeline.clear_seed();
   if (!pipeline.has_last_batch()) pipeline.set_last_batch(v1::LAST_BATCH_PARTIAL);
 }

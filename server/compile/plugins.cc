@@ -36,7 +36,8 @@ absl::Status Add(Schema schema) {
 }
 
 absl::Status Load(const std::string& path) {
-  // With no slash in it, dlopen would search the system's folders.
+  // The path is made absolute, because without a slash in it dlopen would search the system's
+  // folders.
   void* const library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return Invalid(dlerror());
   const auto interface =

@@ -52,7 +52,7 @@ Finding CheckMemory(const DaemonOptions& options) {
   const size_t available = AvailableMemory();
   const std::string detail = absl::StrCat("the limits add up to ", FormatBytes(most), " of the ",
                                           FormatBytes(available), " that it may have");
-  // The rest is for listings, gRPC and CUDA.
+  // The last tenth is left for listings, gRPC and CUDA.
   if (most <= available - available / 10) return NewFinding("memory", Finding::FINE, detail);
   return NewFinding("memory", Finding::FAILURE, detail,
                     "lower --memory-limit, or raise the cgroup's, or the kernel may kill it");

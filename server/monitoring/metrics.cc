@@ -14,7 +14,7 @@ using Labels = std::vector<prometheus::ClientMetric::Label>;
 
 class Report {
  public:
-  // One whose name ends in _total is a counter.
+  // Adds a metric. It is a counter if its name ends in _total, and otherwise a gauge.
   void Add(const std::string& name, const char* help, auto value, Labels labels = {}) {
     prometheus::MetricFamily& family = families_[name];
     family.name = name;

@@ -7,8 +7,8 @@
 
 namespace feedline::engine {
 
-// Until the result is destroyed, which must be before `state` is. If the port is 0, it is replaced
-// by the one that the system chose.
+// Serves the metrics until the result is destroyed, which must happen before `state` is. If the
+// port in `address` is 0, it is replaced by the one that the system chose.
 absl::StatusOr<std::shared_ptr<void>> ServeMetrics(DaemonState& state, HostPort& address);
 
 }  // namespace feedline::engine

@@ -22,7 +22,7 @@ constexpr std::string_view kReady = "ready";
               << (report.empty() ? "died while starting; see " + log_path : std::string(report))
               << '\n';
   }
-  // No destructors: what this process holds is now the child's.
+  // Exit without running destructors, because what this process holds is now the child's.
   std::_Exit(report == kReady ? 0 : 1);
 }
 
@@ -30,8 +30,8 @@ constexpr std::string_view kReady = "ready";
 
 void Background::DropInheritance() {
   closefrom(STDERR_FILENO + 1);
-  unsetenv("NOTIFY_SOCKET");  // It is that of the client's own service.
-  // A MIG instance can be reached only by naming it here.
+  unsetenv("NOTIFY_SOCKET");  // That socket belongs to the client's own systemd service.
+  // The variable stays if it names a MIG instance, which can be reached in no other way.
   const char* gpus = std::getenv("CUDA_VISIBLE_DEVICES");
   if (gpus != nullptr && std::strstr(gpus, "MIG") == nullptr) unsetenv("CUDA_VISIBLE_DEVICES");
 }
@@ -51,7 +51,7 @@ absl::StatusOr<Background> Background::Enter(const std::string& log_path) {
     to_parent = UniqueFd();
     ExitWithReport(from_child.get(), log_path);
   }
-  setsid();  // So that Ctrl-C in the starter's terminal does not reach us.
+  setsid();  // Start a new session, so that Ctrl-C in the starter's terminal does not reach us.
   dup2(nothing.get(), STDIN_FILENO);
   dup2(log.get(), STDOUT_FILENO);
   dup2(log.get(), STDERR_FILENO);

@@ -1,4 +1,4 @@
-// Leaving the process that started us, as the user's own daemon does.
+// Detaches the daemon from the process that started it, as the user's own daemon must.
 #pragma once
 
 #include <string>
@@ -18,7 +18,7 @@ class Background {
   // Report and exits with the outcome. Call it before any thread exists.
   static absl::StatusOr<Background> Enter(const std::string& log_path);
 
-  // Once only.
+  // Tells the waiting parent whether the daemon has started. Call it only once.
   void Report(const absl::Status& startup);
 
  private:

@@ -9,12 +9,12 @@
 namespace feedline::engine {
 
 struct ConfigEntry {
-  std::string key;  // With dashes, even if it was written with underscores.
+  std::string key;  // The key has dashes, even if it was written with underscores.
   std::vector<std::string> values;
-  std::string place;  // FILE:LINE
+  std::string place;  // This has the form FILE:LINE.
 };
 
-// Without "version". Errors give the line.
+// Returns the file's entries, except for "version". Errors give the line.
 absl::StatusOr<std::vector<ConfigEntry>> ReadConfigFile(const std::string& path);
 
 }  // namespace feedline::engine

@@ -64,7 +64,7 @@ class GrpcDaemon final : public Daemon {
     if (options_.socket_path.empty()) return absl::OkStatus();
     FEEDLINE_RETURN_IF_ERROR(local_.Listen(options_.socket_path));
     spdlog::info("listening on unix:{}", options_.socket_path);
-    // Last, because clients take it as the sign that the daemon is ready.
+    // The side socket comes last, because clients take it as the sign that the daemon is ready.
     return state_.side().Listen(SideSocketPath(options_.socket_path));
   }
 
@@ -105,7 +105,8 @@ absl::Status Daemon::Check(const DaemonOptions& options) { return LoadRules(opti
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& options) {
   FEEDLINE_ASSIGN(Rules rules, LoadRules(options));
-  // Never undone: shutting gRPC down waits up to 10 seconds for a poller that a long write left.
+  // This is never undone, because shutting gRPC down waits up to 10 seconds for a poller that a
+  // long write left.
   grpc_init();
   spdlog::info("feedlined {} has {} threads ({}) and {}", FEEDLINE_VERSION, options.threads,
                SimdTargetName(), FormatBytes(options.memory_limit));

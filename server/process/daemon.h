@@ -11,10 +11,10 @@
 
 namespace feedline::engine {
 
-// Serves on its own threads. Destroying it ends all streams and waits for them.
+// A Daemon serves on its own threads. Destroying it ends all streams and waits for them.
 class Daemon {
  public:
-  // Returns what Start would refuse, short of taking the addresses.
+  // Returns the error that Start would give, but does not try to listen on the addresses.
   static absl::Status Check(const DaemonOptions& options);
   static absl::StatusOr<std::unique_ptr<Daemon>> Start(const DaemonOptions& options);
 
@@ -22,17 +22,17 @@ class Daemon {
   // Returns true, and takes no more clients, once there has been none for `duration` and no
   // pipeline has a name.
   virtual bool RetireIfIdle(absl::Duration duration) = 0;
-  // Returns one line on what it is doing. It takes the locks that every batch needs, so it hangs if
-  // they do.
+  // Returns one line on what the daemon is doing. It takes the locks that every batch needs, so it
+  // hangs if batches do.
   virtual std::string Summary() = 0;
   // Takes no more clients, finishes what they have asked for unless that takes longer than
   // `timeout`, and tells them to wait for the next daemon.
   virtual void Drain(absl::Duration timeout) = 0;
-  // Dismisses them at once, after a fault.
+  // Dismisses all clients at once, after a fault.
   virtual void DismissClients(const absl::Status& reason) = 0;
 };
 
-// The operators' schemas, as the JSON form of ListOperatorsResponse.
+// Returns the operators' schemas, as the JSON form of ListOperatorsResponse.
 std::string SchemasAsJson();
 
 }  // namespace feedline::engine

@@ -35,7 +35,7 @@ class Message final : public spdlog::custom_flag_formatter {
 }  // namespace
 
 void StartLogging(const std::string& level, bool as_json) {
-  // Never destroyed, since gRPC's threads may log as the process exits.
+  // The logger is never destroyed, since gRPC's threads may log as the process exits.
   static const auto& logger = *new auto(spdlog::stderr_color_mt("feedlined"));
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
   formatter->add_flag<Message>('*', as_json)

@@ -43,7 +43,7 @@ absl::StatusOr<std::unique_ptr<SocketClaim>> ClaimUnlessServed(const std::string
   }
 }
 
-// Before any thread starts, so that all inherit the mask.
+// Call this before any thread starts, so that all threads inherit the mask.
 sigset_t BlockStopSignals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -55,7 +55,8 @@ sigset_t BlockStopSignals() {
   return signals;
 }
 
-// Returns what the daemon cannot go on after, if that is the reason.
+// Waits until the daemon should stop. If the reason is a fault that it cannot go on after, returns
+// that fault.
 absl::Status WaitForStop(Daemon& daemon, Supervisor& supervisor, const sigset_t& signals,
                          double idle_seconds) {
   const timespec tick{.tv_nsec = 100'000'000};
@@ -80,12 +81,13 @@ void PrepareProcess() {
     setrlimit(RLIMIT_NOFILE, &files);
   }
 #ifdef NDEBUG
-  // Debian builds Abseil with this on, which costs a stack trace for each lock that gRPC takes.
+  // Debian builds Abseil with deadlock detection on, which costs a stack trace for each lock that
+  // gRPC takes.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 #endif
 }
 
-// Returns whether it is the address of the user's own daemon.
+// Returns whether the socket path is that of the user's own daemon.
 absl::StatusOr<bool> SettleSocketPath(Settings& settings) {
   DaemonOptions& options = settings.daemon;
   std::string& path = options.socket_path;
@@ -98,7 +100,7 @@ absl::StatusOr<bool> SettleSocketPath(Settings& settings) {
   if (is_own) path = OwnAddress().substr(std::size("unix"));
   for (std::string* file :
        {&path, &options.tls_cert, &options.tls_key, &options.client_ca, &options.token_file}) {
-    // It leaves the working directory.
+    // A daemon in the background leaves the working directory, so its paths must be absolute.
     if (settings.background && !file->empty()) *file = std::filesystem::absolute(*file);
   }
   for (std::string& root : options.data_roots) root = std::filesystem::absolute(root);
@@ -123,8 +125,9 @@ absl::Status Serve(Settings& settings) {
   // that do so at once abort later.
   malloc_trim(0);
   // Left alone, glibc comes to keep up to 64 MiB free at the top of each thread's heap, where
-  // malloc_trim does not reach. Setting that also stops the second threshold rising to this value.
-  // The first must exceed a few of InlineBatch's chunks, or each one's pages are faulted in anew.
+  // malloc_trim does not reach. Setting the trim threshold also stops the mmap threshold from
+  // rising by itself, so that is set to the value it would reach. The trim threshold must exceed a
+  // few of InlineBatch's chunks, or each one's pages are faulted in anew.
   mallopt(M_TRIM_THRESHOLD, 4 << 20);
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   const sigset_t signals = BlockStopSignals();

@@ -130,7 +130,7 @@ bool TakesPaths(const CLI::Option& option) {
   return type.starts_with("DIR") || type.starts_with("FILE");
 }
 
-// Unless a flag, or a source that goes first, has set it.
+// Sets the option, unless a flag or a source of higher precedence has already set it.
 absl::Status Set(CLI::Option& option, const std::vector<std::string>& values,
                  const std::string& place) {
   if (option.count() > 0 || values.empty()) return absl::OkStatus();
@@ -198,7 +198,8 @@ std::variant<Settings, int> ReadSettings(int argc, char** argv) {
   app.add_flag("--print-schemas", settings.print_schemas, "Print the operators as JSON, and exit");
   CLI11_PARSE(app, argc, argv);
 
-  // A client that starts its own daemon passes its environment on, but looks for it in one place.
+  // A client that starts its own daemon passes its environment on, but looks for the daemon only at
+  // the user's own address. So the environment may not change that address.
   absl::Status status = settings.background
                             ? Set(*app.get_option("--listen"), {OwnAddress()}, "--background")
                             : absl::OkStatus();

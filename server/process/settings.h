@@ -21,7 +21,8 @@ struct Settings {
   bool check_config = false;
 };
 
-// Or the status to exit with, once help or an error has been printed.
+// Returns the settings. If it has printed help or an error, it returns the status to exit with
+// instead.
 std::variant<Settings, int> ReadSettings(int argc, char** argv);
 
 }  // namespace feedline::engine

@@ -10,7 +10,7 @@
 namespace feedline::engine {
 namespace {
 
-// Longer than a drain and a restart take.
+// This is longer than a drain and a restart take.
 constexpr absl::Duration kLongestRestart = absl::Seconds(10);
 
 std::string MarkPath(const std::string& socket_path) { return socket_path + ".supervised"; }

@@ -10,15 +10,17 @@ namespace feedline::engine {
 
 class Supervisor {
  public:
-  // `socket_path` is empty unless it is one at which clients would start a daemon of their own.
+  // `socket_path` must be empty, unless it is a path at which clients would start a daemon of their
+  // own.
   explicit Supervisor(std::string socket_path);
 
   static void Ready();
-  // Call it often. When it is due, it feeds the watchdog, but only after `summary` has returned.
+  // Call this often. When a beat is due, it feeds systemd's watchdog, but only after `summary` has
+  // returned.
   void Beat(const std::function<std::string()>& summary);
   static void Stopping();
 
-  // Whether systemd had a daemon there a moment ago, and so is probably restarting it.
+  // Whether systemd had a daemon at that path a moment ago, and so is probably restarting it.
   static bool IsExpectedAt(const std::string& socket_path);
 
  private:

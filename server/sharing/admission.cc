@@ -13,8 +13,8 @@ bool FitsTier(const AdmissionState::Tier& tier, int64_t bytes, bool is_needed) {
   return tier.committed + bytes <= (is_needed ? tier.limit_if_needed : tier.limit_for_prefetch);
 }
 
-// Returns kNoTier if the batch fits. A shortage on a GPU concerns everybody, as one on the host
-// does.
+// Returns the tier that lacks room for the batch, or kNoTier if it fits. A shortage on a GPU
+// concerns everybody, so it counts as one on the host.
 int StarvedOn(const AdmissionState& state, const AdmissionState::Batch& batch) {
   if (batch.was_short_on != kNoTier) return batch.was_short_on;
   const AdmissionState::Pipeline& pipeline = state.pipelines[batch.pipeline];
@@ -62,7 +62,7 @@ std::vector<Admission> Admit(AdmissionState state) {
 
 StarvationWait::Verdict StarvationWait::Decide(const Observation& seen, Time now) {
   if (seen.has_room) return Verdict::kRun;
-  // It waits for each of these in turn, and does not go back to an earlier one.
+  // The batch waits for each of these conditions in turn, and does not go back to an earlier one.
   const std::array is_worth_waiting = {seen.are_others_running || seen.is_pipeline_closing,
                                        seen.is_batch_in_transit, seen.is_pipeline_closing};
   for (; stage_ < is_worth_waiting.size(); ++stage_, deadline_ = now + kClientTimeout) {

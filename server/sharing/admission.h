@@ -38,7 +38,7 @@ struct AdmissionState {
   struct Pipeline {
     std::array<int, 2> tiers = {kHostTier, kNoTier};
     Footprint batch_bytes{};
-    // So many more of its batches may run at once.
+    // This is how many more of the pipeline's batches may run at once.
     int free_runners = 0;
   };
 
@@ -49,7 +49,7 @@ struct AdmissionState {
     bool is_needed = false;
     // Batches with a lower number go first.
     int64_t priority = 0;
-    // If it has run out of memory before, this is the tier that was short.
+    // If the batch has run out of memory before, this is the tier that was short.
     int was_short_on = kNoTier;
   };
 

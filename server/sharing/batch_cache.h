@@ -1,4 +1,4 @@
-// The batches of one pipeline that are asked for, being computed, in clients' hands or just kept.
+// The batches of one pipeline that are requested, being computed, held by clients or merely cached.
 #pragma once
 
 #include <atomic>
@@ -12,7 +12,8 @@
 
 namespace feedline::engine {
 
-// With the pipeline's graph, dataset, shard and batch size, this settles every byte.
+// Together with the pipeline's graph, dataset, shard and batch size, the key determines every byte
+// of a batch.
 struct BatchKey {
   int64_t epoch = 0;
   int64_t position = 0;
@@ -29,40 +30,41 @@ struct CachedBatch {
 
   const BatchKey key;
   const std::shared_ptr<const Step> step;
-  const double place;    // In steps from the very start.
-  const int64_t ticket;  // Batches that were asked for earlier have lower ones.
+  const double place;    // This counts the steps from the start of epoch 0 to the batch.
+  const int64_t ticket;  // Batches that were asked for earlier have lower tickets.
 
   State state = State::kWaiting;
-  BatchResult result;  // Does not change once it is done.
-  Footprint bytes{};   // While it runs, an estimate.
-  // Otherwise it is only for those who already asked for it.
+  BatchResult result;  // This does not change once the batch is done.
+  Footprint bytes{};   // While the batch runs, this is an estimate.
+  // A batch that is not reusable goes only to the clients that have already asked for it.
   bool reusable = true;
-  // The scheduler's count of arrivals when its files were read, or last found unchanged. A client
-  // that has arrived since then must not get stale content.
+  // This is the scheduler's count of arrivals at the time when the batch's files were read, or last
+  // found unchanged. A client that has arrived since then must not get stale content.
   uint64_t fresh_for = 0;
-  int shortages = 0;            // Attempts that ran out of memory.
-  bool was_over_quota = false;  // In the last of those.
+  int shortages = 0;            // This counts the attempts that ran out of memory.
+  bool was_over_quota = false;  // Whether the last such attempt hit the user's quota.
   bool was_sent = false;
   std::atomic<bool> cancelled = false;
 
-  // Clients that have asked for it; that have been sent it and not released it; and those of them
-  // that were not told to copy it.
+  // `wanted` counts the clients that have asked for the batch. `held` counts those that have been
+  // sent it and have not released it. `leased` counts the holders that were not told to copy it.
   int wanted = 0;
   int held = 0;
   int leased = 0;
 };
 
-// Not thread-safe. `places` are those of the pipeline's clients, in ascending order.
+// Not thread-safe. Where a method takes `places`, they are the places of the pipeline's clients, in
+// ascending order.
 class BatchCache {
  public:
   explicit BatchCache(Tiers tiers) : tiers_(tiers) {}
 
-  // A reusable batch, or null.
+  // Returns a reusable batch with that key, or null.
   std::shared_ptr<CachedBatch> Find(const BatchKey& key) const;
   void Add(std::shared_ptr<CachedBatch> batch);
 
-  // The one way to change a batch's state, size or counts. It keeps the tiers' totals, and drops a
-  // batch that nobody can want any more.
+  // Every change to a batch's state, size or counts must go through this method. It keeps the
+  // tiers' totals, and drops a batch that nobody can want any more.
   template <typename Change>
   void Update(CachedBatch& batch, Change change) {
     Book(batch, -1);
@@ -73,17 +75,18 @@ class BatchCache {
 
   struct Victim {
     CachedBatch* batch;
-    // Its size times the steps until the nearest client needs it. Infinite if all have passed it.
+    // This is the cost of keeping the batch: its size times the steps until the nearest client
+    // needs it. It is infinite if all clients have passed the batch.
     double cost;
   };
-  // The idle batch with memory on that tier that is least worth keeping.
+  // Returns the idle batch with memory on that tier that is least worth keeping.
   std::optional<Victim> Worst(int tier, std::span<const double> places) const;
   void Evict(CachedBatch& batch);
-  // Keeps at most `passed_bytes` of the batches that all clients have passed, the newest, and as
-  // far as it can at most `batches` in all.
+  // Of the batches that all clients have passed, keeps only the newest `passed_bytes`. Then evicts
+  // idle batches, as far as it can, until at most `batches` are left in all.
   void Trim(std::span<const double> places, int64_t passed_bytes, size_t batches);
 
-  // Of the batches that are done.
+  // The totals cover only the batches that are done.
   struct Totals {
     int64_t batches = 0;
     int64_t bytes = 0;
@@ -95,7 +98,8 @@ class BatchCache {
   void DropIfUseless(CachedBatch& batch);
 
   const Tiers tiers_;
-  std::multimap<BatchKey, std::shared_ptr<CachedBatch>> batches_;  // And so by place.
+  // The order of the keys is also the order of the batches' places.
+  std::multimap<BatchKey, std::shared_ptr<CachedBatch>> batches_;
 };
 
 }  // namespace feedline::engine

@@ -12,7 +12,7 @@ namespace feedline::engine {
 
 class SharedPipeline;
 
-// The scheduler's lock guards all that is not const.
+// The scheduler's lock guards every member that is not const.
 struct Consumer {
   struct Request {
     Cursor start;
@@ -21,32 +21,34 @@ struct Consumer {
   };
   // A batch that was sent, and is not yet released.
   struct Hold {
-    std::shared_ptr<CachedBatch> batch;  // Null once the daemon has given up its memory.
-    bool is_loan = false;                // The client was told to copy it.
+    // This is null once the daemon has given up the batch's memory.
+    std::shared_ptr<CachedBatch> batch;
+    bool is_loan = false;  // A loan is a batch that the client was told to copy.
   };
 
   const uint64_t id;
   const std::shared_ptr<SharedPipeline> shared;
   const int prefetch;
   const int lockstep;
-  bool gathered = false;  // Its lockstep has all its clients, or once had.
-  // This counts how often it has gone back. A client that has done so more often than another is
-  // ahead of that one, wherever it stands.
+  bool gathered = false;  // Whether the client's lockstep group is complete, or once was.
+  // This counts how often the client has gone back. A client that has done so more often than
+  // another is ahead of that one, wherever it stands.
   int64_t rewinds = 0;
-  // The scheduler's count of arrivals when it joined, or last moved.
+  // This is the scheduler's count of arrivals at the time when the client joined, or last moved.
   uint64_t arrival = 0;
 
-  // Where the next batch to send starts, and that in steps from the very start.
+  // `cursor` is where the next batch to send starts. `place` is the same point, counted in steps
+  // from the start of epoch 0.
   Cursor cursor;
   double place = 0;
   std::deque<Request> requests;
-  std::map<uint64_t, Hold> holds;  // By the batch's id in its stream.
-  // While it has a loan, it is sent nothing more.
+  std::map<uint64_t, Hold> holds;  // The holds are keyed by the batch's id in its stream.
+  // While the client has a loan, it is sent nothing more.
   bool has_loan = false;
-  // Where the last `prefetch` batches that were sent start.
+  // These are the starts of the last `prefetch` batches that were sent.
   std::deque<Cursor> recent;
 
-  absl::Status ending;  // Why it gets no more batches.
+  absl::Status ending;  // Unless this is OK, it says why the client gets no more batches.
   uint64_t retirements_seen = 0;
   CondVar news;
 

@@ -7,7 +7,7 @@ namespace feedline::engine {
 
 inline constexpr int kHost = 0;
 inline constexpr int kGpu = 1;
-// The bytes that something takes on each of those two.
+// Holds the bytes that something takes on the host and on the GPU, indexed by kHost and kGpu.
 using Footprint = std::array<int64_t, 2>;
 
 }  // namespace feedline::engine

@@ -13,7 +13,7 @@ int DefaultPrefetch(const CompiledPipeline& pipeline, int64_t gpu_allowance) {
   double batch_bytes = 0;
   for (const int output : plan.outputs) {
     const TensorSpec& spec = plan.data[output].spec;
-    if (!spec.HasFixedShape()) return kLeast;  // Its batches may have any size.
+    if (!spec.HasFixedShape()) return kLeast;  // The batches of such an output may have any size.
     batch_bytes += static_cast<double>(Volume(spec.shape)) *
                    static_cast<double>(SizeOf(spec.dtype)) * pipeline.batch_size;
   }

@@ -59,7 +59,8 @@ void ReclaimAll(const Pipelines& pipelines, bool leases) {
     }
     for (const Consumer* consumer : pipeline->consumers()) {
       for (const Consumer::Request& request : consumer->requests) {
-        const std::shared_ptr<CachedBatch> batch = request.batch;  // Redo replaces the request's.
+        // Copy the pointer, because Redo replaces the one in the request.
+        const std::shared_ptr<CachedBatch> batch = request.batch;
         if (!batch->result.outputs.empty() && batch->held == 0) pipeline->Redo(batch);
       }
     }

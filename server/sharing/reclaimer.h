@@ -11,7 +11,7 @@ namespace feedline::engine {
 
 using Pipelines = std::map<PipelineKey, std::shared_ptr<SharedPipeline>>;
 
-// All of these need the scheduler's lock.
+// The caller of any of these functions must hold the scheduler's lock.
 
 // Frees a spare slot on that tier, or else evicts one idle batch. Returns whether it did either.
 // It leaves the spares of `asker`, which is about to use them.
@@ -20,8 +20,8 @@ bool ReclaimSome(const Pipelines& pipelines, const Tier& tier, const SlotPool* a
 // Whether a batch is about to be sent, or a client is about to give one back.
 bool IsAnyBatchInTransit(const Pipelines& pipelines);
 
-// Writes off all loans, and with `leases` those too. Then evicts every batch that no client holds,
-// even one that is asked for.
+// Writes off all loans, and also all leases if `leases` is true. Then evicts every batch that no
+// client holds, even one that is asked for.
 void ReclaimAll(const Pipelines& pipelines, bool leases);
 
 }  // namespace feedline::engine

@@ -13,7 +13,8 @@
 namespace feedline::engine {
 
 // Thread-safe, with one lock for all pipelines, which is never held while a batch is computed, a
-// file is read or a client is written to. Every consumer must leave before it is destroyed.
+// file is read or a client is written to. Every consumer must leave before the scheduler is
+// destroyed.
 //
 // admission.h has the rules by which batches start. A batch can fail for lack of memory only after
 // it has run alone, with everything else evicted.
@@ -37,24 +38,26 @@ class Scheduler {
   // Adds a client to that user's pipeline that equals `compiled`, or to a new one.
   absl::StatusOr<std::shared_ptr<Consumer>> Join(
       const std::shared_ptr<const CompiledPipeline>& compiled, const ClientInfo& client);
-  // The batches that the client still holds are never written again.
+  // Removes the client. The memory of the batches that it still holds is never written again.
   void Leave(Consumer& consumer);
-  // AwaitNews returns `reason` from now on.
+  // Makes AwaitNews return `reason` for this client from now on.
   void Dismiss(Consumer& consumer, const absl::Status& reason);
 
   void Ask(Consumer& consumer, const Cursor& start, Step step);
-  // Withdraws its requests, and returns how many there were.
+  // Moves the client to `cursor`, withdraws its requests, and returns how many there were.
   int Move(Consumer& consumer, const Cursor& cursor);
   Cursor LeadersPosition(const Consumer& consumer) const;
 
-  // Whether it has asked for a batch, and nothing but the daemon keeps it waiting.
+  // Whether the client has asked for a batch, and nothing but the daemon keeps it waiting.
   bool IsOwedABatch(const Consumer& consumer) const;
-  // Returns once it may have a batch to take or slots to unmap. kCancelled once it has left.
+  // Returns once the client may have a batch to take or slots to unmap. Returns kCancelled once the
+  // client has left.
   absl::Status AwaitNews(Consumer& consumer);
-  // Returns its first request if that can be sent. This may block, to check that the files are
-  // unchanged.
+  // Returns the batch of the client's first request, if that can be sent. This may block, to check
+  // that the files are unchanged.
   std::optional<Delivery> Take(Consumer& consumer);
-  // With `freeze`, its memory is never written again.
+  // Takes back a batch that the client holds. With `freeze`, the batch's memory is never written
+  // again.
   absl::Status Release(Consumer& consumer, uint64_t batch, bool freeze);
 
   std::vector<v1::PipelineStatus> Describe() const;
@@ -96,13 +99,14 @@ class Scheduler {
 
   mutable Mutex mutex_;
   Tier host_;
-  std::map<std::string, Quota> quotas_ ABSL_GUARDED_BY(mutex_);  // By user.
+  std::map<std::string, Quota> quotas_ ABSL_GUARDED_BY(mutex_);  // The quotas are keyed by user.
   std::map<cuda::Device*, Tier> gpus_ ABSL_GUARDED_BY(mutex_);
   Pipelines pipelines_ ABSL_GUARDED_BY(mutex_);
-  // How often a client has joined or moved. It tells which batches are older than a client's place.
+  // This counts how often a client has joined or moved. It tells which batches were read before a
+  // client came to its place.
   uint64_t arrivals_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t tickets_ ABSL_GUARDED_BY(mutex_) = 0;
-  // So many pipelines have lost their last client, but still hold memory.
+  // This counts the pipelines that have lost their last client, but still hold memory.
   int closing_ ABSL_GUARDED_BY(mutex_) = 0;
   // Starved batches wait for this, and so do clients whose user has too many pipelines.
   CondVar changed_;

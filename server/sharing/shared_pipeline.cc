@@ -12,7 +12,8 @@ namespace {
 
 using State = CachedBatch::State;
 
-// What every client has passed is kept only for one that may yet come.
+// Batches that every client has passed are kept, up to this size, only for a client that may yet
+// join.
 constexpr int64_t kMaxPassedBytes = int64_t{192} << 20;
 // Each slot costs the daemon a descriptor, and each client a mapping.
 constexpr size_t kMaxSlots = 512;
@@ -61,7 +62,8 @@ SharedPipeline::SharedPipeline(std::shared_ptr<const CompiledPipeline> compiled,
       estimate_(slots_.FixedBytes()) {}
 
 bool SharedPipeline::MatchesStorage(const BatchResult& result) const {
-  if (!result.status.ok() || !result.reports.empty()) return false;  // It may have been mended.
+  // A sample that failed or drew a warning may have been repaired since.
+  if (!result.status.ok() || !result.reports.empty()) return false;
   uint64_t file_versions = 0;
   for (const NamedDataset& reader : compiled_->plan.readers) {
     for (const SampleId& sample : result.step.samples)

@@ -17,12 +17,13 @@ namespace feedline::engine {
 struct Delivery {
   uint64_t id;
   std::shared_ptr<const BatchResult> result;
-  std::shared_ptr<const Step> step;  // As it was asked for, with the samples that then failed.
+  // This is the step as it was asked for, including the samples that then failed.
+  std::shared_ptr<const Step> step;
   bool must_copy;
 };
 
-// The scheduler's lock must be held, except where a method says otherwise, and must not be held to
-// create or destroy one.
+// The caller must hold the scheduler's lock, except where a method says otherwise. It must not hold
+// that lock when it creates or destroys a SharedPipeline.
 class SharedPipeline {
  public:
   // Refuses a pipeline whose fixed outputs exceed a limit.
@@ -36,34 +37,35 @@ class SharedPipeline {
   const Tiers& tiers() const { return tiers_; }
   SlotPool& slots() { return slots_; }
   Executor& executor() { return *executor_; }
-  // Whether computing it again would read the same files. This may block.
+  // Whether computing the batch again would read the same files. This may block.
   bool MatchesStorage(const BatchResult& result) const;
 
   const std::vector<Consumer*>& consumers() const { return consumers_; }
   void Add(Consumer& consumer);
   void Remove(Consumer& consumer);
   void Ask(Consumer& consumer, const Cursor& start, Step step, int64_t ticket);
-  // Withdraws its requests, and returns how many there were.
+  // Moves the client to `cursor`, withdraws its requests, and returns how many there were.
   int Move(Consumer& consumer, const Cursor& cursor);
-  // Where the client that is furthest ahead stands, not counting what it has prefetched.
+  // Returns the position of the client that is furthest ahead, not counting what it has prefetched.
   Cursor LeadersPosition(const Consumer& asker) const;
 
-  // Whether nothing but computing it keeps the first request from being sent.
+  // Whether the client's first request could be sent as soon as its batch is computed.
   bool IsWaitingForBatch(const Consumer& consumer) const;
   bool CanSend(const Consumer& consumer) const;
-  // Whether its sender has anything to do.
+  // Whether the thread that sends to this client has anything to do.
   bool HasNews(const Consumer& consumer) const;
-  // Needs CanSend. `lease_ceiling` is how much all clients of all pipelines may keep.
+  // Hands the client its next batch. CanSend must be true. `lease_ceiling` is how much all clients
+  // of all pipelines may keep.
   Delivery Send(Consumer& consumer, const Footprint& lease_ceiling);
   absl::Status Release(Consumer& consumer, uint64_t id, bool freeze);
   // Leaves a held batch's memory to the client for good.
   void WriteOff(Consumer::Hold& hold);
-  // Those who asked for `batch`, which is done, get it computed again.
+  // Has `batch`, which is done, computed again for the clients that have asked for it.
   void Redo(const std::shared_ptr<CachedBatch>& batch);
 
   // Returns the size of one batch's slots, as far as it is known.
   const Footprint& estimate() const { return estimate_; }
-  // Returns how many more of its batches may run at once.
+  // Returns how many more of this pipeline's batches may run at once.
   int FreeRunners() const;
   bool IsBusy() const { return running_ > 0; }
   void Begin(CachedBatch& batch, uint64_t arrivals);
@@ -72,7 +74,7 @@ class SharedPipeline {
 
   // Returns how many batches the cache can hold, if `shared_pipelines` pipelines need it equally.
   int64_t CacheDepth(int shared_pipelines) const;
-  // By how many steps `place` trails the leader.
+  // Returns by how many steps `place` trails the leading client.
   double Lag(double place) const;
   std::optional<BatchCache::Victim> Worst(int tier) const { return cache_.Worst(tier, Places()); }
   void Evict(CachedBatch& batch) { cache_.Evict(batch); }
@@ -103,13 +105,13 @@ class SharedPipeline {
 
   Footprint estimate_;
   int running_ = 0;
-  // After a shortage, so many batches run one by one.
+  // After a shortage of memory, batches run one by one until this count has fallen to 0.
   int cautious_batches_ = 0;
   int64_t computed_batches_ = 0;
   int64_t computed_samples_ = 0;
   int64_t sent_batches_ = 0;
 
-  std::unique_ptr<Executor> executor_;  // Last, since its threads use the rest.
+  std::unique_ptr<Executor> executor_;  // This member comes last, since its threads use the others.
 };
 
 }  // namespace feedline::engine

@@ -18,7 +18,7 @@ struct RetiredGpuMemory {
   CondVar freed;
   std::set<cuda::Memory*> blocks ABSL_GUARDED_BY(mutex);
 };
-auto& retired = *new RetiredGpuMemory();  // Never destroyed.
+auto& retired = *new RetiredGpuMemory();  // This object is never destroyed.
 
 }  // namespace
 

@@ -16,20 +16,22 @@ namespace feedline::engine {
 
 struct GpuSharing {
   cuda::Device* device = nullptr;
-  bool by_descriptor = false;  // Otherwise by an IPC handle.
-  bool clears = false;         // New memory may hold what was computed for another user.
+  bool by_descriptor = false;  // If this is false, clients map slots by an IPC handle.
+  // Whether to clear new memory, which may hold what was computed for another user.
+  bool clears = false;
 };
 
 // A host slot has no name in any file system, so a kill leaves nothing behind, and its pages live
 // on for as long as a client maps them. A GPU slot dies with the daemon. Thread-safe.
 class SharedSlot final : public Slot, public std::enable_shared_from_this<SharedSlot> {
  public:
-  // A memfd, sealed against resizing and against every writer but our own mapping.
+  // Makes a slot from a memfd, which is sealed against resizing and against every writer but our
+  // own mapping.
   static absl::StatusOr<std::shared_ptr<SharedSlot>> OnHost(size_t bytes, MemoryBudget& budget);
   static absl::StatusOr<std::shared_ptr<SharedSlot>> OnGpu(size_t bytes, const GpuSharing& gpu);
-  // What those take when asked for `bytes`.
+  // Returns the size that OnHost or OnGpu allocates when asked for `bytes`.
   static size_t SizeFor(size_t bytes, bool on_gpu);
-  // For an output whose slot came from a SlotPool.
+  // Returns the output's slot, which must have come from a SlotPool.
   static SharedSlot& Of(const OutputBatch& output) {
     return static_cast<SharedSlot&>(*output.slot);
   }
@@ -39,14 +41,14 @@ class SharedSlot final : public Slot, public std::enable_shared_from_this<Shared
   uint64_t id() const { return id_; }
   size_t size() const override { return size_; }
   bool on_gpu() const { return gpu_memory_ != nullptr; }
-  // What a client maps it by: the handle, unless that is empty.
+  // A client maps the slot by the CUDA handle, or by the descriptor if the handle is empty.
   int fd() const { return on_gpu() ? gpu_memory_->descriptor() : fd_.get(); }
   const std::string& cuda_handle() const { return cuda_handle_; }
 
-  // A client may read it for ever, so it must not be written again.
+  // Marks a slot that a client may read for ever, so that it is not written again.
   void Freeze() { frozen_ = true; }
   bool is_frozen() const { return frozen_; }
-  // No batch will be sent in it again, so clients are to unmap it.
+  // Marks a slot in which no batch will be sent again, so that clients are told to unmap it.
   void Retire();
   bool is_retired() const { return retired_; }
   // Waits for all retired GPU slots to be freed. Those that a client has not unmapped by then count

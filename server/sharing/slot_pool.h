@@ -13,8 +13,9 @@
 
 namespace feedline::engine {
 
-// Thread-safe. It must outlive the slots that it hands out, which come back when dropped. A slot
-// is reused, so that each process maps it once, until it is outgrown, frozen or wanted elsewhere.
+// Thread-safe. The pool must outlive the slots that it hands out, which come back when dropped. A
+// slot is reused, so that each process maps it once, until it is outgrown or frozen, or its memory
+// is wanted elsewhere.
 class SlotPool final : public SlotSource {
  public:
   // Frees something on that tier if one more slot of that size would be too much for the cache.
@@ -24,7 +25,7 @@ class SlotPool final : public SlotSource {
   SlotPool(const Plan& plan, int batch_size, Tiers tiers, GpuSharing gpu, MakeRoom make_room);
   ~SlotPool() override;
 
-  // Of one batch's outputs of fixed size.
+  // Returns the bytes that one batch's outputs of fixed size take.
   Footprint FixedBytes() const;
 
   // The result is a SharedSlot.
@@ -32,13 +33,14 @@ class SlotPool final : public SlotSource {
   // Retires the largest slot on that tier that is not in use. Returns whether there was one.
   bool DropSpare(const Tier& tier);
   void DropSpares();
-  // How many slots it has retired so far.
+  // Returns how many slots the pool has retired so far.
   uint64_t retirements() const { return retirements_; }
 
  private:
   struct Output {
     bool on_gpu = false;
-    std::optional<size_t> fixed_bytes;  // Of a full batch.
+    // If the output's shape is fixed, this is its size in a full batch.
+    std::optional<size_t> fixed_bytes;
   };
 
   absl::StatusOr<std::shared_ptr<SharedSlot>> FindOrMake(int output, size_t bytes);
@@ -54,7 +56,8 @@ class SlotPool final : public SlotSource {
   std::atomic<uint64_t> retirements_ = 0;
 
   Mutex mutex_;
-  // By output. The last to come back is the first to go out, while it is still in cache.
+  // Each output has a stack of spare slots. The last to come back is the first to go out, while it
+  // is still in the CPU's cache.
   std::vector<std::vector<std::shared_ptr<SharedSlot>>> spare_ ABSL_GUARDED_BY(mutex_);
 };
 

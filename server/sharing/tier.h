@@ -13,8 +13,8 @@ namespace feedline::engine {
 
 struct CachedBatch;
 
-// Scratch takes what it needs. A batch that a client is waiting for may take all the rest; the
-// cache and prefetching stay below Room; and clients may keep batches up to `lease_ceiling`.
+// Scratch memory takes what it needs. A batch that a client is waiting for may take all the rest.
+// The cache and prefetching stay below Room(), and clients may keep batches up to `lease_ceiling`.
 struct Tier {
   Tier(MemoryBudget& memory, int64_t for_cache, int64_t for_leases, Tier* part_of = nullptr)
       : budget(memory), cache_ceiling(for_cache), lease_ceiling(for_leases), whole(part_of) {}
@@ -28,7 +28,8 @@ struct Tier {
     return std::max<int64_t>(static_cast<int64_t>(budget.used()) - slot_bytes, 0);
   }
   int64_t LimitIfNeeded() const { return limit() - Scratch(); }
-  // An eighth stays free, so that scratch seldom has to evict.
+  // Returns the bytes that the cache and prefetching may use. An eighth of the limit stays free, so
+  // that scratch memory seldom forces an eviction.
   int64_t Room() const { return std::min(cache_ceiling, limit() - limit() / 8 - Scratch()); }
 
   MemoryBudget& budget;
@@ -40,16 +41,17 @@ struct Tier {
   // The slot pools keep these two, for the slots that are not retired.
   std::atomic<int64_t> slot_bytes = 0;
   std::atomic<int64_t> slots = 0;
-  // The scheduler's lock guards these: batches that cannot be evicted, and those of them that a
-  // client may keep.
+  // These count the bytes of the batches that cannot be evicted, and of those among them that a
+  // client may keep. The scheduler's lock guards them.
   int64_t committed = 0;
   int64_t leased = 0;
-  // On the host: batches in progress, and the one that is waiting for room here.
+  // These two are used only on the host's tiers. They hold the number of batches in progress, and
+  // the batch that is waiting for room here.
   int running = 0;
   const CachedBatch* starved = nullptr;
 };
 
-// The tiers of one pipeline. That of the GPU is null if it uses none.
+// Holds one pipeline's host tier and GPU tier. The GPU tier is null if the pipeline uses no GPU.
 using Tiers = std::array<Tier*, 2>;
 
 }  // namespace feedline::engine

@@ -16,7 +16,7 @@ WaitingBatches::WaitingBatches(const Pipelines& all, Tier& host) {
     for (const Consumer* consumer : pipeline->consumers()) {
       for (const Consumer::Request& request : consumer->requests) {
         if (request.batch->state != CachedBatch::State::kWaiting) continue;
-        IndexOf(&host);  // It must be the first tier.
+        IndexOf(&host);  // The host must be the first tier.
         const bool is_needed =
             &request == &consumer->requests.front() && pipeline->IsWaitingForBatch(*consumer);
         Add(*pipeline, request.batch, is_needed, shared_pipelines);

@@ -8,8 +8,8 @@
 
 namespace feedline::engine {
 
-// The batches that wait to start, described for the rules of admission.h. It needs the scheduler's
-// lock for as long as it lives.
+// Describes the batches that wait to start, for the rules of admission.h. The scheduler's lock must
+// be held for as long as this object lives.
 struct WaitingBatches {
   WaitingBatches(const Pipelines& all, Tier& host);
 

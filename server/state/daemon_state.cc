@@ -76,7 +76,7 @@ absl::StatusOr<std::shared_ptr<void>> DaemonState::AdmitStream(const std::string
   const MutexLock lock(mutex_);
   FEEDLINE_RETURN_IF_ERROR(dismissal_);
   int64_t& taken = closed_[user].clients;
-  // One that the user has just closed may not have left yet.
+  // A client that the user has just closed may not have left yet.
   const auto deadline = std::chrono::steady_clock::now() + kLeaveTimeout;
   const int limit = options_.user_clients.value_or(INT32_MAX);
   while (taken >= limit && left_.WaitUntil(mutex_, deadline)) continue;

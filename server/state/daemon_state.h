@@ -21,7 +21,7 @@ namespace feedline::engine {
 struct UserTotals {
   void Add(const v1::StreamStatus& stream);
 
-  int64_t clients = 0;  // This one counts only those that are open now.
+  int64_t clients = 0;  // This counts only the streams that are open now.
   int64_t batches = 0;
   int64_t shared_batches = 0;
   int64_t failed_batches = 0;
@@ -33,7 +33,7 @@ struct UserTotals {
 // Thread-safe.
 class DaemonState {
  public:
-  // Its arguments must outlive it.
+  // The arguments must outlive this object.
   DaemonState(const DaemonOptions& options, const LocalStorage& files, const LocalRules& rules);
 
   const DaemonOptions& options() const { return options_; }
@@ -59,8 +59,8 @@ class DaemonState {
   std::map<std::string, UserTotals> Totals();
   bool HasStreamsOrNames();
 
-  // Takes no more streams, and lets those that it has get what they have asked for, for at most
-  // `timeout`. Then it tells them `reason`, and gives them a moment to leave.
+  // Takes no more streams, and gives the open ones at most `timeout` to get what they have asked
+  // for. Then it tells them `reason`, and gives them a moment to leave.
   void Dismiss(const absl::Status& reason, absl::Duration timeout);
 
  private:

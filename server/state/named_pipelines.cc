@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kLongestName = 128;
 constexpr size_t kMaxNames = 1024;
 
-// So a name can go into a table, a log or a command line as it is.
+// Names are restricted so that they can go into a table, a log or a command line as they are.
 bool IsValidName(const std::string& name) {
   const auto is_allowed = [](char c) {
     return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';

@@ -11,16 +11,17 @@
 
 namespace feedline::engine {
 
-// One user's. Thread-safe.
+// Holds one user's named pipelines. Thread-safe.
 class NamedPipelines {
  public:
   explicit NamedPipelines(std::optional<int> quota) : quota_(quota) {}
 
-  // Submitting the same again changes nothing. Another pipeline under a name in use is refused.
+  // Submitting the same pipeline again changes nothing. Another pipeline under a name in use is
+  // refused.
   absl::StatusOr<v1::PipelineInfo> Submit(v1::NamedPipeline named, const DataAccess& access);
   absl::StatusOr<v1::NamedPipeline> Get(const std::string& name) const;
   absl::Status Forget(const std::string& name);
-  // Without their graphs.
+  // Lists the pipelines without their graphs.
   v1::ListNamedResponse List() const;
   bool empty() const;
 

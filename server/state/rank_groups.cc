@@ -3,7 +3,7 @@
 namespace feedline::engine {
 namespace {
 
-// Equal for the ranks of one job that ask for the same dataset.
+// Returns a digest that is equal for the ranks of one job that ask for the same dataset.
 Digest ReadersOf(const std::string& user, const v1::Open& request) {
   const std::string& job = request.job().id();
   std::string text = absl::StrCat(user, " ", job.size(), " ", job, request.working_directory());
@@ -15,8 +15,8 @@ Digest ReadersOf(const std::string& user, const v1::Open& request) {
       const bool is_list = value.strings().values_size() + value.untyped().values_size() +
                                value.ints().values_size() + value.floats().values_size() >
                            1;
-      // Ranks that list the files themselves may differ in just that. But outside a known job,
-      // only their lists tell one dataset from another.
+      // Ranks that list the files themselves may differ in just those lists, so a known job leaves
+      // them out. Outside a known job, only the lists tell one dataset from another.
       if (argument.name() == "shard_id" || argument.name() == "seed" || (is_list && !job.empty()))
         continue;
       argument.AppendToString(&text);

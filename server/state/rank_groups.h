@@ -16,17 +16,19 @@ namespace feedline::engine {
 // Thread-safe.
 class RankGroups {
  public:
-  // Refuses a rank whose listing differs from that of ranks which still lack its shard. Those that
-  // have had its shard are another run. The rank is a member until the result is destroyed.
+  // Adds a rank to its job's group until the result is destroyed. Refuses a rank whose listing
+  // differs from that of a group which still lacks its shard. A group that has already had that
+  // shard belongs to another run.
   absl::StatusOr<std::shared_ptr<void>> Join(const std::string& user, const v1::Open& request,
                                              const Schedule& schedule);
 
  private:
-  // Ranks with the same user, job, readers and listing.
+  // A group consists of ranks with the same user, job, readers and listing.
   struct Group {
     Digest readers;
     Cursor listing;
-    std::set<int64_t> shards;  // All that have joined, even if they have left.
+    // These are all shards that have joined, even if they have left since.
+    std::set<int64_t> shards;
   };
 
   Mutex mutex_;
