@@ -1,4 +1,5 @@
-// What `feedline doctor` checks in its own process, and has the daemon check in that one.
+// The checks that `feedline doctor` runs in its own process, and also has the daemon run in the
+// daemon's.
 #pragma once
 
 #include <absl/strings/str_cat.h>
@@ -21,7 +22,8 @@ inline v1::Finding NewFinding(const std::string& subject, v1::Finding::Level lev
   return finding;
 }
 
-// Creates no context on any GPU. It needs no CUDA header, so that a build without one can say too.
+// Checks NVIDIA's driver without creating a context on any GPU. It needs no CUDA header, so that a
+// build without CUDA can report on the driver too.
 inline v1::Finding CheckDriver() {
   const auto lacking = [](const std::string& detail, const std::string& fix) {
     return NewFinding("driver", v1::Finding::NO_GPU, detail, fix);

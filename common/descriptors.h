@@ -12,7 +12,8 @@
 
 namespace feedline {
 
-// At most kMaxOutputs. Never waits. Returns false, with errno set, on failure.
+// Sends at most kMaxOutputs descriptors, without waiting. Returns false, with errno set, on
+// failure.
 inline bool SendDescriptors(int socket, std::span<const int> fds) {
   char byte = 0;
   iovec content{&byte, 1};
@@ -28,8 +29,9 @@ inline bool SendDescriptors(int socket, std::span<const int> fds) {
   return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
 }
 
-// The sender passes them before it announces them, so this never waits either. Returns none, with
-// errno set, on failure: EMFILE if this process has too many open files.
+// Receives one group of descriptors. It never waits, because the sender passes them before it
+// announces them. On failure it returns none and sets errno, to EMFILE if this process has too many
+// open files.
 inline std::vector<UniqueFd> ReceiveDescriptors(int socket) {
   char byte = 0;
   iovec content{&byte, 1};

@@ -10,7 +10,7 @@
 namespace feedline {
 
 struct HostPort {
-  // "HOST:PORT", or "[IPV6]:PORT".
+  // Parses "HOST:PORT" or "[IPV6]:PORT".
   static std::optional<HostPort> Parse(const std::string& text) {
     static const std::regex form(R"((?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5}))");
     std::smatch parts;

@@ -26,7 +26,8 @@ inline constexpr int kMaxOutputs = 64;
 inline constexpr size_t kTokenBytes = 16;
 inline constexpr uint32_t kMaxReplicas = 1024;
 
-// DALI's have no marker, but start with their field 1 or 2, which no text and none of ours does.
+// DALI's pipelines have no marker, but start with their protobuf field 1 or 2. Neither text nor one
+// of our pipelines starts that way.
 inline bool MayBeDaliPipeline(std::string_view serialized) {
   return serialized.starts_with('\x08') || serialized.starts_with('\x10');
 }
@@ -40,7 +41,8 @@ inline constexpr std::string_view kNoRemoteGpu =
     "a remote client's pipeline cannot use a GPU; run it on the CPU, and let the framework move "
     "the batches";
 
-// The path in "unix:PATH", if it leaves room for the side socket's name.
+// Returns the path in "unix:PATH", if it is short enough to leave room for the side socket's
+// suffix.
 inline std::optional<std::string> SocketPath(std::string_view address) {
   if (!address.starts_with("unix:")) return std::nullopt;
   address.remove_prefix(address.starts_with("unix:///") ? 7 : 5);
@@ -60,7 +62,7 @@ inline std::string GrpcTarget(const std::string& path) {
   return target;
 }
 
-// Where the user's own daemon keeps its sockets and log.
+// Returns the folder in which the user's own daemon keeps its sockets and log.
 inline std::string OwnRuntimeDirectory() {
   if (const char* dir = std::getenv("FEEDLINE_RUNTIME_DIR"); dir != nullptr && *dir != 0) {
     return dir;
@@ -73,7 +75,7 @@ inline std::string OwnRuntimeDirectory() {
 
 inline std::string OwnAddress() { return "unix:" + OwnRuntimeDirectory() + "/feedline.sock"; }
 
-// Equal for processes that see each other's pids alike. Never 0.
+// Returns an id that is equal for processes that see each other's pids alike. It is never 0.
 inline uint64_t PidNamespace() {
   struct stat info {};
   return stat("/proc/self/ns/pid", &info) == 0 ? info.st_ino : 1;

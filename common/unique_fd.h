@@ -6,7 +6,7 @@
 
 namespace feedline {
 
-// Owns a file descriptor. Negative means none.
+// Owns a file descriptor. A negative number means that there is none.
 class UniqueFd {
  public:
   UniqueFd() = default;
