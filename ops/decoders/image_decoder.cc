@@ -10,7 +10,7 @@
 namespace feedline::engine {
 namespace {
 
-// Height and width.
+// Returns the height and width once the orientation is applied.
 std::pair<int64_t, int64_t> Turned(const ImageHeader& header, int orientation) {
   return SwapsAxes(orientation) ? std::pair(header.width, header.height)
                                 : std::pair(header.height, header.width);

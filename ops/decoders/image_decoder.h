@@ -14,13 +14,13 @@ enum class GpuBackend { kAuto, kHost, kIndexed };
 struct ImageDecoderOptions {
   // Returns a window inside the image.
   std::function<absl::StatusOr<Window>(const Sample&, int64_t height, int64_t width)> choose_window;
-  DecodeOptions decode;  // All but the window and the orientation.
+  DecodeOptions decode;  // This is complete except for the window and the orientation.
   bool adjust_orientation = false;
   int64_t max_pixels = 0;
   // If set, each image must have the size that this dataset's annotations give for its sample.
   const Dataset* annotations = nullptr;
 
-  // For the mixed form.
+  // Only the mixed form uses these three.
   GpuBackend backend = GpuBackend::kAuto;
   double hardware_share = 0;
   int64_t gpu_huffman_pixels = 0;
@@ -33,7 +33,8 @@ struct OpenedImage {
   Shape shape;
 };
 
-// Checks the header against the options, and chooses the window. `read_orientation` returns EXIF's.
+// Checks the header against the options, and chooses the window. `read_orientation` returns the
+// EXIF orientation.
 absl::StatusOr<DecodeOptions> ChooseDecoding(const ImageDecoderOptions& options,
                                              const Sample& sample, const ImageHeader& header,
                                              absl::FunctionRef<int()> read_orientation);

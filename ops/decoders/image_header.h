@@ -15,23 +15,25 @@ class SeekIndex;
 }
 
 enum class ValueKind : uint8_t {
-  kLevels,    // Unsigned, of up to 16 bits. They run from 0 to ImageHeader::max_level.
-  kIntegers,  // Signed, or of more than 16 bits. No value is known to be white.
+  kLevels,    // Levels are unsigned, have up to 16 bits, and run from 0 to ImageHeader::max_level.
+  kIntegers,  // Integers are signed, or have more than 16 bits. No value is known to be white.
   kFloats,
 };
 
-// As the image is stored, before any turning.
+// Describes the image as it is stored, before its orientation is applied.
 struct ImageHeader {
   bool is_deep() const { return max_level > 255; }
-  // Of the file's colours. With a palette, those of an entry.
+  // Returns the number of channels in the file's colours. With a palette, these are the channels of
+  // an entry.
   int channels() const { return Channels(format) + extra_bands; }
   // Whether the file has several bands, and does not say that any of them are colours.
   bool has_only_bands() const { return format == PixelFormat::kGray && extra_bands > 0; }
 
   int64_t height = 0;
   int64_t width = 0;
-  PixelFormat format = PixelFormat::kRgb;  // With a palette, that of its colours.
-  int extra_bands = 0;                     // They follow the channels of `format` in each pixel.
+  // With a palette, this is the format of the palette's colours.
+  PixelFormat format = PixelFormat::kRgb;
+  int extra_bands = 0;  // These bands follow the channels of `format` in each pixel.
   int max_level = 255;
   ValueKind values = ValueKind::kLevels;
   bool has_palette = false;
@@ -40,7 +42,8 @@ struct ImageHeader {
   bool rounds_levels = false;
   // Whether the format is one for pictures alone, so that low levels can only mean a dark picture.
   bool fills_range = false;
-  // A Huffman-coded grey or YCbCr JPEG that ends in its end marker: what nvJPEG may be given.
+  // Whether nvJPEG may be given the file. It must be a Huffman-coded grey or YCbCr JPEG that ends
+  // in its end marker.
   bool is_plain_jpeg = false;
 };
 
@@ -51,16 +54,18 @@ struct DecodeOptions {
            (dtype == DType::kUint8 || dtype == DType::kUint16 || dtype == DType::kFloat32);
   }
 
-  Window window;  // Inside the image, once that is turned.
+  Window window;  // The window lies inside the image, after the orientation is applied.
   ColorSpace color = ColorSpace::kRgb;
   bool fast_idct = false;
-  DType dtype = DType::kUint8;  // An integer type of up to 32 bits other than kInt8, or kFloat32.
-  int orientation = 1;          // EXIF's.
+  // This is an integer type of up to 32 bits other than kInt8, or else kFloat32.
+  DType dtype = DType::kUint8;
+  int orientation = 1;  // This is the EXIF orientation.
   bool palette_indices = false;
   bool lenient = false;
-  std::optional<int> significant_bits;  // Of the levels of a deep image.
-  std::optional<Window> wanted;  // In the output. What lies outside it may be left unwritten.
-  jpeg::SeekIndex* seek_index = nullptr;  // Without one, libjpeg decodes every JPEG.
+  std::optional<int> significant_bits;  // This says how many bits the levels of a deep image use.
+  // This is a part of the output. What lies outside it may be left unwritten.
+  std::optional<Window> wanted;
+  jpeg::SeekIndex* seek_index = nullptr;  // Without an index, libjpeg decodes every JPEG.
 };
 
 inline int OutputChannels(const ImageHeader& header, const DecodeOptions& options) {

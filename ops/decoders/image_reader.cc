@@ -12,14 +12,15 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// So that no product of the two and a few bytes can overflow.
+// Height and width are bounded so that their product, times a few bytes, cannot overflow.
 constexpr int64_t kLongestSide = int64_t{1} << 24;
 
 struct Signature {
   const char* name;
   size_t offset;
   std::string_view bytes;
-  std::unique_ptr<ImageReader> (*open)(std::span<const uint8_t>);  // Null if only recognised.
+  // This is null for a format that is recognised but cannot be decoded.
+  std::unique_ptr<ImageReader> (*open)(std::span<const uint8_t>);
 };
 
 constexpr Signature kSignatures[] = {

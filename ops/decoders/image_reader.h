@@ -12,7 +12,8 @@
 
 namespace feedline::engine {
 
-// Decodes one image once. The encoded bytes must outlive it. Each format's is in formats/.
+// Decodes one image once. The encoded bytes must outlive the reader. The reader for each format is
+// in formats/.
 class ImageReader {
  public:
   // Tells the format from the content, and reads the header. Nothing as large as the image is
@@ -22,27 +23,28 @@ class ImageReader {
   virtual ~ImageReader() = default;
 
   const ImageHeader& header() const { return header_; }
-  // EXIF's, from 1 to 8. It is 1 if the file has none that makes sense.
+  // Returns the EXIF orientation, from 1 to 8. It is 1 if the file has none that makes sense.
   int Orientation();
 
-  // Writes the window, interleaved and packed. It equals that part of the whole image. The options
-  // must have passed CheckDecodable.
+  // Writes the window, interleaved and packed. The pixels equal that part of a decode of the whole
+  // image. The options must have passed CheckDecodable.
   absl::Status Decode(const DecodeOptions& options, MemoryBudget& budget, std::byte* out);
   // For a baseline JPEG that a Frame can describe, fills in `frame` and returns the file from the
   // end of its headers on. For any other image the result is empty.
   virtual std::span<const uint8_t> DescribeBaseline(jpeg::Frame& /*frame*/) const { return {}; }
-  // What a lenient Decode made up pixels for, if anything.
+  // Returns the damage for which a lenient Decode made up pixels, or OK if there was none.
   const absl::Status& damage() const { return damage_; }
 
  protected:
   virtual absl::Status ReadHeader(ImageHeader& header) = 0;
   virtual int ReadOrientation() { return 1; }
-  // Returns false, having done nothing, to leave the image to the two below.
+  // Decodes with the help of the seek index. Returns false, having done nothing, to leave the image
+  // to ScratchBytes and DecodeRows.
   virtual bool DecodeByIndex(const DecodeOptions& /*options*/, MemoryBudget& /*budget*/,
                              const RowSink& /*sink*/) {
     return false;
   }
-  // What DecodeRows holds beyond a few rows, until the reader is destroyed.
+  // Returns the memory that DecodeRows holds, beyond a few rows, until the reader is destroyed.
   virtual size_t ScratchBytes(const RowSink& sink) = 0;
   virtual absl::Status DecodeRows(const DecodeOptions& options, RowSink& sink) = 0;
 

@@ -1,4 +1,5 @@
-// An EXIF library would copy every tag and the thumbnail, at each decode, to find this one.
+// An EXIF library would copy every tag and the thumbnail, at each decode, to find the one tag that
+// is needed.
 #include "ops/decoders/orientation.h"
 
 #include <cstring>

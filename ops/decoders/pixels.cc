@@ -9,7 +9,7 @@
 namespace feedline::engine {
 namespace {
 
-// Wide enough for a value times a weight.
+// This type is wide enough for a value times a weight.
 template <typename T>
 using Wide = std::conditional_t<std::is_same_v<T, double>, double,
                                 std::conditional_t<sizeof(T) == 1, int, int64_t>>;
@@ -47,7 +47,7 @@ void WriteRow(Read read, T* to, ColorSpace space, int64_t pixels) {
       return;
     case ColorSpace::kBgr:
       return each([](const Pixel& p) { return Pixel{p.b, p.g, p.r}; });
-    case ColorSpace::kYCbCr:  // ITU-R BT.601, with luma from 16 to 235.
+    case ColorSpace::kYCbCr:  // This is ITU-R BT.601, with luma from 16 to 235.
       return each([&](const Pixel& p) {
         return Pixel{16 * kLevel + mix(p, 16829, 33039, 6416),
                      128 * kLevel + mix(p, -9714, -19070, 28784),
@@ -111,7 +111,8 @@ template <typename T>
 void LabToRgb(T* values, bool is_signed, int step, int64_t pixels) {
   constexpr int kMost = std::numeric_limits<T>::max();
   constexpr int kHalf = kMost / 2 + 1;
-  // From XYZ, as shares of D50's white, to linear sRGB, with Bradford's adaptation.
+  // This matrix converts XYZ, as fractions of D50's white, to linear sRGB, with Bradford's
+  // adaptation.
   constexpr double kToRgb[3][3] = {{3.021731, -1.616867, -0.404864},
                                    {-0.943748, 1.916142, 0.027606},
                                    {0.069371, -0.228991, 1.159620}};

@@ -5,7 +5,7 @@
 
 namespace feedline::engine {
 
-// The first four are numbered by their channels, less one.
+// Each of the first four has its number of channels, less one, as its value.
 enum class PixelFormat { kGray, kGrayAlpha, kRgb, kRgbAlpha, kCmyk, kInvertedCmyk };
 
 // The numbers are DALI's.
@@ -21,8 +21,9 @@ inline int Channels(PixelFormat format) {
 }
 int Channels(ColorSpace space, PixelFormat source);
 
-// For uint8_t and uint16_t, and for double without CMYK and YCbCr. Each pixel of `from` ends in
-// `extra_bands` further values. If there are any, kAnyData copies the pixels as they are.
+// Converts a row of pixels. T is uint8_t or uint16_t, or double if neither CMYK nor YCbCr is
+// involved. Each pixel of `from` ends in `extra_bands` further values. If there are any, kAnyData
+// copies the pixels as they are.
 template <typename T>
 void ConvertRow(const T* from, PixelFormat format, int extra_bands, T* to, ColorSpace space,
                 int64_t pixels);
@@ -33,8 +34,8 @@ void ConvertRow(const T* from, PixelFormat format, int extra_bands, T* to, Color
 template <typename T>
 void LabToRgb(T* values, bool is_signed, int step, int64_t pixels);
 
-// Spreads `count` values of `bits` each, which divides 8, over a byte each. The first is the
-// highest bits of `from`.
+// Spreads `count` values over a byte each. Each value has `bits` bits, which must divide 8. The
+// first value is in the highest bits of `from`.
 void UnpackBits(const uint8_t* from, int bits, int64_t count, uint8_t* to);
 
 }  // namespace feedline::engine

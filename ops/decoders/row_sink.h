@@ -23,26 +23,28 @@ class RowSink {
 
   RowSink(const ImageHeader& header, const DecodeOptions& options, std::byte* out)
       : RowSink(header, options, out, {0, 0, options.window.width, options.window.height}) {}
-  // A sink for only the part that is wanted.
+  // Returns a sink for only the part that is wanted.
   RowSink Wanted() const {
     return options_.wanted ? RowSink(header_, options_, out_, *options_.wanted) : *this;
   }
 
-  // In the image as it is stored.
+  // Returns the window in the image as it is stored.
   const Window& window() const { return window_; }
   // Whether the values are checked. Then Put needs every row, and the whole of it.
   bool checks_values() const { return check_.has_value(); }
   bool Wants(int64_t y) const { return checks_values() || IsInWindow(y); }
-  // Of the rows. With a palette, a pixel is an index.
+  // Returns the size of a pixel in the rows that Put takes. With a palette, a pixel is an index.
   int64_t pixel_bytes() const { return pixel_bytes_; }
-  // For the decoder to fill in. It has at least 256 entries, which start as opaque black.
+  // Returns the palette for the decoder to fill in. It has at least 256 entries, which start as
+  // opaque black.
   Palette palette() { return palette_; }
 
   // Takes row `y` of the image, which starts at column `first_x`, unless it is not wanted.
   void Put(int64_t y, const uint8_t* row, int64_t first_x = 0);
-  // Where the window's part of row `y` may be written instead. Null if it has to be converted.
+  // Returns where the decoder may write the window's part of row `y` in place of calling Put.
+  // Returns null if the row has to be converted.
   uint8_t* PlaceOf(int64_t y) const;
-  // Once all rows are put, fails if the output does not do justice to their values.
+  // Call this once all rows are put. It fails if the output would lose what their values hold.
   absl::Status Verdict() const { return check_ ? check_->Verdict() : absl::OkStatus(); }
 
  private:
@@ -66,20 +68,21 @@ class RowSink {
   const DecodeOptions& options_;
   std::byte* const out_;
   const bool keeps_indices_;
-  const int channels_;  // Of the output.
+  const int channels_;  // This counts the channels of the output.
   const int64_t pixel_bytes_;
   const Window window_;
-  // In the output's pixels: where the window's first one goes, and the steps along its rows and
-  // columns.
+  // These three count pixels of the output. They give the place of the window's first pixel, and
+  // the steps along its rows and columns.
   int64_t origin_ = 0;
   int64_t step_x_ = 1;
   int64_t step_y_ = 0;
 
   std::optional<ValueCheck> check_;
   std::vector<std::array<uint8_t, 4>> palette_;
-  // What each stored level becomes before colours are converted. Empty if levels stay as they are.
+  // This holds what each stored level becomes before colours are converted. It is empty if levels
+  // stay as they are.
   std::vector<uint16_t> levels_;
-  bool maps_to_bytes_ = true;  // Otherwise `levels_` has 16-bit values.
+  bool maps_to_bytes_ = true;  // If this is false, `levels_` has 16-bit values.
   // These hold one row each, of any type.
   std::vector<double> mapped_;
   std::vector<double> converted_;

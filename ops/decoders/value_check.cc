@@ -117,7 +117,7 @@ absl::Status ValueCheck::JudgeLevels() const {
   // of the range that the others have.
   int top = 0;
   int64_t distinct = 0;
-  bool merges = false;  // Whether two of them become the same byte.
+  bool merges = false;  // Whether two of the levels become the same byte.
   for (int level = 0; level < max_level; ++level) {
     if (is_used_[level] == 0) continue;
     merges |= distinct > 0 && level * 256 / (max_level + 1) == top * 256 / (max_level + 1);

@@ -17,7 +17,7 @@ absl::Status CheckDecodable(const ImageHeader& header, const DecodeOptions& opti
 int WhiteLevel(const ImageHeader& header, const DecodeOptions& options);
 
 // Judges the values themselves. It is shown all of the image, so that the verdict does not depend
-// on the window. Both arguments must outlive it.
+// on the window. Both arguments of the constructor must outlive it.
 class ValueCheck {
  public:
   static bool IsNeeded(const ImageHeader& header, const DecodeOptions& options);
@@ -36,9 +36,9 @@ class ValueCheck {
 
   const ImageHeader& header_;
   const DecodeOptions& options_;
-  const int judged_channels_;     // The first ones of each pixel.
-  std::vector<uint8_t> is_used_;  // By level.
-  std::optional<double> misfit_;  // The first integer or float that the output cannot hold.
+  const int judged_channels_;     // This many leading channels of each pixel are judged.
+  std::vector<uint8_t> is_used_;  // This has a flag for each level.
+  std::optional<double> misfit_;  // This is the first integer or float that the output cannot hold.
 };
 
 }  // namespace feedline::engine

@@ -1,4 +1,4 @@
-// Of an animation, the first frame.
+// The AVIF reader. It decodes only the first frame of an animation.
 #include <algorithm>
 #include <cstring>
 #include <vector>
@@ -55,10 +55,11 @@ class AvifReader final : public ImageReader {
   // The irot and imir boxes decide, and an EXIF tag beside them is only for information. The image
   // is first rotated anticlockwise and then mirrored.
   int ReadOrientation() override {
-    // By quarter turns: not mirrored, top and bottom exchanged, left and right exchanged.
+    // There is a row for each quarter turn. The columns are: not mirrored, top and bottom
+    // exchanged, and left and right exchanged.
     constexpr int kOrientations[4][3] = {{1, 4, 2}, {8, 5, 7}, {3, 2, 4}, {6, 7, 5}};
     const avifImage& image = *decoder_->image;
-    const auto [axis] = image.imir;  // Its name differs between libavif's releases.
+    const auto [axis] = image.imir;  // The member's name differs between libavif's releases.
     const bool rotates = (image.transformFlags & AVIF_TRANSFORM_IROT) != 0;
     const bool mirrors = (image.transformFlags & AVIF_TRANSFORM_IMIR) != 0;
     return kOrientations[rotates ? image.irot.angle % 4 : 0][mirrors ? 1 + axis % 2 : 0];
@@ -67,7 +68,8 @@ class AvifReader final : public ImageReader {
   int64_t ValueBytes() const { return depth_ > 8 ? 2 : 1; }
   int64_t RgbChannels() const { return HasAlpha(header().format) ? 4 : 3; }
 
-  // The RGB image, and up to four planes both in the codec and in a grid that is put together.
+  // Counts the RGB image, and up to four planes both in the codec and in a grid that is put
+  // together.
   size_t ScratchBytes(const RowSink& /*sink*/) override {
     return coded_width_ * coded_height_ * ValueBytes() * (RgbChannels() + 8);
   }
@@ -131,7 +133,8 @@ class AvifReader final : public ImageReader {
   int64_t coded_width_ = 0;
   int64_t coded_height_ = 0;
   uint32_t depth_ = 8;
-  avifCropRect crop_{};  // The clean aperture: the part of the coded image that is the picture.
+  // This is the clean aperture, the part of the coded image that is the picture.
+  avifCropRect crop_{};
 };
 
 }  // namespace

@@ -22,7 +22,7 @@ class BmpReader final : public ImageReader {
   explicit BmpReader(std::span<const uint8_t> encoded) : encoded_(encoded) {}
 
  private:
-  // Little-endian. Bytes past the end are 0.
+  // Reads a little-endian number. Bytes past the end count as 0.
   uint32_t Number(size_t offset, int bytes) const {
     uint32_t value = 0;
     for (int i = 0; i < bytes && offset + i < encoded_.size(); ++i)
@@ -88,7 +88,7 @@ class BmpReader final : public ImageReader {
     return is_bottom_up_ ? header().height - 1 - stored : stored;
   }
 
-  // Returns where it ends.
+  // Reads the palette, and returns the offset at which it ends.
   size_t ReadPalette(RowSink::Palette palette, size_t pixels_start) const {
     const bool is_os2 = info_bytes_ == kOs2HeaderBytes;
     const size_t entry_bytes = is_os2 ? 3 : 4;
@@ -168,7 +168,7 @@ class BmpReader final : public ImageReader {
   int bits_ = 0;
   uint32_t compression_ = kNone;
   bool is_bottom_up_ = true;
-  std::array<uint32_t, 4> masks_{};  // Red, green, blue and alpha.
+  std::array<uint32_t, 4> masks_{};  // The order is red, green, blue, alpha.
 };
 
 }  // namespace

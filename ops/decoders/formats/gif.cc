@@ -1,4 +1,4 @@
-// The first frame, on the whole screen.
+// The GIF reader. It decodes only the first frame, placed on the whole logical screen.
 #include <gif_lib.h>
 
 #include <algorithm>
@@ -36,7 +36,7 @@ class GifReader final : public ImageReader {
 
   absl::Status ReadExtension() {
     int code = 0;
-    GifByteType* block = nullptr;  // Its length, and then its bytes.
+    GifByteType* block = nullptr;  // A block has its length first, and then its bytes.
     if (DGifGetExtension(gif_, &code, &block) != GIF_OK) return Failure(gif_->Error);
     if (GraphicsControlBlock control{};
         code == GRAPHICS_EXT_FUNC_CODE && block != nullptr &&
@@ -66,7 +66,7 @@ class GifReader final : public ImageReader {
       if (y < frame.Top || y >= frame.Top + frame.Height || frame.Width == 0)
         sink.Put(y, row.data());
     }
-    // Each pass's first row and step.
+    // Each pair is a pass's first row and its step.
     constexpr std::pair<int, int> kPasses[] = {{0, 1}, {0, 8}, {4, 8}, {2, 4}, {1, 2}};
     for (const auto& [first, step] :
          frame.Interlace ? std::span(kPasses).subspan(1) : std::span(kPasses).first(1)) {

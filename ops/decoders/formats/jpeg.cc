@@ -37,7 +37,7 @@ class JpegReader final : public ImageReader {
   }
 
  private:
-  // One Huffman-coded scan, whose MCUs a Geometry can describe.
+  // Whether the file has one Huffman-coded scan, whose MCUs a Geometry can describe.
   bool IsBaseline() const {
     const std::span planes(info_.comp_info, info_.num_components);
     const auto is_least = [](const jpeg_component_info& plane) {
@@ -139,7 +139,8 @@ class JpegReader final : public ImageReader {
     return absl::OkStatus();
   }
 
-  // Having libjpeg save the segment would cost every image a copy of it.
+  // Finds the EXIF segment by itself. Having libjpeg save the segment would cost every image a copy
+  // of it.
   int ReadOrientation() override {
     for (size_t at = 2; at + 10 < encoded_.size();) {
       const uint8_t marker = encoded_[at + 1];
@@ -170,7 +171,7 @@ class JpegReader final : public ImageReader {
     auto left = static_cast<JDIMENSION>(std::max<int64_t>(window.x - margin, 0));
     auto width =
         static_cast<JDIMENSION>(std::min(window.x + window.width + margin, header().width) - left);
-    jpeg_crop_scanline(&info_, &left, &width);  // Moves `left` to the start of a block.
+    jpeg_crop_scanline(&info_, &left, &width);  // This moves `left` to the start of a block.
     if (window.y > 0) jpeg_skip_scanlines(&info_, window.y);
 
     rows_ = info_.mem->alloc_sarray(reinterpret_cast<j_common_ptr>(&info_), JPOOL_IMAGE,
@@ -224,7 +225,7 @@ class JpegReader final : public ImageReader {
 
   [[noreturn]] static void OnError(j_common_ptr info) { std::longjmp(Of(info).jump_, 1); }
 
-  // Of libjpeg's warnings, these mean made-up pixels.
+  // Handles libjpeg's warnings. The ones below mean that it has made up pixels.
   static void OnMessage(j_common_ptr info, int /*level*/) {
     switch (info->err->msg_code) {
       case JWRN_JPEG_EOF:
@@ -252,7 +253,7 @@ class JpegReader final : public ImageReader {
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
   std::jmp_buf jump_{};
-  JSAMPARRAY rows_ = nullptr;  // Owned by `info_`.
+  JSAMPARRAY rows_ = nullptr;  // `info_` owns these rows.
   bool ran_out_ = false;
   bool is_lenient_ = false;
   bool is_damaged_ = false;

@@ -26,7 +26,8 @@ class PngReader final : public ImageReader {
     if (info_ == nullptr) return absl::ResourceExhaustedError("cannot start libpng");
     if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
     png_set_read_fn(png_, this, OnRead);
-    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);  // Text, profiles.
+    // Skip chunks such as text and colour profiles.
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_read_info(png_, info_);
     header.height = png_get_image_height(png_, info_);
     header.width = png_get_image_width(png_, info_);
@@ -43,10 +44,11 @@ class PngReader final : public ImageReader {
     return absl::OkStatus();
   }
 
-  // The chunk may follow the pixels, where libpng would find it only after decoding them.
+  // Finds the eXIf chunk by itself. The chunk may follow the pixels, where libpng would find it
+  // only after decoding them.
   int ReadOrientation() override {
     constexpr size_t kSignatureBytes = 8;
-    constexpr size_t kFrameBytes = 12;  // A chunk's length, type and checksum.
+    constexpr size_t kFrameBytes = 12;  // This covers a chunk's length, type and checksum.
     for (size_t at = kSignatureBytes; at + kFrameBytes <= encoded_.size();) {
       const size_t length = png_get_uint_32(&encoded_[at]);
       const auto is_type = [&](const char* type) {
@@ -73,7 +75,7 @@ class PngReader final : public ImageReader {
     if (static_cast<int64_t>(png_get_rowbytes(png_, info_)) != stride)
       png_error(png_, "unexpected row size");
     for (int pass = 1; pass <= passes_; ++pass) {
-      // Every row, so that whether a damaged file fails does not depend on the window.
+      // Read every row, so that whether a damaged file fails does not depend on the window.
       for (int64_t y = 0; y < header().height; ++y) {
         const int64_t top = sink.checks_values() ? 0 : sink.window().y;
         uint8_t* row = &rows_[sink.Wants(y) && passes_ > 1 ? (y - top + 1) * stride : 0];

@@ -71,7 +71,7 @@ class PnmReader final : public ImageReader {
     return most_ > 255 ? row[2 * i] << 8 | row[2 * i + 1] : row[i];
   }
 
-  // After white space and comments.
+  // Skips white space and comments, and then reads a number.
   std::optional<int64_t> Number(int most_digits = kMaxDigits) {
     for (bool in_comment = false; !unread_.empty(); unread_ = unread_.subspan(1)) {
       const uint8_t c = unread_[0];

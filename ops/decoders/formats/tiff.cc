@@ -1,5 +1,6 @@
-// The first page. Grey, RGB, CMYK, Lab and palette images are read as they are stored, so that all
-// bits, bands and indices survive. The rest go through libtiff's conversion to RGBA.
+// The TIFF reader, which decodes only the first page. Grey, RGB, CMYK, Lab and palette images are
+// read as they are stored, so that all bits, bands and indices survive. The rest go through
+// libtiff's conversion to RGBA.
 #include <tiffio.h>
 
 #include <algorithm>
@@ -124,12 +125,12 @@ class TiffReader final : public ImageReader {
 
   size_t ScratchBytes(const RowSink& sink) override {
     if (!is_direct_) return block_bytes_ * planes_ + header().width * header().height * 4;
-    // With many bands, this reader's row and the sink's two are large.
+    // With many bands, this reader's row and the sink's two rows are large enough to count.
     return BandBytes() + 3 * header().width * sink.pixel_bytes();
   }
 
   int PlanesRead() const { return header().has_palette ? 1 : planes_; }
-  // A band is all the blocks that have a part of the same rows.
+  // Here a band means all the blocks that have a part of the same rows.
   size_t BandBytes() const { return block_bytes_ * blocks_across_ * PlanesRead(); }
   int64_t BlockStride() const { return (block_width_ * (samples_ / planes_) * type_.bits + 7) / 8; }
 
@@ -138,7 +139,7 @@ class TiffReader final : public ImageReader {
     if (header().has_palette) FEEDLINE_RETURN_IF_ERROR(ReadPalette(sink.palette()));
     std::vector<uint8_t> band(BandBytes());
     std::vector<uint8_t> row(header().width * sink.pixel_bytes());
-    // Every block, so that whether a damaged file fails does not depend on the window.
+    // Read every block, so that whether a damaged file fails does not depend on the window.
     for (int64_t top = 0; top < header().height; top += block_height_) {
       const int64_t rows = std::min(block_height_, header().height - top);
       FEEDLINE_RETURN_IF_ERROR(ReadBand(top, rows, band.data()));
@@ -189,7 +190,7 @@ class TiffReader final : public ImageReader {
     }
   }
 
-  // Makes plain RGB of Lab, and of colours that are multiplied by alpha.
+  // Converts Lab, and colours that are multiplied by alpha, to plain RGB.
   template <typename T>
   void FinishColors(T* row) const {
     if constexpr (std::is_integral_v<T>) {

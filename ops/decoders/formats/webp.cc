@@ -1,4 +1,4 @@
-// Of an animation, the first frame.
+// The WebP reader. It decodes only the first frame of an animation.
 #include <webp/decode.h>
 #include <webp/demux.h>
 
@@ -31,7 +31,7 @@ class WebpReader final : public ImageReader {
     return OrientationInExif({exif.chunk.bytes, exif.chunk.size});
   }
 
-  // The canvas, and the four bytes a pixel that the lossless decoder works in.
+  // Counts the canvas, and the four bytes a pixel that the lossless decoder works in.
   size_t ScratchBytes(const RowSink& sink) override {
     return header().height * header().width * (sink.pixel_bytes() + 4);
   }

@@ -38,7 +38,7 @@ absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& bu
                        SizeOf(image.options.dtype);
   const auto create = [&] { return cuda::GrowingMemory(device_, cuda::MemoryKind::kPinned); };
   const auto send = [&](cuda::GrowingMemory& page) -> absl::Status {
-    // In large steps, because freeing pinned memory waits for the whole GPU.
+    // Grow the page in large steps, because freeing pinned memory waits for the whole GPU.
     FEEDLINE_ASSIGN(std::byte* const staging, page.Reserve(RoundUp(bytes, size_t{256} << 10)));
     FEEDLINE_RETURN_IF_ERROR(reader->Decode(image.options, budget, staging));
     damage = reader->damage();

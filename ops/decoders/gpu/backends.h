@@ -22,13 +22,14 @@ class WorkerDecoder {
         stream_(std::move(stream)),
         staging_(std::make_unique<PageRing<cuda::GrowingMemory>>(device, *stream_)) {}
 
-  // kAborted if nvJPEG refuses the image.
+  // Returns kAborted if nvJPEG refuses the image.
   absl::Status DecodeHybrid(const NvjpegHandle& nvjpeg, Backend backend, const GpuImage& image,
                             const MemoryBudget& budget);
-  // With the CPU's decoders, for any format and options. Sets `damage` as ImageReader does.
+  // Decodes with the CPU's decoders, which take any format and options. Sets `damage` as
+  // ImageReader does.
   absl::Status DecodeOnHost(const GpuImage& image, MemoryBudget& budget, absl::Status& damage);
 
-  // Where the rest of each image's work is queued.
+  // Returns the stream on which the rest of each image's work is queued.
   cuda::Stream& stream() const { return *stream_; }
 
  private:
@@ -39,13 +40,13 @@ class WorkerDecoder {
   std::unique_ptr<PageRing<cuda::GrowingMemory>> staging_;
 };
 
-// Thread-safe. Lives until the process ends, as its device does.
+// Thread-safe. An instance lives until the process ends, as its device does.
 class GpuBackends {
  public:
   static GpuBackends& Of(cuda::Device& device);
 
-  // A decoder for each of the pool's workers. All pipelines share them, and the last one to let go
-  // frees their buffers, with the device current.
+  // Holds a decoder for each of the pool's workers. All pipelines share them, and the last one to
+  // let go frees their buffers, with the device current.
   using Workers = std::vector<WorkerDecoder>;
   absl::StatusOr<std::shared_ptr<Workers>> ShareWorkers(int count);
 
@@ -53,7 +54,8 @@ class GpuBackends {
   // rare sampling loses just those files. Lack of memory is an error instead, and the next call
   // tries again. The methods below may ask about nvJPEG only after success.
   absl::Status CheckNvjpegOnce();
-  // Lists the indexed backend in status. Call it before counting that.
+  // Lists the indexed backend in the daemon's status. Call it before counting an image for that
+  // backend.
   void ReportIndexed();
 
   bool IsUsable(Backend backend) const { return Report(backend).problem.empty(); }

@@ -72,7 +72,8 @@ void AddJob(GpuQueue& queue, int step, const Job& job) {
   }
 }
 
-// Where one image's parts lie: the first three in the upload, and the blocks in scratch.
+// Says where one image's parts lie. The first three are in the upload, and the blocks are in
+// scratch memory.
 struct ImagePlaces {
   size_t runs;
   size_t tables;

@@ -13,14 +13,14 @@ namespace feedline::engine {
 struct IndexedImage {
   std::span<const uint8_t> file;
   const jpeg::FileMap* map = nullptr;
-  Window window;          // In the image as it is stored.
-  jpeg::Excerpt excerpt;  // For that window.
-  int orientation = 1;    // EXIF's, by which the window is turned.
+  Window window;          // The window refers to the image as it is stored.
+  jpeg::Excerpt excerpt;  // This selects the parts of the file that the window needs.
+  int orientation = 1;    // The window is turned by this EXIF orientation.
   bool is_bgr = false;
-  std::byte* destination = nullptr;  // Packed, on the GPU.
+  std::byte* destination = nullptr;  // The pixels are written here, packed, on the GPU.
 };
 
-// Not thread-safe. Its buffers are in use until the stream has finished.
+// Not thread-safe. The decoder's buffers are in use until the stream has finished.
 class IndexedDecoder {
  public:
   // Calls `task` for items [0, count), in any order and on any threads.
@@ -28,7 +28,7 @@ class IndexedDecoder {
 
   explicit IndexedDecoder(cuda::Device& device) : queue_(device) {}
 
-  // The images are not needed once it returns.
+  // The images are not needed once this returns.
   absl::Status Decode(std::span<const IndexedImage* const> images, ForEach for_each,
                       cuda::Stream& stream);
 

@@ -16,12 +16,12 @@ class MapLookup {
   // Looks for input 0 of `sample`. `index` may be null. For `for_kernels`, see FileMap::Survey.
   MapLookup(const Sample& sample, jpeg::SeekIndex* index, bool for_kernels);
 
-  // For a file that was not found. `reader` has opened it.
+  // Makes the map of a file that was not found in the index. `reader` must have opened the file.
   absl::Status Survey(ImageReader& reader, MemoryBudget& budget);
-  // Counts a decode by the map in the index's statistics.
+  // Adds a decode that used the map to the index's statistics.
   void CountDecode() const;
 
-  // Null if the file was not found, or after Survey if it is no baseline JPEG.
+  // Returns null if the file was not found, or after Survey if the file is not a baseline JPEG.
   const jpeg::FileMap* map() const { return map_; }
 
  private:
@@ -32,7 +32,7 @@ class MapLookup {
   jpeg::SeekIndex::Key content_key_;
   jpeg::SeekIndex::Use use_ = jpeg::SeekIndex::kIndexed;
   const jpeg::FileMap* map_ = nullptr;
-  std::unique_ptr<jpeg::FileMap> unindexed_;  // A map that the index has no room for.
+  std::unique_ptr<jpeg::FileMap> unindexed_;  // This owns the map if the index has no room for it.
 };
 
 }  // namespace feedline::engine

@@ -83,7 +83,8 @@ class MixedDecoder final : public Launcher {
   void DropPrepared() override {
     for (Row& row : rows_) {
       row.lookup.reset();
-      // Otherwise each row's lists would grow to the size of the dataset's largest image.
+      // Drop oversized lists. Otherwise each row's would grow to the size of the dataset's largest
+      // image.
       if (row.indexed.excerpt.runs().size() > kMaxKeptRuns) row.indexed.excerpt = {};
     }
   }
@@ -99,12 +100,12 @@ class MixedDecoder final : public Launcher {
 
   struct Row {
     GpuImage image;
-    std::optional<MapLookup> lookup;  // Unset if all images go to the host.
+    std::optional<MapLookup> lookup;  // This is unset if all images go to the host.
     Route route = Route::kHost;
     IndexedImage indexed;
   };
 
-  // Only the indexed kernels turn an image.
+  // Of the GPU's backends, only the indexed kernels can apply an orientation.
   bool SuitsGpu(const DecodeOptions& asked) const {
     return (asked.orientation == 1 || options_.backend == GpuBackend::kIndexed) &&
            asked.dtype == DType::kUint8 && !asked.palette_indices &&
@@ -213,10 +214,11 @@ class MixedDecoder final : public Launcher {
   MemoryBudget& host_budget_;
   GpuBackends& backends_;
   const std::shared_ptr<GpuBackends::Workers> workers_;
-  const std::unique_ptr<HardwareDecoder> hardware_;  // Null if the engines are not used.
+  const std::unique_ptr<HardwareDecoder> hardware_;  // This is null if the engines are not used.
   IndexedDecoder indexed_;
   std::vector<Row> rows_;
-  std::vector<char> worker_used_;  // Not bools, which threads could not write side by side.
+  // These are not bools, which threads could not write side by side.
+  std::vector<char> worker_used_;
 };
 
 }  // namespace

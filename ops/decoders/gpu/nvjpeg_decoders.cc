@@ -20,13 +20,14 @@ nvjpegImage_t Interleaved(std::byte* data, int64_t width) {
 
 absl::StatusOr<NvjpegHandle> NvjpegHandle::Create(nvjpegBackend_t backend) {
   FEEDLINE_ASSIGN(const NvjpegLibrary* api, NvjpegLibrary::Load());
-  // Strict, so that files with damaged headers go to libjpeg-turbo and get its verdict. Damage in
-  // a scan is not reported, as most of that is decoded after the call has returned.
+  // Parsing is strict, so that files with damaged headers go to libjpeg-turbo and get its verdict.
+  // Damage in a scan is not reported, as most of that is decoded after the call has returned.
   constexpr unsigned kFlags =
       (NVJPEG_FLAGS_UPSAMPLING_WITH_INTERPOLATION) | (NVJPEG_FLAGS_BITSTREAM_STRICT);
   FEEDLINE_ASSIGN(auto handle, NewNvjpeg(api->Destroy, api->CreateEx, backend,
                                          NvjpegDeviceAllocator(), NvjpegPinnedAllocator(), kFlags));
-  // Otherwise each new largest image frees and allocates a buffer, which waits for the whole GPU.
+  // Pad the buffers. Otherwise each new largest image frees and allocates one, which waits for the
+  // whole GPU.
   constexpr size_t kPadding = size_t{1} << 20;
   FEEDLINE_RETURN_IF_ERROR(
       CheckNvjpeg(api->SetDeviceMemoryPadding(kPadding, handle.get()), "set the padding"));
@@ -208,7 +209,8 @@ absl::Status HardwareDecoder::Submit(std::span<const Item> items, std::byte* scr
   const nvjpegOutputFormat_t format = FormatOf(*items[0].image);
   const auto count = static_cast<int>(items.size());
   if (items.size() > preallocated_) {
-    // Only a hint, sized for typical photographs in training sets; failure costs just speed.
+    // This is only a hint, sized for typical photographs in training sets. A failure costs only
+    // speed.
     api.DecodeBatchedPreAllocate(handle, state_.get(), count, 640, 640, NVJPEG_CSS_444, format);
     TakeNvjpegShortage().IgnoreError();
     preallocated_ = items.size();

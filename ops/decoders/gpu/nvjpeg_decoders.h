@@ -20,7 +20,7 @@ struct GpuImage {
   std::span<const uint8_t> encoded;
   ImageHeader header;
   DecodeOptions options;
-  std::byte* destination = nullptr;  // Packed, on the GPU.
+  std::byte* destination = nullptr;  // The pixels are written here, packed, on the GPU.
 };
 
 struct NvjpegHandle {
@@ -35,13 +35,13 @@ struct NvjpegHandle {
                                                    NVJPEG_CSS_440, NVJPEG_CSS_411, NVJPEG_CSS_GRAY};
 };
 
-// nvJPEG's reading of one image, and what to make of it.
+// Holds nvJPEG's parse of one image, and the parameters for decoding it.
 class ParsedJpeg {
  public:
   static absl::StatusOr<ParsedJpeg> Create(const NvjpegHandle& nvjpeg);
 
-  // Parses all of the image: its header alone would not show damage that hardware fails on.
-  // kAborted if the image is not one for nvJPEG.
+  // Parses all of the image, because its header alone would not show damage that the hardware fails
+  // on. Returns kAborted if the image does not suit nvJPEG.
   absl::Status Parse(const GpuImage& image);
   absl::Status AskForWholeImage();
 
@@ -69,7 +69,7 @@ class HybridDecoder {
                                                                cuda::Device& device,
                                                                cuda::Stream& stream);
 
-  // kAborted if nvJPEG refuses the image. See PageRing for `host_budget`.
+  // Returns kAborted if nvJPEG refuses the image. See PageRing for `host_budget`.
   absl::Status Decode(const GpuImage& image, const MemoryBudget& host_budget);
 
  private:
@@ -108,7 +108,8 @@ class HardwareDecoder {
   struct Item {
     size_t index;
     const GpuImage* image;
-    // Where the whole image goes, if the engines refuse its window.
+    // If the engines refuse the window, the whole image is decoded to this offset in the scratch
+    // memory.
     std::optional<size_t> scratch_offset;
   };
 
@@ -126,8 +127,8 @@ class HardwareDecoder {
   std::unique_ptr<cuda::Stream> stream_;
   NvjpegOwner<nvjpegJpegState_t> state_;
   cuda::GrowingMemory scratch_;
-  std::vector<ParsedJpeg> parsed_;  // By index in the call.
-  size_t preallocated_ = 0;         // Images.
+  std::vector<ParsedJpeg> parsed_;  // This is indexed like the images of the call.
+  size_t preallocated_ = 0;         // nvJPEG was asked to preallocate for this many images.
 };
 
 }  // namespace feedline::engine

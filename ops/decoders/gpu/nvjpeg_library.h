@@ -27,10 +27,10 @@
 namespace feedline::engine {
 
 struct NvjpegLibrary {
-  // The same result on every call. Fails if the library is missing or too old.
+  // Returns the same result on every call. Fails if the library is missing or too old.
   static absl::StatusOr<const NvjpegLibrary*> Load();
 
-  std::string description;  // Its version and its file.
+  std::string description;  // This gives the library's version and its file.
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FEEDLINE_DECLARE(name) decltype(&nvjpeg##name) name = nullptr;

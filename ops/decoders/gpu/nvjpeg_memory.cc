@@ -10,7 +10,7 @@
 namespace feedline::engine {
 namespace {
 
-// Never destroyed, as nvJPEG's handles are not.
+// These two are never destroyed, because nvJPEG's handles are not either.
 auto& mutex = *new Mutex();
 auto& blocks = *new std::map<void*, std::unique_ptr<cuda::Memory>>();
 

@@ -11,8 +11,9 @@ namespace feedline::engine {
 nvjpegDevAllocator_t* NvjpegDeviceAllocator();
 nvjpegPinnedAllocator_t* NvjpegPinnedAllocator();
 
-// Why an allocation failed on this thread since the last call, if one did. nvJPEG does not say
-// which status it turns that into, and it must not be taken for a fault of the image.
+// Returns the error of an allocation that failed on this thread since the last call, if one did.
+// nvJPEG does not say which status it turns that into, and it must not be taken for a fault of the
+// image.
 absl::Status TakeNvjpegShortage();
 
 }  // namespace feedline::engine

@@ -65,7 +65,7 @@ class PageRing {
 
   cuda::Device& device_;
   cuda::Stream& stream_;
-  // In the order in which they were last sent.
+  // Both lists are in the order in which their pages were last sent.
   std::vector<Entry> small_;
   std::vector<Entry> large_;
 };

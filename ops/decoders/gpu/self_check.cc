@@ -27,7 +27,8 @@ constexpr Window kCropWithinBlocks = {42, 38, 100, 74};
 constexpr Window kCrops[] = {
     {0, 0, kWidth, kHeight}, kCropOfWholeBlocks, kCropWithinBlocks, {31, 19, 133, 99}};
 
-// Fine detail in brightness, which shows a shift of one pixel, over slow waves of colour.
+// The picture has fine detail in brightness, which shows a shift of one pixel, over slow waves of
+// colour.
 uint8_t TestPixel(int x, int y, int channel) {
   const auto is_in = [&](const Window& crop) {
     return x >= crop.x && x < crop.x + crop.width && y >= crop.y && y < crop.y + crop.height;
@@ -111,7 +112,7 @@ absl::Status CheckDecoder(cuda::Device& device, cuda::Stream& stream,
       FEEDLINE_RETURN_IF_ERROR(reader->Decode(images[i].options, unlimited,
                                               reinterpret_cast<std::byte*>(expected[i].data())));
     }
-    // Cleared, so that a decoder that writes nothing cannot pass on another's pixels.
+    // Clear the output, so that a decoder that writes nothing cannot pass with another's pixels.
     FEEDLINE_RETURN_IF_ERROR(stream.Clear(on_gpu->data(), all_bytes));
     FEEDLINE_RETURN_IF_ERROR(stream.Finish());
     absl::Status status = decode(batch);

@@ -11,7 +11,7 @@ namespace feedline::engine {
 struct TestSampling {
   const char* name;
   nvjpegChromaSubsampling_t id;
-  // Pixels for each chroma sample.
+  // Each chroma sample covers this many pixels across and down.
   int step_x;
   int step_y;
 };
@@ -23,7 +23,7 @@ inline constexpr TestSampling kCommonSamplings[] = {{"4:4:4", NVJPEG_CSS_444, 1,
 inline constexpr TestSampling kRareSamplings[] = {{"4:4:0", NVJPEG_CSS_440, 1, 2},
                                                   {"4:1:1", NVJPEG_CSS_411, 4, 1}};
 
-// Must leave its work finished, or queued on the stream that CheckDecoder is given.
+// The function must leave its work finished, or queued on the stream that CheckDecoder is given.
 using BatchDecode = absl::FunctionRef<absl::Status(std::span<const GpuImage* const>)>;
 
 // Has `decode` decode batches of a built-in picture, in all of `samplings`, whole and cropped, and

@@ -35,7 +35,7 @@ struct ScalarMath {
   }
 };
 
-// Overwrites `block`.
+// Dequantises a block, and writes its inverse transform to `to`. It overwrites `block`.
 FEEDLINE_HOST_DEVICE inline void InvertBlock(int16_t* block, const int16_t* quantisers, uint8_t* to,
                                              int64_t pitch) {
   int lower_rows = 0;
@@ -56,8 +56,9 @@ FEEDLINE_HOST_DEVICE inline void InvertBlock(int16_t* block, const int16_t* quan
   }
 }
 
-// Where chroma has half the resolution, a pixel's is three parts of its own sample and one of the
-// next on its side: `own` and `next` are rows, and `x` and `beside` columns.
+// Returns one pixel's chroma. Where chroma has half the resolution, that is three parts of the
+// pixel's own sample and one part of the next sample on the pixel's side. `own` and `next` are the
+// two rows, and `x` and `beside` are the two columns.
 template <int kLumaX, int kLumaY>
 FEEDLINE_HOST_DEVICE inline uint8_t Upsample(const uint8_t* own, const uint8_t* next, int64_t x,
                                              int64_t beside, int is_right, int is_lower) {
@@ -72,7 +73,7 @@ FEEDLINE_HOST_DEVICE inline uint8_t Upsample(const uint8_t* own, const uint8_t* 
   }
 }
 
-// What chroma, less 128, adds to luma.
+// These functions take chroma less 128, and return what it adds to luma for one colour.
 FEEDLINE_HOST_DEVICE constexpr int RedOf(int cr) { return (91881 * cr + 32768) >> 16; }
 FEEDLINE_HOST_DEVICE constexpr int BlueOf(int cb) { return (116130 * cb + 32768) >> 16; }
 inline constexpr int kGreenOfCb = -22554;

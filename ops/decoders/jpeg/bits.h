@@ -14,7 +14,7 @@ inline uint64_t LoadBits(const uint8_t* from) {
   return be64toh(bits);
 }
 
-// The 32 bits from bit `position` on.
+// Returns the 32 bits from bit `position` on.
 inline uint32_t PeekBits(const uint8_t* data, uint64_t position) {
   return LoadBits(data + position / 8) << position % 8 >> 32;
 }

@@ -8,7 +8,7 @@
 namespace feedline::engine::jpeg {
 namespace {
 
-// Lanes fall idle at the end of each strip, so it should have many runs.
+// Lanes fall idle at the end of each strip, so a strip should have many runs.
 constexpr int kStripBytes = 128 << 10;
 
 class Strips {
@@ -20,7 +20,7 @@ class Strips {
         top_(static_cast<int>(mcus.y) * 8 * frame.luma_y),
         next_row_(static_cast<int>(sink.window().y)) {
     const int64_t rows = std::max<int64_t>(kStripBytes / (64 * mcus.width * frame.McuBlocks()), 1);
-    // One more, since the last row of pixels needs the next strip's chroma.
+    // Keep one more row of MCUs, since the last row of pixels needs the next strip's chroma.
     planes_.mcu_rows = static_cast<int>(std::min(rows, mcus.height)) + 1;
     int64_t starts[4] = {Planes::kMargin};
     for (int c = 0; c < frame.components; ++c) {
@@ -38,7 +38,7 @@ class Strips {
   const Planes& planes() const { return planes_; }
   int rows() const { return planes_.mcu_rows - 1; }
 
-  // Writes the rows that so many decoded rows of MCUs allow.
+  // Writes the rows of pixels that are complete once `decoded` rows of MCUs have been decoded.
   void Write(int decoded) {
     const Window& window = sink_.window();
     int end = top_ + 8 * frame_.luma_y * decoded;
@@ -57,7 +57,7 @@ class Strips {
   }
 
  private:
-  // Of the window's next row.
+  // Returns one component's chroma for the window's next row.
   const uint8_t* Chroma(int component) const {
     const auto x = static_cast<int>(sink_.window().x) - left_;
     const auto row = [&](int y) {
@@ -82,7 +82,7 @@ class Strips {
 
   const Frame& frame_;
   RowSink& sink_;
-  const int left_;  // Of the planes, in pixels.
+  const int left_;  // This and `top_` give the corner of the planes, in pixels.
   const int top_;
   int next_row_;
   Planes planes_{};

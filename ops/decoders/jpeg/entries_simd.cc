@@ -8,7 +8,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/decoders/jpeg/entries_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -18,15 +18,17 @@ namespace {
 using jpeg::Lookup;
 using jpeg::Symbol;
 
-// As many AC symbols as have their codes in some kBits bits: their length in the low six bits, and
-// above those the coefficients that they pass.
+// A leap passes all the AC symbols whose codes lie in the next kBits bits. Its low six bits hold
+// their length, and the bits above hold the number of coefficients that they pass.
 struct Leaps {
   static constexpr int kBits = 12;
-  // Added to the coefficients if the block ends there, or if not even one code fits.
+  // kEnd is added to the number of coefficients if the block ends in the leap, and kUnknown if not
+  // even one code fits.
   static constexpr uint32_t kEnd = 512;
   static constexpr uint32_t kUnknown = 256;
 
-  // Those of n bits start at 1 << n, and are made of a symbol and those of fewer.
+  // The leaps for n bits start at index 1 << n. Each is made of one symbol and a leap for fewer
+  // bits.
   void Build(const jpeg::HuffmanCode& code) {
     for (int n = 0; n <= kBits; ++n) {
       uint16_t* next = &all[1 << n];
@@ -65,7 +67,7 @@ class Walker {
  public:
   explicit Walker(const uint8_t* from) : next_(from) {}
 
-  // Returns the difference of its DC.
+  // Moves past one block, and returns the difference of its DC.
   HWY_INLINE int PassBlock(const Tables& tables, const jpeg::HuffmanCode& dc,
                            const jpeg::HuffmanCode& ac) {
     Fill();

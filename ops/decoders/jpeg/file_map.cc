@@ -30,11 +30,11 @@ class StuffingCounter {
   }
 
   std::span<const uint8_t> coded_;
-  size_t escape_;  // The first 0xFF that has not been passed.
+  size_t escape_;  // This is the offset of the first 0xFF that has not been passed.
   size_t dropped_ = 0;
 };
 
-// Empty if spare bytes make a segment too long to describe.
+// Returns no segments if spare bytes make one too long to describe.
 std::vector<FileMap::Segment> MeasureSegments(std::span<const Entry> entries, const CodedData& data,
                                               std::span<const uint8_t> coded) {
   std::vector<FileMap::Segment> segments(entries.size());

@@ -14,16 +14,16 @@ namespace feedline::engine::jpeg {
 
 struct FileMap {
   enum class Verdict : uint8_t {
-    kDamaged,     // Only libjpeg can tell what the result is.
+    kDamaged,     // The data is damaged, and only libjpeg can tell what the result is.
     kSpareBytes,  // All blocks are sound, but other bytes lie between them.
     kClean,
   };
 
-  // Both lengths reach to the start of the next segment.
+  // Both of a segment's lengths reach to the start of the next segment.
   struct Segment {
-    uint16_t bits;        // Of coded data.
-    uint16_t file_bytes;  // With stuffed zeros and restart markers.
-    int16_t dc[3];        // Of each component's last block before it.
+    uint16_t bits;        // This is the length of the coded data.
+    uint16_t file_bytes;  // This length includes stuffed zeros and restart markers.
+    int16_t dc[3];  // These are the DC values of each component's last block before the segment.
   };
 
   // Reads all of the file that `reader` has opened. The result is null if the file is no baseline
@@ -39,32 +39,32 @@ struct FileMap {
 
   ImageHeader header;
   Geometry geometry;
-  int orientation;  // EXIF's.
+  int orientation;  // This is the EXIF orientation.
   Verdict verdict;
   TableLayout table_layout;
-  uint32_t data_start;            // In the file.
-  std::vector<Segment> segments;  // Empty if the kernels cannot decode the file.
+  uint32_t data_start;            // The coded data starts at this offset in the file.
+  std::vector<Segment> segments;  // This is empty if the kernels cannot decode the file.
   std::vector<uint8_t> tables;
 };
 
 // The parts of a file that one window needs.
 class Excerpt {
  public:
-  // `map` must have segments. Its memory is reused by the next call.
+  // `map` must have segments. The next call reuses the excerpt's memory.
   void Select(const FileMap& map, const Window& window);
   // Writes the parts to `to` without stuffed zeros and markers. That takes bytes() at most. `file`
   // must be as long as the one that was mapped.
   void Gather(std::span<const uint8_t> file, uint8_t* to) const;
 
   const Window& mcus() const { return mcus_; }
-  // Their starts count from where Gather writes.
+  // The runs' starts count from the place where Gather writes.
   std::span<const Run> runs() const { return runs_; }
   size_t bytes() const { return parts_.back().to + (parts_.back().end - parts_.back().begin); }
 
  private:
-  // Consecutive segments.
+  // A part consists of consecutive segments.
   struct Part {
-    size_t begin;  // In the file.
+    size_t begin;  // `begin` and `end` are offsets in the file.
     size_t end;
     size_t to;
   };

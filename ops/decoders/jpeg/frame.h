@@ -15,13 +15,14 @@ inline constexpr int kSegmentBlocks = 24;
 // No symbol is longer than four bytes, so whatever the data, a segment reads no more than this.
 inline constexpr int kMaxSegmentBytes = kSegmentBlocks * 64 * 4 + 16;
 
-// How to enter a segment.
+// Holds what a decoder needs in order to start at a segment.
 struct Entry {
-  uint16_t bits;  // From the start of the one before; 0 after a restart marker.
-  int16_t dc[3];  // Of each component's last block.
+  // This is the distance from the start of the previous segment, or 0 after a restart marker.
+  uint16_t bits;
+  int16_t dc[3];  // These are the DC values of each component's last block before the segment.
 };
 
-// Grey, or YCbCr with one block of each chroma in an MCU.
+// Describes an image that is grey, or YCbCr with one block of each chroma in an MCU.
 struct Geometry {
   FEEDLINE_HOST_DEVICE int McuBlocks() const { return luma_x * luma_y + components - 1; }
   FEEDLINE_HOST_DEVICE int ComponentOf(int block) const {
@@ -36,43 +37,45 @@ struct Geometry {
   int McusDown() const { return (height + 8 * luma_y - 1) / (8 * luma_y); }
   int Mcus() const { return McusAcross() * McusDown(); }
   int SegmentMcus() const { return kSegmentBlocks / McuBlocks(); }
-  // Segments start afresh after so many MCUs: with each row, if the restart markers allow.
+  // Returns the number of MCUs after which segments start afresh. That is one row, if the restart
+  // markers allow.
   int Period() const {
     return restart_interval % McusAcross() == 0 ? McusAcross() : restart_interval;
   }
 
-  // Whether our own decoders can upsample it. libjpeg does not interpolate two columns of chroma.
+  // Whether our own decoders can upsample the image. libjpeg does not interpolate chroma that is
+  // only two columns wide.
   bool HasUsualSampling() const { return luma_x <= 2 && luma_y <= 2 && (luma_x == 1 || width > 4); }
 
-  // The segment that an MCU lies in.
+  // Returns the segment that an MCU lies in.
   int SegmentOf(int mcu) const;
   int Segments() const { return SegmentOf(Mcus() - 1) + 1; }
-  // The MCUs that a window's pixels, and the chroma next to them, lie in.
+  // Returns the MCUs that hold a window's pixels, and the chroma next to them.
   Window McusFor(const Window& window) const;
 
   int width;
   int height;
   int components;
-  int luma_x;  // Blocks across an MCU.
+  int luma_x;  // An MCU has this many luma blocks across.
   int luma_y;
-  int restart_interval;  // In MCUs; 0 for none.
+  int restart_interval;  // This counts MCUs, and is 0 if there are no restart markers.
 };
 
 struct Frame : Geometry {
-  // For each component, the first that has the same two codes.
+  // For each component, this names the first component that has the same two Huffman codes.
   int codes_of[3];
   HuffmanCode dc[3];
   HuffmanCode ac[3];
-  int16_t quantisers[3][64];  // In rows.
+  int16_t quantisers[3][64];  // Each table is in row-major order.
 };
 
 // The part of one segment that a window needs in one row of MCUs.
 struct Run {
-  uint32_t start;  // In bits.
+  uint32_t start;  // This is an offset in bits.
   int16_t dc[3];
-  uint8_t skipped;  // MCUs before the wanted ones.
+  uint8_t skipped;  // This many MCUs come before the wanted ones.
   uint8_t wanted;
-  uint16_t x;  // Of the first that is wanted, in MCUs from the window's first.
+  uint16_t x;  // `x` and `y` place the first wanted MCU, counting from the window's first MCU.
   uint16_t y;
 };
 

@@ -9,11 +9,11 @@ namespace feedline::engine::jpeg {
 
 // One coefficient, or a run of zeros, with the bits that it takes.
 struct Symbol {
-  // As a run, it passes the end of any block by more than a damaged file can.
+  // Used as a run, this value passes the end of any block by more than a damaged file can.
   static constexpr int kEndOfBlock = 127;
 
-  int bits;  // 0 if no symbol starts so.
-  int run;   // Zeros before the coefficient.
+  int bits;  // This is 0 if no symbol starts with the given bits.
+  int run;   // This many zeros come before the coefficient.
   int value;
 };
 
@@ -24,13 +24,14 @@ struct HuffmanCode {
   // `counts[n]` codes have n bits. Returns false for a table that libjpeg refuses.
   bool Build(const uint8_t* counts, const uint8_t* in_order, bool for_dc);
 
-  // Of what a code stands for: how many bits of value follow it, and the zeros before that.
+  // These two take the meaning of a code. SizeOf returns how many bits of value follow the code,
+  // and RunOf how many zeros come before that value.
   FEEDLINE_HOST_DEVICE static int SizeOf(int meaning) { return meaning & 15; }
   FEEDLINE_HOST_DEVICE int RunOf(int meaning) const {
     return is_dc || SizeOf(meaning) != 0 || meaning == 0xF0 ? meaning >> 4 : Symbol::kEndOfBlock;
   }
 
-  // From the top of `next`.
+  // Decodes the symbol that starts at the highest bit of `next`.
   FEEDLINE_HOST_DEVICE Symbol Decode(uint32_t next) const {
     int length = least_length[next >> (32 - kQuickBits)];
     while (length <= kLongest && next >> 16 >= ends[length]) ++length;
@@ -43,14 +44,14 @@ struct HuffmanCode {
 
   // Padded to 16 bits, the codes of up to n bits are below ends[n].
   uint32_t ends[kLongest + 1];
-  // From a code of n bits to its place in `meanings`.
+  // Adding offsets[n] to a code of n bits gives its place in `meanings`.
   int32_t offsets[kLongest + 1];
   uint8_t meanings[256];
   uint8_t least_length[1 << kQuickBits];
   bool is_dc;
 };
 
-// From the order in the file to that of rows.
+// Converts a coefficient's position in the file's zigzag order to its place in row-major order.
 FEEDLINE_HOST_DEVICE inline int Unzigzag(int position) {
   static constexpr uint8_t kPlaces[64] = {
       0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,

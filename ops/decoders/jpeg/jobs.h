@@ -19,11 +19,12 @@ struct TableLayout {
   static constexpr int kMaxBytes = 3 * 128 + 6 * (16 + 256);
 
   uint16_t bytes;
-  uint16_t code_at[6];  // DC and AC in turn, for the components that `codes_of` names.
+  // These are the offsets of the DC and AC codes in turn, for the components that `codes_of` names.
+  uint16_t code_at[6];
   uint8_t codes_of[3];
 };
 
-// From coded data to blocks. A thread decodes a run, and eight threads transform a block.
+// Turns coded data into blocks. A thread decodes a run, and eight threads transform a block.
 struct RunsJob {
   static constexpr int kThreads = 64;
   // Whatever the data, nothing is read further than this from a run's start.
@@ -37,15 +38,15 @@ struct RunsJob {
   const uint8_t* tables;
   uint8_t* blocks;
   uint32_t run_count;
-  uint32_t mcus_across;  // Of the window.
+  uint32_t mcus_across;  // The window is this many MCUs wide.
   int components;
   int mcu_blocks;
   int segment_blocks;
   TableLayout table_layout;
 };
 
-// From those blocks to packed RGB or BGR. A thread converts a group at a time, which is one row of
-// a luma block. Groups are numbered row by row, and a tile has consecutive ones.
+// Turns the decoded blocks into packed RGB or BGR. A thread converts a group at a time, which is
+// one row of a luma block. Groups are numbered row by row, and a tile has consecutive ones.
 struct PixelsJob {
   static constexpr int kThreads = 128;
   static constexpr int kTileGroups = 4 * kThreads;
@@ -64,7 +65,7 @@ struct PixelsJob {
   int left;
   int top;
   int width;
-  int last_chroma_x;  // The last sample that is both decoded and inside the image.
+  int last_chroma_x;  // This is the last chroma sample that is both decoded and inside the image.
   int last_chroma_y;
   int luma_x;
   int luma_y;

@@ -13,19 +13,20 @@ namespace feedline::engine::jpeg {
 struct alignas(64) Lanes {
   static constexpr int kCount = 4;
   static constexpr int kPositions = 64 * kSegmentBlocks;
-  // For each component the tables of DC and AC, and then one in which every lookup fails.
+  // Each component has a table for DC and one for AC. In the last table, every lookup fails.
   static constexpr int kTables = 7;
 
-  // What goes with standing before a segment's nth coefficient.
+  // steps[n] holds what a lane needs when it stands before coefficient n of a segment.
   struct Step {
-    uint16_t place;  // In `blocks`, of the one before.
-    uint16_t table;  // Where the next symbol's starts.
+    uint16_t place;  // This is the place in `blocks` of the previous coefficient.
+    uint16_t table;  // The table for the next symbol starts here in `tables`.
   };
 
   struct Cursor {
     const uint8_t* byte;
-    uint32_t bit;  // From that byte's start.
-    // Before which coefficient. Every run ends at `end`, so a short one starts late.
+    uint32_t bit;  // This counts from the start of `byte`.
+    // The cursor stands before this coefficient. Every run ends at `end`, so a short one starts
+    // late.
     uint32_t position;
   };
 
@@ -34,7 +35,8 @@ struct alignas(64) Lanes {
   // Whatever the data, it reads no more than kMaxSegmentBytes from each run's start.
   void Decode(const uint8_t* data, std::span<const Run> runs, const Planes& planes);
 
-  Step steps[kPositions + 1];  // First, which saves an instruction for each symbol.
+  // This member comes first, which saves an instruction for each symbol.
+  Step steps[kPositions + 1];
   alignas(64) int16_t blocks[kCount][kPositions] = {};
   Lookup tables[kTables << kLookupBits];
   Cursor cursors[kCount];

@@ -6,7 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/decoders/jpeg/lanes_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -15,11 +15,11 @@ namespace {
 
 using jpeg::Lanes;
 
-// Keeps the compiler from holding on to what a number was made of, for which there are no
-// registers.
+// Keeps the compiler from holding on to the values that a number was computed from, because there
+// are no registers to spare for them.
 HWY_INLINE void Settle(uint64_t& number) { asm volatile("" : "+r"(number)); }
 
-// What of lane kLane is worth a register.
+// Holds the part of lane kLane's state that is worth keeping in registers.
 template <size_t kLane>
 class Lane {
  public:
@@ -57,7 +57,8 @@ class Lane {
   }
 
  private:
-  // A one follows the bits that were loaded, so that the zeros after it count those that are used.
+  // A 1 bit follows the bits that were loaded, so that the zeros after it count the bits that have
+  // been used.
   uint64_t bits_;
   uint64_t position_;
 };
@@ -73,7 +74,7 @@ HWY_INLINE int TakeTurns(Lanes& lanes, Active... active) {
   return failed;
 }
 
-// Goes on until a lookup fails, and returns in which lane.
+// Decodes until a lookup fails, and returns the lane in which it did.
 template <size_t... kLanes>
 HWY_NOINLINE int Advance(Lanes& lanes) {
   return TakeTurns(lanes, Lane<kLanes>(lanes)...);

@@ -8,14 +8,14 @@
 namespace feedline::engine::jpeg {
 
 inline constexpr int kLookupBits = 10;
-// So that three symbols fit in the bits of one load.
+// A symbol from the table takes at most this many bits, so that three fit in the bits of one load.
 inline constexpr int kMaxLookupBits = 18;
 
-// The symbol that starts with some kLookupBits bits.
+// Describes the symbol that starts with a given string of kLookupBits bits.
 struct Lookup {
-  uint8_t bits;  // 0 if they do not tell it, or it is too long.
+  uint8_t bits;  // This is 0 if those bits do not determine the symbol, or the symbol is too long.
   uint8_t run;
-  uint16_t offset;  // Added to all the symbol's bits, it gives the value.
+  uint16_t offset;  // Adding this to all the symbol's bits gives its value.
 };
 
 // Fills `table`, which has 1 << kLookupBits places.

@@ -14,13 +14,13 @@
 namespace feedline::engine::jpeg {
 namespace pixels_kernel {
 
-// Room for a tile at any offset. After it, each thread has a word for pixels outside the window,
-// which saves a branch for each pixel.
+// The staging buffer has room for a tile at any offset. After that, each thread has a word for
+// pixels outside the window, which saves a branch for each pixel.
 constexpr int kStagedBytes = 24 * PixelsJob::kTileGroups + 16;
 
 struct Group {
-  int row;     // In the window.
-  int column;  // In groups, from the window's first.
+  int row;     // This counts from the window's first row.
+  int column;  // This counts groups, from the window's first.
 };
 
 __device__ inline Group Locate(const PixelsJob& job, uint32_t group) {
@@ -29,8 +29,8 @@ __device__ inline Group Locate(const PixelsJob& job, uint32_t group) {
   return {static_cast<int>(row), static_cast<int>(group - row * job.groups_across)};
 }
 
-// The window's column of a group's first pixel. It is negative if the window starts inside the
-// group.
+// Returns the column in the window of a group's first pixel. It is negative if the window starts
+// inside the group.
 __device__ inline int FirstColumn(const PixelsJob& job, const Group& group) {
   return 8 * group.column - job.left % 8;
 }
@@ -40,7 +40,7 @@ __device__ inline void LoadEight(const uint8_t* from, uint8_t (&samples)[8]) {
   for (int i = 0; i < 8; ++i) samples[i] = (i < 4 ? words.x : words.y) >> i % 4 * 8;
 }
 
-// The decoded blocks of a colour image with so many luma blocks across and down an MCU.
+// Reads the decoded blocks of a colour image whose MCUs have kLumaX by kLumaY luma blocks.
 template <int kLumaX, int kLumaY>
 class Samples {
  public:
@@ -56,7 +56,7 @@ class Samples {
     if constexpr (kLumaX * kLumaY == 1) {
       LoadEight(ChromaAt(component, x, y), to);
     } else {
-      // The row that is second nearest to the pixels. The image's edges repeat.
+      // Find the chroma row that is second nearest to the pixels. The image's edges repeat.
       const int is_lower = y % 2;
       const uint32_t beside =
           Clamp(static_cast<int>(y / 2) + 2 * is_lower - 1, 0, job_.last_chroma_y);
@@ -83,7 +83,7 @@ class Samples {
     return BlockRow(x / 8, y / 8, kLumaX * kLumaY, y) + x % 8 + (component - 1) * kBlockBytes;
   }
 
-  // Eight samples, or at half the resolution four, with one more on each side.
+  // Loads eight samples. At half the resolution it loads four, with one more on each side.
   __device__ void LoadChroma(int component, uint32_t x, uint32_t y, uint8_t (&to)[8]) const {
     if constexpr (kLumaX == 1) {
       LoadEight(ChromaAt(component, x, y), to);

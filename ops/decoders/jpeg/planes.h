@@ -7,10 +7,10 @@
 
 namespace feedline::engine::jpeg {
 
-// They start at a window's first MCU, and hold `mcu_rows` rows of MCUs, the next in place of the
-// oldest.
+// The planes start at a window's first MCU. They hold `mcu_rows` rows of MCUs, and each new row
+// replaces the oldest.
 struct Planes {
-  // Bytes on both sides of a row that the kernels may touch.
+  // The kernels may touch this many bytes on both sides of a row.
   static constexpr int kMargin = 64;
 
   uint8_t* Row(const Frame& frame, int component, int y) const {
@@ -22,12 +22,12 @@ struct Planes {
   int mcu_rows;
 };
 
-// `blocks` are the run's coefficients, the skipped MCUs' first, with each DC as a difference. They
-// are left as zeros.
+// Transforms a run into the planes. `blocks` holds the run's coefficients, starting with those of
+// the skipped MCUs, and has each DC as a difference. The blocks are left as zeros.
 void InvertRun(const Frame& frame, const Run& run, int16_t* blocks, const Planes& planes);
 
-// `count` chroma samples of the row `own`, brought to luma's resolution. `next` is the row on the
-// pixels' side. Both must have a sample before and after those.
+// Brings `count` chroma samples of the row `own` to luma's resolution. `next` is the neighbouring
+// row on the pixels' side. Both rows must have one more sample before and after those.
 void UpsampleRow(const Frame& frame, const uint8_t* own, const uint8_t* next, bool is_lower,
                  int count, uint8_t* to);
 

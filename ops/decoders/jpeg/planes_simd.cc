@@ -6,7 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/decoders/jpeg/planes_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 #include "ops/simd_inl.h"
@@ -66,7 +66,7 @@ struct VectorMath {
 
 #include "ops/decoders/jpeg/transform_inl.h"
 
-// Blocks that lie side by side in the image, and `step` coefficients apart.
+// Transforms blocks that lie side by side in the image, and `step` coefficients apart in memory.
 template <typename D>
 HWY_INLINE void InvertBlocks(int16_t* blocks, int64_t step, const int16_t* quantisers, uint8_t* to,
                              int64_t pitch) {
@@ -116,7 +116,8 @@ HWY_INLINE void InvertBlocks(int16_t* blocks, int64_t step, const int16_t* quant
   }
 }
 
-// A row of blocks, of which `across` are neighbours in each MCU of `mcu_size` coefficients.
+// Transforms a row of blocks, of which `across` are neighbours in each MCU of `mcu_size`
+// coefficients.
 void InvertRow(int16_t* blocks, int across, int mcus, int64_t mcu_size, const int16_t* quantisers,
                uint8_t* to, int64_t pitch) {
   constexpr int kAtOnce = hn::MaxLanes(WordTag()) / 8;
@@ -133,7 +134,8 @@ void InvertRow(int16_t* blocks, int across, int mcus, int64_t mcu_size, const in
 template <int kLumaX, int kLumaY>
 void UpsampleAs(const uint8_t* HWY_RESTRICT own, const uint8_t* HWY_RESTRICT next, int is_lower,
                 int count, uint8_t* HWY_RESTRICT to) {
-  // Whole vectors, for the compiler to vectorise with no scalar tail. The margins allow it.
+  // Round up to whole vectors, so that the compiler vectorises with no scalar tail. The margins
+  // allow it.
   for (int64_t x = 0, end = (count + 31) & ~31; x < end; ++x) {
     for (int is_right = 0; is_right < kLumaX; ++is_right) {
       to[kLumaX * x + is_right] =
@@ -142,7 +144,7 @@ void UpsampleAs(const uint8_t* HWY_RESTRICT own, const uint8_t* HWY_RESTRICT nex
   }
 }
 
-// With 15 fractional bits, these give the same for all 256 values.
+// These factors have 15 fractional bits, and give the same as RedOf and BlueOf for all 256 values.
 constexpr int kRedOfCrLessOne = 13175;
 constexpr int kBlueOfCbLessOne = 25297;
 static_assert([] {
@@ -218,7 +220,8 @@ void RowToRgbOnTarget(const uint8_t* luma, const uint8_t* cb, const uint8_t* cr,
   uint8_t short_row[3 * kLanes];
   uint8_t* const target = count < kLanes ? short_row : to;
   for (int next = 0; next < count; next += kLanes) {
-    const int x = std::max(std::min(next, count - kLanes), 0);  // The last overlaps the one before.
+    // The last vector overlaps the one before.
+    const int x = std::max(std::min(next, count - kLanes), 0);
     VectorToRgb(luma + x, cb + x, cr + x, target + 3 * x);
   }
   if (count < kLanes) std::copy_n(short_row, 3 * count, to);

@@ -17,8 +17,9 @@ namespace runs_kernel {
 constexpr int kThreads = RunsJob::kThreads;
 constexpr int kWarp = 32;
 
-// A symbol in 16 bits: from the lowest, five for its length with its value's bits, five for the
-// number of those, and six for how many coefficients it advances by. Zero is no symbol.
+// A symbol is packed into 16 bits. The lowest five hold its length, including its value's bits. The
+// next five hold the number of its value's bits, and the top six how many coefficients it advances
+// by. Zero stands for no symbol.
 constexpr uint32_t kEndOfBlockStep = 63;
 __device__ inline uint32_t PackSymbol(uint32_t bits, uint32_t size, uint32_t step) {
   return bits | size << 5 | step << 10;
@@ -27,8 +28,8 @@ __device__ inline uint32_t BitsOf(uint32_t symbol) { return symbol % 32; }
 __device__ inline uint32_t SizeOf(uint32_t symbol) { return symbol / 32 % 32; }
 __device__ inline uint32_t StepOf(uint32_t symbol) { return symbol >> 10; }
 
-// An AC table has an entry for each start of 10 bits, except those with seven ones first. Longer
-// codes start so in practice, and there it has an entry for each start of 16 bits.
+// An AC table has an entry for each prefix of 10 bits, except those that start with seven ones. In
+// practice longer codes start that way, so there the table has an entry for each prefix of 16 bits.
 constexpr int kShortBits = 10;
 constexpr int kFirstLongStart = 0xFE00;
 constexpr int kShortEntries = kFirstLongStart >> (16 - kShortBits);
@@ -39,23 +40,25 @@ constexpr int kRingWords = 16;
 // The canonical form of a Huffman code. Element n is for codes of n + 1 bits.
 struct alignas(16) Code {
   uint32_t ends[16];   // Padded to 16 bits, the codes of up to that length are below this.
-  int32_t places[16];  // From a code to where its meaning lies in the tables.
+  int32_t places[16];  // Adding this to a code gives the place of its meaning in the tables.
 };
 
 struct Shared {
-  // A block's eight rows of coefficients. The ninth spreads the blocks over the memory's banks.
+  // Each block has eight rows of coefficients. A ninth row spreads the blocks over the memory's
+  // banks.
   uint4 blocks[kThreads][9];
   uint4 tables[TableLayout::kMaxBytes / 16];
   Code codes[6];
-  // For each position in the file's order, its quantiser, and above that its offset in a block.
+  // For each position in the file's order, the low half holds its quantiser and the high half its
+  // offset in a block.
   uint32_t coefficients[3][64];
   uint32_t rings[kRingWords][kThreads];
-  uint32_t targets[kThreads];  // Which of the window's blocks each thread has decoded.
+  uint32_t targets[kThreads];  // This says which of the window's blocks each thread has decoded.
   uint16_t lookups[3][kLookupEntries];
 };
 
 constexpr uint32_t kNotWanted = ~0U;
-constexpr uint32_t kOnlyFirstRow = 1U << 31;  // A flag in a target.
+constexpr uint32_t kOnlyFirstRow = 1U << 31;  // This is a flag in an entry of `targets`.
 
 // Reads one run's bits. A load from global memory stalls the whole warp, so the threads fetch
 // their data together, between blocks, each into its own ring in shared memory.
@@ -122,9 +125,9 @@ class BitReader {
 
   const uint4* next_;
   uint32_t* ring_;
-  uint32_t position_;  // In bits from the start of the run's first vector, as is the next.
+  uint32_t position_;  // This and `fetched_` count bits from the start of the run's first vector.
   uint32_t fetched_ = 0;
-  uint32_t first_;  // The word that the position is in.
+  uint32_t first_;  // This is the word that the position is in.
   uint32_t second_;
 };
 
@@ -154,7 +157,7 @@ __device__ inline void BuildCode(const Shared& shared, int at, Code& code) {
   }
 }
 
-// All threads of the tile call it.
+// All threads of the tile must call this.
 __device__ inline void BuildTables(const RunsJob& job, Shared& shared) {
   const int thread = threadIdx.x;
   const TableLayout& layout = job.table_layout;
@@ -230,7 +233,8 @@ __device__ inline bool DecodeBlock(Shared& shared, int component, int codes, Bit
 
 // Transforms the warp's 32 blocks, stores those that are wanted, and leaves all of them as zeros.
 __device__ inline void TransformBlocks(Shared& shared, uint8_t* to) {
-  const int line = threadIdx.x % 8;  // This thread's column, and then its row.
+  // This is the thread's column in the first pass, and its row in the second.
+  const int line = threadIdx.x % 8;
   const int first = threadIdx.x / kWarp * kWarp + threadIdx.x % kWarp / 8;
   int v[8];
   for (int i = 0; i < 8; ++i) {
@@ -278,7 +282,8 @@ __device__ inline void RunTile(const RunsJob& job, uint32_t tile) {
   const uint32_t first_target = (run.y * job.mcus_across + run.x) * mcu_blocks;
   const int last_luma = mcu_blocks - job.components;
   BitReader reader(job.coded, run.start, &shared.rings[0][threadIdx.x]);
-  // Three variables, since an array that is indexed by the component would lie in local memory.
+  // These are three variables, since an array that is indexed by the component would lie in local
+  // memory.
   int luma_dc = run.dc[0];
   int blue_dc = run.dc[1];
   int red_dc = run.dc[2];

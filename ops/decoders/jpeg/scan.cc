@@ -10,7 +10,7 @@ constexpr uint8_t kFirstRestart = 0xD0;
 
 int DivideUp(int count, int size) { return (count + size - 1) / size; }
 
-// Returns false if the entries cannot be this data's.
+// Returns false if the entries cannot belong to this data.
 bool ListRuns(const Frame& frame, std::span<const Entry> entries, Scan& scan) {
   scan.runs.reserve(scan.mcus.height * (scan.mcus.width / frame.SegmentMcus() + 2));
   int segment = 0;

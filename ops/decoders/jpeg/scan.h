@@ -14,20 +14,21 @@
 namespace feedline::engine::jpeg {
 
 inline constexpr uint8_t kEndOfImage = 0xD9;
-// Offsets in bits have 32 bits.
+// The size of a scan is limited so that an offset in bits fits a 32-bit number.
 inline constexpr size_t kLargestScan = size_t{1} << 28;
 
-// Without the zero that follows each 0xFF, and without restart markers.
+// Holds coded data without the zero that follows each 0xFF, and without restart markers.
 struct CodedData {
-  std::unique_ptr<uint8_t[]> bytes;  // kMaxSegmentBytes of zeros follow them.
-  // Where each restart interval starts, and then where the last one ends.
+  std::unique_ptr<uint8_t[]> bytes;  // kMaxSegmentBytes of zeros follow the data.
+  // This holds where each restart interval starts, and then where the last one ends.
   std::vector<uint32_t> starts;
 };
 
 // `coded` is a file from the end of its headers on. Returns whether its size suits our decoders.
 bool HasUsableSize(const Geometry& geometry, std::span<const uint8_t> coded);
 
-// None unless the markers are all the restarts, in order, and then the end of the image.
+// Returns nothing unless the data's markers are all the restart markers, in order, followed by the
+// end of the image.
 std::optional<CodedData> Unstuff(const Geometry& geometry, std::span<const uint8_t> coded);
 
 // Calls `visit(segment, run)` for the runs that cover `mcus`, row by row, until that returns false.
@@ -57,12 +58,12 @@ bool ForEachRun(const Geometry& geometry, const Window& mcus, Visit visit) {
   return true;
 }
 
-// What it takes to decode one window.
+// Holds all that is needed to decode one window.
 struct Scan {
-  // `coded` is `file` from the end of its headers on. None if the data is unusual or damaged, or
-  // `budget` has no room for a copy of it. Whether that is so may depend on `index` only where
-  // libjpeg decodes the window without a complaint. The scan covers `wanted`, which is a part of
-  // the window.
+  // `coded` is `file` from the end of its headers on. Returns nothing if the data is unusual or
+  // damaged, or `budget` has no room for a copy of it. Whether that happens may depend on `index`
+  // only where libjpeg decodes the window without a complaint. The scan covers `wanted`, which is a
+  // part of the window.
   static std::optional<Scan> Open(const Frame& frame, std::span<const uint8_t> file,
                                   std::span<const uint8_t> coded, const Window& window,
                                   const Window& wanted, SeekIndex& index, MemoryBudget& budget);
@@ -70,11 +71,11 @@ struct Scan {
   MemoryBudget::Charge charge;
   CodedData data;
   Window mcus;
-  std::vector<Run> runs;  // Row by row.
+  std::vector<Run> runs;  // The runs are listed row by row.
 };
 
 struct FoundEntries {
-  // Empty if a code is invalid, a block is too long, or an interval's data runs out.
+  // This is empty if a code is invalid, a block is too long, or an interval's data runs out.
   std::vector<Entry> entries;
   // Whether whole bytes follow the last block of an interval. libjpeg skips those.
   bool has_spare_bytes = false;

@@ -10,9 +10,9 @@
 namespace feedline::engine::jpeg {
 namespace {
 
-// A key's share of a table that has just doubled.
+// This is a key's share of a hash table that has just doubled.
 constexpr size_t kMapKeyCost = 56;
-// The allocator's headers for a map's three blocks, and its place in the list of maps.
+// This covers the allocator's headers for a map's three blocks, and its place in the list of maps.
 constexpr size_t kMapOverhead = 64;
 
 }  // namespace
@@ -59,7 +59,8 @@ const FileMap* SeekIndex::AddMap(const Key& key, std::unique_ptr<FileMap>& map) 
 }
 
 void SeekIndex::AddAlias(const Key& key, const FileMap& map) {
-  if (bytes_ + kMapKeyCost > limit_) return;  // A full index is not locked for every sample.
+  // Check first, so that a full index is not locked for every sample.
+  if (bytes_ + kMapKeyCost > limit_) return;
   const MutexLock lock(mutex_);
   if (bytes_ + kMapKeyCost <= limit_ && map_keys_.emplace(key, &map).second) bytes_ += kMapKeyCost;
 }

@@ -17,10 +17,10 @@ namespace feedline::engine::jpeg {
 
 struct FileMap;
 
-// It holds entries for the CPU's decoder, and maps for the mixed one. A file is known by a hash of
-// all its bytes, so one that has changed is another file, and copies are one. A map can have
-// further keys that are quicker to work out. Nothing is ever dropped: under a shuffle, the file
-// that was used longest ago is as likely to come next as any. Thread-safe.
+// The index holds entries for the CPU's decoder, and maps for the mixed one. A file is known by a
+// hash of all its bytes, so a changed file counts as another, and copies count as one. A map can
+// have further keys that are quicker to work out. Nothing is ever dropped: under a shuffle, the
+// file that was used longest ago is as likely to come next as any. Thread-safe.
 class SeekIndex {
  public:
   using Key = std::pair<uint64_t, uint64_t>;
@@ -38,13 +38,14 @@ class SeekIndex {
   ~SeekIndex();
 
   Key KeyOf(std::span<const uint8_t> file) const;
-  // Valid for as long as the index. Empty for a file that was found to be damaged.
+  // Returns the file's entries, which are valid for as long as the index. The list is empty for a
+  // file that was found to be damaged.
   std::optional<std::span<const Entry>> Find(const Key& key) const;
   bool HasRoomFor(size_t entries) const { return bytes_ + Cost(entries) <= limit_; }
   // Returns false if there is no room.
   bool Add(const Key& key, std::span<const Entry> entries);
 
-  // Null if there is none. Maps are valid for as long as the index.
+  // Returns null if `key` has no map. Maps are valid for as long as the index.
   const FileMap* FindMap(const Key& key) const;
   // Returns the map that `key` has from now on. If there is no room, it returns null and leaves
   // `map` with the caller.
@@ -56,11 +57,12 @@ class SeekIndex {
   Usage usage() const;
 
  private:
-  // With the allocator's header, and a share of a table that has just doubled.
+  // Returns the memory that a file's entries take, including the allocator's header and their share
+  // of a hash table that has just doubled.
   static size_t Cost(size_t entries) { return entries * sizeof(Entry) + 112; }
 
   const size_t limit_;
-  const uint64_t seed_;  // Secret, so that files cannot be made to collide.
+  const uint64_t seed_;  // The seed is secret, so that files cannot be made to collide.
   std::atomic<size_t> bytes_ = 0;
   std::array<std::atomic<int64_t>, kUses> decodes_{};
   mutable SharedMutex mutex_;

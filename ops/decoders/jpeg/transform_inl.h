@@ -1,9 +1,9 @@
-// Included inside a namespace, once for scalars and once for each SIMD target, because a function
-// is compiled for the instruction set of the place that defines it.
+// This file is included inside a namespace, once for scalars and once for each SIMD target, because
+// a function is compiled for the instruction set of the place that defines it.
 
-// The inverse transform along one axis, of Loeffler, Ligtenberg and Moschytz, with 13-bit factors.
-// `Math` has Narrow and Wide numbers of 16 and 32 bits, whose sums wrap, as libjpeg-turbo's do on
-// x86. Only files that no encoder writes come to that.
+// Computes the inverse transform along one axis, by the method of Loeffler, Ligtenberg and Moschytz
+// with 13-bit factors. `Math` has Narrow and Wide numbers of 16 and 32 bits, whose sums wrap, as
+// libjpeg-turbo's do on x86. Sums wrap only for files that no encoder writes.
 template <int kShift, typename Math, typename Narrow>
 FEEDLINE_HOST_DEVICE inline __attribute__((always_inline)) void Transform(Narrow (&v)[8]) {
   const auto ends = Math::Pair(Math::Add(v[0], v[4]), Math::Subtract(v[0], v[4]));
