@@ -12,7 +12,7 @@
 namespace feedline::engine {
 namespace {
 
-// Whether the element at `to` could take `number` with no loss but a float's rounding.
+// Stores `number` at `to`, and returns whether nothing was lost but a float's rounding.
 template <typename Number>
 bool StoreExactly(Number number, DType dtype, void* to) {
   StoreFrom(number, to, dtype, 0);

@@ -16,28 +16,29 @@ namespace feedline::engine {
 inline constexpr int kAnyNumberOfLabels = -1;
 
 // Reads a number as people and spreadsheets write it, into one element of `dtype` at `to`. Returns
-// false if it is none, or that type cannot hold it.
+// false if the text is not a number, or that type cannot hold it.
 bool ParseNumber(absl::string_view text, DType dtype, void* to);
 
-// Packed. It is built by adding a sample's labels, and then ending that sample.
+// Holds the labels of all samples, packed. It is built by adding a sample's labels, and then ending
+// that sample.
 class Labels {
  public:
-  // label_dtype, num_labels, named_labels, class_map and class_ids.
+  // Returns the arguments label_dtype, num_labels, named_labels, class_map and class_ids.
   static std::vector<Arg> Args();
   // With `normalizes`, the names of classes are compared, sorted and reported in NFC.
   static absl::StatusOr<Labels> Create(const Arguments& args, int default_count = 1,
                                        bool normalizes = true);
-  // For samples that have none.
+  // Returns the labels of a dataset whose samples have none.
   static Labels None() { return {DType::kInt32, 0}; }
 
   DType dtype() const { return dtype_; }
-  // For each sample, or kAnyNumberOfLabels.
+  // Returns the number of labels that each sample has, or kAnyNumberOfLabels.
   int count() const { return count_; }
   bool are_names() const { return are_names_; }
 
-  // A class's name if labels are names, and otherwise a number.
+  // Adds a label. The text is a class's name if labels are names, and otherwise a number.
   absl::Status AddText(absl::string_view text);
-  // A number, even if labels are names.
+  // Adds a number as a label, even if labels are names.
   absl::Status AddNumber(absl::string_view decimal);
   // Whether a class map was given, and has this class.
   bool IsInClassMap(absl::string_view name) const;
@@ -48,7 +49,7 @@ class Labels {
   // Numbers the classes in sorted order, unless a class map was given.
   absl::Status Finish();
 
-  // After Finish: the labels of the samples `order`, in that order.
+  // Returns the labels of the samples in `order`, in that order. Call it after Finish.
   Labels Reordered(std::span<const int64_t> order) const;
 
   std::span<const std::byte> Of(int64_t sample) const;
@@ -68,12 +69,15 @@ class Labels {
   bool are_names_ = false;
   bool normalizes_ = true;
   std::vector<std::byte> values_;
-  std::vector<uint64_t> ends_;  // By sample, in bytes, if their counts differ.
+  // If samples differ in their number of labels, this holds the byte offset at which each one's
+  // labels end.
+  std::vector<uint64_t> ends_;
   size_t in_sample_ = 0;
 
   bool has_class_map_ = false;
   ClassMap classes_;
-  // Until Finish: each name's place in `classes_`, and that place for each label that is a class.
+  // Until Finish, these hold each name's place in `classes_`, and that place for each label that is
+  // a class.
   absl::flat_hash_map<std::string, int32_t> places_;
   std::vector<int32_t> named_;
 };

@@ -22,10 +22,10 @@ using NameKeys = std::vector<uint64_t>;
 using KeysOfBoth = std::array<NameKeys, 2>;
 using NamesOfBoth = std::array<Names, 2>;
 
-// The key of a name of which nothing is left. It matches nothing.
+// A name of which nothing is left gets this key, which matches nothing.
 constexpr uint64_t kNoKey = 0;
 
-// How many names of a dataset are looked at to find what most of them have in common.
+// This many names of a dataset are looked at to find what most of them have in common.
 constexpr int64_t kNamesSurveyed = 2000;
 
 uint64_t ExtendKey(uint64_t key, std::string_view text) {
@@ -40,7 +40,7 @@ std::string_view CommonEnd(std::string_view a, std::string_view b) {
   return {std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first.base(), a.end()};
 }
 
-// The samples' paths in NFC, without their extensions and the folder that holds them all.
+// Returns the samples' paths in NFC, without their extensions and the folder that holds them all.
 Names StemsOf(const Dataset& dataset) {
   const std::string first = dataset.SampleName(0);
   std::string_view folder = first;
@@ -77,8 +77,8 @@ KeysOfBoth KeysOfStems(const NamesOfBoth& names) {
   return keys;
 }
 
-// The second rule: they are equal without the start and the end that all of a dataset's file names
-// share. Neither cuts through a number.
+// The second rule: the stems are equal without the prefix and the suffix that all of a dataset's
+// file names share. Neither affix cuts through a number.
 KeysOfBoth KeysWithoutAffixes(const NamesOfBoth& names) {
   KeysOfBoth keys;
   for (size_t side = 0; side < 2; ++side) {
@@ -100,8 +100,8 @@ KeysOfBoth KeysWithoutAffixes(const NamesOfBoth& names) {
   return keys;
 }
 
-// A run of letters in lower case, a number without its leading zeros, or a boundary: a slash, or
-// either end of the name. So every word and number has two neighbours.
+// A token is a run of letters in lower case, a number without its leading zeros, or a boundary. A
+// boundary is a slash or either end of the name, so every word and number has two neighbours.
 struct NameToken {
   enum class Kind { kWord, kNumber, kBoundary };
   bool is_word() const { return kind == Kind::kWord; }
@@ -136,14 +136,14 @@ uint64_t HashOfPair(const NameToken& left, const NameToken& right) {
   return XXH3_64bits_withSeed(&right.hash, sizeof(right.hash), left.hash);
 }
 
-// The tokens that say which of the two datasets a file is in, and not which sample it is: those
-// that occur over half a time more often in each name of one dataset than in each of the other.
-// Since they need not be in every name, a stray file does not hide them.
+// Finds the marks, which are the tokens that say which of the two datasets a file is in, and not
+// which sample it is. A token is a mark if its average count in a name differs by over 0.5 between
+// the datasets. Since a mark need not be in every name, a stray file does not hide it.
 class DatasetMarks {
  public:
   explicit DatasetMarks(const NamesOfBoth& names) {
     absl::flat_hash_map<uint64_t, double> excess;
-    // For each pair in which a number follows a word, that number.
+    // For each pair in which a number follows a word, this holds that number.
     absl::flat_hash_map<uint64_t, uint64_t> numbers;
     std::vector<NameToken> tokens;
     for (size_t side = 0; side < 2; ++side) {
@@ -151,7 +151,8 @@ class DatasetMarks {
       const int64_t count = std::min(size, kNamesSurveyed);
       const double weight = (side == 0 ? 1.0 : -1.0) / static_cast<double>(count);
       for (int64_t i = 0; i < count; ++i) {
-        // Steps of the golden ratio fall in with no period in the names, such as left and right.
+        // Steps of the golden ratio do not line up with any period in the names, such as left and
+        // right.
         const double place = std::fmod(static_cast<double>(i) * std::numbers::phi, 1.0);
         Tokenize(names[side]
                       [count == size ? i : static_cast<int64_t>(place * static_cast<double>(size))],
@@ -189,11 +190,12 @@ class DatasetMarks {
 
  private:
   std::array<absl::flat_hash_set<uint64_t>, 2> marks_;
-  // The numbers that usually follow one word.
+  // These are the numbers that usually follow one particular word.
   std::array<absl::flat_hash_set<uint64_t>, 2> after_word_;
 };
 
-// The third rule: they have the same words and numbers, apart from the marks of their datasets.
+// The third rule: the names have the same words and numbers, apart from the marks of their
+// datasets.
 KeysOfBoth KeysWithoutMarks(const NamesOfBoth& names) {
   const DatasetMarks marks(names);
   KeysOfBoth keys;

@@ -13,7 +13,8 @@ inline constexpr int64_t kNoPartner = -1;
 struct NameMatch {
   enum class Kind {
     kUnrelated,
-    kPartial,    // So many files have a partner that the rest should have one too.
+    // The match is incomplete, but so many files have a partner that the rest should too.
+    kPartial,
     kAmbiguous,  // Every file has a partner, but some have several to choose from.
     kComplete,
   };
@@ -21,15 +22,16 @@ struct NameMatch {
   bool IsInOrder() const;
 
   Kind kind = Kind::kUnrelated;
-  // For each sample of the first dataset, one of the second or kNoPartner. None is there twice.
+  // For each sample of the first dataset, this holds a sample of the second, or kNoPartner. No
+  // partner appears twice.
   std::vector<int64_t> partners;
   int64_t matched = 0;
-  // A sample of the first dataset that had several to choose from, or kNoPartner.
+  // This is a sample of the first dataset that had several partners to choose from, or kNoPartner.
   int64_t ambiguous = kNoPartner;
 };
 
-// Compares the samples' sources, which must be paths. It tries ever looser rules, each in
-// O(n log n), until one pairs all files. If none does, the one that pairs the most is returned.
+// Compares the samples' names, which must be paths. It tries ever looser rules, each in O(n log n),
+// until one pairs all files. If none does, returns the match of the rule that pairs the most.
 NameMatch MatchNames(const Dataset& first, const Dataset& second);
 
 }  // namespace feedline::engine

@@ -29,7 +29,7 @@ bool ArePairedByUser(const Pairing& one, const Pairing& other) {
          ShareAFile(*one.dataset, *other.dataset);
 }
 
-// The files that have no partner, of both readers.
+// Describes the files of both readers that have no partner.
 std::string DescribeUnpaired(const Pairing& reader, const Pairing& other, const NameMatch& match) {
   std::string text;
   const auto describe = [&](const Dataset& dataset, int64_t index) {

@@ -16,16 +16,16 @@ Arg PairByArg();
 // What pairing needs to know of a reader that has a file for each sample.
 struct Pairing {
   enum class Order {
-    kOfFolder,  // Nobody chose it, so it gives way to another reader's.
-    kOfList,    // The user may have chosen it, so it gives way only with pair_by="name".
-    kFixed,     // The reader cannot change it, and has no pair_by.
+    kOfFolder,  // Nobody chose the order, so it gives way to another reader's.
+    kOfList,    // The user may have chosen the order, so it gives way only with pair_by="name".
+    kFixed,     // The reader cannot change the order, and has no pair_by.
   };
 
   const Dataset* dataset;
   Order order;
   PairBy pair_by = PairBy::kAuto;
-  std::string table;  // The path of the table that names the files, if one does.
-  std::string name;   // Of an earlier reader.
+  std::string table;  // This is the path of the table that names the files, if one does.
+  std::string name;   // The reader's name is set only for an earlier reader.
 };
 
 // Returns the samples of `reader` in the order in which they meet those of the earlier readers, or

@@ -16,7 +16,8 @@ constexpr int kDeepestBraces = 8;
 
 absl::Status TooMany() { return Invalid("the patterns stand for over ", kMaxPaths, " paths"); }
 
-// What a range such as "000..012", "0..90..10" or "a..f" stands for. None if it is no range.
+// Returns what a range such as "000..012", "0..90..10" or "a..f" stands for. The list is empty if
+// the text is not a range.
 absl::StatusOr<Strings> RangeChoices(absl::string_view inside) {
   // Letters run from the capitals on to the small ones, as in the webdataset package.
   constexpr std::string_view kLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
@@ -66,7 +67,8 @@ size_t FindOutsideBraces(absl::string_view text, char wanted, size_t start) {
 
 absl::Status ExpandInto(absl::string_view pattern, int depth, Strings& paths);
 
-// What is between two braces stands for these. None if it is no pattern.
+// Returns what the text between two braces stands for. The list is empty if the text is not a
+// pattern.
 absl::StatusOr<Strings> Choices(absl::string_view inside, int depth) {
   if (FindOutsideBraces(inside, ',', 0) == absl::string_view::npos) return RangeChoices(inside);
   Strings choices;
@@ -80,7 +82,8 @@ absl::StatusOr<Strings> Choices(absl::string_view inside, int depth) {
 
 absl::Status ExpandInto(absl::string_view pattern, int depth, Strings& paths) {
   if (depth > kDeepestBraces) return Invalid("braces are nested over ", kDeepestBraces, " deep");
-  // The pattern as text and choices in turn, so that the count is known before any path is made.
+  // Split the pattern into text and choices in turn, so that the count is known before any path is
+  // made.
   std::vector<Strings> parts;
   size_t count = 1;
   size_t done = 0;

@@ -144,7 +144,7 @@ std::vector<uint64_t> Reader::FileSizes(int64_t begin, int64_t end) const {
 uint64_t Reader::ContentSampleHash(int64_t index) const {
   const absl::StatusOr<File> file = OpenFileOf(index);
   if (!file.ok()) return 0;
-  // Each sample of a shard looks at another part of it.
+  // Each sample of a shard hashes a different part of the shard.
   constexpr size_t kPart = 64 << 10;
   const size_t start = index * kPart % RoundUp(std::max<size_t>(file->size(), 1), kPart);
   std::vector<std::byte> part(std::min(kPart, file->size() - start));

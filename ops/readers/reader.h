@@ -36,8 +36,8 @@ class Reader : public Source, public Dataset {
                      const Strings& settings, std::vector<double> weights = {});
   // Returns nothing if the samples are parts of files, whose names say nothing about them.
   virtual std::optional<Pairing> pairing() const;
-  // SetUp calls this to put the samples in `order`, unless pairing() says that theirs is fixed.
-  // Returns the new fingerprint.
+  // SetUp calls this to put the samples in `order`, unless pairing() says that their order is
+  // fixed. Returns the new fingerprint.
   virtual uint64_t Reorder(std::span<const int64_t> /*order*/) { return fingerprint_; }
   // Only the first few warnings are kept.
   void AddWarning(const std::string& warning);

@@ -18,7 +18,8 @@ class BufferedReader {
  public:
   explicit BufferedReader(const File& file) : file_(file) {}
 
-  // Fewer than `bytes` at the file's end. Valid until the next call.
+  // Returns `bytes` bytes from `offset` on, or fewer at the file's end. They are valid until the
+  // next call.
   absl::StatusOr<std::string_view> At(size_t offset, size_t bytes);
 
  private:
@@ -27,15 +28,16 @@ class BufferedReader {
   std::string buffer_;
 };
 
-// Why a file that starts so is no `kind`, and what to do about it.
+// Returns an error that says why a file that begins with `start` is not a `kind`, and what to do
+// about it.
 absl::Status NotA(const char* kind, const std::string& path, std::string_view start);
 
 struct ShardPaths {
   std::string path;
-  std::string index_path;  // Empty if none was given.
+  std::string index_path;  // This is empty if no index file was given.
 };
 
-// From a reader's two arguments, whose brace patterns and "a::b" lists it expands.
+// Lists the shards in a reader's two arguments, and expands their brace patterns and "a::b" lists.
 absl::StatusOr<std::vector<ShardPaths>> ListShards(const OpContext& context, const char* paths,
                                                    const char* index_paths);
 

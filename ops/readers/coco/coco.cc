@@ -210,7 +210,8 @@ class CocoReader final : public Reader {
     return !requires_masks_ || WhyNoMask(*coco_, crowd, has_polygons_) == nullptr;
   }
 
-  // A crowd that is here without a mask has been asked for.
+  // Crowds are not checked, because one without a mask is among the objects only if the user asked
+  // for it.
   absl::Status CheckMasks(const Objects& objects) const {
     for (const Annotation* object : objects) {
       const char* const problem =
@@ -223,7 +224,8 @@ class CocoReader final : public Reader {
     return absl::OkStatus();
   }
 
-  // Up to a pixel counts as rounding.
+  // Warns of boxes that reach outside their image. An overshoot of up to a pixel counts as
+  // rounding.
   void ReportStrayBoxes(const std::string& path) {
     int64_t count = 0;
     const CocoFile::Image* first = nullptr;
@@ -242,7 +244,7 @@ class CocoReader final : public Reader {
                             ", such as in the image with id ", Quote(first->id)));
   }
 
-  // x and y in turn.
+  // Makes the points relative to the image, if that was asked for. `points` are x and y in turn.
   void Scale(const CocoFile::Image& image, std::vector<float>& points) const {
     for (size_t i = 0; is_relative_ && i < points.size(); ++i)
       points[i] /= static_cast<float>(i % 2 == 0 ? image.width : image.height);
@@ -325,8 +327,8 @@ class CocoReader final : public Reader {
   std::string root_;
   std::string real_root_;
   CocoClasses classes_;
-  std::vector<uint32_t> samples_;  // Their images.
-  Names names_;                    // By sample.
+  std::vector<uint32_t> samples_;  // This holds each sample's image.
+  Names names_;                    // This holds each sample's file name.
 };
 
 const bool kRegistered = Register({

@@ -10,14 +10,14 @@
 namespace feedline::engine {
 
 struct CocoClasses {
-  // The arguments that Create reads.
+  // Returns the arguments that Create reads.
   static std::vector<Arg> Args();
   static absl::StatusOr<CocoClasses> Create(const CocoFile& coco, const Arguments& args);
 
-  // By category. One that is not in class_map has none.
+  // This holds each category's label. A category that is not in class_map has none.
   std::vector<std::optional<int32_t>> labels;
-  // In the order of the labels. Names are in NFC. Categories that share a name get their ids
-  // appended, as in "cat (3)".
+  // The classes are in the order of their labels, and their names are in NFC. Categories that share
+  // a name get their ids appended, as in "cat (3)".
   ClassMap classes;
 };
 

@@ -17,7 +17,7 @@ namespace {
 
 namespace json = simdjson::ondemand;
 
-// Thrown, as simdjson's own errors are, and caught in this file.
+// The parser throws this, as simdjson throws its own errors. Both are caught in this file.
 struct Complaint {
   std::string text;
 };
@@ -97,7 +97,7 @@ class Parser {
     return std::move(file_);
   }
 
-  // Of the item in hand, or null.
+  // Returns where the current item starts in the text, or null if there is none.
   const char* place() const { return place_; }
   std::string Where() const {
     return list_.empty() ? ""
@@ -225,7 +225,7 @@ class Parser {
   json::document& document_;
   const bool with_segmentations_;
   CocoFile file_;
-  std::vector<Reference> references_;  // By annotation.
+  std::vector<Reference> references_;  // There is one for each annotation.
   absl::flat_hash_map<std::string, uint32_t> images_;
   absl::flat_hash_map<std::string, uint32_t> categories_;
 
@@ -235,7 +235,8 @@ class Parser {
   const char* place_ = nullptr;
 };
 
-// simdjson does not say where the syntax is wrong.
+// Finds a syntax error with a second parser, because simdjson does not say where the syntax is
+// wrong.
 absl::Status CheckSyntax(const std::string& text) {
   struct Checker : nlohmann::detail::json_sax_acceptor<nlohmann::json> {
     // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): sax_parse is a template.

@@ -25,14 +25,15 @@ struct CocoFile {
     std::string name;
   };
   struct Annotation {
-    uint32_t image = 0;  // Both are places in their lists.
+    uint32_t image = 0;  // `image` and `category` are indices into their lists.
     uint32_t category = 0;
-    std::array<float, 4> box{};  // x, y, width and height.
+    std::array<float, 4> box{};  // The order is x, y, width, height.
     bool is_crowd = false;
-    // Only if segmentations were asked for: polygons as x and y in turn, or else run lengths.
+    // These are read only if segmentations were asked for. A segmentation is either polygons, with
+    // x and y in turn, or run lengths.
     std::vector<std::vector<float>> polygons;
     std::vector<uint32_t> runs;
-    std::array<int64_t, 2> runs_size{};  // Height and width.
+    std::array<int64_t, 2> runs_size{};  // This is the height and width of the mask.
   };
 
   // Errors give the path and the line.
@@ -43,13 +44,14 @@ struct CocoFile {
 
   std::vector<Image> images;
   std::vector<Category> categories;
-  std::vector<Annotation> annotations;  // By image, and otherwise in the file's order.
-  int64_t orphans = 0;                  // Annotations of images that the file does not list.
-  // If there are no annotations, a key that was likely meant to hold them.
+  // The annotations are sorted by image, and otherwise keep the file's order.
+  std::vector<Annotation> annotations;
+  int64_t orphans = 0;  // This counts the annotations of images that the file does not list.
+  // If there are no annotations, this is a key that was likely meant to hold them.
   std::string misspelt_annotations;
 };
 
-// A key that sorts ids: numbers by value, and then strings.
+// Returns a key that sorts ids: numbers come first, by value, and then strings.
 std::pair<int64_t, std::string_view> CocoIdOrder(const std::string& id);
 
 }  // namespace feedline::engine

@@ -6,7 +6,7 @@
 namespace feedline::engine {
 namespace {
 
-// Outlines are traced on a grid so many times finer than the pixels.
+// Outlines are traced on a grid that is this many times finer than the pixels.
 constexpr int64_t kFine = 5;
 
 struct Point {
@@ -14,13 +14,13 @@ struct Point {
   int64_t y;
 };
 
-// As pycocotools rounds, negative values included.
+// Rounds as pycocotools does, also for negative values.
 int64_t Nearest(double value) {
   return static_cast<int64_t>(value + 0.5);  // NOLINT(bugprone-incorrect-roundings)
 }
 
-// The point `step` places along the line, which is always worked out from the end with the lower
-// coordinate on its longer axis.
+// Returns the point `step` places along the line. It is always worked out from the end with the
+// lower coordinate on the line's longer axis.
 Point Along(Point from, Point to, int64_t step) {
   const bool is_flat = std::abs(to.x - from.x) >= std::abs(to.y - from.y);
   const int64_t length = std::max(std::abs(to.x - from.x), std::abs(to.y - from.y));

@@ -9,12 +9,12 @@
 
 namespace feedline::engine {
 
-using Switches = std::vector<int64_t>;  // Ascending.
+using Switches = std::vector<int64_t>;  // The places are in ascending order.
 
-// From the text in which COCO packs run lengths.
+// Decodes the text in which COCO packs run lengths.
 std::vector<uint32_t> UnpackRuns(std::string_view text);
 Switches SwitchesOfRuns(std::span<const uint32_t> runs);
-// The same pixels as pycocotools gives. `points` are x and y in turn.
+// Gives the same pixels as pycocotools does. `points` are x and y in turn.
 Switches SwitchesOfPolygon(std::span<const float> points, int64_t height, int64_t width);
 
 // Raises the mask's pixels of a row-major image to at least `label`.

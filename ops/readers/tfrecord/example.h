@@ -14,13 +14,13 @@ namespace feedline::engine {
 using Example = std::vector<std::pair<std::string_view, std::string_view>>;
 
 absl::StatusOr<Example> ParseExample(std::string_view record);
-// The last with that key, as protobuf's maps have it.
+// Returns the last feature with that key, since the last one wins in protobuf's maps.
 std::optional<std::string_view> FindFeature(const Example& example, std::string_view key);
-// Such as "\"a\", \"b\"".
+// Lists the keys for a message, such as "\"a\", \"b\"".
 std::string ListKeys(const Example& example);
 
-// What a record that lacks a feature of fixed length gives. kAuto gives a default only if it cannot
-// pass for data, and reports that.
+// Says what happens if a record lacks a feature of fixed length. kAuto gives the default only if
+// that cannot pass for data, and reports it.
 enum class MissingFeature { kAuto, kDefault, kError };
 
 // What a pipeline asks of one feature.
@@ -32,13 +32,13 @@ class Feature {
                                        MissingFeature missing);
 
   const std::string& key() const { return key_; }
-  // Whether a dataset in which no record has it could be meant.
+  // Whether it could be intended that no record of the dataset has this feature.
   bool IsOptional() const;
   TensorSpec Spec() const;
   absl::Status Read(const Example& example, SourceSample& sample, int output) const;
 
  private:
-  // The numbers of Feature's fields.
+  // The values are the field numbers in the tf.train.Feature message.
   enum Kind { kStrings = 1, kFloats = 2, kInts = 3 };
   struct Values {
     std::vector<std::string_view> strings;
@@ -59,7 +59,7 @@ class Feature {
   Kind kind_ = kStrings;
   Shape shape_;
   MissingFeature missing_ = MissingFeature::kAuto;
-  // A string, or numbers: one for all elements, or one for each.
+  // The default is a string, or numbers: one for all elements, or one for each.
   std::optional<std::string> default_;
 };
 

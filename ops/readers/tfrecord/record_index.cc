@@ -16,7 +16,8 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr size_t kHeaderBytes = 12;
 constexpr size_t kFramingBytes = kHeaderBytes + 4;
-constexpr uint64_t kLargestRecord = INT32_MAX - kFramingBytes;  // As for any protobuf message.
+// Any protobuf message has this limit.
+constexpr uint64_t kLargestRecord = INT32_MAX - kFramingBytes;
 
 // Whether the four bytes after `data` are its masked CRC-32C.
 bool IsIntact(std::string_view data) {
@@ -27,7 +28,7 @@ bool IsIntact(std::string_view data) {
   return std::rotr(crc, 15) + 0xA282EAD8 == stored;
 }
 
-// With its framing. None if `header` is not one.
+// Returns the size of a record with its framing, or nothing if `header` is not a record's header.
 std::optional<uint64_t> RecordBytes(std::string_view header) {
   uint64_t length = 0;
   if (header.size() < kHeaderBytes) return std::nullopt;

@@ -18,13 +18,13 @@ struct RecordIndex {
                                           const ShardPaths& paths);
 
   int64_t size() const { return std::ssize(starts) - 1; }
-  // The record's data, in `buffer`, once both checksums have been verified.
+  // Reads the record into `buffer`, verifies both checksums, and returns its data.
   absl::StatusOr<std::string_view> Read(const File& file, int64_t record, Buffer& buffer,
                                         MemoryBudget& budget) const;
 
-  std::vector<uint64_t> starts;  // Of each record, and then the file's end.
-  // A stretch that is no record counts as one that cannot be read, so that it is not lost in
-  // silence.
+  std::vector<uint64_t> starts;  // This holds the start of each record, and then the file's end.
+  // A stretch of the file that is not a record counts as a record that cannot be read, so that it
+  // is not lost in silence.
   std::map<int64_t, std::string> damage;
 };
 

@@ -9,7 +9,7 @@
 namespace feedline::engine {
 namespace {
 
-// How many records are searched for a feature before it is taken to be misspelt.
+// This many records are searched for a feature before its key is taken to be misspelt.
 constexpr int64_t kMaxSearched = 256;
 
 class RecordReader final : public Reader {
@@ -127,7 +127,8 @@ class RecordReader final : public Reader {
 
   std::vector<Feature> features_;
   std::vector<Shard<RecordIndex>> shards_;
-  std::vector<int64_t> firsts_ = {0};  // Each shard's first sample, and then their number.
+  // This holds each shard's first sample, and then the number of samples.
+  std::vector<int64_t> firsts_ = {0};
 };
 
 const bool kRegistered = Register({

@@ -23,7 +23,7 @@ std::optional<uint64_t> Number(std::string_view text, int base) {
   return error == std::errc() && number < kLargestSize ? std::optional(number) : std::nullopt;
 }
 
-// Octal, or GNU's base 256.
+// Parses a number in octal, or in GNU's base 256.
 std::optional<uint64_t> Field(std::string_view field) {
   if (field[0] != '\x80') {
     field = Text(field.substr(std::min(field.find_first_not_of(' '), field.size())));

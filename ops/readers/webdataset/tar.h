@@ -16,13 +16,13 @@ namespace feedline::engine {
 
 inline constexpr size_t kTarBlock = 512;
 
-// What a member's own header block says, which lies just before its data. A long name or a huge
-// size is cut here, and whole in an earlier block.
+// Holds what a member's own header block says. That block lies just before the member's data. A
+// long name or a huge size is cut short in it, and given whole in an earlier block.
 struct TarHeader {
-  // None if its checksum is wrong.
+  // Returns nothing if the block's checksum is wrong.
   static std::optional<TarHeader> Parse(std::string_view block);
 
-  // Never 0.
+  // Returns a hash of the name that is never 0.
   uint32_t NameHash() const;
 
   std::string name;
@@ -34,21 +34,21 @@ struct TarHeader {
 struct TarEntry {
   enum Kind {
     kFile,
-    kHardLink,  // To the earlier member that `detail` names.
+    kHardLink,  // The link leads to the earlier member that `detail` names.
     kSymbolicLink,
-    kDamage,  // `detail` says what. It has a name if it is one member's.
-    kEnd,     // Of one archive. If members may have been lost there, `detail` says why.
+    kDamage,  // `detail` describes the damage. The entry has a name if the damage is in one member.
+    kEnd,     // One archive ends here. If members may have been lost there, `detail` says why.
   };
   Kind kind;
   std::string name;
-  uint64_t offset = 0;  // Of its data.
+  uint64_t offset = 0;  // The member's data starts here.
   uint64_t size = 0;
   std::string detail;
-  uint32_t header_hash = 0;  // A file's TarHeader::NameHash.
+  uint32_t header_hash = 0;  // For a file, this is its TarHeader::NameHash.
 };
 
-// The headers from `start` up to `stop`. After damage, it goes on at the next header that is sound.
-// Folders and other special members are left out.
+// Calls `visit` for the headers from `start` up to `stop`. After damage, it goes on at the next
+// header that is sound. Folders and other special members are left out.
 absl::Status WalkTar(const File& file, uint64_t start, uint64_t stop,
                      absl::FunctionRef<void(const TarEntry&)> visit);
 

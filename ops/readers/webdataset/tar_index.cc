@@ -23,7 +23,8 @@ bool IsHidden(absl::string_view name) {
   return false;
 }
 
-// Where the key ends: at the first dot of the base name. None for a name that is in no sample.
+// Returns where the key ends, which is at the first dot of the base name. Returns nothing for a
+// name that is in no sample.
 std::optional<size_t> KeyEnd(const std::string& name) {
   const size_t dot = name.find('.', name.rfind('/') + 1);
   return dot == std::string::npos || IsHidden(name) ? std::nullopt : std::optional(dot);
@@ -65,7 +66,8 @@ class Builder {
     }
   }
 
-  // "EXT OFFSET SIZE" for each member of one sample, and from version 1.2 on its name too.
+  // A line has "EXT OFFSET SIZE" for each member of one sample, and from version 1.2 on the
+  // member's name too.
   absl::Status AddLine(absl::string_view line, size_t fields, uint64_t file_size) {
     const std::vector<absl::string_view> words =
         absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
@@ -101,8 +103,9 @@ class Builder {
     return index_.keys.size() - 1;
   }
 
-  // A key that comes again with an extension that it already has begins another sample. That
-  // takes the members with the key just before it, unless it is one of those that it repeats.
+  // A key that comes again with an extension that it already has begins a new sample. The new
+  // sample also takes the members with that key that come just before, unless the repeated
+  // extension is among them.
   uint32_t SampleFor(const std::string& name, size_t dot) {
     const std::string key = name.substr(0, dot);
     const uint32_t extension = ExtensionOf(name.substr(dot + 1));
@@ -134,9 +137,10 @@ class Builder {
   absl::flat_hash_map<std::string, uint32_t> samples_;
   absl::flat_hash_map<std::string, uint32_t> extensions_;
   absl::flat_hash_set<std::pair<uint32_t, uint32_t>> taken_;
-  absl::flat_hash_map<std::string, TarIndex::Member> files_;  // For hard links.
+  absl::flat_hash_map<std::string, TarIndex::Member> files_;  // Hard links find their targets here.
   std::string key_;
-  ptrdiff_t archive_start_ = 0;  // In the members: archives may have been joined.
+  // Archives may have been joined. This is the current one's first member.
+  ptrdiff_t archive_start_ = 0;
 };
 
 // Walks what lies between the members and after them. A gap as long as one that proved empty is
@@ -216,7 +220,7 @@ absl::StatusOr<TarIndex> TarIndex::Make(const Storage& files, const File& file,
 }
 
 std::span<const TarIndex::Member> TarIndex::MembersOf(uint32_t sample) const {
-  // Where all samples have as many members, that is where this one's start.
+  // If all samples have the same number of members, this sample's members start here.
   auto first = members.begin() + static_cast<ptrdiff_t>(members.size() / keys.size() * sample);
   if (first == members.end() || first->sample != sample ||
       (first != members.begin() && first[-1].sample == sample))

@@ -16,7 +16,8 @@ struct TarIndex {
     uint64_t size;
     uint32_t sample;
     uint32_t extension;
-    // Of the name in its header block, which is compared on each read. 0 if that is not known.
+    // This is the hash of the name in the member's header block, which is compared on each read. It
+    // is 0 if that name is not known.
     uint32_t name_hash;
   };
 
@@ -29,13 +30,13 @@ struct TarIndex {
   // Fails unless the header before the member is the one that was indexed.
   absl::Status CheckHeader(const File& file, const Member& member) const;
 
-  Names keys;  // By sample, in the order in which they first appear.
+  Names keys;  // Each sample has one key, in the order in which they first appear.
   Strings extensions;
-  std::vector<Member> members;  // By sample.
-  // Samples that cannot be read, and why. Damage that is no member's is a sample of its own, so
-  // that what it hides is not lost in silence.
+  std::vector<Member> members;  // The members are sorted by sample.
+  // This holds the samples that cannot be read, and why. Damage that belongs to no member is a
+  // sample of its own, so that what it hides is not lost in silence.
   std::map<uint32_t, std::string> damage;
-  std::string warning;  // The first sign that members may have been lost.
+  std::string warning;  // This describes the first sign that members may have been lost.
 };
 
 }  // namespace feedline::engine

@@ -99,7 +99,7 @@ class WebdatasetReader final : public Reader {
 
   int64_t size() const override { return std::ssize(samples_); }
 
-  // The archive, and the member that gives the first output.
+  // The name consists of the archive, and the member that gives the first output.
   std::string SampleName(int64_t sample) const override {
     const auto [shard, number] = samples_[sample];
     const TarIndex& index = *shards_[shard].index;
@@ -113,7 +113,7 @@ class WebdatasetReader final : public Reader {
     Strings extensions;
     DType dtype = DType::kUint8;
     bool is_text = false;
-    bool is_integer = false;  // It is text because of its extension, and not by parse_text.
+    bool is_integer = false;  // Whether it is text because of its extension, and not by parse_text.
   };
 
   // Whether the daemon does nothing with the sample but hand it over.
@@ -181,7 +181,7 @@ class WebdatasetReader final : public Reader {
     return absl::OkStatus();
   }
 
-  // Returns `hash`, continued over their members' places and sizes.
+  // Adds a shard's samples. Returns `hash`, continued over their members' places and sizes.
   uint64_t AddSamples(uint32_t shard, uint64_t hash, std::vector<bool>& was_found) {
     const TarIndex& index = *shards_[shard].index;
     for (uint32_t number = 0; number < index.keys.size(); ++number) {
@@ -212,7 +212,7 @@ class WebdatasetReader final : public Reader {
     if (!index.warning.empty() && index.damage.empty()) AddWarning(where + " " + index.warning);
   }
 
-  // Makes text of the components that hold integers by WebDataset's convention. Some writers put
+  // Treats as text the components that hold integers by WebDataset's convention. Some writers put
   // names or binary numbers there instead, and those stay bytes.
   void FindIntegers(bool has_dtypes) {
     for (Component& component : components_) {
@@ -224,7 +224,8 @@ class WebdatasetReader final : public Reader {
     }
   }
 
-  // False if some members, from all over the dataset, can be read and none of them is a number.
+  // Returns false if some members, from all over the dataset, can be read and none of them is a
+  // number.
   bool MayBeText(const Component& component) const {
     constexpr int64_t kMaxProbes = 16;
     constexpr uint64_t kLongestProbe = 256;
@@ -331,7 +332,8 @@ class WebdatasetReader final : public Reader {
   int64_t skipped_ = 0;
   std::string first_skipped_;
   std::vector<Shard<TarIndex>> shards_;
-  std::vector<std::pair<uint32_t, uint32_t>> samples_;  // The shard, and the number in it.
+  // Each pair is a shard, and the sample's number in that shard.
+  std::vector<std::pair<uint32_t, uint32_t>> samples_;
 };
 
 const bool kRegistered = Register({
