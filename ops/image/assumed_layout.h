@@ -8,20 +8,20 @@
 
 namespace feedline::engine {
 
-// The argument `infer_layout`, which the functions below read.
+// Returns the argument `infer_layout`, which the functions below read.
 Arg InferLayoutArg();
 
 // Returns input 0. If that has no layout, it gets HW, HWC, `of_four_axes` or FDHWC, as in DALI.
 TensorSpec WithAssumedLayout(const OpContext& context, std::string_view of_four_axes = "FHWC");
 
-// For the colour operators, to which two axes may be a list of pixels: returns the layout of the
-// output, which is assumed only for three axes or more.
+// Returns the layout of a colour operator's output. A layout is assumed only for three axes or
+// more, because two axes may be a list of pixels.
 std::string LayoutOfPixels(const OpContext& context);
 
 // Returns `spec` with the letter F for its frames, which a layout such as THWC or NCHW calls
 // otherwise. Refuses a layout such as SHWC, which may be a sequence's or a volume's.
 absl::StatusOr<TensorSpec> WithFramesNamedF(const Arguments& args, TensorSpec spec);
-// The same for a layout alone, which is returned as it is if it has no such frames.
+// Does the same for a layout alone, which is returned as it is if it has no such frames.
 std::string WithFramesNamedF(std::string layout);
 
 // For an input that is no volume, refuses the arguments that only a volume can use. Those of

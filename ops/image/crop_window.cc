@@ -9,7 +9,8 @@
 namespace feedline::engine {
 namespace {
 
-// One number is for all axes. Otherwise x comes last, and what is not given stays whole.
+// A single number applies to all axes. Otherwise x comes last, and an axis that is not given stays
+// whole.
 int64_t ExtentOr(const Numbers& asked, size_t axis, int64_t whole) {
   const double extent = asked.size() == 1     ? asked[0]
                         : axis < asked.size() ? asked[asked.size() - 1 - axis]

@@ -8,18 +8,20 @@
 
 namespace feedline::engine {
 
-// A size, and a position relative to the room that is left.
+// Chooses a window from a size, and a position relative to the room that the size leaves in the
+// image.
 class CropWindow {
  public:
   static std::vector<Arg> Args();
   static absl::StatusOr<CropWindow> Create(const Arguments& args, size_t axes = 2);
 
-  // Reaches outside the image if it is the larger of the two.
+  // The window reaches outside the image if it is larger than the image.
   absl::StatusOr<Window> Choose(const Sample& sample, int64_t height, int64_t width) const;
-  // The start and extent along one axis, which counts x, y, z.
+  // Returns the start and the extent along one axis. The axes are numbered in the order x, y, z.
   absl::StatusOr<std::pair<int64_t, int64_t>> Along(size_t axis, const Sample& sample,
                                                     int64_t whole) const;
-  // Before running. `whole`, and so the results, may be kVaries.
+  // Returns the extent along an axis as far as it is known before running. `whole` and the result
+  // may be kVaries.
   int64_t Known(size_t axis, int64_t whole) const;
   int64_t KnownHeight(int64_t height) const { return Known(1, height); }
   int64_t KnownWidth(int64_t width) const { return Known(0, width); }
@@ -38,13 +40,13 @@ class CropWindow {
 
 absl::Status CheckInside(const Window& window, int64_t height, int64_t width);
 
-// A random area and aspect ratio, as in Inception's training.
+// Chooses a window with a random area and aspect ratio, as in Inception's training.
 class RandomWindow {
  public:
   static std::vector<Arg> Args();
   static absl::StatusOr<RandomWindow> Create(const OpContext& context);
 
-  // Always inside the image, which must not be empty.
+  // The window always lies inside the image, which must not be empty.
   Window Choose(const SampleId& id, int64_t height, int64_t width) const;
 
  private:

@@ -35,7 +35,7 @@ struct ImageGeometry {
   int64_t width = 0;
   int64_t channels = 0;
   bool planar = false;              // The channels come before the pixels, as in CHW.
-  bool channels_outermost = false;  // They even come before the frames, as in CFHW.
+  bool channels_outermost = false;  // The channels even come before the frames, as in CFHW.
   int64_t depth = 1;
   int64_t frames = 1;
 };

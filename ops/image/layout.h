@@ -1,4 +1,5 @@
-// Between a tensor's shape and the geometry of an image, a volume or a sequence of either.
+// Conversions between a tensor's shape and the geometry of an image, a volume or a sequence of
+// either.
 #pragma once
 
 #include <string>
@@ -14,7 +15,8 @@ inline constexpr int64_t kMaxImageExtent = int64_t{1} << 20;
 
 class ImageLayout {
  public:
-  // Returns that of input 0. The operator must have the argument of ops/image/assumed_layout.h.
+  // Returns the layout of input 0. The operator must have the argument of
+  // ops/image/assumed_layout.h.
   static absl::StatusOr<ImageLayout> Of(const OpContext& context,
                                         std::string_view of_four_axes = "FHWC");
 
@@ -22,7 +24,7 @@ class ImageLayout {
   // "CHW" and "HWC" stand for channels before and after the pixels of any input.
   absl::StatusOr<ImageLayout> WithChannelsAsIn(const std::string& name) const;
 
-  // Extents may be kVaries in both directions.
+  // These two convert between a shape and a geometry. Extents may be kVaries in both.
   ImageGeometry Geometry(const Shape& shape) const;
   Shape ShapeOf(const ImageGeometry& geometry) const;
   // Returns `geometry` with its channels placed as this layout places them.
@@ -31,7 +33,7 @@ class ImageLayout {
   const SpatialAxes& axes() const { return axes_; }
   bool is_volume() const { return axes_.count == 3; }
   bool is_sequence() const { return frame_axis_ != kAbsent; }
-  // It is empty for a volume that came with no layout, if none is inferred.
+  // The name is empty for a volume that came with no layout, if none is inferred.
   const std::string& name() const { return name_; }
 
  private:

@@ -4,7 +4,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/image/normalize_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -25,7 +25,7 @@ struct Channel {
 template <typename Out>
 using Lane = std::conditional_t<std::is_same_v<Out, float>, float, uint16_t>;
 
-// It gives what ToBFloat16 does. Highway's own conversion truncates.
+// Gives the same result as ToBFloat16. Highway's own conversion truncates.
 HWY_INLINE auto RoundToBFloat16(FloatVec v) {
   const hn::Rebind<int32_t, FloatTag> d32;
   const auto bits = hn::BitCast(d32, v);
@@ -43,7 +43,7 @@ HWY_INLINE auto Normalize(hn::Vec<hn::Rebind<uint8_t, FloatTag>> bytes, const Ch
                           FloatVec shift) {
   const FloatTag df;
   FloatVec v = hn::ConvertTo(df, hn::PromoteTo(hn::Rebind<int32_t, FloatTag>(), bytes));
-  // Not MulAdd: fused and unfused results differ, and not every target fuses.
+  // Avoid MulAdd, because fused and unfused results differ, and not every target fuses.
   v = hn::Add(hn::Mul(hn::Sub(v, channel.mean), channel.scale), shift);
   if constexpr (kMirror) v = hn::Reverse(df, v);
   if constexpr (std::is_same_v<Out, float>) {

@@ -11,7 +11,7 @@
 namespace feedline::engine {
 namespace {
 
-// The case of crop and flip in which pixels only move.
+// Handles the case of crop and flip in which pixels only move.
 void MovePixels(const WindowJob& job, const Window& inner) {
   const auto size = static_cast<int64_t>(SizeOf(job.in_type));
   const int64_t pixel = size * (job.in.planar ? 1 : job.in.channels);
@@ -33,7 +33,7 @@ void MovePixels(const WindowJob& job, const Window& inner) {
   }
 }
 
-// Any normalisation of uint8: each channel has only 256 results.
+// Handles any normalisation of uint8 with a table, since each channel has only 256 results.
 template <typename Bits>
 void LookUp(const WindowJob& job, const Window& inner) {
   const int64_t from_step = (job.flip_x ? -1 : 1) * job.in.Index(0, 1, 0);
@@ -58,7 +58,7 @@ void LookUp(const WindowJob& job, const Window& inner) {
   }
 }
 
-// The case of crop in which pixels keep their order but change their type.
+// Handles the case of crop in which pixels keep their order but change their type.
 void ConvertRows(const WindowJob& job, const Window& inner) {
   const int64_t channels = job.in.planar ? 1 : job.in.channels;
   for (int64_t plane = 0; plane < job.in.channels / channels; ++plane) {
@@ -70,7 +70,7 @@ void ConvertRows(const WindowJob& job, const Window& inner) {
   }
 }
 
-// Any normalisation from float32 to float32 that adds no channel.
+// Handles any normalisation from float32 to float32 that adds no channel.
 void NormalizeFloats(const WindowJob& job, const Window& inner) {
   const int64_t from_step = (job.flip_x ? -1 : 1) * job.in.Index(0, 1, 0);
   const int64_t to_step = job.out.Index(0, 1, 0);

@@ -70,8 +70,8 @@ struct WindowJob {
   DType in_type;
   DType out_type;
   ImageGeometry in;
-  ImageGeometry out;  // The window's size. Channels that the input lacks are filled.
-  int64_t x;          // The window's corner.
+  ImageGeometry out;  // This has the window's size. Channels that the input lacks are filled.
+  int64_t x;          // `x`, `y` and `z` are the window's corner.
   int64_t y;
   int64_t z;
   bool flip_x;
@@ -85,9 +85,9 @@ struct WindowJob {
   float shift;
 };
 
-// The vectorised case: the first slice of interleaved uint8 RGB to normalised float32, float16 or
-// bfloat16. It gives the same bytes as Compute, but writes no padding. Returns false, having done
-// nothing, for any other job.
+// Runs the vectorised case, which turns the first slice of interleaved uint8 RGB into normalised
+// float32, float16 or bfloat16. It gives the same bytes as Compute, but writes no padding. Returns
+// false, having done nothing, for any other job.
 bool NormalizeRgb(const WindowJob& job);
 
 }  // namespace feedline::engine

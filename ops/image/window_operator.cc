@@ -82,7 +82,8 @@ class WindowOperator final : public JobOperator<WindowJob> {
   WindowOperator(const OpContext& context, TensorSpec output, WindowRule rule)
       : JobOperator(context, std::move(output)), rule_(std::move(rule)) {}
 
-  // The CPU gains the same through window pushdown, and keeps its vectorised passes.
+  // Only the GPU fuses. The CPU gains the same through window pushdown, and keeps its vectorised
+  // passes.
   std::unique_ptr<SampleOperator> FuseWith(const SampleOperator& producer,
                                            const FusedInputs& wiring) const override {
     const auto* const resize = dynamic_cast<const Resize*>(&producer);

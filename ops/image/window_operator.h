@@ -8,10 +8,11 @@
 
 namespace feedline::engine {
 
-// The shape step. It fills in all of the job but its pointers, and returns the output's shape.
+// A rule is the operator's shape step. It fills in all of the job but its pointers, and returns the
+// output's shape.
 using WindowRule = std::function<absl::StatusOr<Shape>(const Sample&, WindowJob&)>;
 
-// On the GPU it absorbs a resize that feeds it alone, so that the two are one kernel.
+// On the GPU the operator absorbs a resize that feeds it alone, so that the two are one kernel.
 std::unique_ptr<Operator> NewWindowOperator(const OpContext& context, TensorSpec output,
                                             WindowRule rule);
 

@@ -13,7 +13,7 @@ namespace feedline::engine {
 struct ResampleArguments {
   static constexpr int kThreads = 256;
   static constexpr int kResidentBlocks = 4;
-  static constexpr int kRows = kThreads / 32;  // A warp has a row.
+  static constexpr int kRows = kThreads / 32;  // Each warp has one row.
   // A tile may draw on this many groups of four pixels from each row of the input.
   static constexpr int kMaxGroups = 160;
 
@@ -25,8 +25,8 @@ struct ResampleArguments {
   const int16_t* row_weights;
   const int32_t* column_first;  // These are multiples of four.
   const int16_t* column_weights;
-  int64_t out_slice_stride;  // In elements, like the next.
-  int64_t out_plane_stride;  // It is 0 if the output's channels are interleaved.
+  int64_t out_slice_stride;  // This stride and the next count elements.
+  int64_t out_plane_stride;  // This is 0 if the output's channels are interleaved.
 
   uint32_t in_row_bytes;
   uint32_t in_slice_bytes;

@@ -20,7 +20,7 @@ enum class Filter {
 
 // How the output's pixels along one axis draw on the input's.
 struct ResizeAxis {
-  // Maps the input's [start, end) onto `extent` pixels; end < start flips.
+  // Maps the input's [start, end) onto `extent` pixels. If end < start, the axis is flipped.
   static ResizeAxis Map(double start, double end, int64_t extent, Filter filter, bool antialias) {
     const double step = (end - start) / static_cast<double>(extent);
     const double stretch = antialias && std::abs(step) > 1 ? std::abs(step) : 1;
@@ -37,8 +37,8 @@ struct ResizeAxis {
   }
 
   struct Reach {
-    int64_t first;  // Input pixel of the first tap; may lie outside the image.
-    float offset;   // From the output pixel's centre to that pixel's.
+    int64_t first;  // This is the input pixel of the first tap. It may lie outside the image.
+    float offset;   // This is the distance from the output pixel's centre to that pixel's centre.
   };
 
   FEEDLINE_HOST_DEVICE Reach ReachOf(int64_t out) const {

@@ -12,9 +12,9 @@ class Work;
 struct ResizeAxisJob {
   // How the GPU computes an element and rounds it. The CPU's own kernels set these rules.
   enum class Arithmetic {
-    kVolume,           // In floats, rounded by ToPixel. It is the only one that RunOnCpu has.
-    kImage,            // In floats, rounded by Convert.
-    kFixedPointImage,  // In integers, from bytes to bytes.
+    kVolume,           // Computes in floats, and rounds by ToPixel. RunOnCpu has only this one.
+    kImage,            // Computes in floats, and rounds by Convert.
+    kFixedPointImage,  // Computes in integers, from bytes to bytes.
   };
 
   void RunOnCpu() const;
@@ -32,7 +32,7 @@ struct ResizeAxisJob {
   Arithmetic arithmetic;
 };
 
-// A pass on the GPU, once its table is there. An item is an element of the output.
+// Runs a pass on the GPU, once its table of weights is there. An item is an element of the output.
 struct ResizePassJob {
   FEEDLINE_HOST_DEVICE int64_t Items() const { return pass.outer * pass.out_extent * pass.inner; }
 
@@ -54,7 +54,7 @@ struct ResizePassJob {
     float sum = 0;
     for (int tap = 0; tap < table.taps; ++tap) {
       const float weight = table.weights[entry * table.taps + tap];
-      // Zero times infinity would not be zero.
+      // Skip a weight of zero, because zero times infinity would not be zero.
       if (weight != 0)
         sum += weight * LoadAs<float>(pass.input, pass.in_type, from + tap * pass.inner);
     }

@@ -8,7 +8,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/image/resize/resize_axis_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 #include "ops/float_rows_inl.h"
@@ -20,7 +20,7 @@ namespace {
 constexpr int64_t kLines = 16;
 constexpr int64_t kPiece = 1024;
 
-// Output `at`, where `source(i)` gives `count` floats of input i.
+// Computes the sums for output `at`. `source(i)` gives `count` floats of input i.
 template <typename Source>
 HWY_INLINE void Sum(const ResizeTable& table, int64_t at, int64_t count, Source source,
                     float* HWY_RESTRICT sums) {
@@ -54,7 +54,7 @@ void ResizeRows(const ResizeAxisJob& job, const ResizeTable& table) {
   }
 }
 
-// Both extents are multiples of 4.
+// `rows` and `columns` must be multiples of 4.
 void Transpose(const float* from, int64_t rows, int64_t columns, float* HWY_RESTRICT to) {
   const hn::Full128<float> d;
   for (int64_t row = 0; row < rows; row += 4) {
@@ -99,7 +99,7 @@ void ResizeLines(const ResizeAxisJob& job, const ResizeTable& table) {
 }  // namespace
 
 void ResizeAxisOnTarget(const ResizeAxisJob& job) {
-  constexpr int64_t kLongestLine = 1 << 15;  // It bounds the scratch.
+  constexpr int64_t kLongestLine = 1 << 15;  // This bounds the scratch memory.
   thread_local ResizeTable table;
   table.Build(job.axis, job.in_extent, job.out_extent);
   const int64_t line = std::max(job.in_extent, job.out_extent) * job.inner;

@@ -9,7 +9,8 @@
 
 namespace feedline::engine {
 
-// Along one axis, the input's [start, end) becomes `extent` pixels. end < start flips.
+// Along one axis, the input's [start, end) becomes `extent` pixels. If end < start, the axis is
+// flipped.
 struct Span {
   double start;
   double end;

@@ -66,7 +66,8 @@ Window OutputWindow(const ResizeJob& job) {
   return job.wanted.width > 0 ? job.wanted : Window{0, 0, job.out.width, job.out.height};
 }
 
-// The GPU's way for any type and any number of channels, through an intermediate image.
+// Resizes on the GPU through an intermediate image. This works for any type and any number of
+// channels.
 absl::Status ResizeInTwoPasses(const ResizeJob& job, Work& work) {
   const bool is_fixed_point = job.IsFixedPoint();
   const int64_t channels = job.in.planar ? 1 : job.in.channels;

@@ -11,8 +11,8 @@ namespace feedline::engine {
 
 class Work;
 
-// It filters down the columns first, and then along the rows. Both devices use the same weights and
-// round at the same points, so they give the same bytes. Neither image is empty.
+// The job filters down the columns first, and then along the rows. Both devices use the same
+// weights and round at the same points, so they give the same bytes. Neither image may be empty.
 struct ResizeJob {
   void RunOnCpu() const;
   void RunOnGpu(Work& work) const;

@@ -5,15 +5,15 @@
 
 namespace feedline::engine {
 
-// For two or three axes, outermost first.
+// A rule works on two or three axes, outermost first.
 class ResizeRule {
  public:
   static std::vector<Arg> Args();
   static absl::StatusOr<ResizeRule> Create(const Arguments& args, size_t axes);
 
-  // No extent is 0.
+  // No extent may be 0.
   absl::StatusOr<Spans> Apply(const Sample& sample, std::span<const int64_t> extents) const;
-  // Before running; it may be kVaries.
+  // Returns the output's extent if it is known before running, or else kVaries.
   int64_t KnownExtent(size_t axis) const;
 
  private:
@@ -22,12 +22,13 @@ class ResizeRule {
 
   ResizeRule(const Arguments& args, size_t axes);
 
-  // From what is asked for, where 0 means "not given", to sizes in fractional pixels.
+  // Turns the sizes that were asked for, in which 0 means "not given", into sizes in fractional
+  // pixels.
   Sizes SizesFor(const Sizes& asked, const Sizes& source) const;
   absl::StatusOr<Span> Region(const Sample& sample, size_t axis, int64_t extent) const;
   absl::Status CheckCount(size_t count, const char* name) const;
 
-  std::vector<NumberArg> asked_;  // By axis.
+  std::vector<NumberArg> asked_;  // There is one for each axis.
   Mode mode_;
   Sizes limit_ = {0x1p40, 0x1p40, 0x1p40};
   bool subpixel_scale_;

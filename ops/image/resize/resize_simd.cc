@@ -11,7 +11,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/image/resize/resize_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 #include "ops/simd_inl.h"
@@ -23,7 +23,8 @@ namespace {
 using ByteTag = hn::ScalableTag<uint8_t>;
 constexpr int64_t kLanes = hn::MaxLanes(ByteTag());
 
-// One vector of the weighted sum of `taps` rows, `stride` apart. `kPairs` is 0 if not known.
+// Returns one vector of the weighted sum of `taps` rows, `stride` apart. `kPairs` is 0 if the
+// number is not known.
 template <int kPairs>
 HWY_INLINE hn::Vec<ByteTag> FilterVector(const uint8_t* from, int64_t stride,
                                          const int16_t* weights, int taps) {
@@ -68,7 +69,8 @@ void FilterRowsOf(const uint8_t* from, int64_t from_stride, int64_t origin,
   for (int64_t row = 0; row < count; ++row, weights += weights_stride, to += to_stride) {
     const uint8_t* top = from + (first[row] - origin) * from_stride;
     for (int64_t next = 0; next < length; next += kLanes) {
-      const int64_t x = std::min(next, length - kLanes);  // The last overlaps the one before.
+      // The last vector overlaps the one before.
+      const int64_t x = std::min(next, length - kLanes);
       hn::StoreU(FilterVector<kPairs>(top + x, from_stride, weights, taps), ByteTag(), to + x);
     }
   }
@@ -81,7 +83,8 @@ auto FilterRowsFor(const ResizeTable& table) {
                             : FilterRowsOf<0>;
 }
 
-// It rounds the rows up to a multiple of 16, and the columns to one of 32 or kLanes.
+// This function rounds the rows up to a multiple of 16, and the columns to a multiple of 32 or
+// kLanes.
 void Transpose(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t columns,
                uint8_t* HWY_RESTRICT to, int64_t to_stride) {
   const hn::CappedTag<uint8_t, 32> d;
@@ -117,7 +120,7 @@ void ResizeOnTarget(const uint8_t* input, int64_t in_width, int64_t channels,
   int64_t in_stride = in_width * channels;
   const uint8_t* top = input + rows.begin * in_stride + columns.begin * channels;
 
-  thread_local std::vector<uint8_t> widened;  // For rows shorter than a vector.
+  thread_local std::vector<uint8_t> widened;  // This pads rows that are shorter than a vector.
   if (in_length < kLanes) {
     widened.resize((rows.end - rows.begin) * kLanes);
     for (int64_t y = 0; y < rows.end - rows.begin; ++y) {
@@ -127,14 +130,15 @@ void ResizeOnTarget(const uint8_t* input, int64_t in_width, int64_t channels,
     in_length = in_stride = kLanes;
   }
 
-  // An odd number of cache lines, so that a strip's rows do not all fall in the same cache sets.
+  // The pitch is an odd number of cache lines, so that a strip's rows do not all fall in the same
+  // cache sets.
   const auto pitch = static_cast<int64_t>(RoundUp(std::max(in_length, out_length), 64) | 64);
   thread_local std::vector<uint8_t> scratch;
   scratch.resize(std::max<size_t>(scratch.size(), 2 * pitch * kLanes + 64));
   uint8_t* const a = scratch.data() + (-reinterpret_cast<uintptr_t>(scratch.data()) & 63);
   uint8_t* const b = a + pitch * kLanes;
 
-  const int64_t pixel_bytes = channels * kLanes;  // Of a transposed strip.
+  const int64_t pixel_bytes = channels * kLanes;  // This is a pixel's size in a transposed strip.
   for (int64_t y = 0; y < out_height; y += kLanes) {
     const int64_t count = std::min(kLanes, out_height - y);
 

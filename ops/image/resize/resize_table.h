@@ -18,24 +18,25 @@ absl::Status BuildOnGpu(ResizeTableJob& job, Work& work);
 struct ResizeTable {
   static constexpr int kFractionBits = ResizeTableJob::kFractionBits;
 
-  // For `out_extent` output pixels, from `out_first` on.
+  // Builds the table for `out_extent` output pixels, from `out_first` on.
   void Build(const ResizeAxis& axis, int64_t in_extent, int64_t out_extent, int64_t out_first = 0);
   void Build(ResizeTableJob job);
   // Returns the start and the length of the part of the input that the job's table uses.
   static std::pair<int64_t, int64_t> InputUsed(const ResizeTableJob& job);
 
   int taps = 0;
-  int pairs = 0;      // Half the taps, rounded up.
-  int64_t begin = 0;  // The input pixels that are used.
+  int pairs = 0;      // This is half the taps, rounded up.
+  int64_t begin = 0;  // The table uses the input pixels [begin, end).
   int64_t end = 0;
   std::vector<int32_t> first;
-  // `taps` for each output pixel; they sum to 1.
+  // Each output pixel has `taps` weights, which sum to 1.
   std::vector<float> weights;
-  // `2 * pairs` for each output pixel; they sum to exactly 1 << kFractionBits.
+  // Each output pixel has `2 * pairs` weights, which sum to exactly 1 << kFractionBits.
   std::vector<int16_t> fixed;
 };
 
-// One interleaved uint8 image, or one plane. Integer arithmetic, the same on every target.
+// Resizes one interleaved uint8 image, or one plane. It uses integer arithmetic, which is the same
+// on every target.
 void ResizeBytes(const uint8_t* input, int64_t in_width, int64_t channels, const ResizeTable& rows,
                  const ResizeTable& columns, uint8_t* output, int64_t out_width);
 

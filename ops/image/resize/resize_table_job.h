@@ -13,7 +13,8 @@ namespace feedline::engine {
 struct ResizeTableJob {
   static constexpr int kFractionBits = 14;
 
-  // For `count` output pixels from `out_first` on. The caller sets the three pointers.
+  // Returns the job for `count` output pixels from `out_first` on. The caller sets the three
+  // pointers.
   static ResizeTableJob For(const ResizeAxis& axis, int64_t in_extent, int64_t count,
                             int64_t out_first = 0, int alignment = 1) {
     const int taps = axis.taps < in_extent ? axis.taps : static_cast<int>(in_extent);
@@ -30,7 +31,7 @@ struct ResizeTableJob {
     });
   }
 
-  // Unlike Compute, it takes any filter.
+  // Unlike Compute, this takes any filter.
   void RunOnCpu() const;
 
   template <typename WeightOf>
@@ -69,16 +70,17 @@ struct ResizeTableJob {
   int64_t out_first;
   int64_t count;
   int taps;
-  int fixed_taps;  // An even number, and a multiple of `alignment`.
-  // A power of two. `first` is rounded down to a multiple of it, and `fixed` padded with zeros to
-  // match, so that a kernel can load whole words. Then `weights` is of no further use.
+  int fixed_taps;  // This is even, and a multiple of `alignment`.
+  // This is a power of two. `first` is rounded down to a multiple of it, and `fixed` is padded with
+  // zeros to match, so that a kernel can load whole words. Then `weights` is of no further use.
   int alignment;
-  bool reversed;   // The entries run from the last output pixel to the first.
-  bool is_zeroed;  // The caller has cleared both arrays of weights, which a CPU does faster whole.
+  bool reversed;  // The entries run from the last output pixel to the first.
+  // If set, the caller has cleared both arrays of weights, which a CPU does faster in one go.
+  bool is_zeroed;
 
   int32_t* first;
-  float* weights;  // `taps` for each entry. They sum to 1.
-  int16_t* fixed;  // `fixed_taps` for each entry. They sum to exactly 1 << kFractionBits.
+  float* weights;  // Each entry has `taps` weights, which sum to 1.
+  int16_t* fixed;  // Each entry has `fixed_taps` weights, which sum to exactly 1 << kFractionBits.
 };
 
 }  // namespace feedline::engine
