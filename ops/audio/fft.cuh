@@ -28,7 +28,7 @@ __device__ inline void Butterfly(float2 (&v)[2]) {
 }
 
 __device__ inline void Butterfly(float2 (&v)[3]) {
-  constexpr float kSine = 0.86602540378F;  // Of a third of a turn.
+  constexpr float kSine = 0.86602540378F;  // This is the sine of a third of a turn.
   const float2 sum = Add(v[1], v[2]);
   const float2 odd = TimesI(Subtract(v[1], v[2]));
   const float2 even = ScaleAndAdd(sum, -0.5F, v[0]);
@@ -49,7 +49,7 @@ __device__ inline void Butterfly(float2 (&v)[4]) {
 }
 
 __device__ inline void Butterfly(float2 (&v)[5]) {
-  // Of one fifth of a turn, and of two.
+  // These are the cosines and sines of one fifth of a turn, and of two fifths.
   constexpr float kCosine1 = 0.30901699437F;
   constexpr float kSine1 = 0.95105651630F;
   constexpr float kCosine2 = -0.80901699437F;
@@ -71,7 +71,7 @@ __device__ inline void Butterfly(float2 (&v)[5]) {
 struct Units {
   uint32_t count;
   uint32_t pitch;
-  const float2* circle;  // The roots of unity for the size of the whole transform.
+  const float2* circle;  // These are the roots of unity for the size of the whole transform.
 };
 
 // A thread takes one butterfly at a time.
@@ -98,7 +98,7 @@ __device__ void RunPass(FftPlan::Pass pass, Units units, const float2* from, flo
   }
 }
 
-// For a larger prime, a thread sums one point at a time.
+// Runs a pass whose radix is a larger prime. A thread sums one point at a time.
 __device__ inline void RunAnyPass(FftPlan::Pass pass, Units units, const float2* from, float2* to) {
   const uint32_t butterflies = pass.butterflies.value;
   const uint32_t length = butterflies * pass.radix;

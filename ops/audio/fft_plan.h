@@ -23,38 +23,41 @@ struct SmallDivisor {
   }
 
   uint32_t value;
-  uint32_t inverse;  // 2^31 / value, rounded up.
+  uint32_t inverse;  // This is 2^31 / value, rounded up.
 };
 
 struct FftPlan {
   static constexpr int kLongest = 2048;
-  static constexpr int kCapacity = kLongest + 64;  // The points that a tile holds, with padding.
-  static constexpr int kMaxPasses = 7;             // For 2 * 3^6 points.
+  // A tile holds this many points, including padding.
+  static constexpr int kCapacity = kLongest + 64;
+  static constexpr int kMaxPasses = 7;  // A unit of 2 * 3^6 points needs this many passes.
 
   // One pass of Stockham's FFT. It joins transforms of `span` points, `radix` at a time.
   struct Pass {
     uint32_t radix;
     SmallDivisor span;
-    SmallDivisor butterflies;  // In a unit.
-    uint32_t turn;             // size / (span * radix): the step between its twiddle factors.
+    SmallDivisor butterflies;  // This counts the butterflies in one unit.
+    uint32_t turn;  // This is size / (span * radix), the step between the pass's twiddle factors.
   };
 
   // Only the first `window_length` samples of a frame differ from zero.
   static FftPlan For(int size, int window_length);
 
   bool is_packed;
-  int steps;  // About how many multiplications each point takes.
+  int steps;  // Each point takes about this many multiplications.
   SmallDivisor length;
-  uint32_t pitch;  // Between units. It is odd, so that they start in different banks.
+  // This is the distance between units. It is odd, so that they start in different banks.
+  uint32_t pitch;
   uint32_t spacing;
   uint32_t units_per_frame;
   SmallDivisor units_per_tile;
-  SmallDivisor outputs;  // The frequencies that a unit gives.
+  SmallDivisor outputs;  // This counts the frequencies that one unit gives.
   int pass_count;
   Pass passes[kMaxPasses];
 };
 
-// An FFT takes about so many steps for each element.
+// Returns the sum of the prime factors. An FFT of that size takes about so many steps for each
+// element.
 int SumOfPrimeFactors(int number);
 
 }  // namespace feedline::engine

@@ -9,7 +9,8 @@ namespace {
 
 constexpr int64_t kMaxBins = 1 << 20;
 
-// Slaney's is linear up to 1 kHz, which is 15 mels, and then takes 27 for each factor of 6.4.
+// Slaney's scale is linear up to 1 kHz, which is 15 mels, and then takes 27 mels for each factor of
+// 6.4.
 double ToMel(double hertz, bool htk) {
   if (htk) return 2595 * std::log10(1 + hertz / 700);
   return hertz < 1000 ? hertz * 0.015 : 15 + 27 * std::log(hertz / 1000) / std::log(6.4);
@@ -92,7 +93,8 @@ class MelFilterBank final : public JobOperator<> {
   }
 
   const size_t axis_;
-  const Floats edges_;  // In Hz. A filter rises from one to the next, and falls to the third.
+  // The edges are in Hz. A filter rises from one edge to the next, and falls to the third.
+  const Floats edges_;
   const double top_;
   const bool normalizes_;
 };

@@ -46,8 +46,9 @@ class Mpg123 {
 // What a walk through the MPEG frames finds, without decoding them.
 struct MpegSurvey {
   int64_t frames = 0;
-  int64_t stated_frames = 0;  // From a Xing or Info frame, or else 0.
-  size_t first_gap = 0;       // Where bytes that are neither frame nor tag start, or else 0.
+  int64_t stated_frames = 0;  // This comes from a Xing or Info frame, and is 0 without one.
+  // Bytes that are neither frame nor tag start here. It is 0 if there are none.
+  size_t first_gap = 0;
   bool ends_inside_frame = false;
 };
 

@@ -6,7 +6,8 @@
 namespace feedline::engine {
 namespace {
 
-// Of the `window` samples that end at each. Returns the greatest.
+// Sets each sum to the sum of squares of the `window` samples that end there. Returns the greatest
+// sum.
 template <typename T>
 float SumSquares(const T* signal, int64_t length, int64_t window, float* sums) {
   const auto square = [&](int64_t i) {

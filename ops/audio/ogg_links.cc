@@ -12,10 +12,11 @@ namespace feedline::engine {
 namespace {
 
 constexpr std::string_view kOggMagic = "OggS";
-constexpr size_t kOggSegmentCount = 26;  // Its place in a page. The segments' sizes follow it.
+// The count of segments has this offset in a page. The segments' sizes follow it.
+constexpr size_t kOggSegmentCount = 26;
 
 struct OggPage {
-  size_t size = 0;  // 0 if the file ends inside the page.
+  size_t size = 0;  // This is 0 if the file ends inside the page.
   bool is_first = false;
   bool is_last = false;
   bool is_intact = false;

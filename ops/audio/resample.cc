@@ -23,7 +23,7 @@ Resampler NewResampler(int channels, double ratio, double quality, soxr_error_t*
 
 absl::Status Resample(std::span<const float> in, int channels, double ratio, double quality,
                       std::span<float> out) {
-  constexpr size_t kFramesAtOnce = 4096;  // Or soxr would buffer the whole sound.
+  constexpr size_t kFramesAtOnce = 4096;  // Without this limit, soxr would buffer the whole sound.
   soxr_error_t error = nullptr;
   // soxr sets up its globals on first use, with no lock.
   [[maybe_unused]] static const bool is_set_up = NewResampler(1, 0.9, 100, &error) != nullptr;

@@ -6,8 +6,8 @@
 
 namespace feedline::engine {
 
-// Interleaved frames, by soxr. `ratio` is the new rate over the old, and `quality` is up to 100.
-// Frames of `out` past the end of the sound are zeros.
+// Resamples interleaved frames with soxr. `ratio` is the new rate over the old, and `quality` is up
+// to 100. Frames of `out` past the end of the sound are zeros.
 absl::Status Resample(std::span<const float> in, int channels, double ratio, double quality,
                       std::span<float> out);
 

@@ -12,7 +12,7 @@ inline absl::Status CheckIsFloat(const TensorSpec& input) {
   return Invalid("needs float32, got ", Name(input.dtype));
 }
 
-// Of a sound with one channel, whether or not that has an axis.
+// Returns the length of a sound with one channel, whether or not the channel has an axis.
 inline absl::StatusOr<int64_t> SignalLength(const Shape& shape) {
   if (std::ssize(shape) - std::ranges::count(shape, 1) <= 1) return Volume(shape);
   return Invalid("expected one channel, got the shape ", ToString(shape), "; decode with downmix");

@@ -1,5 +1,5 @@
-// The steps from a sound to its features, but for the spectrogram. An item is an element of the
-// output, and the CPU's results are the same as Compute's.
+// The jobs that take a sound to its features, except for the spectrogram. An item is an element of
+// the output, and the CPU's results are the same as Compute's.
 #pragma once
 
 #include <cstring>
@@ -31,7 +31,7 @@ struct PreemphasisJob {
   Border border;
 };
 
-// From [outer, bins, inner] to [outer, filters, inner].
+// Applies mel filters, which turn [outer, bins, inner] into [outer, filters, inner].
 struct MelJob {
   struct Band {
     int32_t first_bin;
@@ -76,13 +76,14 @@ struct DecibelJob {
     return unit == 0 ? 1 : unit;
   }
 
-  // The library's logarithm would not vectorise, nor be the same on both devices.
+  // Converts a value to decibels. It has its own logarithm, because the library's would not
+  // vectorise, nor be the same on both devices.
   FEEDLINE_HOST_DEVICE float Of(float value, float unit) const {
     float ratio = value / unit;
     ratio = ratio > least_ratio ? ratio : least_ratio;
     int32_t bits = 0;
     std::memcpy(&bits, &ratio, sizeof(bits));
-    // ratio = 2^exponent * m, with m within a factor of the root of 2 from 1.
+    // Split the ratio into 2^exponent * m, where m lies between 1 / sqrt(2) and sqrt(2).
     const int32_t exponent = (bits - 0x3f3504f3) >> 23;
     bits -= exponent * (1 << 23);
     float m = 0;
@@ -98,9 +99,9 @@ struct DecibelJob {
   const float* input;
   float* output;
   int64_t count;
-  const float* largest;  // If there is one, it is the reference.
+  const float* largest;  // Unless this is null, the value that it points to replaces `reference`.
   float reference;
-  float least_ratio;  // A normal number.
+  float least_ratio;  // This must be a normal float, not a denormal or zero.
   float multiplier;
 };
 

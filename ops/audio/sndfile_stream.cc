@@ -15,7 +15,7 @@ class SndfileStream final : public SoundStream {
       : cursor_(bytes), patch_(std::move(patch)) {}
   SndfileStream(const SndfileStream&) = delete;
 
-  // Starts from the first frame, also if it was open before.
+  // Starts from the first frame, even if the stream was open before.
   absl::Status Open() {
     static constexpr auto kOwn = [](void* self) { return static_cast<SndfileStream*>(self); };
     SF_VIRTUAL_IO io{
@@ -56,7 +56,7 @@ class SndfileStream final : public SoundStream {
     return absl::OkStatus();
   }
 
-  // Gives it the length that the patch hides from the library.
+  // Gives the stream the length that the patch hides from the library.
   void Expect(int64_t frames, bool must_end_there) {
     info_.frames = frames;
     must_end_there_ = must_end_there;

@@ -58,9 +58,9 @@ constexpr std::array<ChunkedFormat, 6> kChunkedFormats = {{
     {.magic = "RIFF"},
     {.magic = "RF64"},
     {.magic = "RIFX", .endian = Endian::kBig},
-    {.magic = "FORM", .endian = Endian::kBig},  // AIFF and 8SVX.
+    {.magic = "FORM", .endian = Endian::kBig},  // AIFF and 8SVX both start so.
     {.magic = "caff", .endian = Endian::kBig, .first_chunk = 8, .size_bytes = 8, .alignment = 1},
-    {.magic = "riff",  // W64, whose ids are GUIDs that start with RIFF's ids.
+    {.magic = "riff",  // This is W64, whose ids are GUIDs that start with RIFF's ids.
      .first_chunk = 40,
      .id_bytes = 16,
      .size_bytes = 8,
@@ -72,7 +72,7 @@ constexpr std::array<ChunkedFormat, 6> kChunkedFormats = {{
 struct StatedData {
   size_t start = 0;
   HeaderField size;
-  size_t overhead = 0;  // The bytes before `start` that the size counts.
+  size_t overhead = 0;  // The size also counts this many bytes before `start`.
   const ChunkedFormat* chunks = nullptr;
   bool is_mpeg = false;
 };

@@ -17,7 +17,7 @@ bool StartsWithTag(std::string_view bytes);
 // Where the sound lies in a WAV, RF64, W64, AIFF, 8SVX, CAF or AU file.
 struct SoundData {
   std::string_view bytes;
-  // It mends the header's size, if that is not the size of `bytes`.
+  // This corrects the size in the header, if that is not the size of `bytes`.
   HeaderPatch patch;
   bool is_mpeg = false;
 };
@@ -34,8 +34,9 @@ struct FlacLength {
 };
 std::optional<FlacLength> FindFlacLength(std::string_view file);
 
-// For the remaining containers, which libsndfile reads to the end whatever their headers say.
-// `container` is its SF_FORMAT_* number, and `frames` is how many it has found.
+// Checks the length in the header of the remaining containers, which libsndfile reads to the end
+// whatever their headers say. `container` is libsndfile's SF_FORMAT_* number, and `frames` is how
+// many frames it has found.
 absl::Status CheckStatedLength(std::string_view file, int container, int64_t frames,
                                LengthFrom length_from);
 

@@ -13,7 +13,7 @@
 
 namespace feedline::engine {
 
-// What says how long a sound is. With kBoth, the header and the data must agree.
+// Says whether the header or the data decides how long a sound is. With kBoth, they must agree.
 enum class LengthFrom { kBoth, kHeader, kData };
 
 struct SoundOptions {
@@ -52,14 +52,14 @@ SoundStreamOr OpenMpeg(std::string_view bytes, const SoundOptions& options);
 SoundStreamOr OpenWithSndfile(std::string_view bytes, HeaderPatch patch,
                               const SoundOptions& options);
 
-// The error for a file that has less sound than it should.
+// Returns the error for a file that has less sound than it should.
 template <typename... Parts>
 absl::Status SoundIsCut(const Parts&... evidence) {
   return BadData("the sound is cut short: ", evidence...,
                  "; length_from=\"data\" takes what there is");
 }
 
-// The error for a file that may have more sound than its header says.
+// Returns the error for a file that may have more sound than its header says.
 template <typename... Parts>
 absl::Status SoundGoesOn(const Parts&... evidence) {
   return BadData("the header's length may be too small: ", evidence...,

@@ -8,12 +8,14 @@
 namespace feedline::engine {
 namespace {
 
-// KissFFT's real transform, or for an odd size, which that refuses, its complex one.
+// Wraps KissFFT's real transform. That refuses an odd size, for which the complex transform is
+// used.
 class Transform {
  public:
   explicit Transform(int size) : in(size), out(size), complex_in_(size % 2 == 0 ? 0 : size) {
     size_t bytes = 0;
-    for (int round = 0; round < 2; ++round, bytes = memory_.size()) {  // The first only measures.
+    // Round 0 only gets the size.
+    for (int round = 0; round < 2; ++round, bytes = memory_.size()) {
       size % 2 == 0 ? static_cast<void>(real_ = kiss_fftr_alloc(size, 0, memory_.data(), &bytes))
                     : static_cast<void>(complex_ = kiss_fft_alloc(size, 0, memory_.data(), &bytes));
       memory_.resize(bytes);
@@ -39,7 +41,9 @@ class Transform {
 }  // namespace
 
 void SpectrogramJob::RunOnCpu() const {
-  constexpr int64_t kTogether = 16;  // Frames, so that each frequency gets a cache line at once.
+  // This many frames are transformed together, so that each frequency gets a whole cache line at
+  // once.
+  constexpr int64_t kTogether = 16;
   const int bins = Bins();
   Transform transform(size);
   std::vector<float> block(kTogether * bins);

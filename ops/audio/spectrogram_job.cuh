@@ -100,7 +100,7 @@ __device__ inline void StoreSplit(const SpectrogramJob& job, int64_t first_unit,
     const SplitUnit split(job.plan, first_unit + unit);
     int bin = static_cast<int>(split.residue + index * job.plan.spacing);
     if (bin >= job.Bins()) {
-      // This stands for its mirror image, unless the unit gives that too.
+      // This bin stands for its mirror image, unless the unit gives that too.
       if (split.residue == 0 || 2 * split.residue == job.plan.spacing) return;
       bin = job.size - bin;
     }

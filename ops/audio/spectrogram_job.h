@@ -32,18 +32,18 @@ struct SpectrogramJob {
 
   const float* input;
   float* output;
-  int64_t length;  // Not 0.
+  int64_t length;  // The length may not be 0.
   int64_t frames;
   int64_t step;
-  int lead;  // How far before its place a frame starts.
+  int lead;  // A frame starts this many samples before its nominal place.
   Border border;
-  int size;  // Of the transform.
+  int size;  // This is the size of the transform.
   int window_length;
   const float* window;
-  const float* circle;  // The cosine and sine of each of `size` angles.
+  const float* circle;  // This holds the cosine and sine of each of `size` angles.
   bool takes_root;
   bool time_major;
-  FftPlan plan;  // For the GPU.
+  FftPlan plan;  // Only the GPU uses the plan.
 };
 
 }  // namespace feedline::engine
