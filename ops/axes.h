@@ -12,19 +12,22 @@ namespace feedline::engine {
 using Axes = absl::InlinedVector<int, 4>;
 
 Axes AllAxes(size_t rank);
-// Negative ones count from the end. None may come twice.
+// Returns the axes that `numbers` give. Negative numbers count from the end, and no axis may come
+// twice.
 absl::StatusOr<Axes> AxesNumbered(const Numbers& numbers, size_t rank);
 absl::StatusOr<Axes> AxesNamed(const std::string& names, const std::string& layout);
-// The arguments `axes` and `axis_names`, which the next function reads.
+// Returns the arguments `axes` and `axis_names`, which ChosenAxes reads.
 std::vector<Arg> AxesArgs(const char* doc);
-// Those that the arguments give as constants, or else all.
+// Returns the axes that the arguments give as constants, or else all axes.
 absl::StatusOr<Axes> ChosenAxes(const Arguments& args, const TensorSpec& input);
-// A bit for each.
+// Returns a mask with one bit set for each of the axes.
 uint32_t MaskOf(const Axes& axes);
 
-// The axes of a signal, image or volume: all but F and C before them, and C after.
+// The spatial axes of a signal, image or volume. These are all axes except any leading F and C, and
+// a trailing C.
 struct SpatialAxes {
-  // A tensor with no layout has `assumed` of them, and perhaps channels after.
+  // A tensor with no layout is taken to have `assumed` spatial axes, and perhaps channels after
+  // them.
   static absl::StatusOr<SpatialAxes> Of(const TensorSpec& spec, size_t assumed, size_t least = 2);
   // With no layout, the tensor is HW, HWC or DHWC.
   static absl::StatusOr<SpatialAxes> Of(const TensorSpec& spec) {
@@ -37,20 +40,21 @@ struct SpatialAxes {
   size_t count;
 };
 
-// For the argument `dtype`, where it may only be one of the two.
+// Returns the argument `dtype`, which may only be the input's own type or float32.
 absl::StatusOr<DType> OwnTypeOrFloat(const OpContext& context);
-// The argument `dtype`, which may come under its old name instead.
+// Returns the argument `dtype`, which may be given under its old name instead.
 absl::StatusOr<DType> ChosenType(const Arguments& args, DType otherwise,
                                  const char* old_name = "output_dtype");
-// An argument's values: one for all of `axes`, or one for each.
+// Returns an argument's values. It must have one for all of the axes, or one for each.
 absl::StatusOr<Numbers> PerAxis(const NumberArg& arg, const Sample& sample, size_t axes,
                                 const char* name);
 absl::Status CheckIsBytes(const TensorSpec& input);
-// How many values a list argument has, or kVaries.
+// Returns how many values a list argument has, or kVaries if that is unknown until the sample is
+// read.
 int64_t KnownCount(const NumberArg& arg, const OpContext& context);
-// Or kVaries.
+// Returns the number of elements, or kVaries if an extent is unknown until the sample is read.
 int64_t KnownVolume(const TensorSpec& spec);
-// Whole numbers, which an argument's range has bounded.
+// Converts numbers to a shape. They must be whole, and bounded by their argument's range.
 Shape ToShape(const Numbers& numbers);
 inline Numbers NumbersOf(const TensorView& tensor) {
   return {tensor.data, tensor.dtype, static_cast<size_t>(Volume(tensor.shape))};
@@ -64,7 +68,7 @@ absl::Status StoreOutput(CpuSample& sample, int output, DType dtype, const Shape
     StoreFrom(values[i], out, dtype, static_cast<int64_t>(i));
   return absl::OkStatus();
 }
-// Refuses so many multiplications for one sample that the pool would seem to hang.
+// Refuses a sample that would take so many multiplications that the pool would seem to hang.
 absl::Status CheckEffort(double operations);
 
 }  // namespace feedline::engine

@@ -1,4 +1,4 @@
-// Between a tensor's elements and floats in cache. Include it as ops/simd_inl.h says.
+// Conversions between a tensor's elements and floats in cache. Include it as ops/simd_inl.h says.
 #if defined(FEEDLINE_FLOAT_ROWS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FEEDLINE_FLOAT_ROWS_INL
 #undef FEEDLINE_FLOAT_ROWS_INL
@@ -26,7 +26,7 @@ inline void LoadFloats(const void* tensor, DType dtype, int64_t first, int64_t c
   }
 }
 
-// As StorePixel.
+// Stores floats in a tensor, converting them as StorePixel does.
 inline void StoreFloats(const float* HWY_RESTRICT from, int64_t count, void* tensor, DType dtype,
                         int64_t first) {
   if (dtype == DType::kUint8) {
@@ -38,7 +38,8 @@ inline void StoreFloats(const float* HWY_RESTRICT from, int64_t count, void* ten
     int64_t i = 0;
     for (; i + kLanes <= count; i += kLanes) {
       const auto raised = hn::Add(hn::LoadU(d, from + i), hn::Set(d, 0.5F));
-      const auto positive = hn::IfThenElseZero(hn::Gt(raised, hn::Zero(d)), raised);  // Not NaN.
+      // This also turns NaN into 0.
+      const auto positive = hn::IfThenElseZero(hn::Gt(raised, hn::Zero(d)), raised);
       hn::StoreU(hn::DemoteTo(d8, hn::ConvertTo(d32, positive)), d8, to + i);
     }
     for (; i < count; ++i) to[i] = ToPixel<uint8_t>(from[i]);

@@ -16,7 +16,7 @@ struct Grid {
   FEEDLINE_HOST_DEVICE int64_t Points() const {
     return channels == 0 ? 0 : planes * depth * height * width;
   }
-  // Of the first channel.
+  // Returns the index of a point's first channel.
   FEEDLINE_HOST_DEVICE int64_t Index(int64_t plane, int64_t z, int64_t y, int64_t x) const {
     return (((plane * depth + z) * height + y) * width + x) * channels;
   }

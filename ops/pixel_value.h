@@ -1,11 +1,11 @@
-// From a computed value to an image's type, in a way that vectorises.
+// Conversion from a computed value to an image's type, in a way that vectorises.
 #pragma once
 
 #include "core/tensor/dtype.h"
 
 namespace feedline::engine {
 
-// As Convert, but for one float just below a half.
+// Gives the same result as Convert, except for the one float just below a half.
 template <typename T>
 FEEDLINE_HOST_DEVICE T ToPixel(float value) {
   if constexpr (std::is_same_v<T, uint8_t>) {

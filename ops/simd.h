@@ -4,7 +4,7 @@
 
 namespace feedline::engine {
 
-// Highway's name for the instruction set that the CPU kernels run on, such as "AVX2".
+// Returns Highway's name for the instruction set that the CPU kernels run on, such as "AVX2".
 std::string SimdTargetName();
 
 }  // namespace feedline::engine

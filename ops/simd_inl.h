@@ -14,7 +14,7 @@ namespace feedline::engine::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Each pair of int16 times `factors`' pair, summed.
+// Multiplies each pair of int16 by the matching pair in `factors`, and adds the two products.
 template <typename V>
 HWY_INLINE auto DotPairs(V pairs, V factors) {
   const hn::Repartition<int32_t, hn::DFromV<V>> d;
@@ -29,8 +29,8 @@ HWY_INLINE hn::Vec<D> SetPairs(D d, int even, int odd) {
                                 static_cast<uint32_t>(odd) << 16 | static_cast<uint16_t>(even)));
 }
 
-// The int16 of `a` and then of `b`, clamped to bytes. It undoes InterleaveLower and
-// InterleaveUpper.
+// PackBytes returns the int16 of `a` and then those of `b`, clamped to bytes. It undoes
+// InterleaveLower and InterleaveUpper.
 #if HWY_ARCH_X86
 HWY_INLINE hn::Vec128<uint8_t> PackBytes(hn::Vec128<int16_t> a, hn::Vec128<int16_t> b) {
   return {_mm_packus_epi16(a.raw, b.raw)};
@@ -61,7 +61,7 @@ HWY_INLINE void Zip(V a, V b, V& lower, V& upper) {
   upper = hn::BitCast(own, hn::InterleaveUpper(d, hn::BitCast(d, a), hn::BitCast(d, b)));
 }
 
-// A block from each of `from`, `from + step` and so on.
+// Loads one block from each of `from`, `from + step` and so on.
 template <typename D>
 HWY_INLINE hn::Vec<D> LoadBlocks(D d, const hn::TFromD<D>* from, int64_t step) {
   constexpr int64_t kBlocks = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) / 16;

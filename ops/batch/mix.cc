@@ -83,7 +83,7 @@ class MixBatch final : public JobOperator<Mixing, BatchOperator> {
     return absl::OkStatus();
   }
 
-  // Only targets are ever of another type.
+  // Returns the input's data in the output's type. Only targets ever need converting.
   absl::StatusOr<const void*> AsOutputType(const TensorView& input, Work& work) const {
     if (input.dtype == output().dtype) return input.data;
     FEEDLINE_ASSIGN(void* const floats, work.Scratch(input.shape, DType::kFloat32));

@@ -23,7 +23,7 @@ struct MixJob {
 
   FEEDLINE_HOST_DEVICE float Blend(float a, float b) const { return weight * a + (1 - weight) * b; }
 
-  // With the same results as Compute.
+  // Gives the same results as Compute.
   void RunOnCpu() const;
 
   const void* own;
@@ -31,7 +31,7 @@ struct MixJob {
   void* output;
   DType dtype;
   Grid grid;
-  Window window;  // Inside the image.
+  Window window;  // The window must lie inside the image.
   float weight;
 };
 

@@ -6,7 +6,7 @@ namespace {
 
 constexpr int64_t kLargestInBatch = -1;
 
-// Extents may be kVaries.
+// Returns the padded shape. Extents may be kVaries.
 absl::StatusOr<Shape> Padded(Shape shape, const Shape& largest, const Axes& axes,
                              const Numbers& least, const Numbers& align) {
   for (const size_t count : {least.size(), align.size()}) {

@@ -14,7 +14,7 @@ inline Arg PartnerArg() {
       .PerSample();
 }
 
-// The partner's first input.
+// Returns the first input of the sample's partner.
 inline absl::StatusOr<const TensorView*> PartnerOf(const Sample& sample, const NumberArg& indices) {
   FEEDLINE_ASSIGN(const Numbers rows, indices.Get(sample));
   const BatchView& batch = *sample.batch();

@@ -34,7 +34,7 @@ class BatchPermutation final : public BatchOperator {
       }
       return rows;
     }
-    // At least one shuffle in three has no fixed point.
+    // Shuffle until no row stays in place. At least one shuffle in three has no fixed point.
     for (int64_t placed = 0; placed < size;) {
       if (placed == 0) std::iota(rows.begin(), rows.end(), 0);
       std::swap(rows[placed], rows[placed + random.Below(size - placed)]);

@@ -19,7 +19,8 @@ struct TargetJob {
   float* output;
   DType dtype;
   int64_t count;
-  int* found_class_number;  // Set to 1 for a value other than 0 or 1, unless it is null.
+  // Unless this is null, the job sets it to 1 for a value other than 0 or 1.
+  int* found_class_number;
 };
 
 }  // namespace feedline::engine

@@ -6,7 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/boxes/anchors_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -22,7 +22,7 @@ void MatchBoxOnTarget(const Anchors& anchors, const Corners& box, int32_t number
   const auto [left, top, right, bottom] = box;
   const float area = (right - left) * (bottom - top);
   float* HWY_RESTRICT own = matches.scratch;
-  int32_t best_bits = 0;  // Floats that are not negative have the order of their bits.
+  int32_t best_bits = 0;  // Floats that are not negative sort in the same order as their bits.
   for (int32_t i = 0; i < count; ++i) {
     const float width = std::min(+right, +rights[i]) - std::max(+left, +lefts[i]);
     const float height = std::min(+bottom, +bottoms[i]) - std::max(+top, +tops[i]);

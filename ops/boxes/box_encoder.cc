@@ -6,7 +6,7 @@
 namespace feedline::engine {
 namespace {
 
-// x and y of the centre, width and height.
+// Converts corners to the centre's x and y, the width and the height.
 Corners Centred(const Corners& box) {
   return {(box[0] + box[2]) / 2, (box[1] + box[3]) / 2, box[2] - box[0], box[3] - box[1]};
 }
@@ -63,7 +63,8 @@ class BoxEncoder final : public SampleOperator {
 
     auto* const encoded = reinterpret_cast<Corners*>(boxes_out);
     for (int64_t i = 0; i < anchors; ++i) {
-      const int32_t box = std::exchange(matches.boxes[i], 0);  // Its label takes its place.
+      // The box's label replaces its number.
+      const int32_t box = std::exchange(matches.boxes[i], 0);
       if (matches.overlaps[i] <= threshold_) {
         encoded[i] = gives_offsets_ ? Corners{} : centred_[i];
         continue;

@@ -5,7 +5,8 @@
 
 namespace feedline::engine {
 
-// Refuses another shape, unless it is empty.
+// Returns the number of boxes. Refuses a tensor whose last axis is not `coordinates` long, unless
+// the tensor is empty.
 inline absl::StatusOr<int64_t> CountBoxes(const TensorView& boxes, int64_t coordinates) {
   const int64_t count = Volume(boxes.shape) / coordinates;
   if (Volume(boxes.shape) == 0 || (!boxes.shape.empty() && boxes.shape.back() == coordinates))

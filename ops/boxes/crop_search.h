@@ -10,12 +10,12 @@
 
 namespace feedline::engine {
 
-using Point = std::array<float, 3>;  // x, y, z.
+using Point = std::array<float, 3>;  // The order is x, y, z.
 
-// In shares of the image. In a plane, z runs from 0 to 1.
+// A box's coordinates are fractions of the image. For a flat image, z runs from 0 to 1.
 struct Box {
   float Volume() const;
-  // The volume that both have.
+  // Returns the volume of the intersection of the two boxes.
   float Shared(const Box& other) const;
 
   Point low = {0, 0, 0};
@@ -24,7 +24,7 @@ struct Box {
 
 class CropSearch {
  public:
-  // A window, and the same as the outputs give it.
+  // Holds a window as a Box, and also as the anchor and shape that the operator outputs.
   struct Crop {
     Box box;
     Point anchor = {0, 0, 0};
@@ -35,7 +35,7 @@ class CropSearch {
   static std::vector<Arg> Args();
   static absl::StatusOr<CropSearch> Create(const Arguments& args, int dimensions);
 
-  // `size`, if given, fixes the window's in pixels.
+  // If `size` is given, it fixes the window's size in pixels.
   absl::StatusOr<Crop> Find(std::span<const Box> boxes, const Point& image,
                             const std::optional<Point>& size, RandomStream random) const;
   bool Keeps(const Crop& crop, const Box& box) const;

@@ -10,7 +10,7 @@ namespace {
 // Annotations often reach a little past their image, and are cut to it.
 constexpr float kMaxOvershoot = 0.25;
 
-// Where a row has each coordinate.
+// Says where each coordinate lies in a box's row.
 struct BoxFormat {
   static absl::StatusOr<BoxFormat> Parse(const std::string& letters) {
     const size_t dimensions = letters.size() / 2;
@@ -41,7 +41,7 @@ struct BoxFormat {
     return box;
   }
 
-  // As the window sees it.
+  // Writes the box relative to the window, and clipped to it.
   void Write(const Box& box, const Box& window, float* row) const {
     for (int i = 0; i < dimensions; ++i) {
       const auto seen = [&](float x) {
@@ -160,7 +160,7 @@ class RandomBoxCrop final : public SampleOperator {
   }
 
   const BoxFormat format_;
-  const Axes order_;  // Where a shape has x, y and z.
+  const Axes order_;  // These are the places of x, y and z in a shape.
   const size_t shape_length_;
   const CropSearch search_;
   const uint64_t key_;

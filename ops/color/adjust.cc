@@ -1,5 +1,5 @@
-// brightness, contrast, brightness_contrast, hue, saturation, hsv and color_twist: one operator,
-// of whose settings each has some.
+// The operators brightness, contrast, brightness_contrast, hue, saturation, hsv and color_twist.
+// They are one class, and each exposes some of its settings.
 #include <numbers>
 
 #include "core/schema/schema.h"
@@ -27,7 +27,7 @@ Arg ArgFor(Setting setting) {
       {"contrast_center",
        "By default the middle of the input type's positive range, or 0.5 for floats."},
   }};
-  // So that no product of them overflows a float.
+  // The settings are bounded so that no product of them overflows a float.
   const double most = setting == kCenter ? 1e10 : 1e6;
   Arg arg =
       Arg::Float(kTexts[setting].first, kTexts[setting].second).Range(-most, most).PerSample();
@@ -41,7 +41,8 @@ double Largest(DType dtype) {
              : 1;
 }
 
-// In YIQ, where the first axis is grey.
+// Returns the map that turns the hue and scales the saturation. It works in YIQ, where the first
+// axis is grey.
 Affine TurnAndSaturate(double degrees, double saturation) {
   constexpr Affine kToYiq{
       {{{0.299, 0.587, 0.114}, {0.596, -0.274, -0.321}, {0.211, -0.523, 0.311}}}};
@@ -83,7 +84,7 @@ class Adjust final : public JobOperator<ColorJob> {
     return input.shape;
   }
 
-  const bool mixes_;  // The channels.
+  const bool mixes_;  // Whether the operator mixes the channels.
   Values defaults_ = kNeutral;
   std::vector<std::pair<Setting, NumberArg>> given_;
 };

@@ -8,16 +8,18 @@
 
 namespace feedline::engine {
 
-// A map of three channels or coordinates: in each row the weights, and then the offset.
+// An affine map of three channels or coordinates. Each row has the three weights, and then the
+// offset.
 struct Affine {
   static Affine Scale(double factor, double offset = 0) {
     return {{{{factor, 0, 0, offset}, {0, factor, 0, offset}, {0, 0, factor, offset}}}};
   }
 
-  // This, and then `next`.
+  // Returns the map that applies this one and then `next`.
   Affine Then(const Affine& next) const;
   Affine Inverse() const;
-  // Sets all but the job's types and pointers. One channel is the first.
+  // Sets everything in the job but its types and pointers. An image with one channel uses the first
+  // row or column of the map.
   void Describe(const Shape& input, int in_channels, int out_channels, ColorJob& job) const;
 
   std::array<std::array<double, 4>, 3> rows;

@@ -24,7 +24,7 @@ struct ColorJob {
     return sum;
   }
 
-  // With the same results as Compute.
+  // Gives the same results as Compute.
   void RunOnCpu() const;
   void RunOnGpu(Work& work) const;
 
@@ -39,7 +39,7 @@ struct ColorJob {
   float offset[3];
 };
 
-// The cooperative form, for the types of VisitPixelTypes. See color_kernel.cuh.
+// The cooperative form of ColorJob, for the types of VisitPixelTypes. See color_kernel.cuh.
 template <typename In, typename Out>
 struct ColorTileJob {
   static constexpr int kThreads = 256;

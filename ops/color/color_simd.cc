@@ -4,7 +4,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/color/color_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 #include "ops/simd_inl.h"
@@ -16,7 +16,7 @@ namespace {
 using ByteTag = hn::CappedTag<uint8_t, 32>;
 constexpr int64_t kLanes = hn::MaxLanes(ByteTag());
 
-// For kLanes pixels or more.
+// The job must have at least kLanes pixels.
 template <int kIn, int kOut>
 void MapBytes(const ColorJob job) {  // NOLINT(performance-unnecessary-value-param): no aliasing.
   const ByteTag d8;
@@ -24,7 +24,8 @@ void MapBytes(const ColorJob job) {  // NOLINT(performance-unnecessary-value-par
   const hn::Repartition<int32_t, ByteTag> d32;
   const hn::Repartition<float, ByteTag> df;
   for (int64_t next = 0; next < job.pixels; next += kLanes) {
-    const int64_t x = std::min(next, job.pixels - kLanes);  // The last overlaps the one before.
+    // The last vector overlaps the one before.
+    const int64_t x = std::min(next, job.pixels - kLanes);
     const uint8_t* const from = static_cast<const uint8_t*>(job.input) + kIn * x;
     hn::Vec<ByteTag> bytes[3];
     if constexpr (kIn == 1) {

@@ -9,7 +9,8 @@ namespace {
 
 int ChannelsOf(ColorSpace space) { return Channels(space, PixelFormat::kRgb); }
 
-// ITU-R BT.601. In YCbCr, luma runs from 16 to 235 and chroma from 16 to 240.
+// The weights are those of ITU-R BT.601. In YCbCr, luma runs from 16 to 235 and chroma from 16 to
+// 240.
 Affine FromRgb(ColorSpace space) {
   constexpr std::array<double, 4> kLuma = {0.299, 0.587, 0.114};
   if (space == ColorSpace::kGray) return {{kLuma}};

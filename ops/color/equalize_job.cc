@@ -7,8 +7,8 @@
 namespace feedline::engine {
 namespace {
 
-// One pass over all channels. Neighbours, which are often equal, go to different parts, so that
-// no count waits for the one before. `kChannels` is 0 if not known.
+// Makes one pass over all channels. Neighbouring pixels, which are often equal, go to different
+// parts, so that no count waits for the one before. `kChannels` is 0 if the number is not known.
 template <int kChannels>
 void RunStep(const EqualizeJob job) {  // NOLINT(performance-unnecessary-value-param): no aliasing.
   constexpr int kLevels = EqualizeJob::kLevels;

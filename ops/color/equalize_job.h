@@ -39,7 +39,8 @@ struct EqualizeJob {
     for (int64_t i = part; i < Pixels(); i += parts) ++own[from[i * grid.channels]];
   }
 
-  // The darkest level becomes 0 and the lightest 255, unless they are one.
+  // Makes a channel's table. The darkest level becomes 0 and the lightest 255, unless they are the
+  // same level.
   FEEDLINE_HOST_DEVICE void Map(int64_t channel) const {
     int64_t darkest = 0;
     int64_t lighter = 0;
@@ -52,7 +53,8 @@ struct EqualizeJob {
     }
   }
 
-  // `darkest` pixels have the darkest level, and `lighter` ones the later levels up to this one.
+  // Returns what `level` becomes. `darkest` counts the pixels of the darkest level, and `lighter`
+  // those of the later levels up to this one.
   FEEDLINE_HOST_DEVICE uint8_t NewLevel(int level, int64_t darkest, int64_t lighter) const {
     const auto others = static_cast<float>(Pixels() - darkest);
     return static_cast<uint8_t>(
@@ -63,8 +65,8 @@ struct EqualizeJob {
   uint8_t* output;
   Grid grid;
   int parts;
-  uint32_t* counts;  // [planes, channels, parts, levels]
-  uint8_t* tables;   // [planes, channels, levels]
+  uint32_t* counts;  // The shape is [planes, channels, parts, levels].
+  uint8_t* tables;   // The shape is [planes, channels, levels].
   Step step;
 };
 
@@ -73,7 +75,7 @@ struct EqualizeTileJob {
   static constexpr int kThreads = EqualizeJob::kLevels;
   static constexpr int kResidentBlocks = 4;
   static constexpr int kMaxChannels = 4;
-  static constexpr int kTilePixels = 2048;  // In the last step.
+  static constexpr int kTilePixels = 2048;  // Only the last step uses tiles of this size.
 
   FEEDLINE_HOST_DEVICE uint32_t TilesPerPlane() const {
     if (job.step == EqualizeJob::kCount) return job.parts;

@@ -20,7 +20,7 @@ struct AxisFilterJob {
     StorePixel(sum, output, out_type, item);
   }
 
-  // With the same results as Compute.
+  // Gives the same results as Compute.
   void RunOnCpu() const;
 
   const void* input;
@@ -30,7 +30,7 @@ struct AxisFilterJob {
   int64_t outer;
   int64_t extent;
   int64_t inner;
-  const float* weights;  // From the centre outward.
+  const float* weights;  // The weights run from the centre outward.
   int radius;
 };
 

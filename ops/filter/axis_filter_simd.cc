@@ -7,7 +7,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/filter/axis_filter_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 #include "ops/float_rows_inl.h"
@@ -22,7 +22,7 @@ constexpr int64_t kAtOnce = 4 * kLanes;  // Four sums hide the latency of adding
 constexpr int64_t kWidestPiece = 256;
 constexpr int64_t kPieceFloats = 16 << 10;
 
-// It rounds `count` up to a multiple of kAtOnce.
+// This function rounds `count` up to a multiple of kAtOnce.
 void Convolve(const AxisFilterJob& job, const float* from, int64_t step, int64_t count,
               float* HWY_RESTRICT to) {
   const FloatTag d;
@@ -41,7 +41,8 @@ void Convolve(const AxisFilterJob& job, const float* from, int64_t step, int64_t
   }
 }
 
-// `length` steps along the axis from `start` on, each `width` elements from `corner` on.
+// Filters a piece that has `length` steps along the axis from `start` on. Each step has `width`
+// elements from `corner` on.
 void FilterPiece(const AxisFilterJob& job, int64_t corner, int64_t width, int64_t start,
                  int64_t length) {
   thread_local std::vector<float> scratch;
@@ -49,7 +50,7 @@ void FilterPiece(const AxisFilterJob& job, int64_t corner, int64_t width, int64_
   scratch.resize(std::max<size_t>(scratch.size(), 2 * padded));
   float* const in = scratch.data() + job.radius * width;
   float* const out = scratch.data() + padded;
-  // Whole steps follow each other in memory.
+  // If the piece spans the whole inner axis, its steps are contiguous and can be loaded together.
   const int64_t together = width == job.inner ? length : 1;
   for (int64_t i = -job.radius; i < length + job.radius;) {
     const int64_t steps = i >= 0 && i < length ? together : 1;

@@ -35,13 +35,13 @@ struct BlurArguments {
   const void* input;
   void* output;
   Grid grid;
-  const float* weights_y;  // Both run from the centre outward.
+  const float* weights_y;  // Both lists of weights run from the centre outward.
   const float* weights_x;
   int radius_y;
   int radius_x;
 };
 
-// For the types of VisitPixelTypes.
+// `In` and `Out` are one of the pairs of VisitPixelTypes.
 template <typename In, typename Out>
 struct BlurJob : BlurArguments {};
 

@@ -9,7 +9,8 @@ namespace feedline::engine {
 
 enum class Border { kReflect101, kReflect1001, kWrap, kClamp, kConstant };
 
-// The index that stands in for one outside an axis that is not empty; -1 for the constant.
+// Returns the index that stands in for one outside the axis, or -1 for a constant border. The axis
+// may not be empty.
 FEEDLINE_HOST_DEVICE inline int64_t Inside(int64_t index, int64_t extent, Border border) {
   if (index >= 0 && index < extent) return index;
   if (border == Border::kConstant) return -1;
@@ -21,7 +22,7 @@ FEEDLINE_HOST_DEVICE inline int64_t Inside(int64_t index, int64_t extent, Border
   return place < extent ? place : period - place - (border == Border::kReflect1001 ? 1 : 0);
 }
 
-// Mirrored about the first and the last.
+// Mirrors an index outside the axis about the first and the last element.
 FEEDLINE_HOST_DEVICE inline int64_t Reflect(int64_t index, int64_t extent) {
   return Inside(index, extent, Border::kReflect101);
 }

@@ -31,7 +31,7 @@ struct FilterJob {
     StorePixel(sum, output, out_type, item);
   }
 
-  // With the same results as Compute.
+  // Gives the same results as Compute.
   void RunOnCpu() const;
 
   FEEDLINE_HOST_DEVICE float Constant() const {

@@ -6,7 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/filter/filter_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 #include "ops/float_rows_inl.h"
@@ -15,9 +15,9 @@ HWY_BEFORE_NAMESPACE();
 namespace feedline::engine::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPiece = 2048;  // Elements.
+constexpr int64_t kPiece = 2048;  // A piece has this many elements.
 
-// `count` elements of a row from element `first` on, which may lie outside it.
+// Loads `count` elements of a row from element `first` on, which may lie outside the row.
 void LoadRow(const FilterJob& job, int64_t row, int64_t first, int64_t count, float* to) {
   const int64_t channels = job.in.channels;
   const int64_t begin = std::clamp<int64_t>(-first, 0, count);

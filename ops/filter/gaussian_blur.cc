@@ -13,7 +13,8 @@ constexpr int kLargestRadius = 1023;
 using Weights = absl::InlinedVector<float, 64>;
 using WeightsByAxis = std::array<Weights, kMaxAxes>;
 
-// From the centre outward, without the taps that are too small to change a float.
+// Returns the weights from the centre outward, without the taps that are too small to change a
+// float.
 absl::StatusOr<Weights> WeightsFor(double sigma, int window) {
   if (window == 0 && sigma == 0)
     return Invalid("needs a sigma or a window_size above 0 for each axis");
@@ -83,7 +84,7 @@ class GaussianBlur final : public JobOperator<WeightsByAxis> {
     return absl::OkStatus();
   }
 
-  // Returns false, having done nothing, if that kernel does not fit.
+  // Returns false, having done nothing, if the kernel of BlurJob does not fit.
   bool BlurInOneKernel(const TensorView& input, const WeightsByAxis& weights, void* out,
                        Work& work) const {
     BlurArguments job{.input = input.data,

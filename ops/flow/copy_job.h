@@ -7,7 +7,8 @@
 
 namespace feedline::engine {
 
-// Copies bytes. An item is a word of them if all is aligned for that, and else a byte.
+// Copies bytes. An item is a 4-byte word if the pointers and the size are aligned for that, and
+// otherwise a byte.
 struct CopyJob {
   FEEDLINE_HOST_DEVICE int64_t Items() const { return InWords() ? bytes / 4 : bytes; }
 

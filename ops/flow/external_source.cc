@@ -31,7 +31,7 @@ class ExternalSource final : public SampleOperator {
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, piece.shape));
     const std::span bytes(out, Volume(piece.shape) * SizeOf(spec_.dtype));
     FEEDLINE_RETURN_IF_ERROR(feed.memory.Read(piece.offset, bytes));
-    if (spec_.dtype == DType::kBool) {  // Any other byte would not be a bool.
+    if (spec_.dtype == DType::kBool) {  // A bool may only be 0 or 1.
       for (std::byte& byte : bytes) byte = std::byte{byte != std::byte{0}};
     }
     return absl::OkStatus();

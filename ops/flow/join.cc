@@ -11,7 +11,7 @@ namespace {
 constexpr int kMaxInputs = 999;
 
 struct Joining {
-  // Extents may be kVaries.
+  // Returns the shape of the joined inputs. Extents may be kVaries.
   absl::StatusOr<Shape> Combine(absl::FunctionRef<const Shape&(int)> input) const {
     Shape shape = input(0);
     for (int i = 1; i < inputs; ++i) {
@@ -75,7 +75,8 @@ class Join final : public JobOperator<> {
   const Joining joining_;
 };
 
-// Of those inputs that have one. It also checks that their types are equal.
+// Returns the layout that the inputs share, ignoring those that have none. It also checks that
+// their types are equal.
 absl::StatusOr<std::string> CommonLayout(const std::vector<TensorSpec>& inputs) {
   std::string layout;
   for (const TensorSpec& input : inputs) {

@@ -10,15 +10,15 @@ namespace feedline::engine {
 struct StridedJob {
   static constexpr int kMaxAxes = 16;
 
-  // Not `= default`, which would have every sample clear the axes that it does not use.
+  // This is not `= default`, which would have every sample clear the axes that it does not use.
   StridedJob() {}
 
-  // Outermost first. `stride` is in elements of the input.
+  // Add the axes outermost first. `stride` is in elements of the input.
   void AddAxis(int64_t extent, int64_t stride) {
     count *= extent;
     if (extent == 1) return;
     if (rank > 0 && strides[rank - 1] == stride * extent) {
-      extent *= extents[--rank];  // It continues the axis before.
+      extent *= extents[--rank];  // This axis continues the previous one, so merge them.
     }
     extents[rank] = extent;
     strides[rank++] = stride;
@@ -45,7 +45,7 @@ struct StridedJob {
   const void* input = nullptr;
   void* output = nullptr;
   int element_bytes = 0;
-  bool zeros = false;  // Writes these instead, and reads nothing.
+  bool zeros = false;  // If set, the job writes zeros and reads nothing.
   int64_t count = 1;
   int64_t first = 0;
   int rank = 0;

@@ -12,10 +12,10 @@
 namespace feedline::engine {
 namespace {
 
-// Beyond every extent, yet small enough that arithmetic on it cannot overflow.
+// This lies beyond every extent, yet is small enough that arithmetic on it cannot overflow.
 constexpr int64_t kFar = int64_t{1} << 41;
 
-// A number of the index: left out, constant, or the value of an input.
+// A bound is one number in the index. It is left out, constant, or the value of an input.
 struct Bound {
   std::optional<int64_t> Get(const Sample* sample) const {
     if (input == 0) return constant;
@@ -38,7 +38,7 @@ struct Item {
 
   bool is_constant() const { return start.input == 0 && stop.input == 0 && step.input == 0; }
 
-  // Python's rules. `sample` may be null if the item is constant.
+  // Selects from an axis by Python's rules. `sample` may be null if the item is constant.
   absl::StatusOr<Range> Select(int64_t extent, const Sample* sample) const {
     if (kind == kAt) {
       const int64_t at = *start.Get(sample);
@@ -64,7 +64,7 @@ struct Item {
   Bound start;
   Bound stop;
   Bound step;
-  char letter = 0;  // Of a new axis.
+  char letter = 0;  // A new axis gets this letter in the layout.
 };
 
 absl::StatusOr<Bound> ParseBound(absl::string_view text, const OpContext& context) {

@@ -43,7 +43,7 @@ class Download final : public SameShapeLauncher {
   explicit Download(cuda::Device& /*device*/) {}
 
   absl::Status Launch(GpuBatch& batch) override {
-    // The input is packed too, but for samples that the branch does not take.
+    // The input is packed too, except where it has samples that the branch does not take.
     for (int row = 0; row < batch.size();) {
       const int first = row;
       const std::byte* const from = batch.input(0, first).data;

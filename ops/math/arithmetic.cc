@@ -8,10 +8,10 @@ namespace {
 
 enum class Takes {
   kAnything,
-  kNumbers,   // Not bools alone.
-  kBits,      // Integers or bools.
-  kIntegers,  // Integers, one of which may be a bool.
-  kAsFloats,  // Anything; the result is float32 unless an operand is another float.
+  kNumbers,   // The operands may not all be bools.
+  kBits,      // The operands are integers or bools.
+  kIntegers,  // The operands are integers, but one may be a bool.
+  kAsFloats,  // Any type is allowed. The result is float32 unless an operand is another float.
 };
 
 struct Function {

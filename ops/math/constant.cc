@@ -66,7 +66,7 @@ class Constant final : public SampleOperator {
 
  private:
   const TensorSpec spec_;
-  const std::vector<std::byte> values_;  // All of them, or one that fills the shape.
+  const std::vector<std::byte> values_;  // This holds all values, or one that fills the shape.
 };
 
 const bool kRegistered = Register({

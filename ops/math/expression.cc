@@ -10,7 +10,8 @@ namespace {
 
 static_assert(ExpressionJob::kMaxAxes == kMaxRank);
 
-// numpy's rule. An extent that varies is taken to fit, and is checked for each sample.
+// Broadcasts by numpy's rule. An extent that varies is taken to fit, and is checked for each
+// sample.
 absl::Status Broadcast(const Shape& other, Shape& shape) {
   const Shape before = shape;
   if (other.size() > shape.size()) shape.insert(shape.begin(), other.size() - shape.size(), 1);
@@ -44,7 +45,7 @@ class Expression final : public JobOperator<ExpressionJob> {
     Program fused;
     std::vector<bool> on_gpu(wiring.input_count);
     std::vector<int> loads(wiring.input_count, -1);
-    // An expression's operands, as values of the fused one.
+    // Returns an expression's operands as values of the fused expression.
     const auto operands = [&](const Expression& of, const std::vector<int>& places, int absorbed) {
       std::vector<int> values(places.size(), absorbed);
       for (const Instruction& step : of.program_.steps()) {
@@ -109,7 +110,8 @@ class Expression final : public JobOperator<ExpressionJob> {
   }
 
   const Program program_;
-  const std::vector<SlotInstruction> slot_program_;  // It is empty if that kernel does not fit.
+  // This is empty if the cooperative kernel does not fit.
+  const std::vector<SlotInstruction> slot_program_;
   const bool may_divide_by_zero_;
 };
 

@@ -7,15 +7,15 @@
 
 namespace feedline::engine {
 
-// Its result is a value of `dtype`, in that type's wide form, and is named by its place in the
-// list.
+// An instruction's result is a value of `dtype`, in that type's wide form. Later instructions name
+// the result by its place in the list.
 struct Instruction {
   enum Kind : uint8_t {
-    kLoad,       // Of input number `a`.
-    kImmediate,  // `bits`.
-    kWrap,       // `a`, which is a `from`, as a `dtype`.
+    kLoad,       // Loads an element of input number `a`.
+    kImmediate,  // Gives the constant in `bits`.
+    kWrap,       // This and kSaturate convert `a` from the type `from` to `dtype`.
     kSaturate,
-    kApply,  // `primitive` of `a` and `b`, which are both a `from`.
+    kApply,  // Applies `primitive` to `a` and `b`, which are both of the type `from`.
   };
 
   Kind kind;
@@ -41,7 +41,7 @@ FEEDLINE_HOST_DEVICE uint64_t ToBits(T value) {
   return bits;
 }
 
-// The last instruction gives the output. An item is an element of it.
+// The last instruction gives the output. An item is an element of the output.
 struct ExpressionJob {
   static constexpr int kMaxInstructions = 128;
   static constexpr int kMaxInputs = 16;
@@ -58,7 +58,7 @@ struct ExpressionJob {
     });
   }
 
-  // In tiles that stay in cache, with the same results as Compute.
+  // Works in tiles that stay in cache, and gives the same results as Compute.
   void RunOnCpu() const;
 
   FEEDLINE_HOST_DEVICE int64_t IndexIn(int input, int64_t item) const {
@@ -76,9 +76,11 @@ struct ExpressionJob {
   const Instruction* program;
   int length;
   const void* inputs[kMaxInputs];
-  uint16_t repeated[kMaxInputs];  // A bit for each axis along which the input is broadcast.
+  // Each mask has a bit for each axis along which that input is broadcast.
+  uint16_t repeated[kMaxInputs];
   void* output;
-  int* divided_by_zero;  // Set to 1 if that happens to integers. Null if it cannot.
+  // The job sets this to 1 if it divides an integer by zero. It is null if that cannot happen.
+  int* divided_by_zero;
   int64_t count;
   int rank;
   int64_t extents[kMaxAxes];

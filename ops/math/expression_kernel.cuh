@@ -24,7 +24,7 @@ struct Slot {
   __device__ void Set(int i, int32_t value) const { words[i * kThreads] = value; }
   __device__ void Set(int i, float value) const { Set(i, __float_as_int(value)); }
 
-  // Sets all its elements. They are all computed first, so that their loads overlap.
+  // Sets all the slot's elements. They are all computed first, so that their loads overlap.
   template <typename Compute>
   __device__ void Fill(Compute compute) const {
     decltype(compute(0)) results[kPerThread];

@@ -8,7 +8,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/math/expression_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -16,7 +16,8 @@ namespace feedline::engine::HWY_NAMESPACE {
 namespace {
 
 constexpr int kTile = 512;
-// One more cache line than a tile needs, so that tiles do not all start in the same cache set.
+// A tile gets one more cache line than it needs, so that tiles do not all start in the same cache
+// set.
 constexpr size_t kTileWords = kTile + 8;
 
 using TileFunction = void (*)(const void* a, const void* b, void* out, int count);
@@ -52,7 +53,7 @@ void NarrowTile(const void* a, const void* /*b*/, void* out, int count) {
   for (int i = 0; i < count; ++i) to[i] = Narrow<To, kSaturate>(from[i]);
 }
 
-// Between a type and its wide form, in either direction. No value changes.
+// Copies between a type and its wide form, in either direction. No value changes.
 template <typename From, typename To>
 void CopyTile(const From* from, To* __restrict to, int count) {
   for (int i = 0; i < count; ++i) {
@@ -171,7 +172,7 @@ class TileRunner {
 
 void RunTiles(const ExpressionJob& job) {
   thread_local std::vector<uint64_t> scratch(ExpressionJob::kMaxInstructions * kTileWords + 8);
-  // Aligned, or every other vector would straddle two cache lines.
+  // Align the scratch memory. Otherwise every other vector would straddle two cache lines.
   TileRunner runner(job, scratch.data() + (-reinterpret_cast<uintptr_t>(scratch.data()) & 63) / 8);
   for (int64_t start = 0; start < job.count; start += kTile) {
     runner.Run(start, static_cast<int>(std::min<int64_t>(kTile, job.count - start)));

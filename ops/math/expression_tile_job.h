@@ -11,12 +11,12 @@ namespace feedline::engine {
 
 // An instruction whose operands and result are slots of shared memory.
 struct alignas(16) SlotInstruction {
-  uint32_t bits;  // The value of an immediate.
+  uint32_t bits;  // This is the value of an immediate.
   Instruction::Kind kind;
   Primitive primitive;
   uint8_t dtype;  // These two are DTypes.
   uint8_t from;
-  uint8_t a;  // For a load, it is the number of the input.
+  uint8_t a;  // For a load, this is the number of the input.
   uint8_t b;
   uint8_t result;
 };
@@ -24,7 +24,7 @@ struct alignas(16) SlotInstruction {
 struct ExpressionTileJob {
   static constexpr int kThreads = 128;
   static constexpr int kPerThread = 8;
-  static constexpr int kRounds = 8;  // A block works through its tile in this many.
+  static constexpr int kRounds = 8;  // A block works through its tile in this many rounds.
   static constexpr int kTileElements = kThreads * kPerThread * kRounds;
   static constexpr int kSlots = 6;
   static constexpr int kMaxAxes = 4;
@@ -47,7 +47,7 @@ struct ExpressionTileJob {
   const SlotInstruction* program;
   int length;
   const void* inputs[ExpressionJob::kMaxInputs];
-  uint16_t repeated[ExpressionJob::kMaxInputs];  // As in ExpressionJob.
+  uint16_t repeated[ExpressionJob::kMaxInputs];  // This has the same meaning as in ExpressionJob.
   void* output;
   int* divided_by_zero;
   uint32_t count;

@@ -12,14 +12,14 @@ namespace feedline::engine {
 
 // clang-format off
 enum class Primitive : uint8_t {
-  // Of any numbers.
+  // These take any numbers.
   kAdd, kSubtract, kMultiply, kFloorDivide, kModulo, kTruncDivide, kTruncModulo, kPower,
   kMin, kMax, kNegate, kAbs,
   // These give a bool.
   kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual,
-  // Of integers.
+  // These take integers.
   kAnd, kOr, kXor, kInvert, kShiftLeft, kShiftRight,
-  // Of floats.
+  // These take floats.
   kSqrt, kRsqrt, kCbrt, kExp, kLog, kLog2, kLog10, kFloor, kCeil, kSin, kCos, kTan,
   kAsin, kAcos, kAtan, kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh, kAtan2,
   kCount,
@@ -34,7 +34,8 @@ FEEDLINE_HOST_DEVICE constexpr bool IsDivision(Primitive p) {
   return p >= Primitive::kFloorDivide && p <= Primitive::kTruncModulo;
 }
 
-// Values are computed in one of five types, so that dtypes times primitives do not multiply.
+// Values are computed in one of five wide types, so that not every primitive needs code for every
+// dtype.
 template <typename T>
 using Wide =
     std::conditional_t<kIsShortFloat<T>, float,
@@ -55,7 +56,8 @@ inline bool IsWide(DType dtype) {
   return VisitDType(dtype, [](auto x) { return std::is_same_v<decltype(x), Wide<decltype(x)>>; });
 }
 
-// `x` as a `To`, in that type's wide form. Between integers it wraps, unless `kSaturate`.
+// Converts `x` to `To`, and returns it in that type's wide form. Between integers it wraps, unless
+// `kSaturate` is set.
 template <typename To, bool kSaturate, typename From>
 FEEDLINE_HOST_DEVICE Wide<To> Narrow(From x) {
   if constexpr (!kSaturate && std::is_integral_v<From> && std::is_integral_v<To>) {

@@ -7,8 +7,8 @@
 
 namespace feedline::engine {
 
-// Bool yields to anything and integers to floats. Mixed signedness takes a signed type wide enough
-// for both, or else int64.
+// Returns the type in which two operands meet. Bool yields to anything, and integers yield to
+// floats. Mixed signedness takes a signed type wide enough for both, or else int64.
 DType Promote(DType a, DType b);
 
 // Each method adds instructions and returns the number of the one with its result.
@@ -16,11 +16,11 @@ class Program {
  public:
   int Load(int input, DType dtype);
   int Immediate(const void* scalar, DType dtype);
-  // Wrapping, or saturating as `cast` does.
+  // Converts a value to `dtype`. It wraps, or with `saturate` it saturates as `cast` does.
   int As(int value, DType dtype, bool saturate = false);
   // Converts the operands to `dtype` first. The result wraps to it, or is a bool.
   int Apply(Primitive primitive, int a, int b, DType dtype);
-  // Exact even between signed integers and uint64.
+  // The comparison is exact even between signed integers and uint64.
   int Compare(Primitive primitive, int a, int b);
   // Appends `other`, with `operands[i]` in place of its input i.
   int Inline(const Program& other, const std::vector<int>& operands);

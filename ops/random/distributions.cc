@@ -56,7 +56,8 @@ class RandomOperator final : public SampleOperator {
     RandomStream random(key_, sample.id().epoch, sample.id().position);
     const int64_t count = Volume(shape);
     if constexpr (requires { draw.spread; }) {
-      if (spec_.dtype == DType::kFloat32 && count >= 32) {  // Noise for a whole sound or image.
+      // Noise for a whole sound or image takes the fast path.
+      if (spec_.dtype == DType::kFloat32 && count >= 32) {
         FillNormal(random, draw.centre, draw.spread,
                    std::span(reinterpret_cast<float*>(out), count));
         return absl::OkStatus();
@@ -155,7 +156,7 @@ struct Uniform {
   NumberArg source;
   bool discrete;
   DType dtype;
-  bool is_whole;  // Whether it draws among the range's integers.
+  bool is_whole;  // Whether the operator draws among the range's integers.
 };
 
 struct Normal {
@@ -185,8 +186,8 @@ struct Beta {
   static constexpr DType kDefaultType = DType::kFloat32;
 
   struct Draw {
-    // The logarithm of a gamma variate, by Marsaglia and Tsang's method. The variate itself would
-    // underflow for a small shape.
+    // Returns the logarithm of a gamma variate, by Marsaglia and Tsang's method. The variate itself
+    // would underflow for a small shape.
     static double LogGamma(double shape, RandomStream& random) {
       const double boost = shape < 1 ? std::log(1 - random.Uniform()) / shape : 0;
       const double d = shape + (shape < 1 ? 1 : 0) - 1.0 / 3;

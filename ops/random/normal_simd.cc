@@ -7,9 +7,9 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/random/normal_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
-// After highway.h.
+// This must come after highway.h.
 #include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -26,7 +26,7 @@ HWY_FLATTEN void FillNormalOnTarget(const RandomStream& random, double mean, dou
   int64_t bits[2][kPiece];
   float draws[kPiece];
   for (size_t first = 0; first < out.size(); first += kPiece) {
-    for (uint32_t i = 0; i < kPiece; ++i) {  // The compiler vectorises it.
+    for (uint32_t i = 0; i < kPiece; ++i) {  // The compiler vectorises this loop.
       const r123::Philox4x32::ctr_type block = r123::Philox4x32()(
           {{static_cast<uint32_t>(first) + i, counter[1], counter[2], counter[3]}},
           {{key[0], key[1]}});

@@ -9,16 +9,16 @@ namespace {
 
 struct Run {
   int64_t label;
-  int64_t parent;  // An earlier run of the same object, or itself.
+  int64_t parent;  // This is an earlier run of the same object, or the run itself.
   int32_t begin;
   int32_t end;
 };
 
-// The first place from `x` on whose value is another than that at `x`.
+// Returns the first place after `x` whose value differs from that at `x`.
 template <typename T>
 int64_t EndOfRun(const T* row, int64_t x, int64_t width) {
   constexpr int64_t kAtOnce = 16 / sizeof(T);
-  // Equal to itself shifted by one: the compiler makes that two words against two.
+  // Compare the row with itself shifted by one. The compiler makes that two words against two.
   while (x + kAtOnce < width && std::memcmp(row + x, row + x + 1, 16) == 0) x += kAtOnce;
   while (x + 1 < width && row[x] == row[x + 1]) ++x;
   return x + 1;
@@ -27,7 +27,8 @@ int64_t EndOfRun(const T* row, int64_t x, int64_t width) {
 class Labeller {
  public:
   explicit Labeller(CpuSample& sample) : sample_(sample), shape_(sample.input(0).shape) {
-    while (shape_.size() > 1 && shape_.back() == 1) shape_.pop_back();  // Such as one channel.
+    // For example, drop one channel.
+    while (shape_.size() > 1 && shape_.back() == 1) shape_.pop_back();
     rows_ = Volume(shape_) / shape_.back();
   }
 
@@ -125,7 +126,7 @@ class Labeller {
   CpuSample& sample_;
   Shape shape_;
   int64_t rows_;
-  int64_t* first_run_ = nullptr;  // By row.
+  int64_t* first_run_ = nullptr;  // This has an entry for each row.
   MemoryBudget::Charge charge_;
   std::vector<Run> runs_;
 };

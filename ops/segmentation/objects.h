@@ -13,7 +13,8 @@ struct MaskObject {
   std::span<int32_t> end;
 };
 
-// Of input 0, in the order of their first elements. They take three of the sample's scratches.
+// Returns the objects of input 0, in the order of their first elements. They take three of the
+// sample's scratches.
 absl::StatusOr<std::span<MaskObject>> FindObjects(CpuSample& sample, int64_t background);
 
 }  // namespace feedline::engine

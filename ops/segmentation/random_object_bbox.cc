@@ -25,10 +25,11 @@ struct Classes {
   }
 
   int64_t background;
-  absl::flat_hash_map<int64_t, double> weights;  // Empty if all labels count alike.
+  absl::flat_hash_map<int64_t, double> weights;  // This is empty if all labels count alike.
 };
 
-// Of objects that are sorted by label. Empty if none has a weight.
+// Draws a class, and returns its objects. `objects` must be sorted by label. The result is empty if
+// no object has a weight.
 std::span<MaskObject> DrawClass(std::span<MaskObject> objects, const Classes& classes,
                                 RandomStream& random) {
   std::span<MaskObject> chosen;
@@ -124,7 +125,7 @@ class RandomObjectBox final : public SampleOperator {
     return classes;
   }
 
-  // Null for the whole mask.
+  // Returns the chosen object, or null to choose the whole mask.
   absl::StatusOr<const MaskObject*> Choose(CpuSample& sample, const Classes& classes) const {
     FEEDLINE_ASSIGN(const double chance, chance_.GetScalar(sample));
     FEEDLINE_ASSIGN(const Numbers least, PerAxis(least_, sample, rank_, "threshold"));

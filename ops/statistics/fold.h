@@ -8,7 +8,7 @@ namespace feedline::engine {
 struct Fold {
   static constexpr int kMaxAxes = 16;
 
-  // Outermost first. Neighbours of one kind become one.
+  // Add the axes outermost first. Neighbouring axes of the same kind are merged.
   void AddAxis(int64_t extent, bool spanned) {
     (spanned ? length : outputs) *= extent;
     if (extent == 1) return;
@@ -21,7 +21,7 @@ struct Fold {
 
   FEEDLINE_HOST_DEVICE bool IsSpanned(int axis) const { return (spanned_bits >> axis & 1) != 0; }
 
-  // The `index`th of the `length` elements that make up an output.
+  // Returns the place of the `index`th of the `length` elements that make up an output.
   int64_t ElementOf(int64_t output, int64_t index) const {
     int64_t element = 0;
     int64_t stride = 1;
@@ -66,7 +66,7 @@ struct Statistic {
     return values == nullptr ? constant : LoadAs<double>(values, dtype, fold.OutputOf(element));
   }
 
-  double constant = 0;  // If there are no values.
+  double constant = 0;  // This is used if `values` is null.
   const void* values = nullptr;
   DType dtype = DType::kFloat64;
   Fold fold;

@@ -48,12 +48,12 @@ struct LineWalk {
 
   bool has_line;
   uint32_t lane;
-  uint32_t leader;  // The thread that is lane 0 of the line.
+  uint32_t leader;  // This is the thread that is lane 0 of the line.
   int steps;
-  int64_t start;  // The line's first element.
+  int64_t start;  // This is the line's first element.
   int64_t first;
   int64_t stride;
-  int64_t total;  // Where the total of this part of the line goes.
+  int64_t total;  // The total of this part of the line goes to this index.
 };
 
 template <typename In, typename T>
@@ -138,7 +138,8 @@ __device__ void ReduceTileAs(const ReduceLinesJob<In>& lines, const LineWalk& wa
 
 template <typename In>
 __device__ void RunTile(const ReduceLinesJob<In>& lines, uint32_t tile) {
-  __shared__ uint64_t shared[LineTiling::kThreads];  // It holds one total of any type a thread.
+  // Each thread has room for one total of any type.
+  __shared__ uint64_t shared[LineTiling::kThreads];
   const LineWalk walk(lines.tiling, tile);
   if (lines.job.kind == Reduction::kSquares)
     return ReduceTile<Reduction::kSquares, double, double>(lines, walk, shared);

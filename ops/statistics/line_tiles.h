@@ -14,7 +14,7 @@ namespace feedline::engine {
 // A tile is a part of `groups * width` lines. Its threads have the shape [groups, lanes, width].
 struct LineTiling {
   static constexpr int kThreads = 256;
-  static constexpr int kMaxSteps = 64;  // The elements that one thread takes.
+  static constexpr int kMaxSteps = 64;  // One thread takes at most this many elements.
 
   // The lines run along that axis of the fold, or are single elements if it is negative.
   LineTiling(const Fold& fold, int axis);
@@ -26,7 +26,7 @@ struct LineTiling {
   int64_t inner = 1;
   int64_t parts;
   int groups;
-  int lanes;  // The threads of one line. It is a power of two if `width` is 1.
+  int lanes;  // One line has this many threads. It is a power of two if `width` is 1.
   int width;
 };
 
@@ -39,8 +39,8 @@ struct ReduceLinesJob {
 
   ReduceJob job;
   LineTiling tiling;
-  // For totals of job.TotalType(), with the shape [outer, parts, inner]. If it is null, each total
-  // is one of the job's results.
+  // This receives totals of job.TotalType(), with the shape [outer, parts, inner]. If it is null,
+  // each total is one of the job's results.
   void* totals;
 };
 

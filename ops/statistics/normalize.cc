@@ -71,7 +71,8 @@ class Normalize final : public JobOperator<> {
     return absl::OkStatus();
   }
 
-  // It takes those axes along which the statistic varies out of `axes`.
+  // Reads a statistic that was given as an argument, and removes from `axes` those along which it
+  // varies.
   absl::Status Read(const NumberArg& arg, const Sample& sample, Work& work, uint32_t& axes,
                     Statistic& result) const {
     if (arg.is_constant()) {
@@ -101,7 +102,7 @@ class Normalize final : public JobOperator<> {
 
   const uint32_t axes_;
   const bool axes_are_given_;
-  const int64_t lost_;  // Degrees of freedom.
+  const int64_t lost_;  // This many degrees of freedom are lost.
   const NormalizeJob settings_;
   std::optional<NumberArg> mean_;
   std::optional<NumberArg> deviation_;

@@ -1,4 +1,4 @@
-// reductions.*
+// The operators reductions.*.
 #include "ops/axes.h"
 #include "ops/framework/job_operator.h"
 #include "ops/statistics/statistics_jobs.h"
@@ -98,7 +98,7 @@ class Reducer final : public JobOperator<> {
     return absl::OkStatus();
   }
 
-  // A sum is 0 and a mean is NaN, as in numpy.
+  // Gives the result for an empty input. A sum is 0 and a mean is NaN, as in numpy.
   absl::Status OfNothing(const ReduceJob& job, const Shape& shape, Work& work) const {
     if (job.kind == Reduction::kMin || job.kind == Reduction::kMax)
       return Invalid("an empty input of shape ", ToString(shape), " has no ", kind_.name);
@@ -112,7 +112,7 @@ class Reducer final : public JobOperator<> {
   const Kind& kind_;
   const uint32_t axes_;
   const bool keeps_;
-  const int64_t lost_;  // Degrees of freedom.
+  const int64_t lost_;  // This many degrees of freedom are lost.
 };
 
 const bool kRegistered = [] {

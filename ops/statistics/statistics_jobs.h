@@ -23,8 +23,8 @@ FEEDLINE_HOST_DEVICE T Combine(T a, T b) {
   }
 }
 
-// No output is of nothing. The two devices add in different orders, each of which depends only on
-// the fold.
+// Every output must span at least one element. The two devices add in different orders, each of
+// which depends only on the fold.
 struct ReduceJob {
   void RunOnCpu() const;
   void RunOnGpu(Work& work) const;
@@ -47,7 +47,7 @@ struct ReduceJob {
   DType in_type = DType::kUint8;
   Fold fold;
   Reduction kind = Reduction::kSum;
-  Statistic centre;  // For kSquares. It is the same for all elements of an output.
+  Statistic centre;  // Only kSquares uses the centre. It is the same for all elements of an output.
   bool averages = false;
   double divisor = 1;
   bool takes_root = false;
@@ -70,7 +70,7 @@ struct NormalizeJob {
   void* output = nullptr;
   DType in_type = DType::kUint8;
   DType out_type = DType::kFloat32;
-  Fold fold;  // Both statistics are the same for all elements of one of its outputs.
+  Fold fold;  // Both statistics are the same for all elements of one output of this fold.
   Statistic mean;
   Statistic deviation;
   double epsilon = 0;

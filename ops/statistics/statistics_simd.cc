@@ -6,7 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/statistics/statistics_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -15,8 +15,8 @@ namespace {
 
 constexpr int64_t kLanes = 384;
 
-// `width` outputs from `first` on, whose elements alternate in memory. Lane i is for output
-// first + i % width.
+// A strip is `width` outputs from `first` on, whose elements alternate in memory. Lane i is for
+// output first + i % width.
 class Strip {
  public:
   Strip(const Fold& fold, int64_t first) : fold_(fold), first_(first) {
@@ -82,7 +82,7 @@ void Reduce(const ReduceJob& job) {
     if constexpr (kKind == Reduction::kSquares)
       strip.Spread(centres, [&](int64_t element) { return job.centre.At(element); });
     strip.ForEachRun([&](int64_t element, int64_t count) {
-      const void* const from = input;  // A copy, which no store of bytes can alias.
+      const void* const from = input;  // No store of bytes can alias this copy.
       T* HWY_RESTRICT to = totals;
       for (int64_t i = 0; i < count; ++i) {
         T value = Read<In, T>(from, dtype, element + i);

@@ -68,7 +68,7 @@ class Erase final : public JobOperator<> {
     return absl::OkStatus();
   }
 
-  // In float32, as in DALI, so that the edges fall on the same pixels.
+  // Computes in float32, as DALI does, so that the edges fall on the same pixels.
   EraseJob::Span SpanOf(double anchor, double size, int64_t extent) const {
     const auto whole = static_cast<float>(extent);
     const float length = static_cast<float>(size) * (relative_shape_ ? whole : 1);

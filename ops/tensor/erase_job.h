@@ -10,7 +10,7 @@ namespace feedline::engine {
 struct EraseJob {
   static constexpr int kMaxAxes = 16;
 
-  // Along one axis, inside the tensor.
+  // A span is a box's range along one axis. It lies inside the tensor.
   struct Span {
     int64_t begin;
     int64_t end;
@@ -53,10 +53,10 @@ struct EraseJob {
   DType dtype;
   Fill fill;
   int64_t count;
-  int rank;  // At least 1.
+  int rank;  // The rank is at least 1.
   int64_t extents[kMaxAxes];
   int boxes;
-  const Span* spans;  // `rank` for each box.
+  const Span* spans;  // Each box has `rank` spans.
 };
 
 }  // namespace feedline::engine

@@ -24,7 +24,7 @@ struct Fill {
     return values.values[element / stride % values.count];
   }
 
-  // `count` elements of a tensor, from `first` on.
+  // Fills `count` elements of a tensor, from `first` on.
   void Write(void* tensor, DType dtype, int64_t first, int64_t count) const {
     VisitDType(dtype, [&](auto zero) {
       using T = decltype(zero);
@@ -38,7 +38,7 @@ struct Fill {
   }
 
   PerChannel values;
-  int64_t stride = 1;  // From one channel to the next.
+  int64_t stride = 1;  // This is the distance in elements from one channel to the next.
 };
 
 }  // namespace feedline::engine

@@ -7,7 +7,7 @@
 
 namespace feedline::engine {
 
-// From [outer, inner] to [outer, classes, inner]. An item is an element of the output.
+// Turns [outer, inner] into [outer, classes, inner]. An item is an element of the output.
 struct OneHotJob {
   FEEDLINE_HOST_DEVICE int64_t Items() const { return outer * classes * inner; }
 
@@ -51,8 +51,8 @@ struct OneHotJob {
   int64_t inner;
   float on;
   float off;
-  double ignored;    // NaN if no label is ignored.
-  int* found_stray;  // On the GPU, set to 1 for a stray label unless it is null.
+  double ignored;    // This is NaN if no label is ignored.
+  int* found_stray;  // Unless this is null, the GPU sets it to 1 for a stray label.
 };
 
 // An item is an element.
@@ -82,8 +82,8 @@ struct LookupJob {
   DType in_type;
   DType out_type;
   int64_t count;
-  int64_t keys;       // At least 256.
-  const void* table;  // A value for each, and then one for all other keys.
+  int64_t keys;       // The table has at least 256 keys.
+  const void* table;  // This has a value for each key, and then one for all other keys.
 };
 
 }  // namespace feedline::engine

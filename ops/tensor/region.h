@@ -16,14 +16,16 @@ struct Region {
 
 enum class OutOfBounds { kError, kPad, kTrim };
 
-// `out_of_bounds_policy`, `fill_values`, and two old arguments.
+// Returns the arguments `out_of_bounds_policy` and `fill_values`, and the old `output_dtype` and
+// `image_type`.
 std::vector<Arg> OutOfBoundsArgs();
 absl::Status Confine(OutOfBounds policy, const Shape& bounds, Region& region);
 
-// Several values are for the axis C of a tensor with that layout and shape.
+// Returns the fill for a tensor with that layout and shape. If there are several values, they run
+// along its axis C.
 absl::StatusOr<Fill> FillOf(const Numbers& values, const std::string& layout, const Shape& shape);
 
-// The shape step of an operator whose output is that region of `input`.
+// Does the shape step of an operator whose output is that region of `input`.
 absl::StatusOr<Shape> DescribeRegion(const TensorView& input, const Region& region,
                                      const Numbers& fill, const TensorSpec& output, RegionJob& job);
 

@@ -12,10 +12,10 @@ struct RegionJob {
   struct Axis {
     int64_t in;
     int64_t out;
-    int64_t start;  // Of the output in the input.
+    int64_t start;  // The output starts at this index of the input.
   };
 
-  // Outermost first.
+  // Add the axes outermost first.
   void AddAxis(Axis axis) {
     count *= axis.out;
     axis.start = std::clamp(axis.start, -axis.out, axis.in);

@@ -40,7 +40,8 @@ absl::StatusOr<Shape> Complete(const Shape& in, Shape out, std::optional<size_t>
                  ToString(in));
 }
 
-// Each axis has one of `sizes` if there are any, times the extent of its source if there are any.
+// An axis's extent is the product of its entry in `sizes` and the extent of its source axis. If
+// either list is empty, that factor is left out.
 absl::StatusOr<Shape> NewShape(const Shape& in, const Axes& sources, const Numbers& sizes,
                                Retyping types) {
   Shape out(std::max(sources.size(), sizes.size()));

@@ -109,7 +109,7 @@ absl::StatusOr<Region> SliceWindow::Choose(const Sample& sample, const Shape& sh
       FEEDLINE_ASSIGN(const Numbers numbers, edge.values.Get(sample));
       if (numbers.size() != axes.size())
         return Invalid("got ", numbers.size(), " coordinates for ", axes.size(), " axes");
-      // Through float32, as in DALI, so that halves round the same way.
+      // The value goes through float32, as in DALI, so that halves round the same way.
       const double value = edge.is_relative ? static_cast<float>(numbers[i]) * whole : numbers[i];
       return std::clamp(value, -kFarthest, kFarthest);
     };

@@ -15,7 +15,8 @@ class SliceWindow {
   static absl::StatusOr<SliceWindow> Create(const OpContext& context, const TensorSpec& sliced);
 
   absl::StatusOr<Region> Choose(const Sample& sample, const Shape& shape) const;
-  // Before running, and before any trimming.
+  // Returns the window's shape as far as it is known before running. With `trims`, the extents of
+  // the sliced axes are unknown.
   Shape KnownShape(Shape shape, bool trims) const;
 
  private:

@@ -6,13 +6,13 @@
 
 namespace feedline::engine {
 
-// From 2 rows of 3 numbers, which leave z alone, or 3 rows of 4.
+// Reads a map from 2 rows of 3 numbers, which leave z alone, or from 3 rows of 4.
 absl::StatusOr<Affine> ReadTransform(const Numbers& numbers, int dimensions);
 
-// From x toward y, or about an axis of three numbers if there is one.
+// Returns a rotation from x toward y, or about `axis` if that has three numbers.
 absl::StatusOr<Affine> Rotation(double degrees, const Numbers& axis);
 
-// The same linear part, with the offset that takes `from` to `to`.
+// Returns a map with the same linear part, and with the offset that takes `from` to `to`.
 Affine Pinned(Affine map, const std::array<double, 3>& from, const std::array<double, 3>& to);
 
 }  // namespace feedline::engine

@@ -8,13 +8,15 @@
 namespace feedline::engine {
 namespace {
 
-using Values = absl::InlinedVector<Numbers, 4>;  // Of the kind's arguments, in their order.
+// These belong to the kind's arguments, in their order.
+using Values = absl::InlinedVector<Numbers, 4>;
 
 struct Kind {
   const char* name;
   const char* doc;
   std::vector<Arg> args;
-  // From how many values each has; 0 if they do not tell.
+  // Infers the number of dimensions from how many values each argument has. Returns 0 if the counts
+  // do not tell.
   int64_t (*dimensions)(const Shape& counts);
   absl::StatusOr<Affine> (*make)(const Values& values, int dimensions, bool absolute);
 };

@@ -12,12 +12,12 @@
 namespace feedline::engine {
 namespace {
 
-using Extents = std::array<double, 3>;  // x, y, z.
+using Extents = std::array<double, 3>;  // The order is x, y, z.
 
 Extents Halved(const Extents& extents) { return {extents[0] / 2, extents[1] / 2, extents[2] / 2}; }
 
-// The smallest canvas that holds the turned input. Each extent is odd if that of the input's axis
-// most nearly along it is, so that a slight turn does not shift the pixels by a half.
+// Returns the smallest canvas that holds the turned input. Each extent is odd if that of the
+// input's axis most nearly along it is, so that a slight turn does not shift the pixels by a half.
 Extents CanvasFor(const Affine& turn, const Extents& in, size_t dimensions) {
   Extents canvas = in;
   for (size_t i = 0; i < dimensions; ++i) {
@@ -73,7 +73,7 @@ class Warp : public JobOperator<WarpJob> {
   }
 
  protected:
-  // From the output to the input. It may change `out` unless `is_fixed`.
+  // Returns the map from the output to the input. It may change `out` unless `is_fixed`.
   virtual absl::StatusOr<Affine> MapOf(const Sample& sample, const Extents& in, bool is_fixed,
                                        Extents& out) const = 0;
 
@@ -117,7 +117,7 @@ class Warp : public JobOperator<WarpJob> {
 
 class WarpAffine final : public Warp {
  public:
-  // This argument has so many values only for a volume.
+  // This argument has kCountForVolume values only for a volume.
   static constexpr const char* kMapArgument = "matrix";
   static constexpr int kCountForVolume = 12;
 

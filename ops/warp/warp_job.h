@@ -11,13 +11,14 @@ namespace feedline::engine {
 struct WarpJob {
   // Where a pixel falls along one axis of the input.
   struct Place {
-    int32_t before;  // The pixel at or before it, from -2 to the extent.
-    float past;      // How far beyond that one.
+    int32_t before;  // This is the pixel at or before the place. It runs from -2 to the extent.
+    float past;      // The place lies this far beyond that pixel.
   };
 
   FEEDLINE_HOST_DEVICE int64_t Items() const { return out.Points(); }
 
-  // Of the row's pixel 0, along `axis`, which counts x, y, z.
+  // Returns where pixel 0 of an output row falls along `axis` of the input. The axes are numbered
+  // in the order x, y, z.
   FEEDLINE_HOST_DEVICE float Origin(int axis, int64_t y, int64_t z) const {
     const double* const row = matrix[axis];
     return static_cast<float>(row[0] * 0.5 + row[1] * (static_cast<double>(y) + 0.5) +
@@ -38,7 +39,7 @@ struct WarpJob {
     return a + (b - a) * past;
   }
 
-  // The index of a pixel, or -1 for the fill.
+  // Returns the index of an input pixel, or -1 if the fill takes its place.
   FEEDLINE_HOST_DEVICE int64_t Source(int64_t plane, int64_t z, int64_t y, int64_t x) const {
     const int64_t in_z = ClampIndex(z, in.depth);
     const int64_t in_y = ClampIndex(y, in.height);
@@ -77,7 +78,7 @@ struct WarpJob {
     }
   }
 
-  // With the same results as Compute.
+  // Gives the same results as Compute.
   void RunOnCpu() const;
   void RunOnGpu(Work& work) const;
 
@@ -88,13 +89,13 @@ struct WarpJob {
   Grid in;
   Grid out;
   bool is_volume;
-  double matrix[3][4];  // From the output to the input. Pixel i covers [i, i + 1).
+  double matrix[3][4];  // This maps the output to the input. Pixel i covers [i, i + 1).
   bool linear;
-  bool fills;  // Or the edges repeat.
-  float fill;  // A value of the output's type.
+  bool fills;  // If this is false, the edges repeat.
+  float fill;  // This is a value of the output's type.
 };
 
-// The cooperative form, for images of the types of VisitPixelTypes. See warp_kernel.cuh.
+// The cooperative form of WarpJob, for images of the types of VisitPixelTypes. See warp_kernel.cuh.
 template <typename In, typename Out>
 struct WarpTileJob {
   static constexpr int kThreads = 256;

@@ -7,7 +7,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/warp/warp_simd.cc"
-#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/foreach_target.h>  // This must come before highway.h.
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -82,7 +82,8 @@ void WarpPiece(const WarpJob& job, const Grid::Point& at, int count) {
         const float blend =
             WarpJob::Between(WarpJob::Between(value(0), value(1), x.past[i]),
                              WarpJob::Between(value(2), value(3), x.past[i]), y.past[i]);
-        const float raised = blend + 0.5F;  // As ToPixel, for what is known to fit.
+        // This rounds as ToPixel does, for a value that is known to fit.
+        const float raised = blend + 0.5F;
         pixel |= static_cast<uint32_t>(static_cast<int32_t>(raised)) << shift;
       }
       corners[0][i] = pixel;
@@ -92,7 +93,7 @@ void WarpPiece(const WarpJob& job, const Grid::Point& at, int count) {
   }
   uint8_t* const to = static_cast<uint8_t*>(job.output) + job.out.Index(at.plane, 0, at.y, at.x);
   for (int i = 0; i < count; ++i) {
-    // A whole word where the next pixel overwrites what is too much.
+    // Write a whole word wherever the next pixel will overwrite the extra byte.
     std::memcpy(to + i * kChannels, &corners[0][i],
                 kChannels == 3 && i != count - 1 ? 4 : kChannels);
   }
