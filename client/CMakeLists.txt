@@ -11,7 +11,7 @@ target_include_directories(feedline_client PUBLIC cpp/include)
 target_compile_features(feedline_client PUBLIC cxx_std_20)
 target_link_libraries(feedline_client PRIVATE
   feedline_proto absl::strings nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS}
-  $<TARGET_NAME_IF_EXISTS:feedline_cuda_headers>)
+  ${UTF8PROC_LIBRARY} $<TARGET_NAME_IF_EXISTS:feedline_cuda_headers>)
 
 # What is installed is shared, so that a program needs none of gRPC's headers or flags.
 add_library(feedline_client_library SHARED $<TARGET_OBJECTS:feedline_client>)
@@ -21,14 +21,14 @@ set_target_properties(feedline_client_library PROPERTIES
 target_include_directories(feedline_client_library INTERFACE
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(feedline_client_library INTERFACE cxx_std_20)
-target_link_libraries(feedline_client_library PRIVATE feedline_proto absl::strings)
+target_link_libraries(feedline_client_library PRIVATE feedline_proto absl::strings ${UTF8PROC_LIBRARY})
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(feedline ${sources})
 merge_by_folder(feedline)
 target_include_directories(feedline SYSTEM PRIVATE ${FP16_INCLUDE_DIR})
 target_link_libraries(feedline PRIVATE
-  feedline::client feedline_proto absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json
+  feedline::client feedline_proto absl::statusor absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json
   PNG::PNG yaml-cpp)
 
 # The generated modules go beside the hand-written ones, so that an editable install, editors and

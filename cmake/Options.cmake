@@ -21,14 +21,18 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 # Highway's kernels are built for AVX-512, AVX2 and SSSE3 and chosen at run time, or for NEON.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND FEEDLINE_SANITIZE STREQUAL "thread")
+  # The kernels share their data with other threads alike on every instruction set.
+  set(FEEDLINE_SIMD_OPTIONS -mssse3 -DHWY_COMPILE_ONLY_STATIC)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   set(FEEDLINE_SIMD_OPTIONS -mssse3 "-DHWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)")
 else()
   set(FEEDLINE_SIMD_OPTIONS -DHWY_COMPILE_ONLY_STATIC)
 endif()
 
 if(FEEDLINE_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS")
+  # Instrumented code takes half as long again to compile with -O1.
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS")
   string(APPEND CMAKE_CXX_FLAGS
     " -fsanitize=${FEEDLINE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer")
 endif()

@@ -87,11 +87,11 @@ inline YAML::ParserException Explained(std::string_view text, const std::vector<
 
 }  // namespace internal
 
-// Null if the text has no content. Throws YAML::Exception, whose message gives the column.
+// Takes what DecodeText gave, and returns null if that has no content. Throws YAML::Exception,
+// whose message gives the column.
 inline YAML::Node LoadYamlDocument(std::string text) {
-  // In UTF-16, which the parser decodes itself, there are NULs between the bytes.
+  // YAML also allows UTF-16 with no mark. That has NULs, and is for the parser alone to read.
   if (text.find('\0') != std::string::npos) return internal::LoadOnlyDocument(text);
-  if (text.starts_with("\uFEFF")) text.erase(0, 3);
   // yaml-cpp does not take a lone CR for a line's end.
   absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
   const std::vector<YamlTypo> typos = FindYamlTypos(text);

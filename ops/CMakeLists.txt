@@ -12,10 +12,11 @@ endif()
 # An object library, because nothing refers to an operator but its own registration.
 add_library(feedline_ops OBJECT ${sources})
 merge_by_folder(feedline_ops image readers)
+parse_once(feedline_ops ${COMMON_HEADERS})
 target_link_libraries(feedline_ops PUBLIC
   feedline_core PkgConfig::HWY ${CMAKE_DL_LIBS}
   JPEG::JPEG PNG::PNG GIF::GIF TIFF::TIFF PkgConfig::WEBP
-  PkgConfig::AUDIO PkgConfig::ISAL ${CSV_LIBRARY} ${UTF8PROC_LIBRARY}
+  PkgConfig::AUDIO PkgConfig::ISAL ${CSV_LIBRARY}
   simdjson::simdjson nlohmann_json::nlohmann_json)
 target_include_directories(feedline_ops SYSTEM PRIVATE
   ${AVIF_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
@@ -23,6 +24,8 @@ target_include_directories(feedline_ops SYSTEM PRIVATE
 set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS ${FEEDLINE_SIMD_OPTIONS})
 if(NOT FEEDLINE_SANITIZE)
   set_property(SOURCE ${simd_sources} ${job_sources} APPEND PROPERTY COMPILE_OPTIONS -O3)
+else()
+  set_property(SOURCE ${simd_sources} APPEND PROPERTY COMPILE_OPTIONS -O1)
 endif()
 
 if(CMAKE_CUDA_COMPILER_LOADED)

@@ -114,9 +114,9 @@ Shape ToShape(const Numbers& numbers) {
   return shape;
 }
 
-absl::Status CheckEffort(double operations) {
-  constexpr double kMost = 0x1p34;
-  if (operations <= kMost) return absl::OkStatus();
+absl::Status CheckOperationCount(double operations) {
+  constexpr double kMax = 0x1p34;
+  if (operations <= kMax) return absl::OkStatus();
   return Invalid("the sample is too large for these arguments: it would take ", operations,
                  " steps, and the limit is 2^34");
 }

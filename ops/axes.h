@@ -69,6 +69,6 @@ absl::Status StoreOutput(CpuSample& sample, int output, DType dtype, const Shape
   return absl::OkStatus();
 }
 // Refuses a sample that would take so many multiplications that the pool would seem to hang.
-absl::Status CheckEffort(double operations);
+absl::Status CheckOperationCount(double operations);
 
 }  // namespace feedline::engine

@@ -1,6 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(feedline_server OBJECT ${sources})
 merge_by_folder(feedline_server)
+parse_once(feedline_server ${COMMON_HEADERS} <spdlog/spdlog.h> <feedline/v1/service.grpc.pb.h>)
 target_link_libraries(feedline_server PUBLIC
   feedline_core feedline_proto feedline::plugin ${GRPC_REFLECTION_LIBRARY} CLI11::CLI11
   nlohmann_json::nlohmann_json yaml-cpp PkgConfig::SERVICE)

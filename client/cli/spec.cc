@@ -10,6 +10,7 @@
 
 #include "client/cli/quote.h"
 #include "common/protocol.h"
+#include "common/text_encoding.h"
 #include "common/yaml_document.h"
 #include "feedline/v1/graph.pb.h"
 
@@ -56,9 +57,11 @@ class SpecReader {
     Fail(node.Mark(), message);
   }
 
-  YAML::Node Parse(const std::string& text) const {
+  YAML::Node Parse(const std::string& bytes) const {
+    const absl::StatusOr<std::string> text = DecodeText(bytes);
+    if (!text.ok()) throw Error(absl::StrCat(spec_.path_, ": ", text.status().message()));
     try {
-      const YAML::Node top = LoadYamlDocument(text);
+      const YAML::Node top = LoadYamlDocument(*text);
       if (top.IsNull()) Fail(YAML::Mark(), "the spec is empty, or starts with a stray character");
       return top;
     } catch (const YAML::Exception& error) {

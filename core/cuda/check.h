@@ -13,10 +13,10 @@ absl::Status Check(cudaError_t error, const char* action);
 
 // Makes a device current for its own lifetime, and then restores the previous one. Destructors need
 // this, because any thread may run them, even in the middle of its work on another GPU.
-class Visit {
+class ScopedDevice {
  public:
-  explicit Visit(Device& device) { device.MakeCurrent().IgnoreError(); }
-  ~Visit() {
+  explicit ScopedDevice(Device& device) { device.MakeCurrent().IgnoreError(); }
+  ~ScopedDevice() {
     if (home_ != nullptr) home_->MakeCurrent().IgnoreError();
   }
 

@@ -38,7 +38,7 @@ class RuntimeMemory final : public Memory {
   RuntimeMemory(Device& device, MemoryKind kind, void* data, MemoryBudget::Charge charge)
       : device_(device), kind_(kind), data_(data), charge_(std::move(charge)) {}
   ~RuntimeMemory() override {
-    const Visit visit(device_);
+    const ScopedDevice current(device_);
     kind_ == MemoryKind::kDevice ? cudaFree(data_) : cudaFreeHost(data_);
   }
 
@@ -63,7 +63,7 @@ class RuntimeStream final : public Stream {
  public:
   explicit RuntimeStream(Device& device) : device_(device) {}
   ~RuntimeStream() override {
-    const Visit visit(device_);
+    const ScopedDevice current(device_);
     if (event_ != nullptr) cudaEventDestroy(event_);
     if (stream_ != nullptr) cudaStreamDestroy(stream_);
   }

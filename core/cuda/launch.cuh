@@ -26,13 +26,13 @@ __global__ void ForEachItem(const Job* __restrict__ jobs) {
 
 // See core/cuda/kernel.h.
 template <typename Job>
-int LaunchJobs(const Job* jobs, int count, int64_t most_items, void* stream) {
+int LaunchJobs(const Job* jobs, int count, int64_t max_items, void* stream) {
   constexpr int64_t kThreads = 256;
   constexpr int64_t kMaxBlocks = 1024;
   cudaLaunchConfig_t config{};
   config.blockDim = dim3(kThreads);
   config.gridDim =
-      dim3(std::clamp<int64_t>((most_items + kThreads - 1) / kThreads, 1, kMaxBlocks), count);
+      dim3(std::clamp<int64_t>((max_items + kThreads - 1) / kThreads, 1, kMaxBlocks), count);
   config.stream = static_cast<cudaStream_t>(stream);
   const LoggedLaunch logged(__PRETTY_FUNCTION__, config.stream);
   return cudaLaunchKernelEx(&config, ForEachItem<Job>, jobs);

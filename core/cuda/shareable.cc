@@ -57,7 +57,7 @@ class ShareableMemory final : public Memory {
   ShareableMemory(const Driver& api, Device& device, size_t bytes, MemoryBudget::Charge charge)
       : api_(api), device_(device), bytes_(bytes), charge_(std::move(charge)) {}
   ~ShareableMemory() override {
-    const Visit visit(device_);
+    const ScopedDevice current(device_);
     if (is_mapped_) api_.cuMemUnmap(address_, bytes_);
     if (address_ != 0) api_.cuMemAddressFree(address_, bytes_);
     if (handle_) api_.cuMemRelease(*handle_);

@@ -1,5 +1,7 @@
 #include "core/schema/schema.h"
 
+#include <stdexcept>
+
 namespace feedline::engine {
 namespace {
 
@@ -36,7 +38,10 @@ bool Register(Schema schema) {
       Arg::Bool("preserve", "Run even if no output needs it.").Default(schema.preserve ? 1 : 0));
   schema.args.push_back(Arg::Int("bytes_per_sample_hint").List().Ignored());
   const std::string name = schema.name;
-  return Registry().emplace(name, std::move(schema)).second;
+  // Plugins' names are checked before they get here, so this is a fault of our own.
+  if (!Registry().emplace(name, std::move(schema)).second)
+    throw std::logic_error("two operators are named " + name);
+  return true;
 }
 
 const std::map<std::string, Schema>& AllSchemas() { return Registry(); }

@@ -24,7 +24,9 @@ class MemoryFile final : public FileBackend {
 
 }  // namespace
 
-absl::Status Shrank() { return Transient(BadData("the file shrank while it was being read")); }
+absl::Status FileShrankError() {
+  return Transient(BadData("the file shrank while it was being read"));
+}
 
 File File::InMemory(std::span<const std::byte> bytes) {
   return {std::make_shared<MemoryFile>(bytes), {bytes.size()}};
@@ -38,14 +40,14 @@ absl::Status File::Read(size_t offset, std::span<std::byte> into) const {
 absl::Status File::ReadRanges(std::span<const ReadRange> ranges) const {
   absl::InlinedVector<ReadRange, 4> in_backend;
   for (const auto& [offset, into] : ranges) {
-    if (!Contains(offset, into.size())) return Shrank();
+    if (!Contains(offset, into.size())) return FileShrankError();
     in_backend.push_back({start_ + offset, into});
   }
   return backend_->Read(in_backend);
 }
 
 absl::StatusOr<File> File::Slice(size_t offset, size_t size) const {
-  if (!Contains(offset, size)) return Shrank();
+  if (!Contains(offset, size)) return FileShrankError();
   File slice = *this;
   slice.start_ += offset;
   slice.info_.size = size;
@@ -67,7 +69,7 @@ std::optional<File> File::Mapped() const {
 
 absl::Status File::CheckStillHas(size_t bytes) const {
   FEEDLINE_ASSIGN(const FileInfo now, Stat());
-  return now.size < start_ + bytes ? Shrank() : absl::OkStatus();
+  return now.size < start_ + bytes ? FileShrankError() : absl::OkStatus();
 }
 
 }  // namespace feedline::engine

@@ -39,7 +39,7 @@ class FileBackend {
 };
 
 // Returns the error for a file that no longer has the bytes that were asked for.
-absl::Status Shrank();
+absl::Status FileShrankError();
 
 // A handle to a file or to a part of one. Copies are cheap, and the file stays open until the last
 // of them is destroyed. Thread-safe.

@@ -22,7 +22,7 @@ class LocalFile final : public FileBackend {
         const ssize_t got = pread(fd_.get(), into.data(), into.size(), static_cast<off_t>(offset));
         if (got < 0 && errno == EINTR) continue;
         if (got < 0) return SystemError(errno, "cannot read");
-        if (got == 0) return Shrank();
+        if (got == 0) return FileShrankError();
         into = into.subspan(got);
         offset += got;
       }
@@ -30,7 +30,7 @@ class LocalFile final : public FileBackend {
     }
     // A read that races with a truncation can find zeros in the file's new last page.
     FEEDLINE_ASSIGN(const FileInfo now, Stat());
-    return now.size < end ? Shrank() : absl::OkStatus();
+    return now.size < end ? FileShrankError() : absl::OkStatus();
   }
 
   absl::StatusOr<FileInfo> Stat() const override {

@@ -2,30 +2,16 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
-#include <iconv.h>
 
 #include <algorithm>
+
+#include "common/text_encoding.h"
 
 namespace feedline::engine {
 namespace {
 
 constexpr size_t kLargest = size_t{2} << 30;
 constexpr size_t kSpareBytes = 64;
-
-absl::StatusOr<std::string> FromUtf16(std::string& wide) {
-  std::string text(wide.size() / 2 * 3 + kSpareBytes, 0);
-  char* from = wide.data();
-  char* to = text.data();
-  size_t unread = wide.size();
-  size_t room = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1) return SystemError(errno, "cannot read UTF-16");
-  iconv(converter, &from, &unread, &to, &room);
-  iconv_close(converter);
-  if (unread > 0) return Invalid("is not valid UTF-16 at byte ", wide.size() - unread);
-  text.resize(text.size() - room);
-  return text;
-}
 
 absl::StatusOr<std::string> Read(const Storage& files, const std::string& path) {
   FEEDLINE_ASSIGN(const File file, files.Open(path));
@@ -35,10 +21,8 @@ absl::StatusOr<std::string> Read(const Storage& files, const std::string& path) 
   text.reserve(file.size() + kSpareBytes);
   text.resize(file.size());
   FEEDLINE_RETURN_IF_ERROR(file.Read(0, std::as_writable_bytes(std::span(text))));
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    FEEDLINE_ASSIGN(text, FromUtf16(text));
-  }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  FEEDLINE_ASSIGN(text, DecodeText(std::move(text)));
+  text.reserve(text.size() + kSpareBytes);
   if (text.find('\0') != std::string::npos) {
     return Invalid("contains NUL bytes, so it is not text; save it as plain text, in UTF-8");
   }

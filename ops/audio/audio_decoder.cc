@@ -43,9 +43,9 @@ class AudioDecoder final : public SampleOperator {
     }
     const double length = std::ceil(static_cast<double>(info.frames) * rate / info.rate);
     if (const double count = std::max(length, static_cast<double>(info.frames)) * info.channels;
-        count > static_cast<double>(options_.most_samples)) {
+        count > static_cast<double>(options_.max_samples)) {
       return BadData("the sound has at least ", count,
-                     " samples; the limit is max_samples=", options_.most_samples);
+                     " samples; the limit is max_samples=", options_.max_samples);
     }
     FEEDLINE_RETURN_IF_ERROR(StoreOutput(sample, 1, DType::kFloat32, {}, std::array{rate}));
     Shape shape = {static_cast<int64_t>(length)};

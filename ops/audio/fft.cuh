@@ -71,7 +71,7 @@ __device__ inline void Butterfly(float2 (&v)[5]) {
 struct Units {
   uint32_t count;
   uint32_t pitch;
-  const float2* circle;  // These are the roots of unity for the size of the whole transform.
+  const float2* twiddles;  // These are the roots of unity for the size of the whole transform.
 };
 
 // A thread takes one butterfly at a time.
@@ -89,7 +89,7 @@ __device__ void RunPass(FftPlan::Pass pass, Units units, const float2* from, flo
 #pragma unroll
     for (uint32_t q = 0; q < kRadix; ++q) {
       points[q] = from[source + q * butterflies];
-      if (q > 0) points[q] = Multiply(points[q], __ldg(units.circle + q * offset * pass.turn));
+      if (q > 0) points[q] = Multiply(points[q], __ldg(units.twiddles + q * offset * pass.turn));
     }
     Butterfly(points);
     const uint32_t target = source + (butterfly - offset) * (kRadix - 1);
@@ -110,7 +110,7 @@ __device__ inline void RunAnyPass(FftPlan::Pass pass, Units units, const float2*
     const uint32_t source = start + point / joined * pass.span.value + point % pass.span.value;
     float2 sum = {0, 0};
     for (uint32_t q = 0, angle = 0; q < pass.radix; ++q) {
-      const float2 root = __ldg(units.circle + angle * pass.turn);
+      const float2 root = __ldg(units.twiddles + angle * pass.turn);
       sum = Add(sum, Multiply(from[source + q * butterflies], root));
       angle += frequency;
       if (angle >= joined) angle -= joined;

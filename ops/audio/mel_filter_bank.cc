@@ -88,7 +88,7 @@ class MelFilterBank final : public JobOperator<> {
     FEEDLINE_ASSIGN(void* const out, work.Output(0));
     work.Run(MelJob{reinterpret_cast<const float*>(sample.input(0).data), static_cast<float*>(out),
                     VolumeOf(shape, 0, axis_), bins, shape[axis_], StrideOf(shape, axis_),
-                    work.Share(bands), work.Share(weights)});
+                    work.Upload(bands), work.Upload(weights)});
     return absl::OkStatus();
   }
 

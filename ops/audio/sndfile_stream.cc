@@ -43,9 +43,9 @@ class SndfileStream final : public SoundStream {
   }
 
   // Finds the length by decoding, and then starts again.
-  absl::Status CountFrames(int64_t most_samples) {
+  absl::Status CountFrames(int64_t max_samples) {
     int64_t frames = 0;
-    while (frames <= most_samples / info_.channels) {
+    while (frames <= max_samples / info_.channels) {
       const int64_t more = SkipSome();
       FEEDLINE_RETURN_IF_ERROR(DecodingStatus());
       if (more <= 0) break;
@@ -75,7 +75,7 @@ class SndfileStream final : public SoundStream {
     if (frames != info_.frames)
       return SoundIsCut("it has ", frames, " of ", info_.frames, " frames");
     if (must_end_there_ && SkipSome() > 0)
-      return SoundGoesOn("it states ", frames, " frames, and more follow");
+      return HeaderTooShortError("it states ", frames, " frames, and more follow");
     return absl::OkStatus();
   }
 
@@ -133,7 +133,7 @@ SoundStreamOr OpenFlac(std::string_view bytes, const FlacLength& stated,
   auto stream = std::make_unique<SndfileStream>(bytes, stated.patch);
   FEEDLINE_RETURN_IF_ERROR(stream->Open());
   if (counts) {
-    FEEDLINE_RETURN_IF_ERROR(stream->CountFrames(options.most_samples));
+    FEEDLINE_RETURN_IF_ERROR(stream->CountFrames(options.max_samples));
   } else {
     stream->Expect(stated.frames, options.length_from == LengthFrom::kBoth);
   }
@@ -150,7 +150,7 @@ SoundStreamOr OpenWithSndfile(std::string_view bytes, HeaderPatch patch,
   auto stream = std::make_unique<SndfileStream>(bytes, std::move(patch));
   FEEDLINE_RETURN_IF_ERROR(stream->Open());
   if (stream->info().frames == SF_COUNT_MAX)
-    FEEDLINE_RETURN_IF_ERROR(stream->CountFrames(options.most_samples));
+    FEEDLINE_RETURN_IF_ERROR(stream->CountFrames(options.max_samples));
   FEEDLINE_RETURN_IF_ERROR(
       CheckStatedLength(bytes, stream->container(), stream->info().frames, options.length_from));
   return stream;

@@ -227,7 +227,8 @@ absl::StatusOr<std::optional<SoundData>> FindSoundData(std::string_view file,
              (size > 0 && length_from == LengthFrom::kHeader)) {
     return SoundData{rest.substr(0, size), {}, stated->is_mpeg};
   } else if (size > 0 && length_from == LengthFrom::kBoth) {
-    return SoundGoesOn("it states ", size, " bytes, and ", rest.size() - size, " more follow");
+    return HeaderTooShortError("it states ", size, " bytes, and ", rest.size() - size,
+                               " more follow");
   } else if (rest.starts_with(file.substr(0, 4))) {
     return BadData("the header is repeated inside the sound; write the file again, not to a pipe");
   }
@@ -283,7 +284,7 @@ absl::Status CheckStatedLength(std::string_view file, int container, int64_t fra
   // The library takes all that follows the header for sound. A few frames may be padding.
   constexpr int64_t kPadding = 8;
   if (length_from == LengthFrom::kBoth && stated > 0 && std::cmp_less(stated, frames - kPadding))
-    return SoundGoesOn("it states ", stated, " frames, and has ", frames);
+    return HeaderTooShortError("it states ", stated, " frames, and has ", frames);
   if (std::cmp_less_equal(stated, frames)) return absl::OkStatus();
   return SoundIsCut("it has ", frames, " of ", stated, " frames");
 }

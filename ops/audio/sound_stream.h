@@ -19,7 +19,7 @@ enum class LengthFrom { kBoth, kHeader, kData };
 struct SoundOptions {
   LengthFrom length_from = LengthFrom::kBoth;
   // Counting the frames of a sound whose length is unknown stops soon after so many samples.
-  int64_t most_samples = INT64_MAX;
+  int64_t max_samples = INT64_MAX;
 };
 
 struct SoundInfo {
@@ -61,7 +61,7 @@ absl::Status SoundIsCut(const Parts&... evidence) {
 
 // Returns the error for a file that may have more sound than its header says.
 template <typename... Parts>
-absl::Status SoundGoesOn(const Parts&... evidence) {
+absl::Status HeaderTooShortError(const Parts&... evidence) {
   return BadData("the header's length may be too small: ", evidence...,
                  "; length_from=\"data\" takes the rest as sound, and \"header\" leaves it out");
 }

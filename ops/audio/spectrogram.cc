@@ -46,8 +46,8 @@ class Spectrogram final : public JobOperator<SpectrogramJob> {
                                  : (1 - std::cos(kTurn * (t + 0.5) / job.window_length)) / 2));
     }
     for (int i = 0; i < job.size; ++i) {
-      circle_.push_back(static_cast<float>(std::cos(kTurn * i / job.size)));
-      circle_.push_back(static_cast<float>(std::sin(kTurn * i / job.size)));
+      twiddles_.push_back(static_cast<float>(std::cos(kTurn * i / job.size)));
+      twiddles_.push_back(static_cast<float>(std::sin(kTurn * i / job.size)));
     }
   }
 
@@ -64,13 +64,14 @@ class Spectrogram final : public JobOperator<SpectrogramJob> {
     job.frames = (job.length - (is_centred_ ? 0 : job.window_length)) / job.step + 1;
     // A GPU takes hundreds of steps at once.
     const double steps = inputs_on_gpu()[0] ? job.plan.steps / 256.0 : effort_;
-    FEEDLINE_RETURN_IF_ERROR(CheckEffort(static_cast<double>(job.frames) * job.size * steps));
+    FEEDLINE_RETURN_IF_ERROR(
+        CheckOperationCount(static_cast<double>(job.frames) * job.size * steps));
     return ShapeOf(job, job.frames);
   }
 
   absl::Status Emit(const Sample& sample, SpectrogramJob& job, Work& work) const override {
-    job.window = work.ShareMember(window_);
-    job.circle = work.ShareMember(circle_);
+    job.window = work.UploadMember(window_);
+    job.twiddles = work.UploadMember(twiddles_);
     return JobOperator::Emit(sample, job, work);
   }
 
@@ -78,7 +79,7 @@ class Spectrogram final : public JobOperator<SpectrogramJob> {
   const bool is_centred_;
   const int effort_;
   std::vector<float> window_;
-  std::vector<float> circle_;
+  std::vector<float> twiddles_;
 };
 
 const bool kRegistered = Register({

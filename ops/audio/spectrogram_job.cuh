@@ -56,7 +56,7 @@ __device__ inline void StorePacked(const SpectrogramJob& job, int64_t first_fram
     const float2 mirror = points[unit * units.pitch + (bin == 0 ? 0 : length - bin)];
     const float2 even = {own.x + mirror.x, own.y - mirror.y};
     const float2 odd = {own.y + mirror.y, mirror.x - own.x};
-    const float2 twice = fft::Add(even, fft::Multiply(odd, __ldg(units.circle + bin)));
+    const float2 twice = fft::Add(even, fft::Multiply(odd, __ldg(units.twiddles + bin)));
     output[unit * frame_stride + bin * bin_stride] =
         SpectrogramJob::Magnitude(twice.x / 2, twice.y / 2, takes_root);
   });
@@ -86,7 +86,7 @@ __device__ inline void LoadSplit(const SpectrogramJob& job, int64_t first_unit, 
 #pragma unroll 1
     for (uint32_t t = point; t < static_cast<uint32_t>(job.window_length); t += length.value) {
       const float sample = job.Windowed(split.frame, static_cast<int>(t));
-      sum = fft::ScaleAndAdd(__ldg(units.circle + angle), sample, sum);
+      sum = fft::ScaleAndAdd(__ldg(units.twiddles + angle), sample, sum);
       angle += length.value * split.residue;
       if (angle >= size) angle -= size;
     }
@@ -117,7 +117,7 @@ __device__ inline void RunTile(const SpectrogramJob& job, uint32_t tile) {
   const int64_t first = tile * most;
   const int64_t left = job.frames * plan.units_per_frame - first;
   const fft::Units units{static_cast<uint32_t>(left < most ? left : most), plan.pitch,
-                         reinterpret_cast<const float2*>(job.circle)};
+                         reinterpret_cast<const float2*>(job.twiddles)};
   plan.is_packed ? LoadPacked(job, first, units, buffers[0])
                  : LoadSplit(job, first, units, buffers[0]);
   const float2* const points = fft::Transform(plan, units, buffers);

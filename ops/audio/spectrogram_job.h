@@ -40,7 +40,7 @@ struct SpectrogramJob {
   int size;  // This is the size of the transform.
   int window_length;
   const float* window;
-  const float* circle;  // This holds the cosine and sine of each of `size` angles.
+  const float* twiddles;  // This holds the cosine and sine of each of `size` angles.
   bool takes_root;
   bool time_major;
   FftPlan plan;  // Only the GPU uses the plan.

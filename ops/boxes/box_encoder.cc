@@ -49,7 +49,7 @@ class BoxEncoder final : public SampleOperator {
     FEEDLINE_ASSIGN(const int64_t count, CountBoxes(sample.input(0), 4));
     if (Volume(sample.input(1).shape) != count)
       return Invalid("got ", Volume(sample.input(1).shape), " labels for ", count, " boxes");
-    FEEDLINE_RETURN_IF_ERROR(CheckEffort(static_cast<double>(count) * 8 * (anchors + 8)));
+    FEEDLINE_RETURN_IF_ERROR(CheckOperationCount(static_cast<double>(count) * 8 * (anchors + 8)));
     FEEDLINE_ASSIGN(std::byte* const boxes_out, sample.Allocate(0, {anchors, 4}));
     FEEDLINE_ASSIGN(std::byte* const labels_out, sample.Allocate(1, {anchors}));
     FEEDLINE_ASSIGN(std::byte* const scratch, sample.Scratch(2 * anchors * sizeof(float)));

@@ -154,7 +154,8 @@ bool CropSearch::Keeps(const Crop& crop, const Box& box) const {
 absl::StatusOr<CropSearch::Crop> CropSearch::Find(std::span<const Box> boxes, const Point& image,
                                                   const std::optional<Point>& size,
                                                   RandomStream random) const {
-  FEEDLINE_RETURN_IF_ERROR(CheckEffort(32.0 * total_attempts_ * static_cast<double>(boxes.size())));
+  FEEDLINE_RETURN_IF_ERROR(
+      CheckOperationCount(32.0 * total_attempts_ * static_cast<double>(boxes.size())));
   const Crop whole{.shape = size ? image : Point{1, 1, 1}, .keeps_all = true};
   Crop best = whole;
   float best_score = -1;

@@ -61,12 +61,12 @@ void WriteRow(Read read, T* to, ColorSpace space, int64_t pixels) {
 template <typename T>
 void ConvertInks(const T* from, PixelFormat format, int64_t step, T* to, ColorSpace space,
                  int64_t pixels) {
-  constexpr Wide<T> kMost = std::numeric_limits<T>::max();
-  const Wide<T> flip = format == PixelFormat::kInvertedCmyk ? kMost : 0;
+  constexpr Wide<T> kMax = std::numeric_limits<T>::max();
+  const Wide<T> flip = format == PixelFormat::kInvertedCmyk ? kMax : 0;
   const auto read = [=](int64_t i) {
     const auto ink = [&](int c) { return from[step * i + c] ^ flip; };
-    const Wide<T> white = kMost - ink(3);
-    const auto channel = [&](int c) { return white - (ink(c) * white + kMost / 2) / kMost; };
+    const Wide<T> white = kMax - ink(3);
+    const auto channel = [&](int c) { return white - (ink(c) * white + kMax / 2) / kMax; };
     return Rgb<T>{channel(0), channel(1), channel(2)};
   };
   WriteRow(read, to, space, pixels);
@@ -109,8 +109,8 @@ template void ConvertRow(const double*, PixelFormat, int, double*, ColorSpace, i
 
 template <typename T>
 void LabToRgb(T* values, bool is_signed, int step, int64_t pixels) {
-  constexpr int kMost = std::numeric_limits<T>::max();
-  constexpr int kHalf = kMost / 2 + 1;
+  constexpr int kMax = std::numeric_limits<T>::max();
+  constexpr int kHalf = kMax / 2 + 1;
   // This matrix converts XYZ, as fractions of D50's white, to linear sRGB, with Bradford's
   // adaptation.
   constexpr double kToRgb[3][3] = {{3.021731, -1.616867, -0.404864},
@@ -123,7 +123,7 @@ void LabToRgb(T* values, bool is_signed, int step, int64_t pixels) {
     return t > 6.0 / 29 ? t * t * t : (t - 4.0 / 29) * (108.0 / 841);
   };
   for (T* pixel = values; pixel < values + pixels * step; pixel += step) {
-    const double middle = (pixel[0] * (100.0 / kMost) + 16) / 116;
+    const double middle = (pixel[0] * (100.0 / kMax) + 16) / 116;
     const double x = cubed(middle + axis(pixel[1]) / 500);
     const double y = cubed(middle);
     const double z = cubed(middle - axis(pixel[2]) / 200);
@@ -132,7 +132,7 @@ void LabToRgb(T* values, bool is_signed, int step, int64_t pixels) {
           std::clamp(kToRgb[c][0] * x + kToRgb[c][1] * y + kToRgb[c][2] * z, 0.0, 1.0);
       const double encoded =
           linear > 0.0031308 ? 1.055 * std::pow(linear, 1 / 2.4) - 0.055 : 12.92 * linear;
-      pixel[c] = static_cast<T>(std::lround(encoded * kMost));
+      pixel[c] = static_cast<T>(std::lround(encoded * kMax));
     }
   }
 }

@@ -90,7 +90,7 @@ void ValueCheck::Add(const uint8_t* row) {
   ForEachValue<double>(row, [&, least = least, most = most](double value) {
     const bool fits = is_scaled ? value >= 0 && value <= 1
                                 : value >= least && value <= most && value == std::trunc(value);
-    if (!fits && !misfit_) misfit_ = value;
+    if (!fits && !first_unrepresentable_) first_unrepresentable_ = value;
   });
 }
 
@@ -99,14 +99,14 @@ absl::Status ValueCheck::Verdict() const {
 }
 
 absl::Status ValueCheck::JudgeMisfit() const {
-  if (!misfit_) return absl::OkStatus();
+  if (!first_unrepresentable_) return absl::OkStatus();
   if (header_.values == ValueKind::kIntegers) {
-    return BadData("the image has the value ", absl::StrFormat("%.0f", *misfit_), ", which ",
-                   Name(options_.dtype),
+    return BadData("the image has the value ", absl::StrFormat("%.0f", *first_unrepresentable_),
+                   ", which ", Name(options_.dtype),
                    " cannot hold; give dtype=INT16, INT32, UINT32 or FLOAT for the stored values");
   }
   return BadData(
-      "the image has the float value ", *misfit_, ", which ",
+      "the image has the float value ", *first_unrepresentable_, ", which ",
       options_.scales() ? "lies outside 0 to 1 and cannot be scaled to " : "is not a value of ",
       Name(options_.dtype), "; give dtype=FLOAT for the stored values");
 }

@@ -38,7 +38,8 @@ class ValueCheck {
   const DecodeOptions& options_;
   const int judged_channels_;     // This many leading channels of each pixel are judged.
   std::vector<uint8_t> is_used_;  // This has a flag for each level.
-  std::optional<double> misfit_;  // This is the first integer or float that the output cannot hold.
+  std::optional<double>
+      first_unrepresentable_;  // This is the first integer or float that the output cannot hold.
 };
 
 }  // namespace feedline::engine

@@ -64,8 +64,8 @@ class DenseFilter final : public JobOperator<FilterJob> {
     // Short rows cost as much as a vector's worth.
     const int64_t padded =
         job.out.Points() / std::max<int64_t>(job.out.width, 1) * 16 + job.Items();
-    FEEDLINE_RETURN_IF_ERROR(
-        CheckEffort(static_cast<double>(padded) * static_cast<double>(Volume(kernel.shape))));
+    FEEDLINE_RETURN_IF_ERROR(CheckOperationCount(static_cast<double>(padded) *
+                                                 static_cast<double>(Volume(kernel.shape))));
     return shape;
   }
 

@@ -75,7 +75,7 @@ class GaussianBlur final : public JobOperator<WeightsByAxis> {
       job.outer = VolumeOf(shape, 0, axes_.first + i);
       job.extent = shape[axes_.first + i];
       job.inner = StrideOf(shape, axes_.first + i);
-      job.weights = work.Share(weights[i]);
+      job.weights = work.Upload(weights[i]);
       job.radius = RadiusOf(weights[i]);
       work.Run(job);
       job.input = job.output;
@@ -93,8 +93,8 @@ class GaussianBlur final : public JobOperator<WeightsByAxis> {
                       .radius_y = RadiusOf(weights[0]),
                       .radius_x = RadiusOf(weights[1])};
     return job.Fits() && VisitPixelTypes(input.dtype, output().dtype, [&](auto from, auto to) {
-             job.weights_y = work.Share(weights[0]);
-             job.weights_x = work.Share(weights[1]);
+             job.weights_y = work.Upload(weights[0]);
+             job.weights_x = work.Upload(weights[1]);
              work.Run(BlurJob<decltype(from), decltype(to)>{job});
            });
   }

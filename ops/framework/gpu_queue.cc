@@ -41,7 +41,7 @@ void GpuQueue::Add(int step, const Kernel& kernel, const void* job, int64_t size
     const auto number = static_cast<uint32_t>(group->jobs.size() / kernel.job_bytes);
     for (uint32_t tile = 0; tile < size; ++tile) group->tiles.push_back({number, tile});
   }
-  group->most_items = std::max(group->most_items, size);
+  group->max_items = std::max(group->max_items, size);
   const auto* const bytes = static_cast<const std::byte*>(job);
   group->jobs.insert(group->jobs.end(), bytes, bytes + kernel.job_bytes);
 }
@@ -74,7 +74,7 @@ absl::Status GpuQueue::Launch(const Group& group, cuda::Stream& stream) {
     FEEDLINE_RETURN_IF_ERROR(cuda::CheckLaunch(
         kernel.launch({.jobs = group.uploaded_jobs + first * kernel.job_bytes,
                        .count = static_cast<int>(std::min(count - first, kMaxRows)),
-                       .most_items = group.most_items,
+                       .max_items = group.max_items,
                        .stream = stream.handle()})));
   }
   return absl::OkStatus();

@@ -40,7 +40,7 @@ class GpuQueue {
     Kernel kernel;
     std::vector<std::byte> jobs;
     std::vector<cuda::Tile> tiles;
-    int64_t most_items = 0;
+    int64_t max_items = 0;
     const std::byte* uploaded_jobs = nullptr;
     const std::byte* uploaded_tiles = nullptr;
   };

@@ -35,7 +35,7 @@ class CpuWork final : public Work {
 
  private:
   const Shape& OutputShape(int output) const override { return shapes_[output]; }
-  const void* Upload(std::span<const std::byte> bytes, bool /*is_member*/) override {
+  const void* UploadBytes(std::span<const std::byte> bytes, bool /*is_member*/) override {
     return bytes.data();
   }
 
@@ -102,7 +102,7 @@ class GpuWork final : public Work {
 
   const Shape& OutputShape(int output) const override { return batch_.output(output, row_).shape; }
 
-  const void* Upload(std::span<const std::byte> bytes, bool is_member) override {
+  const void* UploadBytes(std::span<const std::byte> bytes, bool is_member) override {
     if (!is_member) return queue_.Upload(bytes);
     const void*& uploaded = members_[bytes.data()];
     return uploaded != nullptr ? uploaded : uploaded = queue_.Upload(bytes);

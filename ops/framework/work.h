@@ -35,7 +35,7 @@ namespace feedline::engine {
 struct KernelLaunch {
   const void* jobs;
   int count;                // This counts the jobs, or the tiles for a cooperative kernel.
-  int64_t most_items;       // This is the largest Items() among the jobs of a per-item kernel.
+  int64_t max_items;        // This is the largest Items() among the jobs of a per-item kernel.
   const cuda::Tile* tiles;  // This is null for a per-item kernel.
   void* stream;
 };
@@ -52,7 +52,7 @@ struct Kernel {
     if constexpr (kIsCooperative<Job>) {
       return cuda::LaunchTiles(jobs, launch.tiles, launch.count, launch.stream);
     } else {
-      return cuda::LaunchJobs(jobs, launch.count, launch.most_items, launch.stream);
+      return cuda::LaunchJobs(jobs, launch.count, launch.max_items, launch.stream);
     }
   }
 
@@ -83,14 +83,14 @@ class Work {
   // Returns a pointer through which jobs can read a container's values. The container must live
   // until those jobs have been passed to Run or RunBeside.
   template <typename Values>
-  auto Share(const Values& values) {
-    return static_cast<decltype(values.data())>(Upload(std::as_bytes(std::span(values)), false));
+  auto Upload(const Values& values) {
+    return static_cast<decltype(values.data())>(UploadBytes(std::as_bytes(std::span(values)), false));
   }
-  // Works as Share does, but for a member of the operator, which is uploaded only once for the
+  // Works as Upload does, but for a member of the operator, which is uploaded only once for the
   // batch.
   template <typename Values>
-  auto ShareMember(const Values& values) {
-    return static_cast<decltype(values.data())>(Upload(std::as_bytes(std::span(values)), true));
+  auto UploadMember(const Values& values) {
+    return static_cast<decltype(values.data())>(UploadBytes(std::as_bytes(std::span(values)), true));
   }
   // Returns a zeroed flag. If a job sets it, the sample fails with `message`, which must be a
   // literal. On the GPU the batch's thread must then wait for the queued work, so ask for a flag
@@ -119,7 +119,7 @@ class Work {
   absl::Status TakeStatus() { return std::exchange(status_, absl::OkStatus()); }
 
   virtual const Shape& OutputShape(int output) const = 0;
-  virtual const void* Upload(std::span<const std::byte> bytes, bool is_member) = 0;
+  virtual const void* UploadBytes(std::span<const std::byte> bytes, bool is_member) = 0;
   // `size` is the job's number of items or tiles.
   virtual void Queue(const Kernel& /*kernel*/, const void* /*job*/, int64_t /*size*/,
                      bool /*waits*/) {}

@@ -99,12 +99,12 @@ class Expression final : public JobOperator<ExpressionJob> {
     FEEDLINE_ASSIGN(job.output, work.Output(0));
     if (work.on_gpu() && !slot_program_.empty()) {
       if (std::optional<ExpressionTileJob> tiles = ExpressionTileJob::For(job)) {
-        tiles->program = work.ShareMember(slot_program_);
+        tiles->program = work.UploadMember(slot_program_);
         work.Run(*tiles);
         return absl::OkStatus();
       }
     }
-    job.program = work.ShareMember(program_.steps());
+    job.program = work.UploadMember(program_.steps());
     work.Run(job);
     return absl::OkStatus();
   }

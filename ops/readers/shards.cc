@@ -40,7 +40,7 @@ absl::StatusOr<std::string_view> BufferedReader::At(size_t offset, size_t bytes)
   return std::string_view(buffer_).substr(offset - offset_, bytes);
 }
 
-absl::Status NotA(const char* kind, const std::string& path, std::string_view start) {
+absl::Status WrongFormatError(const char* kind, const std::string& path, std::string_view start) {
   struct Packing {
     std::string_view magic;
     const char* name;

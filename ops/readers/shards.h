@@ -30,7 +30,7 @@ class BufferedReader {
 
 // Returns an error that says why a file that begins with `start` is not a `kind`, and what to do
 // about it.
-absl::Status NotA(const char* kind, const std::string& path, std::string_view start);
+absl::Status WrongFormatError(const char* kind, const std::string& path, std::string_view start);
 
 struct ShardPaths {
   std::string path;

@@ -18,7 +18,7 @@ class Normalize final : public JobOperator<> {
       : JobOperator(context, std::move(output)),
         axes_(axes),
         axes_are_given_(context.args.Has("axes") || context.args.Has("axis_names")),
-        lost_(context.args.Int("ddof")),
+        ddof_(context.args.Int("ddof")),
         settings_{.epsilon = context.args.Float("epsilon"),
                   .scale = context.args.Float("scale"),
                   .shift = static_cast<float>(context.args.Float("shift"))} {
@@ -64,7 +64,7 @@ class Normalize final : public JobOperator<> {
     if (!mean_) FEEDLINE_RETURN_IF_ERROR(compute(job.mean));
     reduce.kind = Reduction::kSquares;
     reduce.centre = job.mean;
-    reduce.divisor -= static_cast<double>(lost_);
+    reduce.divisor -= static_cast<double>(ddof_);
     reduce.takes_root = true;
     if (!deviation_) FEEDLINE_RETURN_IF_ERROR(compute(job.deviation));
     work.Run(job);
@@ -102,7 +102,7 @@ class Normalize final : public JobOperator<> {
 
   const uint32_t axes_;
   const bool axes_are_given_;
-  const int64_t lost_;  // This many degrees of freedom are lost.
+  const int64_t ddof_;  // This many degrees of freedom are lost.
   const NormalizeJob settings_;
   std::optional<NumberArg> mean_;
   std::optional<NumberArg> deviation_;

@@ -66,7 +66,7 @@ class Reducer final : public JobOperator<> {
         kind_(kind),
         axes_(axes),
         keeps_(context.args.Bool("keep_dims")),
-        lost_(kind.takes_mean ? context.args.Int("ddof") : 0) {}
+        ddof_(kind.takes_mean ? context.args.Int("ddof") : 0) {}
 
  private:
   absl::StatusOr<OutputShapes> Describe(const Sample& sample,
@@ -84,9 +84,9 @@ class Reducer final : public JobOperator<> {
                   .averages = kind_.averages,
                   .takes_root = kind_.takes_root,
                   .out_type = output().dtype};
-    job.divisor = static_cast<double>(job.fold.length - lost_);
+    job.divisor = static_cast<double>(job.fold.length - ddof_);
     FEEDLINE_ASSIGN(job.output, work.Output(0));
-    if (job.fold.length == 0 && job.fold.outputs > 0) return OfNothing(job, input.shape, work);
+    if (job.fold.length == 0 && job.fold.outputs > 0) return ReduceEmpty(job, input.shape, work);
     if (kind_.takes_mean) {
       const TensorView& mean = sample.input(1);
       const int64_t count = Volume(mean.shape);
@@ -99,7 +99,7 @@ class Reducer final : public JobOperator<> {
   }
 
   // Gives the result for an empty input. A sum is 0 and a mean is NaN, as in numpy.
-  absl::Status OfNothing(const ReduceJob& job, const Shape& shape, Work& work) const {
+  absl::Status ReduceEmpty(const ReduceJob& job, const Shape& shape, Work& work) const {
     if (job.kind == Reduction::kMin || job.kind == Reduction::kMax)
       return Invalid("an empty input of shape ", ToString(shape), " has no ", kind_.name);
     RegionJob fill{.output = job.output, .out_type = job.out_type};
@@ -112,7 +112,7 @@ class Reducer final : public JobOperator<> {
   const Kind& kind_;
   const uint32_t axes_;
   const bool keeps_;
-  const int64_t lost_;  // This many degrees of freedom are lost.
+  const int64_t ddof_;  // This many degrees of freedom are lost.
 };
 
 const bool kRegistered = [] {

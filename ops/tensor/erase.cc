@@ -50,7 +50,7 @@ class Erase final : public JobOperator<> {
                  .count = Volume(input.shape),
                  .rank = static_cast<int>(input.shape.size()),
                  .boxes = static_cast<int>(anchors.size() / axes_.size())};
-    FEEDLINE_RETURN_IF_ERROR(CheckEffort(static_cast<double>(job.count) * job.boxes));
+    FEEDLINE_RETURN_IF_ERROR(CheckOperationCount(static_cast<double>(job.count) * job.boxes));
     std::ranges::copy(input.shape, job.extents);
     absl::InlinedVector<EraseJob::Span, 16> spans;
     for (size_t next = 0; next < anchors.size();) {
@@ -61,7 +61,7 @@ class Erase final : public JobOperator<> {
         ++next;
       }
     }
-    job.spans = work.Share(spans);
+    job.spans = work.Upload(spans);
     FEEDLINE_ASSIGN(job.fill, FillOf(fill, output().layout, input.shape));
     FEEDLINE_ASSIGN(job.output, work.Output(0));
     work.Run(job);

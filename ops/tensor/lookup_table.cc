@@ -42,7 +42,7 @@ class LookupTable final : public JobOperator<> {
     const TensorView& input = sample.input(0);
     FEEDLINE_ASSIGN(void* const out, work.Output(0));
     work.Run(LookupJob{input.data, out, input.dtype, output().dtype, Volume(input.shape), keys_,
-                       work.ShareMember(table_)});
+                       work.UploadMember(table_)});
     return absl::OkStatus();
   }
 

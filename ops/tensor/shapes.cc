@@ -28,7 +28,8 @@ class Shapes final : public JobOperator<> {
                     Work& work) const override {
     Shape shape;
     for (const int axis : axes_) shape.push_back(sample.input(0).shape[axis]);
-    RegionJob job{.input = work.Share(shape), .in_type = DType::kInt64, .out_type = output().dtype};
+    RegionJob job{
+        .input = work.Upload(shape), .in_type = DType::kInt64, .out_type = output().dtype};
     job.AddAxis({std::ssize(shape), std::ssize(shape), 0});
     FEEDLINE_ASSIGN(job.output, work.Output(0));
     work.Run(job);

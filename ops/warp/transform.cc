@@ -36,7 +36,8 @@ absl::StatusOr<Affine> Rotation(double degrees, const Numbers& axis) {
   return map;
 }
 
-Affine Pinned(Affine map, const std::array<double, 3>& from, const std::array<double, 3>& to) {
+Affine WithPointMapped(Affine map, const std::array<double, 3>& from,
+                       const std::array<double, 3>& to) {
   for (int i = 0; i < 3; ++i) {
     std::array<double, 4>& row = map.rows[i];
     row[3] = to[i] - row[0] * from[0] - row[1] * from[1] - row[2] * from[2];

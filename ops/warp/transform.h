@@ -13,6 +13,7 @@ absl::StatusOr<Affine> ReadTransform(const Numbers& numbers, int dimensions);
 absl::StatusOr<Affine> Rotation(double degrees, const Numbers& axis);
 
 // Returns a map with the same linear part, and with the offset that takes `from` to `to`.
-Affine Pinned(Affine map, const std::array<double, 3>& from, const std::array<double, 3>& to);
+Affine WithPointMapped(Affine map, const std::array<double, 3>& from,
+                       const std::array<double, 3>& to);
 
 }  // namespace feedline::engine

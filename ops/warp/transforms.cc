@@ -36,7 +36,7 @@ absl::StatusOr<Affine> About(const Affine& map, const Numbers& centre, int dimen
   if (centre.size() == 0) return map;
   FEEDLINE_RETURN_IF_ERROR(InArgument(CheckVector(centre, dimensions), "center"));
   const std::array<double, 3> point = {centre[0], centre[1], dimensions == 3 ? centre[2] : 0};
-  return Pinned(map, point, point);
+  return WithPointMapped(map, point, point);
 }
 
 absl::StatusOr<Affine> Translation(const Values& values, int dimensions, bool /*absolute*/) {
@@ -69,7 +69,7 @@ absl::StatusOr<Affine> Shear(const Values& values, int dimensions, bool /*absolu
   return About(map, values[2], dimensions);
 }
 
-absl::StatusOr<Affine> Turn(const Values& values, int dimensions, bool /*absolute*/) {
+absl::StatusOr<Affine> MakeRotation(const Values& values, int dimensions, bool /*absolute*/) {
   FEEDLINE_ASSIGN(const Affine map, Rotation(values[0][0], values[1]));
   return About(map, values[2], dimensions);
 }
@@ -121,7 +121,7 @@ const Kind kKinds[] = {
       Arg::Float("axis", "For volumes, the direction to turn about.").List(3, 3).PerSample(),
       Centre()},
      [](const Shape& counts) -> int64_t { return counts[1] != 0 ? 3 : 2; },
-     Turn},
+     MakeRotation},
     {"crop",
      "Maps one box onto another.",
      {Vector("from_start", "A corner of the first.").Default(0),

@@ -181,7 +181,7 @@ class Rotate final : public Warp {
                       Rotation(Convert<float>(degrees * kDegree) / kDegree, axis));
       out = CanvasFor(rounded, in, axes_.count);
     }
-    return Pinned(turn.Inverse(), Halved(out), Halved(in));
+    return WithPointMapped(turn.Inverse(), Halved(out), Halved(in));
   }
 
   const NumberArg angle_;

@@ -37,7 +37,8 @@ void Background::DropInheritance() {
 }
 
 absl::StatusOr<Background> Background::Enter(const std::string& log_path) {
-  const UniqueFd log(open(log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  const UniqueFd log(
+      open(log_path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!log) return SystemError(errno, "cannot create " + Quote(log_path));
   const UniqueFd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   std::array<int, 2> ends{};

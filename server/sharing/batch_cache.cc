@@ -20,7 +20,7 @@ void BatchCache::Add(std::shared_ptr<CachedBatch> batch) {
   batches_.emplace(key, std::move(batch));
 }
 
-void BatchCache::Book(const CachedBatch& batch, int sign) {
+void BatchCache::UpdateTierTotals(const CachedBatch& batch, int sign) {
   const bool committed = batch.state != State::kWaiting && !batch.IsIdle();
   for (const int index : {kHost, kGpu}) {
     for (Tier* tier = tiers_[index]; tier != nullptr; tier = tier->whole) {
@@ -48,8 +48,8 @@ void BatchCache::Evict(CachedBatch& batch) {
   }
 }
 
-std::optional<BatchCache::Victim> BatchCache::Worst(int tier,
-                                                    std::span<const double> places) const {
+std::optional<BatchCache::Victim> BatchCache::EvictionCandidate(
+    int tier, std::span<const double> places) const {
   std::optional<Victim> worst;
   for (const auto& [key, batch] : batches_) {
     if (!batch->IsIdle() || batch->bytes[tier] == 0) continue;
@@ -72,7 +72,7 @@ void BatchCache::Trim(std::span<const double> places, int64_t passed_bytes, size
   }
   for (const int tier : {kHost, kGpu}) {
     while (batches_.size() > batches) {
-      const std::optional<Victim> victim = Worst(tier, places);
+      const std::optional<Victim> victim = EvictionCandidate(tier, places);
       if (!victim) break;
       Evict(*victim->batch);
     }

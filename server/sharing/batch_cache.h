@@ -40,7 +40,7 @@ struct CachedBatch {
   bool reusable = true;
   // This is the scheduler's count of arrivals at the time when the batch's files were read, or last
   // found unchanged. A client that has arrived since then must not get stale content.
-  uint64_t fresh_for = 0;
+  uint64_t verified_at_arrival = 0;
   int shortages = 0;            // This counts the attempts that ran out of memory.
   bool was_over_quota = false;  // Whether the last such attempt hit the user's quota.
   bool was_sent = false;
@@ -67,9 +67,9 @@ class BatchCache {
   // tiers' totals, and drops a batch that nobody can want any more.
   template <typename Change>
   void Update(CachedBatch& batch, Change change) {
-    Book(batch, -1);
+    UpdateTierTotals(batch, -1);
     change();
-    Book(batch, +1);
+    UpdateTierTotals(batch, +1);
     DropIfUseless(batch);
   }
 
@@ -80,7 +80,7 @@ class BatchCache {
     double cost;
   };
   // Returns the idle batch with memory on that tier that is least worth keeping.
-  std::optional<Victim> Worst(int tier, std::span<const double> places) const;
+  std::optional<Victim> EvictionCandidate(int tier, std::span<const double> places) const;
   void Evict(CachedBatch& batch);
   // Of the batches that all clients have passed, keeps only the newest `passed_bytes`. Then evicts
   // idle batches, as far as it can, until at most `batches` are left in all.
@@ -94,7 +94,7 @@ class BatchCache {
   Totals Count() const;
 
  private:
-  void Book(const CachedBatch& batch, int sign);
+  void UpdateTierTotals(const CachedBatch& batch, int sign);
   void DropIfUseless(CachedBatch& batch);
 
   const Tiers tiers_;

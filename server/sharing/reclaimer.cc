@@ -11,7 +11,7 @@ bool EvictWorst(const Pipelines& pipelines, const Tier& tier, const SlotPool* as
   for (const auto& [key, pipeline] : pipelines) {
     for (const int index : {kHost, kGpu}) {
       if (!tier.Holds(pipeline->tiers()[index])) continue;
-      std::optional<BatchCache::Victim> victim = pipeline->Worst(index);
+      std::optional<BatchCache::Victim> victim = pipeline->EvictionCandidate(index);
       // A slot that stays with its pipeline need not be made and mapped anew.
       if (victim && &pipeline->slots() == asker) victim->cost *= 1.5;
       if (!victim || victim->cost <= worst.cost) continue;
@@ -65,7 +65,8 @@ void ReclaimAll(const Pipelines& pipelines, bool leases) {
       }
     }
     for (const int index : {kHost, kGpu}) {
-      while (const auto victim = pipeline->Worst(index)) pipeline->Evict(*victim->batch);
+      while (const auto victim = pipeline->EvictionCandidate(index))
+        pipeline->Evict(*victim->batch);
     }
     pipeline->slots().DropSpares();
   }

@@ -227,7 +227,7 @@ std::optional<Delivery> Scheduler::Take(Consumer& consumer) {
   {
     const ScopedReschedule reschedule(*this);
     if (!pipeline.CanSend(consumer)) return std::nullopt;
-    if (consumer.requests.front().batch->fresh_for >= consumer.arrival) {
+    if (consumer.requests.front().batch->verified_at_arrival >= consumer.arrival) {
       return pipeline.Send(consumer, LeaseCeiling(pipeline.tiers()));
     }
     unchecked = consumer.requests.front().batch;
@@ -236,7 +236,7 @@ std::optional<Delivery> Scheduler::Take(Consumer& consumer) {
   const bool is_fresh = pipeline.MatchesStorage(unchecked->result);
   const ScopedReschedule reschedule(*this);
   if (is_fresh) {
-    unchecked->fresh_for = std::max(unchecked->fresh_for, arrivals);
+    unchecked->verified_at_arrival = std::max(unchecked->verified_at_arrival, arrivals);
   } else {
     pipeline.Redo(unchecked);
   }

@@ -238,12 +238,12 @@ int SharedPipeline::FreeRunners() const {
     all += consumer->prefetch;
     most = std::max(most, consumer->prefetch);
   }
-  return (cautious_batches_ > 0 ? 1 : std::min(all, most)) - running_;
+  return (serial_batches_left_ > 0 ? 1 : std::min(all, most)) - running_;
 }
 
 void SharedPipeline::Begin(CachedBatch& batch, uint64_t arrivals) {
   ++running_;
-  batch.fresh_for = arrivals;
+  batch.verified_at_arrival = arrivals;
   cache_.Update(batch, [&] {
     batch.state = State::kRunning;
     batch.bytes = estimate_;
@@ -253,7 +253,7 @@ void SharedPipeline::Begin(CachedBatch& batch, uint64_t arrivals) {
 void SharedPipeline::Finish(CachedBatch& batch, BatchResult result, bool last_try) {
   --running_;
   if (absl::IsResourceExhausted(result.status) && IsTransient(result.status) && !last_try) {
-    cautious_batches_ = kCautiousBatches;
+    serial_batches_left_ = kCautiousBatches;
     ++batch.shortages;
     batch.was_over_quota = MemoryBudget::IsRefusalByQuota(result.status);
     return cache_.Update(batch, [&] { batch.state = State::kWaiting; });
@@ -261,7 +261,7 @@ void SharedPipeline::Finish(CachedBatch& batch, BatchResult result, bool last_tr
   const Footprint bytes = SizeOf(result, compiled_->plan);
   if (result.status.ok()) {
     estimate_ = bytes;
-    cautious_batches_ -= cautious_batches_ > 0 ? 1 : 0;
+    serial_batches_left_ -= serial_batches_left_ > 0 ? 1 : 0;
     ++computed_batches_;
     computed_samples_ += std::ssize(result.step.samples);
   }

@@ -76,7 +76,9 @@ class SharedPipeline {
   int64_t CacheDepth(int shared_pipelines) const;
   // Returns by how many steps `place` trails the leading client.
   double Lag(double place) const;
-  std::optional<BatchCache::Victim> Worst(int tier) const { return cache_.Worst(tier, Places()); }
+  std::optional<BatchCache::Victim> EvictionCandidate(int tier) const {
+    return cache_.EvictionCandidate(tier, Places());
+  }
   void Evict(CachedBatch& batch) { cache_.Evict(batch); }
 
   v1::PipelineStatus Describe(int shared_pipelines) const;
@@ -106,7 +108,7 @@ class SharedPipeline {
   Footprint estimate_;
   int running_ = 0;
   // After a shortage of memory, batches run one by one until this count has fallen to 0.
-  int cautious_batches_ = 0;
+  int serial_batches_left_ = 0;
   int64_t computed_batches_ = 0;
   int64_t computed_samples_ = 0;
   int64_t sent_batches_ = 0;

@@ -80,11 +80,11 @@ inline engine::Window RandomWindow(int64_t height, int64_t width, std::mt19937& 
 // Returns how the results differ for a few windows, or nothing: with no room in the index, at first
 // sight, by the index, and from the excerpt for the GPU.
 inline std::string DifferenceFromLibjpeg(std::span<const uint8_t> encoded, std::mt19937& random,
-                                         engine::jpeg::SeekIndex& index, int64_t most_pixels) {
+                                         engine::jpeg::SeekIndex& index, int64_t max_pixels) {
   const auto reader = engine::ImageReader::Open(encoded);
   if (!reader.ok()) return "";
   const engine::ImageHeader& header = (*reader)->header();
-  if (header.height * header.width > most_pixels) return "";
+  if (header.height * header.width > max_pixels) return "";
   engine::jpeg::SeekIndex full(0);
   for (engine::jpeg::SeekIndex* used : {&full, &index, &index}) {
     engine::DecodeOptions options{.lenient = random() % 2 == 0};

@@ -50,7 +50,7 @@ class Halves final : public JobOperator<Halving> {
       from += bytes;
     }
     FEEDLINE_ASSIGN(void* const count, work.Output(2));
-    work.Run(CopyJob{work.Share(std::array{halving.descriptions}), count, sizeof(int64_t)});
+    work.Run(CopyJob{work.Upload(std::array{halving.descriptions}), count, sizeof(int64_t)});
     return absl::OkStatus();
   }
 

@@ -20,7 +20,7 @@ using jpeg::Symbol;
 
 // A leap passes all the AC symbols whose codes lie in the next kBits bits. Its low six bits hold
 // their length, and the bits above hold the number of coefficients that they pass.
-struct Leaps {
+struct SkipTable {
   static constexpr int kBits = 12;
   // kEnd is added to the number of coefficients if the block ends in the leap, and kUnknown if not
   // even one code fits.
@@ -60,7 +60,7 @@ struct Leaps {
 
 struct Tables {
   Lookup dc[1 << jpeg::kLookupBits];
-  Leaps ac;
+  SkipTable ac;
 };
 
 class Walker {
@@ -79,11 +79,11 @@ class Walker {
     } else {
       difference = Take(dc).value;
     }
-    const uint16_t* const leaps = &tables.ac.all[1 << Leaps::kBits];
+    const uint16_t* const leaps = &tables.ac.all[1 << SkipTable::kBits];
     for (uint32_t k = 1;;) {
       uint32_t leap = 0;
       const auto stays_inside = [&]() HWY_ATTR {
-        leap = leaps[bits_ >> (64 - Leaps::kBits)];
+        leap = leaps[bits_ >> (64 - SkipTable::kBits)];
         if (k + leap / 64 >= 64) return false;
         k += leap / 64;
         Drop(leap % 64);
@@ -91,7 +91,8 @@ class Walker {
       };
       // Two leaps take no more than 54 bits.
       while (stays_inside() && (Fill(), stays_inside())) continue;
-      if (const uint32_t end = k + leap / 64; HWY_LIKELY((end == 64) | (end - Leaps::kEnd < 64))) {
+      if (const uint32_t end = k + leap / 64;
+          HWY_LIKELY((end == 64) | (end - SkipTable::kEnd < 64))) {
         Drop(leap % 64);
         return difference;
       }

@@ -17,7 +17,7 @@ using jpeg::Lanes;
 
 // Keeps the compiler from holding on to the values that a number was computed from, because there
 // are no registers to spare for them.
-HWY_INLINE void Settle(uint64_t& number) { asm volatile("" : "+r"(number)); }
+HWY_INLINE void OptimizationBarrier(uint64_t& number) { asm volatile("" : "+r"(number)); }
 
 // Holds the part of lane kLane's state that is worth keeping in registers.
 template <size_t kLane>
@@ -43,9 +43,9 @@ class Lane {
     }
     const uint64_t raw = bits_ >> (-length & 63);
     bits_ <<= length & 63;
-    Settle(bits_);
+    OptimizationBarrier(bits_);
     position_ = std::min(position_ + lanes.tables[index].run, position_ | 63) + 1;
-    Settle(position_);
+    OptimizationBarrier(position_);
     lanes.blocks[kLane][lanes.steps[position_].place] =
         static_cast<int16_t>(raw + lanes.tables[index].offset);
     return true;

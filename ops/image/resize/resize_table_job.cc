@@ -50,9 +50,9 @@ absl::Status BuildOnGpu(ResizeTableJob& job, Work& work) {
     // Only the host can give these filters the very weights that the CPU's kernels use.
     ResizeTable table;
     table.Build(job);
-    job.first = const_cast<int32_t*>(work.Share(table.first));
-    job.weights = const_cast<float*>(work.Share(table.weights));
-    job.fixed = const_cast<int16_t*>(work.Share(table.fixed));
+    job.first = const_cast<int32_t*>(work.Upload(table.first));
+    job.weights = const_cast<float*>(work.Upload(table.weights));
+    job.fixed = const_cast<int16_t*>(work.Upload(table.fixed));
     return absl::OkStatus();
   }
   // All three arrays lie in one piece of scratch. The one that needs most alignment comes first.

@@ -18,7 +18,7 @@ namespace {
 namespace json = simdjson::ondemand;
 
 // The parser throws this, as simdjson throws its own errors. Both are caught in this file.
-struct Complaint {
+struct ParseError {
   std::string text;
 };
 
@@ -27,7 +27,7 @@ double NumberIn(json::value value) {
   if (value.type() != json::json_type::string) return value.get_double();
   const std::string_view text = value.get_string();
   if (!absl::SimpleAtod({text.data(), text.size()}, &number) || !std::isfinite(number))
-    throw Complaint{"expected a number, got " + Quote(text)};
+    throw ParseError{"expected a number, got " + Quote(text)};
   return number;
 }
 
@@ -38,7 +38,7 @@ float FloatIn(json::value value) {
 int64_t SizeIn(json::value value) {
   const double number = NumberIn(value);
   if (number < 0 || number > UINT32_MAX)
-    throw Complaint{absl::StrCat("expected a size, got ", number)};
+    throw ParseError{absl::StrCat("expected a size, got ", number)};
   return std::llround(number);
 }
 
@@ -48,7 +48,7 @@ std::string IdIn(json::value value) {
   std::string_view token = value.raw_json_token();
   token = token.substr(0, token.find_first_of(" \t\r\n"));
   if (value.type() != json::json_type::number)
-    throw Complaint{"expected an integer or a string, got " + Quote(token)};
+    throw ParseError{"expected an integer or a string, got " + Quote(token)};
   return std::string(token.ends_with(".0") ? token.substr(0, token.size() - 2) : token);
 }
 
@@ -91,7 +91,7 @@ class Parser {
       list_ = {};
     }
     place_ = nullptr;
-    if (file_.images.empty()) throw Complaint{"it lists no \"images\""};
+    if (file_.images.empty()) throw ParseError{"it lists no \"images\""};
     if (file_.annotations.empty()) file_.misspelt_annotations = misspelt;
     Link();
     return std::move(file_);
@@ -125,7 +125,7 @@ class Parser {
     }
     field_ = {};
     for (const std::string_view key : needed) {
-      if ((seen & 1) == 0) throw Complaint{"it has no " + Quote(key)};
+      if ((seen & 1) == 0) throw ParseError{"it has no " + Quote(key)};
       seen >>= 1;
     }
   }
@@ -141,9 +141,9 @@ class Parser {
       if (key == "height") image.height = SizeIn(value);
     });
     if (image.file_name.empty()) image.file_name = FolderAndNameIn(url);
-    if (image.file_name.empty()) throw Complaint{"it has no \"file_name\", and no \"coco_url\""};
+    if (image.file_name.empty()) throw ParseError{"it has no \"file_name\", and no \"coco_url\""};
     if (!images_.emplace(image.id, file_.images.size() - 1).second)
-      throw Complaint{"another image has the id " + Quote(image.id)};
+      throw ParseError{"another image has the id " + Quote(image.id)};
   }
 
   void ReadCategory(json::object object) {
@@ -154,7 +154,7 @@ class Parser {
     });
     if (category.name.empty()) category.name = category.id;
     if (!categories_.emplace(category.id, file_.categories.size() - 1).second)
-      throw Complaint{"another category has the id " + Quote(category.id)};
+      throw ParseError{"another category has the id " + Quote(category.id)};
   }
 
   void ReadAnnotation(json::object object) {
@@ -170,11 +170,11 @@ class Parser {
           if (key == "segmentation" && with_segmentations_) ReadSegmentation(value, annotation);
           if (key != "bbox") return;
           if (value.type() != json::json_type::array)
-            throw Complaint{"expected a list: [x, y, width, height]"};
+            throw ParseError{"expected a list: [x, y, width, height]"};
           size_t count = 0;
           for (json::value number : value.get_array())
             annotation.box[std::min<size_t>(count++, 3)] = FloatIn(number);
-          if (count != 4) throw Complaint{absl::StrCat("expected 4 numbers, got ", count)};
+          if (count != 4) throw ParseError{absl::StrCat("expected 4 numbers, got ", count)};
         });
   }
 
@@ -182,10 +182,10 @@ class Parser {
     if (value.type() == json::json_type::array) {
       for (json::value polygon : value.get_array()) {
         if (polygon.type() != json::json_type::array)
-          throw Complaint{"expected a list for each polygon: [[x, y, x, y, ...]]"};
+          throw ParseError{"expected a list for each polygon: [[x, y, x, y, ...]]"};
         std::vector<float> points;
         for (json::value number : polygon.get_array()) points.push_back(FloatIn(number));
-        if (points.size() % 2 != 0) throw Complaint{"a polygon has an odd number of coordinates"};
+        if (points.size() % 2 != 0) throw ParseError{"a polygon has an odd number of coordinates"};
         if (!points.empty()) annotation.polygons.push_back(std::move(points));
       }
       return;
@@ -212,8 +212,8 @@ class Parser {
       const auto& [image, category, place] = references_[item_];
       place_ = place;
       if (!categories_.contains(category))
-        throw Complaint{"its category_id, " + Quote(category) +
-                        ", is not among the \"categories\""};
+        throw ParseError{"its category_id, " + Quote(category) +
+                         ", is not among the \"categories\""};
       file_.annotations[item_].category = categories_[category];
       file_.annotations[item_].image = images_.contains(image) ? images_[image] : kNone;
     }
@@ -271,7 +271,7 @@ absl::StatusOr<CocoFile> CocoFile::Read(const Storage& files, const std::string&
         parser.place() == nullptr
             ? "expected an object with the lists \"images\", \"categories\" and \"annotations\""
             : error.what();
-  } catch (const Complaint& complaint) {
+  } catch (const ParseError& complaint) {
     problem = complaint.text;
   }
   const absl::Status status = Invalid(parser.Where(), problem);

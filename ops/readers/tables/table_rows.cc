@@ -1,8 +1,8 @@
 #include "ops/readers/tables/table_rows.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_split.h>
 #include <csv.h>
 
 #include <algorithm>
@@ -22,147 +22,208 @@ absl::string_view TakeLine(absl::string_view& text) {
   return line;
 }
 
-// Parses one row with CSV's quotes, a line at a time.
-class QuotedRowParser {
- public:
-  explicit QuotedRowParser(char delimiter) {
-    csv_init(&parser_, 0);
-    csv_set_delim(&parser_, delimiter);
-    csv_set_space_func(&parser_, [](unsigned char c) { return c == ' ' ? 1 : 0; });
-    csv_set_blk_size(&parser_, 1 << 20);
-  }
-  QuotedRowParser(const QuotedRowParser&) = delete;
-  QuotedRowParser& operator=(const QuotedRowParser&) = delete;
-  ~QuotedRowParser() { csv_free(&parser_); }
+int64_t CountLines(absl::string_view text) {
+  int64_t count = 0;
+  for (; !text.empty(); ++count) TakeLine(text);
+  return count;
+}
 
-  // Forgets the row so far.
-  void Restart() {
-    csv_set_opts(&parser_, 0);
-    csv_fini(&parser_, nullptr, nullptr, nullptr);
-    cells_.clear();
-    is_complete_ = false;
-  }
-
-  // Returns false if the row's quotes are unsound.
-  bool Add(absl::string_view line, bool is_last) {
-    if (csv_parse(&parser_, line.data(), line.size(), OnCell, OnRow, this) != line.size())
-      return false;
-    // A stray quote is harmless within a row's first line, but must not swallow the rows after it.
-    csv_set_opts(&parser_, CSV_STRICT | CSV_STRICT_FINI);
-    if (!is_last || is_complete_) return true;
-    return csv_fini(&parser_, OnCell, OnRow, this) == 0 && is_complete_;
-  }
-
-  bool is_complete() const { return is_complete_; }
-  Strings& cells() { return cells_; }
-
- private:
-  static void OnCell(void* data, size_t size, void* self) {
-    const absl::string_view cell(static_cast<const char*>(data), size);
-    static_cast<QuotedRowParser*>(self)->cells_.emplace_back(absl::StripAsciiWhitespace(cell));
-  }
-  static void OnRow(int /*terminator*/, void* self) {
-    static_cast<QuotedRowParser*>(self)->is_complete_ = true;
-  }
-
-  csv_parser parser_{};
-  Strings cells_;
-  bool is_complete_ = false;
+// What a quotation mark means to libcsv.
+enum class Quotes {
+  kLenient,  // It starts a quoted cell. One in the middle of a cell is an ordinary character.
+  kStrict,   // One in the middle of a cell is an error.
+  kPlain,    // It is always an ordinary character.
 };
 
-class RowSplitter {
+// Gets a row's cells and the lines that hold them. Returns whether to go on.
+using SourceRowVisitor = absl::FunctionRef<bool(Strings& cells, absl::string_view source)>;
+
+// Runs libcsv over a text, and keeps track of where each row is in it.
+class CsvPass {
  public:
-  RowSplitter(absl::string_view text, const TableDialect& dialect)
-      : text_(text),
-        dialect_(dialect),
-        may_be_unquoted_(dialect.quoting == Quoting::kAuto &&
-                         (dialect.delimiter == '\t' || dialect.delimiter == '|')),
-        parser_(dialect.delimiter) {}
-
-  bool is_done() const { return text_.empty(); }
-  int64_t next_line() const { return next_line_; }
-
-  absl::StatusOr<Strings> TakeRow() {
-    const absl::string_view first = TakeLine(text_);
-    ++next_line_;
-    if (dialect_.quoting == Quoting::kNone || !absl::StrContains(first, '"'))
-      return SplitPlainly(first);
-
-    parser_.Restart();
-    bool is_sound = parser_.Add(first, text_.empty());
-    if (parser_.is_complete()) {
-      // Two sentences in one row may each have one quotation mark.
-      if (may_be_unquoted_ && parser_.cells().size() < dialect_.columns) {
-        if (Strings cells = SplitPlainly(first); cells.size() == dialect_.columns) return cells;
-      }
-      return std::move(parser_.cells());
+  // Returns the text from the row on that `visit` refused or that has unsound quotes, if any.
+  static absl::string_view Run(absl::string_view text, char delimiter, Quotes quotes,
+                               SourceRowVisitor visit) {
+    // The parser cannot be stopped, so it gets the text in blocks.
+    constexpr size_t kBlockBytes = 1 << 16;
+    CsvPass pass(text, visit);
+    csv_parser parser{};
+    csv_init(&parser, quotes == Quotes::kStrict ? CSV_STRICT : 0);
+    const absl::Cleanup free_parser = [&] { csv_free(&parser); };
+    csv_set_delim(&parser, delimiter);
+    csv_set_quote(&parser, quotes == Quotes::kPlain ? '\0' : '"');  // Text has no NUL.
+    csv_set_space_func(&parser, [](unsigned char c) { return c == ' ' ? 1 : 0; });
+    csv_set_blk_size(&parser, text.size() / 16 + 64);
+    for (size_t at = 0; at < text.size() && !pass.is_stopped_; at += kBlockBytes) {
+      const absl::string_view block = text.substr(at, kBlockBytes);
+      if (csv_parse(&parser, block.data(), block.size(), OnCell, OnRow, &pass) != block.size())
+        pass.is_stopped_ = true;
     }
-
-    Strings first_cells = SplitPlainly(first);
-    absl::string_view rest = text_;
-    int64_t line = next_line_;
-    bool swallows_row = false;
-    for (; is_sound && !is_unquoted_ && !parser_.is_complete() && !swallows_row; ++line) {
-      const absl::string_view later = TakeLine(rest);
-      swallows_row = dialect_.quoting == Quoting::kAuto && dialect_.is_row &&
-                     dialect_.is_row(first_cells, SplitPlainly(later));
-      is_sound = parser_.Add(later, rest.empty());
-    }
-    if (is_sound && parser_.is_complete() && !swallows_row) {
-      text_ = rest;
-      next_line_ = line;
-      return std::move(parser_.cells());
-    }
-    if (may_be_unquoted_) {
-      is_unquoted_ = true;
-      return first_cells;
-    }
-    return Invalid("a quote is opened and never closed",
-                   swallows_row ? absl::StrCat(" before the next row, on line ", line - 1,
-                                               "; if that line belongs to the cell, set "
-                                               "quoting=\"standard\"")
-                                : "",
-                   "; if quotation marks are ordinary characters, set quoting=\"none\"");
+    csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);  // A quote must not be left open.
+    if (csv_fini(&parser, OnCell, OnRow, &pass) != 0) pass.is_stopped_ = true;
+    pass.SkipBlankLines();
+    return pass.is_stopped_ ? pass.rest_ : absl::string_view();
   }
 
  private:
-  Strings SplitPlainly(absl::string_view line) const {
-    Strings cells;
-    for (absl::string_view cell : absl::StrSplit(line, dialect_.delimiter)) {
-      cell = absl::StripAsciiWhitespace(cell);
-      // A writer that never escapes may still put a name in quotes.
-      if (dialect_.quoting == Quoting::kAuto && cell.size() >= 2 && cell.front() == '"' &&
-          cell.find('"', 1) == cell.size() - 1) {
-        cell = absl::StripAsciiWhitespace(cell.substr(1, cell.size() - 2));
-      }
-      cells.emplace_back(cell);
-    }
-    return cells;
+  CsvPass(absl::string_view text, SourceRowVisitor visit) : rest_(text), visit_(visit) {}
+
+  // libcsv reports no row for a line that has only spaces.
+  void SkipBlankLines() {
+    const absl::string_view blank = rest_.substr(0, rest_.find_first_not_of(" \r\n"));
+    rest_.remove_prefix(blank.find_last_of("\r\n") + 1);
   }
 
-  absl::string_view text_;
+  static void OnCell(void* data, size_t size, void* self) {
+    CsvPass& pass = *static_cast<CsvPass*>(self);
+    if (pass.is_stopped_) return;
+    const absl::string_view cell(static_cast<const char*>(data), size);
+    if (!cell.empty())
+      pass.breaks_ += CountLines(cell) - (cell.back() == '\n' || cell.back() == '\r' ? 0 : 1);
+    pass.cells_.emplace_back(absl::StripAsciiWhitespace(cell));
+  }
+
+  static void OnRow(int /*terminator*/, void* self) {
+    CsvPass& pass = *static_cast<CsvPass*>(self);
+    if (pass.is_stopped_) return;
+    pass.SkipBlankLines();
+    absl::string_view after = pass.rest_;
+    for (int64_t lines = std::exchange(pass.breaks_, 0) + 1; lines > 0; --lines) TakeLine(after);
+    const absl::string_view source = pass.rest_.substr(0, pass.rest_.size() - after.size());
+    pass.is_stopped_ = !pass.visit_(pass.cells_, source);
+    if (!pass.is_stopped_) pass.rest_ = after;
+    pass.cells_.clear();
+  }
+
+  absl::string_view rest_;  // It starts where the last accepted row ends.
+  const SourceRowVisitor visit_;
+  Strings cells_;
+  int64_t breaks_ = 0;  // So many line ends are inside `cells_`.
+  bool is_stopped_ = false;
+};
+
+// A table is parsed in one pass. Only if a quotation mark turns out to merge rows is the rest of it
+// parsed again, as a table without quoting.
+class TableReader {
+ public:
+  TableReader(absl::string_view text, const TableDialect& dialect, const std::string& path,
+              RowVisitor visit)
+      : uncounted_(text), dialect_(dialect), path_(path), visit_(visit) {}
+
+  absl::Status Run() {
+    absl::string_view rest = uncounted_;
+    if (dialect_.quoting != Quoting::kNone) {
+      rest = CsvPass::Run(rest, dialect_.delimiter, Quotes::kLenient,
+                          std::bind_front(&TableReader::TakeQuotedRow, this));
+      if (is_done_ || rest.empty()) return status_;
+      if (!MayBeUnquoted()) return UnclosedQuote(rest);
+    }
+    CsvPass::Run(rest, dialect_.delimiter, Quotes::kPlain,
+                 [&](Strings& cells, absl::string_view source) {
+                   RemoveOuterQuotes(cells);
+                   return Visit(cells, source);
+                 });
+    return status_;
+  }
+
+ private:
+  bool MayBeUnquoted() const {
+    return dialect_.quoting == Quoting::kAuto &&
+           (dialect_.delimiter == '\t' || dialect_.delimiter == '|');
+  }
+
+  bool TakeQuotedRow(Strings& cells, absl::string_view source) {
+    absl::string_view later_lines = source;
+    TakeLine(later_lines);
+    if (!later_lines.empty()) {
+      // A stray quote is harmless in a row's first line, but must not swallow the rows after it.
+      const std::string reopened = absl::StrCat("\"", later_lines);
+      const auto accept = [](Strings& /*cells*/, absl::string_view /*source*/) { return true; };
+      if (!CsvPass::Run(reopened, dialect_.delimiter, Quotes::kStrict, accept).empty() ||
+          FindSwallowedRow(source) > 0)
+        return false;
+    } else if (MayBeUnquoted() && cells.size() < dialect_.columns &&
+               absl::StrContains(source, '"')) {
+      // Two sentences in one row may each have one quotation mark.
+      if (Strings plain = PlainCells(source); plain.size() == dialect_.columns)
+        cells = std::move(plain);
+    }
+    return Visit(cells, source);
+  }
+
+  // A writer that never escapes may still put a name in quotes.
+  void RemoveOuterQuotes(Strings& cells) const {
+    if (dialect_.quoting != Quoting::kAuto) return;
+    for (std::string& cell : cells) {
+      if (cell.size() >= 2 && cell.front() == '"' && cell.find('"', 1) == cell.size() - 1)
+        cell = std::string(absl::StripAsciiWhitespace(cell.substr(1, cell.size() - 2)));
+    }
+  }
+
+  Strings PlainCells(absl::string_view line) const {
+    Strings result;
+    CsvPass::Run(line, dialect_.delimiter, Quotes::kPlain,
+                 [&](Strings& cells, absl::string_view /*source*/) {
+                   result.swap(cells);
+                   return false;
+                 });
+    RemoveOuterQuotes(result);
+    return result;
+  }
+
+  // Returns how many lines after the first comes one that is really a row, or 0 if none does.
+  int64_t FindSwallowedRow(absl::string_view lines) const {
+    if (dialect_.quoting != Quoting::kAuto || !dialect_.is_row) return 0;
+    const Strings first = PlainCells(TakeLine(lines));
+    for (int64_t count = 1; !lines.empty(); ++count) {
+      if (dialect_.is_row(first, PlainCells(TakeLine(lines)))) return count;
+    }
+    return 0;
+  }
+
+  absl::Status UnclosedQuote(absl::string_view rest) {
+    const int64_t line = LineOf(rest);
+    std::string next_row;
+    if (const int64_t distance = FindSwallowedRow(rest); distance > 0) {
+      next_row = absl::StrCat(" before the next row, on line ", line + distance,
+                              "; if that line belongs to the cell, set quoting=\"standard\"");
+    }
+    return AtLine(Invalid("a quote is opened and never closed", next_row,
+                          "; if quotation marks are ordinary characters, set quoting=\"none\""),
+                  path_, line);
+  }
+
+  // Each call must name a later part of the text than the one before.
+  int64_t LineOf(absl::string_view source) {
+    const auto before = static_cast<size_t>(source.data() - uncounted_.data());
+    line_ += CountLines(uncounted_.substr(0, before));
+    uncounted_.remove_prefix(before);
+    return line_;
+  }
+
+  bool Visit(Strings& cells, absl::string_view source) {
+    while (!cells.empty() && cells.back().empty()) cells.pop_back();
+    if (cells.empty()) return true;
+    const absl::StatusOr<bool> go_on = visit_(cells, LineOf(source));
+    if (!go_on.ok()) status_ = AtLine(go_on.status(), path_, line_);
+    is_done_ = !go_on.ok() || !*go_on;
+    return !is_done_;
+  }
+
+  absl::string_view uncounted_;  // It starts on line `line_`.
+  int64_t line_ = 1;
   const TableDialect& dialect_;
-  const bool may_be_unquoted_;
-  // Once a row has shown that the table is not quoted, no cell spans lines. So no line is read
-  // more than twice.
-  bool is_unquoted_ = false;
-  int64_t next_line_ = 1;
-  QuotedRowParser parser_;
+  const std::string& path_;
+  const RowVisitor visit_;
+  bool is_done_ = false;
+  absl::Status status_;
 };
 
 }  // namespace
 
 absl::Status ForEachRow(absl::string_view text, const TableDialect& dialect,
                         const std::string& path, RowVisitor visit) {
-  for (RowSplitter rows(text, dialect); !rows.is_done();) {
-    const int64_t line = rows.next_line();
-    absl::StatusOr<Strings> cells = rows.TakeRow();
-    if (!cells.ok()) return AtLine(cells.status(), path, line);
-    while (!cells->empty() && cells->back().empty()) cells->pop_back();
-    const absl::StatusOr<bool> go_on = cells->empty() ? true : visit(*cells, line);
-    if (!go_on.ok() || !*go_on) return AtLine(go_on.status(), path, line);
-  }
-  return absl::OkStatus();
+  return TableReader(text, dialect, path, visit).Run();
 }
 
 }  // namespace feedline::engine

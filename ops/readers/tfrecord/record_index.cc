@@ -103,7 +103,7 @@ absl::StatusOr<RecordIndex> RecordIndex::Make(const Storage& files, const File& 
                             start.substr(4, 4) == std::string_view("\0\0\0\0", 4) &&
                             !start.starts_with("\x1F\x8B\x08");
   if (!start.empty() && !is_plausible && !RecordBytes(start))
-    return NotA("a TFRecord file", paths.path, start);
+    return WrongFormatError("a TFRecord file", paths.path, start);
   if (paths.index_path.empty()) return Walk(file);
   absl::StatusOr<RecordIndex> index = ReadGivenIndex(files, file, paths.index_path);
   if (index.ok() || IsTransient(index.status())) return index;

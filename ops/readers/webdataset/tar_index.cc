@@ -204,7 +204,7 @@ absl::StatusOr<TarIndex> TarIndex::Make(const Storage& files, const File& file,
   const bool is_blank = start.find_first_not_of('\0') == std::string_view::npos;
   const bool has_magic = start.size() > 262 && start.substr(257).starts_with("ustar");
   if (!is_blank && !has_magic && !TarHeader::Parse(start))
-    return NotA("a tar archive", paths.path, start);
+    return WrongFormatError("a tar archive", paths.path, start);
 
   if (!paths.index_path.empty()) {
     absl::StatusOr<TarIndex> index = ReadGivenTarIndex(files, file, paths.index_path);

@@ -106,7 +106,7 @@ class BlockPool {
   // From now on, blocks are freed as they come back.
   void Close() {
     const std::lock_guard lock(mutex_);
-    most_spare_ = 0;
+    max_spare_ = 0;
     FreeExcess();
   }
 
@@ -119,7 +119,7 @@ class BlockPool {
   }
 
   void FreeExcess() {
-    for (; spare_.size() > most_spare_; spare_.pop_front()) {
+    for (; spare_.size() > max_spare_; spare_.pop_front()) {
       for (CUevent event : spare_.front().events) api_.cuEventSynchronize(event);
       DestroyEvents(spare_.front());
       api_.cuMemFree(spare_.front().address);
@@ -130,7 +130,7 @@ class BlockPool {
   CUcontext context_;
   std::mutex mutex_;
   std::list<Block> spare_;
-  size_t most_spare_ = 16;
+  size_t max_spare_ = 16;
 };
 
 class DeviceCopy final : public Storage {

@@ -36,7 +36,7 @@ class Receiver::Lease {
 Receiver::Receiver(Call& call, const v1::Opened& opened, const PipelineInfo& info, Gpu* gpu)
     : call_(call),
       gpu_(gpu),
-      most_leases_(opened.prefetch() + opened.lease_quota() - 1),
+      max_leases_(opened.prefetch() + opened.lease_quota() - 1),
       leases_(std::make_shared<Leases>()),
       slots_(call, info, gpu),
       copies_(gpu == nullptr
@@ -120,7 +120,7 @@ void Receiver::Handle(v1::StreamResponse response) {
 
 void Receiver::HandleBatch(v1::Batch message) {
   bool may_lease = !message.must_copy();
-  if (const std::lock_guard lock(leases_->mutex); leases_->held >= most_leases_) may_lease = false;
+  if (const std::lock_guard lock(leases_->mutex); leases_->held >= max_leases_) may_lease = false;
   const Connection& connection = call_.connection();
   std::shared_ptr<void> lease =
       connection.is_remote() ? nullptr : std::make_shared<Lease>(leases_, message.id());

@@ -52,7 +52,7 @@ class Receiver {
   Call& call_;
   Gpu* const gpu_;
   // One place stays free, for batches to be copied through however many the user keeps.
-  const size_t most_leases_;
+  const size_t max_leases_;
   const std::shared_ptr<Leases> leases_;
 
   // These three belong to the thread.
