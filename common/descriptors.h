@@ -26,7 +26,7 @@ inline bool SendDescriptors(int socket, std::span<const int> fds) {
   *header = {CMSG_LEN(sizeof(int) * fds.size()), SOL_SOCKET, SCM_RIGHTS};
   auto* next = reinterpret_cast<int*>(CMSG_DATA(header));
   for (const int fd : fds) *next++ = fd;
-  return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+  return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
 }
 
 // Receives one group of descriptors. It never waits, because the sender passes them before it

@@ -30,7 +30,8 @@ void Progress::Finish() {
   const double seconds = Seconds();
   std::cout << absl::StrFormat("%s: %d images in %d batches, %.2f s, %.0f images/s", title_,
                                samples_, batches_, seconds, static_cast<double>(samples_) / seconds)
-            << std::endl;
+            << '\n'
+            << std::flush;
 }
 
 double Progress::Seconds() const {

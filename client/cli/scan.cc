@@ -168,7 +168,7 @@ bool ScanOne(const std::string& address, const Target& target, const ScanFlags& 
       progress.Erase();
       for (const Error& failure :
            error.failures().empty() ? std::vector<Error>{error} : error.failures()) {
-        std::cout << Printable(failure.what()) << std::endl;
+        std::cout << Printable(failure.what()) << '\n' << std::flush;
         ++bad;
       }
     }

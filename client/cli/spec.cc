@@ -117,7 +117,8 @@ class SpecReader {
   }
 
   void Spend(const YAML::Node& node, size_t bytes) {
-    if ((text_bytes_ += bytes) > kMaxText) Fail(node, "the spec expands to over 128 MiB");
+    text_bytes_ += bytes;
+    if (text_bytes_ > kMaxText) Fail(node, "the spec expands to over 128 MiB");
   }
 
   Words Texts(const YAML::Node& node) {

@@ -68,7 +68,7 @@ void WithPipeline(const std::string& address, const SpecFlags& flags, Use use) {
 
 void Describe(const PipelineInfo& info) {
   for (const std::string& warning : info.warnings) Warn(warning);
-  if (info.dataset_size) {
+  if (info.dataset_size && info.batches_per_epoch) {
     std::cout << *info.dataset_size << " samples, " << *info.batches_per_epoch
               << " batches in an epoch\n";
   }
@@ -78,7 +78,8 @@ void Describe(const PipelineInfo& info) {
     std::cout << "output " << i << ": " << output.dtype << " ["
               << absl::StrJoin(output.shape, ", ", extent) << "]"
               << (output.layout.empty() ? "" : " ") << output.layout
-              << (output.on_gpu ? " on the GPU" : "") << std::endl;
+              << (output.on_gpu ? " on the GPU" : "") << '\n'
+              << std::flush;
   }
 }
 

@@ -52,10 +52,11 @@ std::string Quote(std::string_view text) {
 
 std::string FormatBytes(size_t bytes) {
   if (bytes < 1024) return absl::StrCat(bytes, " bytes");
-  double amount = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGTPE";
-  for (; amount >= 1024; amount /= 1024) ++unit;
-  return absl::StrFormat("%.1f %ciB", amount, *unit);
+  size_t unit = 1024;
+  const char* prefix = "KMGTPE";
+  for (; bytes / unit >= 1024; unit *= 1024) ++prefix;
+  return absl::StrFormat("%.1f %ciB", static_cast<double>(bytes) / static_cast<double>(unit),
+                         *prefix);
 }
 
 absl::Status WithContext(const absl::Status& status, const std::string& context) {

@@ -49,7 +49,7 @@ void Executor::Start(std::function<void()> task) {
   try {
     threads_.emplace_back(&Executor::RunTasks, this);
   } catch (const std::exception&) {
-    // The system refuses another thread, so the task waits for an existing one.
+    return;  // The system refuses another thread, so the task waits for an existing one.
   }
 }
 

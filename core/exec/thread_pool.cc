@@ -103,7 +103,8 @@ void ThreadPool::Work(int worker) {
     mutex_.Lock();
     account.cost_ = job.item_cost = std::max(cost / items, Clock::duration(1));
     account.used_ += cost - advance;
-    if ((job.finished += items) == job.count) job.done.NotifyOne();
+    job.finished += items;
+    if (job.finished == job.count) job.done.NotifyOne();
   }
 }
 

@@ -86,8 +86,9 @@ absl::StatusOr<Signature> CheckSignature(const OpGraph& graph, const OpGraph::Op
                    absl::StrJoin(schema->stages, ", ",
                                  [](std::string* out, Stage s) { *out += Quote(Name(s)); }));
   }
-  const StageRule& rule = *std::find_if(std::begin(kStageRules), std::end(kStageRules),
-                                        [&](const StageRule& r) { return r.stage == stage; });
+  const StageRule* const found = std::ranges::find(kStageRules, stage, &StageRule::stage);
+  if (found == std::end(kStageRules)) return absl::InternalError("the schema names no device");
+  const StageRule& rule = *found;
   FEEDLINE_RETURN_IF_ERROR(CheckPlacement(def, *schema, rule, on_gpu));
   return Signature{schema, stage, rule.outputs_on_gpu && !schema->downloads, std::move(args),
                    outputs};

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -101,7 +102,9 @@ class Arguments {
 
   template <typename List>
   const List& Get(const std::string& name) const {
-    return std::get<List>(entries_.at(name).value.value());
+    const std::optional<Value>& value = entries_.at(name).value;
+    if (!value) throw std::logic_error("the operator reads " + name + ", which has no value");
+    return std::get<List>(*value);
   }
   absl::StatusOr<Entry*> Claim(const std::string& name);
   absl::Status SetValue(const std::string& name, const Value& value);

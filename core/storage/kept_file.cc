@@ -62,10 +62,11 @@ absl::StatusOr<File> KeptFile::Reopen(Clock::time_point now) {
     return opened;
   }
   if (!file_ && !TakeDescriptor()) return opened;
-  // The old handle stays if the file is the same, since it may have a mapping.
-  if (!file_ || file_->version() != opened->version()) replaced = std::exchange(file_, *opened);
   opened_at_ = checked_at_ = now;
-  return *file_;
+  // The old handle stays if the file is the same, since it may have a mapping.
+  if (file_ && file_->version() == opened->version()) return *file_;
+  replaced = std::exchange(file_, *opened);
+  return opened;
 }
 
 }  // namespace feedline::engine

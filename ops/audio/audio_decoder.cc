@@ -35,7 +35,7 @@ class AudioDecoder final : public SampleOperator {
     FEEDLINE_ASSIGN(const auto file, OpenSoundFile(sample.input(0).Bytes(), options_));
     const SoundInfo& info = file->info();
     FEEDLINE_ASSIGN(const double asked, rate_.GetScalar(sample));
-    const double rate = asked > 0 ? static_cast<float>(asked) : info.rate;
+    const double rate = asked > 0 ? static_cast<float>(asked) : static_cast<float>(info.rate);
     const double ratio = rate / info.rate;
     if (ratio > kLargestRatio || ratio < 1 / kLargestRatio) {
       return BadData("cannot resample from ", info.rate, " Hz to ", rate,

@@ -89,7 +89,8 @@ __device__ void RunPass(FftPlan::Pass pass, Units units, const float2* from, flo
 #pragma unroll
     for (uint32_t q = 0; q < kRadix; ++q) {
       points[q] = from[source + q * butterflies];
-      if (q > 0) points[q] = Multiply(points[q], __ldg(units.twiddles + q * offset * pass.turn));
+      const auto angle = q * offset * pass.turn;
+      if (q > 0) points[q] = Multiply(points[q], __ldg(units.twiddles + angle));
     }
     Butterfly(points);
     const uint32_t target = source + (butterfly - offset) * (kRadix - 1);
@@ -110,7 +111,8 @@ __device__ inline void RunAnyPass(FftPlan::Pass pass, Units units, const float2*
     const uint32_t source = start + point / joined * pass.span.value + point % pass.span.value;
     float2 sum = {0, 0};
     for (uint32_t q = 0, angle = 0; q < pass.radix; ++q) {
-      const float2 root = __ldg(units.twiddles + angle * pass.turn);
+      const auto root_index = angle * pass.turn;
+      const float2 root = __ldg(units.twiddles + root_index);
       sum = Add(sum, Multiply(from[source + q * butterflies], root));
       angle += frequency;
       if (angle >= joined) angle -= joined;

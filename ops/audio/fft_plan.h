@@ -19,7 +19,8 @@ struct SmallDivisor {
   explicit SmallDivisor(uint32_t value) : value(value), inverse((0x7FFFFFFF + value) / value) {}
 
   FEEDLINE_HOST_DEVICE uint32_t Divide(uint32_t number) const {
-    return static_cast<uint32_t>(uint64_t{2 * number} * inverse >> 32);
+    const uint32_t doubled = 2 * number;
+    return static_cast<uint32_t>(uint64_t{doubled} * inverse >> 32);
   }
 
   uint32_t value;

@@ -76,7 +76,8 @@ class MelFilterBank final : public JobOperator<> {
       const double low = edges_[i];
       const double peak = edges_[i + 1];
       const double high = edges_[i + 2];
-      const auto first = static_cast<int32_t>(std::min<double>(std::floor(low / step) + 1, bins));
+      const auto first =
+          static_cast<int32_t>(std::min(std::floor(low / step) + 1, static_cast<double>(bins)));
       MelJob::Band& band =
           bands.emplace_back(MelJob::Band{first, 0, static_cast<int32_t>(weights.size())});
       for (int32_t bin = first; bin < bins && bin * step < high; ++bin, ++band.bins) {

@@ -57,8 +57,9 @@ struct EqualizeJob {
   // those of the later levels up to this one.
   FEEDLINE_HOST_DEVICE uint8_t NewLevel(int level, int64_t darkest, int64_t lighter) const {
     const auto others = static_cast<float>(Pixels() - darkest);
-    return static_cast<uint8_t>(
-        others == 0 ? level : std::rint(static_cast<float>(lighter) * (255 / others)));
+    return static_cast<uint8_t>(others == 0
+                                    ? static_cast<float>(level)
+                                    : std::rint(static_cast<float>(lighter) * (255 / others)));
   }
 
   const uint8_t* input;

@@ -19,9 +19,10 @@ __device__ inline void Count(const EqualizeJob& job, int64_t plane, int part, Le
   for (int c = 0; c < channels; ++c) counts[c][threadIdx.x] = 0;
   __syncthreads();
   const uint8_t* const end = job.input + job.grid.Index(plane + 1, 0, 0, 0);
-  const uint8_t* pixel =
-      job.input + job.grid.Index(plane, 0, 0, 0) + (part * kLevels + threadIdx.x) * channels;
-  for (; pixel < end; pixel += job.parts * kLevels * channels) {
+  const uint32_t first = (part * kLevels + threadIdx.x) * channels;
+  const auto stride = job.parts * kLevels * channels;
+  const uint8_t* pixel = job.input + job.grid.Index(plane, 0, 0, 0) + first;
+  for (; pixel < end; pixel += stride) {
 #pragma unroll
     for (int c = 0; c < kMaxChannels; ++c) {
       if (c < channels) atomicAdd(&counts[c][__ldg(pixel + c)], 1U);

@@ -140,7 +140,7 @@ absl::Status ValueCheck::JudgeLevels() const {
   const bool is_mask = judged_channels_ == 1 && distinct <= kMaxLabels &&
                        header_.height * header_.width >= kLeastPixelsOfLabel * distinct;
   if (is_low ? is_widened : !(is_mask && merges)) return absl::OkStatus();
-  const int bits = std::bit_width(static_cast<unsigned>(max_level));
+  const auto bits = static_cast<int>(std::bit_width(static_cast<unsigned>(max_level)));
   return BadData("the image has ", distinct, " different values up to ", top, " in ", bits,
                  " bits, which would be crushed in uint8; give dtype=UINT16, with "
                  "palette_indices=True for a mask, or say with significant_bits how many of the ",

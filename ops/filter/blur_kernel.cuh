@@ -103,7 +103,7 @@ __device__ void RunTile(const BlurJob<In, Out>& job, uint32_t tile) {
     Out* const to = static_cast<Out*>(job.output) + image + top * row_length + left + i;
 #pragma unroll
     for (int y = 0; y < kRows; ++y) {
-      if (y < rows) to[y * row_length] = ToPixel<Out>(sums[y]);
+      if (y < rows) to[int64_t{y} * row_length] = ToPixel<Out>(sums[y]);
     }
   }
 }

@@ -41,7 +41,9 @@ struct Item {
   // Selects from an axis by Python's rules. `sample` may be null if the item is constant.
   absl::StatusOr<Range> Select(int64_t extent, const Sample* sample) const {
     if (kind == kAt) {
-      const int64_t at = *start.Get(sample);
+      const std::optional<int64_t> index = start.Get(sample);
+      if (!index) return Invalid("an index is empty");
+      const int64_t at = *index;
       if (at >= -extent && at < extent) return Range{at < 0 ? at + extent : at, 1, 1};
       return absl::OutOfRangeError(absl::StrCat("index ", at, " is outside an axis of ", extent));
     }

@@ -18,10 +18,10 @@ constexpr int kPerThread = ExpressionTileJob::kPerThread;
 struct Slot {
   template <typename T>
   __device__ T Get(int i) const {
-    if constexpr (std::is_same_v<T, float>) return __int_as_float(words[i * kThreads]);
-    return static_cast<T>(words[i * kThreads]);
+    if constexpr (std::is_same_v<T, float>) return __int_as_float(words[int64_t{i} * kThreads]);
+    return static_cast<T>(words[int64_t{i} * kThreads]);
   }
-  __device__ void Set(int i, int32_t value) const { words[i * kThreads] = value; }
+  __device__ void Set(int i, int32_t value) const { words[int64_t{i} * kThreads] = value; }
   __device__ void Set(int i, float value) const { Set(i, __float_as_int(value)); }
 
   // Sets all the slot's elements. They are all computed first, so that their loads overlap.
@@ -160,7 +160,7 @@ __device__ inline void RunTile(const ExpressionTileJob& job, uint32_t tile) {
 #pragma unroll
       for (int i = 0; i < kPerThread; ++i) {
         if (first + i * kThreads < end)
-          to[i * kThreads] = Convert<T>(slot(step.result).Get<Wide<T>>(i));
+          to[int64_t{i} * kThreads] = Convert<T>(slot(step.result).Get<Wide<T>>(i));
       }
     });
   }

@@ -93,7 +93,8 @@ absl::Status ExpandInto(absl::string_view pattern, int depth, Strings& paths) {
     if (close == absl::string_view::npos) continue;
     FEEDLINE_ASSIGN(Strings choices, Choices(pattern.substr(open + 1, close - open - 1), depth));
     if (choices.empty()) continue;
-    if (paths.size() + (count *= choices.size()) > kMaxPaths) return TooMany();
+    count *= choices.size();
+    if (paths.size() + count > kMaxPaths) return TooMany();
     parts.push_back({std::string(pattern.substr(done, open - done))});
     parts.push_back(std::move(choices));
     done = close + 1;

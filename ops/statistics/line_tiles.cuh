@@ -27,8 +27,9 @@ struct LineWalk {
     const int64_t index = int64_t{part} * part_length + lane;
     const int64_t left = tiling.extent - index;
     steps = !has_line || left <= 0 ? 0
-            : left >= part_length  ? LineTiling::kMaxSteps
-                                   : (static_cast<uint32_t>(left) + lanes - 1) / lanes;
+            : left >= part_length
+                ? LineTiling::kMaxSteps
+                : static_cast<int>((static_cast<uint32_t>(left) + lanes - 1) / lanes);
     start = outer * tiling.extent * tiling.inner + column;
     first = start + index * tiling.inner;
     stride = lanes * tiling.inner;

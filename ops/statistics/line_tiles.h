@@ -19,7 +19,10 @@ struct LineTiling {
   // The lines run along that axis of the fold, or are single elements if it is negative.
   LineTiling(const Fold& fold, int axis);
 
-  int64_t Tiles() const { return (lines + groups * width - 1) / (groups * width) * parts; }
+  int64_t Tiles() const {
+    const int in_a_tile = groups * width;
+    return (lines + in_a_tile - 1) / in_a_tile * parts;
+  }
 
   int64_t lines;
   int64_t extent;

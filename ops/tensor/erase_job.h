@@ -34,7 +34,7 @@ struct EraseJob {
     if (count == 0) return;
     std::memcpy(output, input, count * SizeOf(dtype));
     for (int box = 0; box < boxes; ++box) {
-      const Span* const own = spans + box * rank;
+      const Span* const own = spans + int64_t{box} * rank;
       int last = rank - 1;  // The box spans all axes after this one.
       while (last > 0 && own[last].end - own[last].begin == extents[last]) --last;
       FillBox(own, 0, last, 0, count);

@@ -99,7 +99,8 @@ class Warp : public JobOperator<WarpJob> {
     }
     FEEDLINE_ASSIGN(const Affine map, MapOf(sample, in, has_size_, out));
     for (int i = 0; i < 12; ++i) {
-      if (!(std::abs(job.matrix[i / 4][i % 4] = map.rows[i / 4][i % 4]) < 1e18))
+      job.matrix[i / 4][i % 4] = map.rows[i / 4][i % 4];
+      if (!(std::abs(job.matrix[i / 4][i % 4]) < 1e18))
         return Invalid("the matrix has no inverse, or numbers that are too large");
     }
     for (size_t i = 0; i < axes_.count; ++i) shape[last - i] = static_cast<int64_t>(out[i]);

@@ -72,7 +72,7 @@ struct WarpJob {
       const float pasts[] = {x.past, y.past, z.past};
       for (int left = corners / 2, axis = 0; left > 0; left /= 2, ++axis) {
         for (int i = 0; i < left; ++i)
-          values[i] = Between(values[2 * i], values[2 * i + 1], pasts[axis]);
+          values[i] = Between(values[int64_t{2} * i], values[2 * i + 1], pasts[axis]);
       }
       StorePixel(values[0], output, out_type, to);
     }

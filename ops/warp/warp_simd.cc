@@ -51,7 +51,7 @@ void Fetch(const WarpJob& job, int64_t plane, const Places& x, const Places& y, 
                    static_cast<uint32_t>(top) < static_cast<uint32_t>(height - 1))) {
       const uint8_t* const from = image + top * pitch + int64_t{left} * kChannels;
       for (int k = 0; k < kCorners; ++k)
-        std::memcpy(&corners[k][i], from + k / 2 * pitch + k % 2 * kChannels, 4);
+        std::memcpy(&corners[k][i], from + k / 2 * pitch + k % 2 * int64_t{kChannels}, 4);
     } else if (job.fills && (left < -1 || left >= width || top < -1 || top >= height)) {
       for (int k = 0; k < kCorners; ++k) corners[k][i] = fill;
     } else {
@@ -94,7 +94,7 @@ void WarpPiece(const WarpJob& job, const Grid::Point& at, int count) {
   uint8_t* const to = static_cast<uint8_t*>(job.output) + job.out.Index(at.plane, 0, at.y, at.x);
   for (int i = 0; i < count; ++i) {
     // Write a whole word wherever the next pixel will overwrite the extra byte.
-    std::memcpy(to + i * kChannels, &corners[0][i],
+    std::memcpy(to + i * int64_t{kChannels}, &corners[0][i],
                 kChannels == 3 && i != count - 1 ? 4 : kChannels);
   }
 }

@@ -14,7 +14,8 @@ namespace {
 std::vector<gid_t> SupplementaryGroups(int socket) {
   socklen_t size = 0;
   // This call fails, but gives the size that is needed.
-  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
+  gid_t none = 0;
+  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, &none, &size);
   std::vector<gid_t> groups(size / sizeof(gid_t));
   if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) != 0) groups.clear();
   return groups;

@@ -124,11 +124,10 @@ class Importer {
     if (found == tensors_.end()) return Invalid("no earlier operator makes ", Quote(tensor.name()));
     const bool on_gpu = tensor.device() == "gpu";
     std::optional<v1::Edge>& wanted = found->second[on_gpu ? 1 : 0];
-    if (!wanted) {
-      wanted =
-          Emit({.type = on_gpu ? "to_gpu" : "to_cpu", .inputs = {*found->second[on_gpu ? 0 : 1]}});
-    }
-    return *wanted;
+    const std::optional<v1::Edge>& other = found->second[on_gpu ? 0 : 1];
+    if (wanted) return *wanted;
+    if (!other) return Invalid("no earlier operator makes ", Quote(tensor.name()));
+    return wanted.emplace(Emit({.type = on_gpu ? "to_gpu" : "to_cpu", .inputs = {*other}}));
   }
 
   v1::Edge Emit(Draft draft) {

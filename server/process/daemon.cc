@@ -53,7 +53,7 @@ class GrpcDaemon final : public Daemon {
   ~GrpcDaemon() override { state_.side().StopAccepting(); }
 
   absl::Status Listen() {
-    if (options_.port) {
+    if (options_.port && rules_.remote) {
       FEEDLINE_ASSIGN(remote_, Gateway::OnPort(state_, *options_.port, *rules_.remote));
       spdlog::info("listening on {}", options_.port->ToString());
     }

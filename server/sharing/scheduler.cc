@@ -128,8 +128,9 @@ bool Scheduler::HasPlaceFor(const PipelineKey& key) const {
 }
 
 Tier& Scheduler::HostTierOf(const std::string& user) {
-  if (options_.user_memory.value_or(SIZE_MAX) >= runtime_.budget.limit()) return host_;
-  const auto [entry, is_new] = quotas_.try_emplace(user, *options_.user_memory, host_);
+  const size_t quota = options_.user_memory.value_or(SIZE_MAX);
+  if (quota >= runtime_.budget.limit()) return host_;
+  const auto [entry, is_new] = quotas_.try_emplace(user, quota, host_);
   Tier& tier = entry->second.tier;
   if (is_new) tier.budget.OnShortage([this, &tier] { return Reclaim(nullptr, tier); });
   return tier;

@@ -107,7 +107,7 @@ void Serve(const std::string& address, const std::string& file) {
     } catch (const Error& error) {
       answer = {{"error", "Error"}, {"message", error.what()}};
     }
-    std::cout << answer << std::endl;
+    std::cout << answer << '\n' << std::flush;
   }
 }
 

@@ -79,9 +79,9 @@ TEST(Permutation, HashesSeedAndEpochInsteadOfAddingThem) {
 TEST(Schedule, RanksTakeEqualStepsAndEachSampleOnce) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 600; ++trial) {
-    const int64_t ranks = 1 + random() % 5;
-    const int64_t batch = 1 + random() % 6;
-    const int64_t size = ranks + random() % 50;
+    const int64_t ranks = 1 + static_cast<int64_t>(random() % 5);
+    const int64_t batch = 1 + static_cast<int64_t>(random() % 6);
+    const int64_t size = ranks + static_cast<int64_t>(random() % 50);
     const auto policy = static_cast<LastBatch>(trial % 3);
     if (policy == LastBatch::kDrop && size < ranks * batch) continue;
     SCOPED_TRACE(absl::StrCat(size, " samples, ", ranks, " ranks, batch ", batch, ", ", trial % 3));

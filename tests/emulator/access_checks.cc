@@ -237,7 +237,7 @@ void access_checks::OrderLanes(int warp, uint32_t lanes) {
     clock.warps[warp] = clock.now;
     return;
   }
-  auto* const times = &clock.lanes[warp * kWarpSize];
+  auto* const times = &clock.lanes[warp * size_t{kWarpSize}];
   std::array<uint64_t, kWarpSize> merged{};
   ForEachLane(lanes, [&](int lane) {
     std::ranges::transform(merged, times[lane], merged.begin(), std::ranges::max);

@@ -5,6 +5,8 @@
 // those.
 #pragma once
 
+// NOLINTBEGIN(bugprone-reserved-identifier): these names are CUDA's.
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -275,3 +277,5 @@ inline void sincospif(float x, float* sine, float* cosine) {
 }
 
 // NOLINTEND(readability-identifier-naming)
+
+// NOLINTEND(bugprone-reserved-identifier)

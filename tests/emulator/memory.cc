@@ -50,8 +50,9 @@ size_t Pages(size_t size) { return (size + kPage - 1) / kPage * kPage; }
 void* Map(int fd, size_t size, int protection) {
   void* address = mmap(nullptr, Pages(size) + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const int kind = fd >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
-  Require(mmap(address, Pages(size), protection, kind | MAP_FIXED, fd, 0) == address,
-          "the emulator needs memory");
+  Require(
+      Pages(size) > 0 && mmap(address, Pages(size), protection, kind | MAP_FIXED, fd, 0) == address,
+      "the emulator needs memory");
   return address;
 }
 

@@ -1,6 +1,8 @@
 // Force-included before a .cu file that is compiled as C++, to supply what nvcc has built in.
 #pragma once
 
+// NOLINTBEGIN(bugprone-reserved-identifier): these names are CUDA's.
+
 #include <cuda_runtime.h>
 
 #include <cstddef>
@@ -42,3 +44,5 @@ inline constexpr int warpSize = emulator::kWarpSize;
 #undef __launch_bounds__
 #define __launch_bounds__(...)
 // NOLINTEND(readability-identifier-naming)
+
+// NOLINTEND(bugprone-reserved-identifier)

@@ -8,13 +8,14 @@
 #include "server/compile/compile.h"
 #include "server/compile/convert.h"
 #include "server/compile/dali_import.h"
+#include "tests/fuzz/settings.h"
 #include "tests/support/heap_slots.h"
 
 namespace feedline::engine {
 namespace {
 
 absl::StatusOr<v1::Pipeline> Load(std::string bytes) {
-  static const std::string loader = std::getenv("FEEDLINE_FUZZ");
+  static const std::string loader = FuzzSetting("FEEDLINE_FUZZ");
   if (loader == "dali") return ImportDali(bytes);
   if (loader == "spec") {
     try {

@@ -14,6 +14,7 @@
 #include "ops/audio/sound_file.h"
 #include "ops/decoders/image_reader.h"
 #include "ops/readers/paths.h"
+#include "tests/fuzz/settings.h"
 #include "tests/support/decoding.h"
 #include "tests/support/heap_slots.h"
 
@@ -22,7 +23,7 @@ namespace {
 
 using Values = std::vector<std::pair<std::string, Value>>;
 
-std::string Folder() { return std::getenv("FEEDLINE_FUZZ_FOLDER"); }
+std::string Folder() { return FuzzSetting("FEEDLINE_FUZZ_FOLDER"); }
 
 Strings AsFile(int number, std::string_view content) {
   const std::string path = absl::StrCat(Folder(), "/", number);
@@ -184,7 +185,7 @@ absl::Status Exercise(const std::string& parser, std::string_view input) {
 }  // namespace feedline::engine
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  static const std::string parser = std::getenv("FEEDLINE_FUZZ");
+  static const std::string parser = FuzzSetting("FEEDLINE_FUZZ");
   feedline::engine::Exercise(parser, {data, size}).IgnoreError();
   return 0;
 }

@@ -87,14 +87,14 @@ __global__ void ShuffleInBranch(uint32_t* words, bool faulty) {
 }
 
 __global__ void MisalignedLoad(uint32_t* words, bool faulty) {
-  uint32_t* const own = words + kThreads + 8 * threadIdx.x + (faulty ? 2 : 4);
+  uint32_t* const own = words + kThreads + size_t{8} * threadIdx.x + (faulty ? 2 : 4);
   own[1] = Mirrored();
   words[threadIdx.x] = reinterpret_cast<const uint4*>(own)->y;
 }
 
 __global__ void MisalignedSharedStore(uint32_t* words, bool faulty) {
   __shared__ __align__(16) uint32_t tile[2 * kThreads + 2];
-  uint32_t* const own = tile + 2 * threadIdx.x + (faulty ? 1 : 2);
+  uint32_t* const own = tile + size_t{2} * threadIdx.x + (faulty ? 1 : 2);
   *reinterpret_cast<uint2*>(own) = make_uint2(0, Mirrored());
   words[threadIdx.x] = own[1];
 }
@@ -120,13 +120,14 @@ __global__ void ReadPastTheEnd(uint32_t* words, bool faulty) {
 
 __global__ void Shuffles(uint32_t* words, bool /*faulty*/) {
   const unsigned t = threadIdx.x;
-  const uint32_t results[] = {__shfl_sync(kAllLanes, t, 5),
-                              __shfl_sync(kAllLanes, t, static_cast<int>(t) + 3, 8),
-                              __shfl_up_sync(kAllLanes, t, 3, 16),
-                              __shfl_down_sync(kAllLanes, t, 5),
-                              __shfl_xor_sync(kAllLanes, t, 9, 8),
-                              static_cast<uint32_t>(__shfl_xor_sync(kAllLanes, t + 0.25, 1) * 4),
-                              static_cast<uint32_t>(__shfl_xor_sync(kAllLanes, -1.0F * t, 2) * -2)};
+  const uint32_t results[] = {
+      __shfl_sync(kAllLanes, t, 5),
+      __shfl_sync(kAllLanes, t, static_cast<int>(t) + 3, 8),
+      __shfl_up_sync(kAllLanes, t, 3, 16),
+      __shfl_down_sync(kAllLanes, t, 5),
+      __shfl_xor_sync(kAllLanes, t, 9, 8),
+      static_cast<uint32_t>(__shfl_xor_sync(kAllLanes, t + 0.25, 1) * 4),
+      static_cast<uint32_t>(__shfl_xor_sync(kAllLanes, -static_cast<float>(t), 2) * -2)};
   for (int r = 0; r < 7; ++r) words[r * kThreads + t] = results[r];
 }
 

@@ -23,7 +23,9 @@ using Bytes = std::vector<uint8_t>;
 
 class Random {
  public:
-  int64_t Between(int64_t low, int64_t high) { return low + engine_() % (high - low + 1); }
+  int64_t Between(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(engine_() % (high - low + 1));
+  }
   bool Coin() { return Between(0, 1) == 1; }
   // Exactly sized, so that ASan sees any read past the end.
   Bytes Noise(size_t size) {
@@ -318,7 +320,7 @@ TEST(WarpJob, EveryTargetGivesThePlainCodesBytes) {
 TEST(FilterJob, EveryTargetGivesThePlainCodesBytes) {
   OnEachTarget([] {
     Random random;
-    std::vector<float> kernel(5 * 5 * 5);
+    std::vector<float> kernel(size_t{5} * 5 * 5);
     for (float& weight : kernel) weight = static_cast<float>(random.Between(-20, 40)) / 100;
     for (int trial = 0; trial < 150; ++trial) {
       FilterJob job{.in_type = CommonType(random),

@@ -78,7 +78,8 @@ absl::Status GpuBackends::CheckNvjpegOnce() {
   software_ = NvjpegHandle::Create(NVJPEG_BACKEND_DEFAULT);
   std::map<Backend, absl::Status> results;
   for (const Backend backend : {Backend::kHardware, Backend::kGpuHybrid, Backend::kHybrid}) {
-    if (absl::IsResourceExhausted(results[backend] = Check(backend))) return results[backend];
+    results[backend] = Check(backend);
+    if (absl::IsResourceExhausted(results[backend])) return results[backend];
   }
   for (const auto& [backend, status] : results) AddReport(backend, status);
   checked_ = true;

@@ -30,12 +30,12 @@ class MixedDecoder final : public Launcher {
     FEEDLINE_RETURN_IF_ERROR(Open(sample, entry));
     const GpuImage& image = entry.image;
     entry.route = RouteOf(entry);
-    if (entry.route != Route::kHost) entry.lookup->CountDecode();
+    if (entry.route != Route::kHost && entry.lookup) entry.lookup->CountDecode();
     if (entry.route == Route::kNvjpeg && hardware_ != nullptr &&
         IsHardwaresTurn(sample.id().position)) {
       entry.route = Route::kEngines;
     }
-    if (entry.route == Route::kKernels) {
+    if (entry.route == Route::kKernels && entry.lookup) {
       entry.indexed.file = image.encoded;
       entry.indexed.map = entry.lookup->map();
       entry.indexed.window = StoredWindow(image.options.window, image.options.orientation,

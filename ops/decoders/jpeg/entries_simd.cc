@@ -165,7 +165,8 @@ jpeg::FoundEntries FindEntriesOnTarget(const jpeg::Frame& frame, const jpeg::Cod
       for (int block = 0; block < frame.McuBlocks(); ++block) {
         const int component = frame.ComponentOf(block);
         const int c = frame.codes_of[component];
-        next.dc[component] += walker.PassBlock(tables[c], frame.dc[c], frame.ac[c]);
+        next.dc[component] = static_cast<int16_t>(
+            next.dc[component] + walker.PassBlock(tables[c], frame.dc[c], frame.ac[c]));
       }
     }
     if (!walker.is_valid() || walker.BitsFrom(bytes) > uint64_t{8} * data.starts[interval + 1])

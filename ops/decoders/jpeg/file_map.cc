@@ -71,7 +71,7 @@ void PackTables(const Frame& frame, FileMap& map) {
   for (int c = 0; c < frame.components; ++c) {
     map.table_layout.codes_of[c] = frame.codes_of[c];
     if (frame.codes_of[c] != c) continue;
-    map.table_layout.code_at[2 * c] = map.tables.size();
+    map.table_layout.code_at[size_t{2} * c] = map.tables.size();
     AppendCode(frame.dc[c], map.tables);
     map.table_layout.code_at[2 * c + 1] = map.tables.size();
     AppendCode(frame.ac[c], map.tables);
@@ -85,7 +85,7 @@ void PackTables(const Frame& frame, FileMap& map) {
 absl::StatusOr<std::unique_ptr<FileMap>> FileMap::Survey(ImageReader& reader,
                                                          std::span<const uint8_t> file,
                                                          bool for_kernels, MemoryBudget& budget) {
-  Frame frame;
+  Frame frame{};
   const std::span<const uint8_t> coded = reader.DescribeBaseline(frame);
   if (coded.empty() || file.size() > UINT32_MAX || !HasUsableSize(frame, coded)) return nullptr;
   FEEDLINE_ASSIGN(const MemoryBudget::Charge charge, budget.Take(coded.size()));
@@ -130,7 +130,7 @@ void Excerpt::Select(const FileMap& map, const Window& window) {
     }
     if (starts_part) {
       parts_.push_back({.begin = byte, .to = parts_.empty() ? 0 : bytes()});
-      bits_left_out = bit / 8 * 8 - 8 * parts_.back().to;
+      bits_left_out = bit / 8 * 8 - int64_t{8} * parts_.back().to;
     }
     // The segment's last bits may share a byte with the next one's first.
     parts_.back().end = byte + map.segments[at].file_bytes + 1;

@@ -10,6 +10,7 @@ namespace feedline::engine::jpeg {
 
 // Each symbol can be found only once the one before is known, so a core that decodes one run mostly
 // waits. This decodes kCount runs in turns, a symbol at a time.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is one for a whole image.
 struct alignas(64) Lanes {
   static constexpr int kCount = 4;
   static constexpr int kPositions = 64 * kSegmentBlocks;

@@ -57,7 +57,7 @@ class Samples {
       LoadEight(ChromaAt(component, x, y), to);
     } else {
       // Find the chroma row that is second nearest to the pixels. The image's edges repeat.
-      const int is_lower = y % 2;
+      const auto is_lower = static_cast<int>(y % 2);
       const uint32_t beside =
           Clamp(static_cast<int>(y / 2) + 2 * is_lower - 1, 0, job_.last_chroma_y);
       uint8_t own[8];
@@ -107,7 +107,7 @@ __device__ inline void Convert(const PixelsJob& job, uint32_t first, uint32_t en
                                uint8_t* staged) {
   const int first_row = Locate(job, first).row;
   const bool is_bgr = job.is_bgr;
-  const int spare = kStagedBytes + 4 * threadIdx.x;
+  const int spare = kStagedBytes + 4 * static_cast<int>(threadIdx.x);
   for (uint32_t number = first + threadIdx.x; number < end; number += PixelsJob::kThreads) {
     const Group group = Locate(job, number);
     const int column = FirstColumn(job, group);
@@ -117,7 +117,8 @@ __device__ inline void Convert(const PixelsJob& job, uint32_t first, uint32_t en
     uint8_t cb[8];
     uint8_t cr[8];
     if constexpr (kLumaX == 0) {
-      LoadEight(job.blocks + size_t{y / 8 * job.mcus_across + x / 8} * kBlockBytes + y % 8 * 8,
+      const uint32_t line_start = y % 8 * 8;
+      LoadEight(job.blocks + size_t{y / 8 * job.mcus_across + x / 8} * kBlockBytes + line_start,
                 luma);
       for (int i = 0; i < 8; ++i) cb[i] = cr[i] = 128;
     } else {

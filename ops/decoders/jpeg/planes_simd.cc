@@ -73,11 +73,11 @@ HWY_INLINE void InvertBlocks(int16_t* blocks, int64_t step, const int16_t* quant
   using V = hn::Vec<D>;
   const D d;
   V v[8];
-  for (int y = 0; y < 8; ++y)
+  for (int64_t y = 0; y < 8; ++y)
     v[y] = hn::Mul(LoadBlocks(d, blocks + 8 * y, step), hn::LoadDup128(d, quantisers + 8 * y));
   if (HWY_UNLIKELY(!hn::AllTrue(d, hn::Eq(hn::ShiftRight<2>(hn::ShiftLeft<2>(v[0])), v[0])))) {
     for (size_t i = 0; i < hn::Lanes(d) / 8; ++i)
-      jpeg::InvertBlock(blocks + i * step, quantisers, to + 8 * i, pitch);
+      jpeg::InvertBlock(blocks + i * step, quantisers, to + int64_t{8} * i, pitch);
     return;
   }
   Transform<jpeg::kColumnShift, VectorMath<D>>(v);
@@ -123,12 +123,14 @@ void InvertRow(int16_t* blocks, int across, int mcus, int64_t mcu_size, const in
   constexpr int kAtOnce = hn::MaxLanes(WordTag()) / 8;
   const int count = across * mcus;
   const auto block = [&](int i) {
-    return blocks + (across == 1 ? i * mcu_size : i / 2 * mcu_size + i % 2 * 64);
+    return blocks + (across == 1 ? i * mcu_size : i / 2 * mcu_size + i % 2 * int64_t{64});
   };
   int i = 0;
   for (; i + kAtOnce <= count; i += kAtOnce)
-    InvertBlocks<WordTag>(block(i), across == 1 ? mcu_size : 64, quantisers, to + 8 * i, pitch);
-  if (i < count) InvertBlocks<hn::Full128<int16_t>>(block(i), 0, quantisers, to + 8 * i, pitch);
+    InvertBlocks<WordTag>(block(i), across == 1 ? mcu_size : 64, quantisers, to + int64_t{8} * i,
+                          pitch);
+  if (i < count)
+    InvertBlocks<hn::Full128<int16_t>>(block(i), 0, quantisers, to + int64_t{8} * i, pitch);
 }
 
 template <int kLumaX, int kLumaY>
@@ -138,8 +140,8 @@ void UpsampleAs(const uint8_t* HWY_RESTRICT own, const uint8_t* HWY_RESTRICT nex
   // allow it.
   for (int64_t x = 0, end = (count + 31) & ~31; x < end; ++x) {
     for (int is_right = 0; is_right < kLumaX; ++is_right) {
-      to[kLumaX * x + is_right] =
-          jpeg::Upsample<kLumaX, kLumaY>(own, next, x, x - 1 + 2 * is_right, is_right, is_lower);
+      to[kLumaX * x + is_right] = jpeg::Upsample<kLumaX, kLumaY>(
+          own, next, x, x - 1 + int64_t{2} * is_right, is_right, is_lower);
     }
   }
 }
@@ -185,22 +187,24 @@ HWY_INLINE void VectorToRgb(const uint8_t* luma, const uint8_t* cb, const uint8_
 
 void InvertRunOnTarget(const Frame& frame, const jpeg::Run& run, int16_t* blocks,
                        const jpeg::Planes& planes) {
-  const int64_t mcu_size = 64 * frame.McuBlocks();
+  const int64_t mcu_size = int64_t{64} * frame.McuBlocks();
   const int mcus = run.skipped + run.wanted;
   int16_t* first = blocks;
   for (int c = 0; c < frame.components; ++c) {
     const int count = frame.BlocksAcross(c) * frame.BlocksDown(c);
     int dc = run.dc[c];
     for (int16_t* mcu = first; mcu < first + mcus * mcu_size; mcu += mcu_size) {
-      for (int i = 0; i < count; ++i) mcu[64 * i] = static_cast<int16_t>(dc += mcu[64 * i]);
+      for (int64_t i = 0; i < count; ++i) mcu[64 * i] = static_cast<int16_t>(dc += mcu[64 * i]);
     }
-    first += 64 * count;
+    first += int64_t{64} * count;
   }
   first = blocks + run.skipped * mcu_size;
   for (int c = 0; c < frame.components; ++c) {
     const int across = frame.BlocksAcross(c);
-    uint8_t* to = planes.Row(frame, c, 8 * run.y * frame.BlocksDown(c)) + 8 * run.x * across;
-    for (int y = 0; y < frame.BlocksDown(c); ++y, first += 64 * across, to += 8 * planes.pitch[c])
+    uint8_t* to =
+        planes.Row(frame, c, 8 * run.y * frame.BlocksDown(c)) + int64_t{8} * run.x * across;
+    for (int y = 0; y < frame.BlocksDown(c);
+         ++y, first += int64_t{64} * across, to += 8 * planes.pitch[c])
       InvertRow(first, across, run.wanted, mcu_size, frame.quantisers[c], to, planes.pitch[c]);
   }
   std::fill_n(blocks, mcus * mcu_size, 0);
@@ -222,7 +226,7 @@ void RowToRgbOnTarget(const uint8_t* luma, const uint8_t* cb, const uint8_t* cr,
   for (int next = 0; next < count; next += kLanes) {
     // The last vector overlaps the one before.
     const int x = std::max(std::min(next, count - kLanes), 0);
-    VectorToRgb(luma + x, cb + x, cr + x, target + 3 * x);
+    VectorToRgb(luma + x, cb + x, cr + x, target + int64_t{3} * x);
   }
   if (count < kLanes) std::copy_n(short_row, 3 * count, to);
 }

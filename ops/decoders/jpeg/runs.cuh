@@ -83,11 +83,12 @@ class BitReader {
     }
     for (uint32_t i = 0; i < kVectors; ++i) {
       if (i >= count) continue;
-      uint32_t* const to = ring_ + (fetched_ / 32 + 4 * i) % kRingWords * kThreads;
+      const uint32_t index = (fetched_ / 32 + 4 * i) % kRingWords * kThreads;
+      uint32_t* const to = ring_ + index;
       to[0] = SwapBytes(loaded[i].x);
       to[kThreads] = SwapBytes(loaded[i].y);
-      to[2 * kThreads] = SwapBytes(loaded[i].z);
-      to[3 * kThreads] = SwapBytes(loaded[i].w);
+      to[size_t{2} * kThreads] = SwapBytes(loaded[i].z);
+      to[size_t{3} * kThreads] = SwapBytes(loaded[i].w);
     }
     next_ += count;
     fetched_ += 128 * count;
@@ -120,7 +121,8 @@ class BitReader {
  private:
   __device__ static uint32_t SwapBytes(uint32_t word) { return __byte_perm(word, 0, 0x0123); }
   __device__ uint32_t Word(uint32_t ahead) const {
-    return ring_[(position_ / 32 + ahead) % kRingWords * kThreads];
+    const uint32_t index = (position_ / 32 + ahead) % kRingWords * kThreads;
+    return ring_[index];
   }
 
   const uint4* next_;
@@ -159,7 +161,7 @@ __device__ inline void BuildCode(const Shared& shared, int at, Code& code) {
 
 // All threads of the tile must call this.
 __device__ inline void BuildTables(const RunsJob& job, Shared& shared) {
-  const int thread = threadIdx.x;
+  const auto thread = static_cast<int>(threadIdx.x);
   const TableLayout& layout = job.table_layout;
   for (int i = thread; 16 * i < layout.bytes; i += kThreads)
     shared.tables[i] = reinterpret_cast<const uint4*>(job.tables)[i];
@@ -202,7 +204,8 @@ __device__ inline bool DecodeBlock(Shared& shared, int component, int codes, Bit
         static_cast<int16_t>(value * coefficient);
   };
   const auto find_dc = [&](uint32_t bits) {
-    return Search(shared, shared.codes[2 * codes], bits >> 16);
+    const auto dc_code = 2 * codes;
+    return Search(shared, shared.codes[dc_code], bits >> 16);
   };
   const auto find_ac = [&](uint32_t bits) {
     // The second index is the greater one exactly in the table's second part.
@@ -234,18 +237,18 @@ __device__ inline bool DecodeBlock(Shared& shared, int component, int codes, Bit
 // Transforms the warp's 32 blocks, stores those that are wanted, and leaves all of them as zeros.
 __device__ inline void TransformBlocks(Shared& shared, uint8_t* to) {
   // This is the thread's column in the first pass, and its row in the second.
-  const int line = threadIdx.x % 8;
-  const int first = threadIdx.x / kWarp * kWarp + threadIdx.x % kWarp / 8;
+  const auto line = static_cast<int>(threadIdx.x % 8);
+  const auto first = static_cast<int>(threadIdx.x / kWarp * kWarp + threadIdx.x % kWarp / 8);
   int v[8];
   for (int i = 0; i < 8; ++i) {
     const uint32_t target = shared.targets[first + 4 * i];
     if (target == kNotWanted) continue;
     int16_t* const column = reinterpret_cast<int16_t*>(shared.blocks[first + 4 * i]) + line;
-    for (int y = 0; y < 8; ++y) v[y] = column[8 * y];
+    for (size_t y = 0; y < 8; ++y) v[y] = column[8 * y];
     // With nothing below the first row libjpeg-turbo only shifts, which wraps and does not clamp.
     if ((target & kOnlyFirstRow) != 0) v[0] = static_cast<int16_t>(v[0] * 4) >> 2;
     Transform<kColumnShift, ScalarMath>(v);
-    for (int y = 0; y < 8; ++y) column[8 * y] = static_cast<int16_t>(v[y]);
+    for (size_t y = 0; y < 8; ++y) column[8 * y] = static_cast<int16_t>(v[y]);
   }
   __syncwarp();
   for (int i = 0; i < 8; ++i) {

@@ -52,7 +52,8 @@ bool ForEachRun(const Geometry& geometry, const Window& mcus, Visit visit) {
                     .y = static_cast<uint16_t>(y)};
       if (!visit(segment, run)) return false;
       x += wanted;
-      if ((place += wanted) == period) place = 0;
+      place += wanted;
+      if (place == period) place = 0;
     }
   }
   return true;

@@ -65,7 +65,7 @@ __device__ void FilterDown(const ResampleArguments& job, const Slice& slice, con
   const int taps = job.row_taps;
   const uint32_t row_bytes = job.in_row_bytes;
 #pragma unroll 1
-  for (int group = threadIdx.x % 32; group < groups; group += 32) {
+  for (auto group = static_cast<int>(threadIdx.x % 32); group < groups; group += 32) {
     int sums[4 * kChannels];
 #pragma unroll
     for (int& sum : sums) sum = kRounding;
@@ -143,7 +143,7 @@ template <typename Unit, typename Out>
 __device__ void CopyRun(const Out* from, Out* to, int elements) {
   const int units = static_cast<int>(elements * sizeof(Out) / sizeof(Unit));
 #pragma unroll 1
-  for (int i = threadIdx.x % 32; i < units; i += 32)
+  for (auto i = static_cast<int>(threadIdx.x % 32); i < units; i += 32)
     reinterpret_cast<Unit*>(to)[i] = reinterpret_cast<const Unit*>(from)[i];
 }
 

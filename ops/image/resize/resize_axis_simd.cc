@@ -62,8 +62,8 @@ void Transpose(const float* from, int64_t rows, int64_t columns, float* HWY_REST
       hn::Vec<decltype(d)> v[4];
       hn::Vec<decltype(d)> half[4];
       for (int i = 0; i < 4; ++i) v[i] = hn::LoadU(d, from + (row + i) * columns + column);
-      for (int i = 0; i < 2; ++i) Zip<float>(v[i], v[i + 2], half[2 * i], half[2 * i + 1]);
-      for (int i = 0; i < 2; ++i) Zip<float>(half[i], half[i + 2], v[2 * i], v[2 * i + 1]);
+      for (size_t i = 0; i < 2; ++i) Zip<float>(v[i], v[i + 2], half[2 * i], half[2 * i + 1]);
+      for (size_t i = 0; i < 2; ++i) Zip<float>(half[i], half[i + 2], v[2 * i], v[2 * i + 1]);
       for (int i = 0; i < 4; ++i) hn::StoreU(v[i], d, to + (column + i) * rows + row);
     }
   }

@@ -36,16 +36,16 @@ HWY_INLINE hn::Vec<ByteTag> FilterVector(const uint8_t* from, int64_t stride,
 
   for (int pair = 0; pair < (kPairs != 0 ? kPairs : (taps + 1) / 2); ++pair) {
     int32_t both = 0;
-    std::memcpy(&both, weights + 2 * pair, sizeof(both));
+    std::memcpy(&both, weights + int64_t{2} * pair, sizeof(both));
     const auto weight = hn::BitCast(d16, hn::Set(d32, both));
     // An odd last tap is paired with itself, at weight zero.
     hn::Vec<ByteTag> bytes[2];
-    Zip<uint8_t>(hn::LoadU(d8, from + 2 * pair * stride),
+    Zip<uint8_t>(hn::LoadU(d8, from + stride * 2 * pair),
                  hn::LoadU(d8, from + std::min(2 * pair + 1, taps - 1) * stride), bytes[0],
                  bytes[1]);
     hn::Vec<ByteTag> words[4];
     for (int i = 0; i < 2; ++i)
-      Zip<uint8_t>(bytes[i], hn::Zero(d8), words[2 * i], words[2 * i + 1]);
+      Zip<uint8_t>(bytes[i], hn::Zero(d8), words[size_t{2} * i], words[2 * i + 1]);
     for (int i = 0; i < 4; ++i)
       sums[i] = hn::Add(sums[i], DotPairs(hn::BitCast(d16, words[i]), weight));
   }
@@ -89,7 +89,7 @@ void Transpose(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t c
                uint8_t* HWY_RESTRICT to, int64_t to_stride) {
   const hn::CappedTag<uint8_t, 32> d;
   for (int64_t row = 0; row < rows; row += 16) {
-    for (int64_t column = 0; column < columns; column += hn::Lanes(d)) {
+    for (int64_t column = 0; column < columns; column += static_cast<int64_t>(hn::Lanes(d))) {
       hn::Vec<decltype(d)> v[16];
       hn::Vec<decltype(d)> next[16];
       for (int i = 0; i < 16; ++i) v[i] = hn::LoadU(d, from + (row + i) * from_stride + column);
@@ -97,7 +97,7 @@ void Transpose(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t c
 #pragma GCC unroll 4
       for (int round = 0; round < 4; ++round) {
         for (int i = 0; i < 8; ++i) {
-          next[2 * i] = hn::InterleaveLower(d, v[i], v[i + 8]);
+          next[size_t{2} * i] = hn::InterleaveLower(d, v[i], v[i + 8]);
           next[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + 8]);
         }
         for (int i = 0; i < 16; ++i) v[i] = next[i];

@@ -89,6 +89,7 @@ class Pipeline {
   // starts the next epoch. A loop inside another leaves that one, and the state, as they are.
   class Iterator {
    public:
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): as ever, the end may not be read.
     const Batch& operator*() const { return *batch_; }
     Iterator& operator++();
     bool operator==(std::default_sentinel_t /*end*/) const { return !batch_; }

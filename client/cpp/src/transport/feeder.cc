@@ -79,15 +79,17 @@ void Feeder::Pack() {
     source.waiting.pop_front();
   }
   size_t offset = 0;
-  feed.message.set_samples(static_cast<int64_t>(sources_.begin()->second.last->samples));
   for (const auto& [name, source] : sources_) {
-    if (static_cast<int64_t>(source.last->samples) != feed.message.samples()) {
+    const std::optional<Copy>& batch = source.last;
+    if (!batch) continue;  // The first loop has ruled that out.
+    const auto samples = static_cast<int64_t>(batch->samples);
+    if (!feed.message.sources().empty() && samples != feed.message.samples())
       throw Error("the external sources were fed batches of different sizes", name);
-    }
-    v1::FedData& data = *feed.message.add_sources() = source.last->description;
+    feed.message.set_samples(samples);
+    v1::FedData& data = *feed.message.add_sources() = batch->description;
     data.set_offset(offset);
-    offset += source.last->bytes.size();
-    WriteAll(feed.memory.get(), source.last->bytes);
+    offset += batch->bytes.size();
+    WriteAll(feed.memory.get(), batch->bytes);
   }
   ready_.push_back(std::move(feed));
 }

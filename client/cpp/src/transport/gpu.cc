@@ -137,6 +137,7 @@ class DeviceCopy final : public Storage {
  public:
   DeviceCopy(std::shared_ptr<BlockPool> pool, size_t bytes)
       : pool_(std::move(pool)), block_(pool_->Take(bytes)) {}
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded already, so Get cannot throw.
   ~DeviceCopy() override {
     if (getpid() != owner_) return;  // A forked child may not call CUDA.
     const InContext scope(pool_->context());
@@ -179,6 +180,7 @@ class DeviceCopy final : public Storage {
 struct Imported {
   Imported() = default;
   Imported(const Imported&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded already, so Get cannot throw.
   ~Imported() {
     const CudaDriver& api = CudaDriver::Get();
     if (!handle && address != 0) api.cuIpcCloseMemHandle(address);
@@ -209,6 +211,7 @@ class DriverGpu final : public Gpu {
     api_.Check(api_.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "cannot create a stream");
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded already, so Get cannot throw.
   ~DriverGpu() override {
     const InContext scope(pool_->context());
     AwaitCopies();
