@@ -43,7 +43,7 @@ def do_not_convert(function: _Function) -> _Function:
 def convert(callee: Any) -> Any:
     """The same callable, with conditions that work on nodes; or itself if that cannot be."""
     if callee is setattr:
-        return lambda owner, name, value: setattr(_control.track(owner), name, value)
+        return lambda owner, name, value: setattr(_control.track(owner, convert), name, value)
     if callee is map:
         return lambda function, *args, **kwargs: map(convert(function), *args, **kwargs)
     if isinstance(callee, types.MethodType):

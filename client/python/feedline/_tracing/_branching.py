@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-import feedline
 from feedline._tracing import _graph, _scope
-from feedline._tracing._graph import Undefined
-from feedline.data_node import DataNode
+from feedline._tracing._graph import DataNode, Undefined
+from feedline._tracing._operators import Output
 from feedline.errors import GraphError
 
 MISSING = object()  # Of a variable, item or attribute that is not set.
@@ -59,8 +58,10 @@ class _Place:
 class Tracked:
     """Stands for an object while an item or attribute of it is assigned or deleted."""
 
-    def __init__(self, owner: object) -> None:
+    def __init__(self, owner: object, convert: Callable[[Any], Any]) -> None:
+        """`convert` rewrites a property's setter, so that its assignments are tracked too."""
         object.__setattr__(self, "owner", owner)
+        object.__setattr__(self, "convert", convert)
 
     def __getattribute__(self, name: str) -> Any:
         return getattr(_owner(self), name)
@@ -69,7 +70,7 @@ class Tracked:
         descriptor = getattr(type(_owner(self)), name, None)
         if isinstance(descriptor, property) and descriptor.fset is not None:
             # What the setter assigns is tracked instead. Undoing through it would run it again.
-            feedline.conditionals.convert(descriptor.fset)(_owner(self), value)
+            object.__getattribute__(self, "convert")(descriptor.fset)(_owner(self), value)
         else:
             setattr(_note(self, name, is_attribute=True), name, value)
 
@@ -167,8 +168,8 @@ class Trace:
         if predicate.device == "gpu":
             raise GraphError(f"the condition at {self._line} is on the GPU; move it with .cpu()")
         self.predicate = _graph.enter(predicate, scope.branch)
-        key = (scope.branch, self.predicate.operator, self.predicate.output)
-        self._fork = scope.forks.setdefault(key, _scope.Fork(scope.branch, self.predicate))
+        key = (scope.branch, _graph.output_of(self.predicate))
+        self._fork = scope.forks.setdefault(key, _scope.Fork(*key))
         self._left: dict[bool, dict[Any, _Snapshot]] = {}
         self._begin(True)
 
@@ -248,7 +249,9 @@ class Trace:
             return Undefined(str(error))
         finally:
             self._scope.branch = self._fork.parent
-        operator = _graph.Operator("conditional.merge", nodes, {"predicate": self.predicate})
+        sides = [_graph.output_of(node) for node in nodes]
+        arguments = {"predicate": self._fork.predicate}
+        operator = _graph.add_operator("conditional.merge", sides, arguments)
         return DataNode(operator, 0, self._fork.parent)
 
     def _carry(self, snapshot: _Snapshot, side: bool) -> object:
@@ -264,9 +267,11 @@ class Trace:
         node = snapshot.value
         if not isinstance(node, DataNode) or node.branch is not branch:
             return node
-        arguments = {"predicate": self.predicate, "branch": side}
-        operator = _graph.Operator("conditional.merge", [node], arguments)
-        branch.entered[operator, 0] = node  # Inside the branch again, it needs no merge at all.
+        inner = _graph.output_of(node)
+        arguments = {"predicate": self._fork.predicate, "branch": side}
+        operator = _graph.add_operator("conditional.merge", [inner], arguments)
+        # If the result is used in the same branch again, the original node serves without a split.
+        branch.entered[Output(operator)] = inner
         return DataNode(operator, 0, self._fork.parent)
 
 

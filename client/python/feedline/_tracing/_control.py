@@ -17,8 +17,7 @@ from feedline._tracing._branching import (
     note_variable,
     use,
 )
-from feedline._tracing._graph import Undefined
-from feedline.data_node import DataNode
+from feedline._tracing._graph import DataNode, Undefined
 from feedline.errors import GraphError
 
 __all__ = ["choose", "note_change", "note_variable", "use"]  # Beside those defined here.
@@ -62,8 +61,8 @@ def contains(key: Any, holder: Any) -> bool:
     return key in holder
 
 
-def track(owner: object) -> Any:
-    return Tracked(owner) if _scope.current.get().journals else owner
+def track(owner: object, convert: Callable[[Any], Any]) -> Any:
+    return Tracked(owner, convert) if _scope.current.get().journals else owner
 
 
 class Flow:

@@ -1,34 +1,168 @@
-"""Tracing: calls of fn.* make operators that refer to their inputs, and so form a graph."""
+"""`DataNode`, and the functions that add operators to the graph of the current pipeline.
+
+The two form one layer, because an operation on nodes adds an operator, which gives new nodes.
+docs/graphs.md has the rules of arithmetic and indexing.
+"""
 
 from __future__ import annotations
 
-import itertools
+import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, Union, cast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, TypeAlias, Union, cast
 
 import numpy as np
 import numpy.typing as npt
 
-from feedline import data_node
 from feedline._tracing import _scope, _values
+from feedline._tracing._operators import Operator, Output
 from feedline.errors import GraphError
 from feedline.v1 import graph_pb2
-
-if TYPE_CHECKING:
-    from feedline._tracing._sources import Source
-    from feedline.data_node import DataNode
 
 Array: TypeAlias = npt.NDArray[Any]
 Input: TypeAlias = Union["DataNode", npt.ArrayLike]
 
-_DEVICES = {
-    None: graph_pb2.DEVICE_UNSPECIFIED,
-    "cpu": graph_pb2.DEVICE_CPU,
-    "mixed": graph_pb2.DEVICE_MIXED,
-    "gpu": graph_pb2.DEVICE_GPU,
-}
-_creation_order = itertools.count()
+
+@dataclasses.dataclass(frozen=True)
+class NewAxis:
+    """In an index, `newaxis` adds an axis, and `newaxis("C")` one with that letter."""
+
+    letter: str | None = None
+
+    def __call__(self, letter: str) -> NewAxis:
+        return NewAxis(letter)
+
+
+newaxis = NewAxis()
+
+
+def _math(function: str, *operands: object) -> DataNode:
+    kind = f"math.{function}"
+    node: DataNode = call(kind, [as_node(x, f"an operand of {kind}") for x in operands])
+    return node
+
+
+def _forward(function: str) -> Callable[[DataNode, Input], DataNode]:
+    return lambda self, other: _math(function, self, other)
+
+
+def _reflected(function: str) -> Callable[[DataNode, Input], DataNode]:
+    return lambda self, other: _math(function, other, self)
+
+
+class DataNode:
+    """An output of an operator. It stands for data that exists only in the daemon."""
+
+    __array_ufunc__ = None  # So that numpy leaves `array * node` to us.
+
+    def __init__(self, op: Operator, output: int = 0, branch: _scope.Branch = _scope.ROOT) -> None:
+        self.operator = op
+        self.output = output
+        self.branch = branch
+
+    @property
+    def name(self) -> str:
+        return self.operator.name + (f"[{self.output}]" if self.output else "")
+
+    @property
+    def device(self) -> str:
+        return "gpu" if self.operator.on_gpu else "cpu"
+
+    def gpu(self) -> DataNode:
+        return self.to("gpu")
+
+    def cpu(self) -> DataNode:
+        return self.to("cpu")
+
+    def to(self, device: str) -> DataNode:
+        if device not in ("cpu", "gpu"):
+            raise GraphError(f"data is on 'cpu' or 'gpu', not {device!r}")
+        node: DataNode = self if device == self.device else call(f"to_{device}", [self])
+        return node
+
+    def shape(self, *, dtype: object = None, device: str = "cpu") -> DataNode:
+        """Each sample's extents, by default as int64."""
+        extents: DataNode = call("shapes", [self], {"dtype": dtype})
+        return extents.to(device)
+
+    __add__, __radd__ = _forward("add"), _reflected("add")
+    __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _forward("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _forward("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _forward("mod"), _reflected("mod")
+    __pow__, __rpow__ = _forward("pow"), _reflected("pow")
+    __and__, __rand__ = _forward("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _forward("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _forward("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _forward("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _forward("right_shift"), _reflected("right_shift")
+    __lt__, __le__ = _forward("less"), _forward("less_equal")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> DataNode:  # type: ignore[override]
+        return _math("equal", self, other)
+
+    def __ne__(self, other: object) -> DataNode:  # type: ignore[override]
+        return _math("not_equal", self, other)
+
+    def __pos__(self) -> DataNode:
+        return self
+
+    def __neg__(self) -> DataNode:
+        return _math("negate", self)
+
+    def __abs__(self) -> DataNode:
+        return _math("abs", self)
+
+    def __invert__(self) -> DataNode:
+        return _math("invert", self)
+
+    def __getitem__(self, index: object) -> DataNode:
+        inputs = [self]
+
+        def bound(value: Any) -> str:
+            if isinstance(value, DataNode):
+                inputs.append(value)
+                return f"${len(inputs) - 1}"
+            if (
+                isinstance(value, bool)
+                or getattr(value, "ndim", None)
+                or not hasattr(value, "__index__")
+            ):
+                raise GraphError(
+                    f"an index is made of integers, slices, None and ..., got {value!r:.200}"
+                )
+            return str(min(max(int(value.__index__()), -(2**62)), 2**62))
+
+        def item(value: object) -> str:
+            if isinstance(value, slice):
+                parts = (value.start, value.stop, value.step)
+                return ":".join("" if part is None else bound(part) for part in parts)
+            if isinstance(value, NewAxis):
+                return f"+{value.letter}" if value.letter else "None"
+            return "..." if value is ... else "None" if value is None else bound(value)
+
+        text = ",".join(map(item, index if isinstance(index, tuple) else [index]))
+        node: DataNode = call("subscript", inputs, {"index": text or "..."})
+        return node
+
+    def __iter__(self) -> NoReturn:
+        raise GraphError(f"{self!r} is one output, and cannot be unpacked or looped over")
+
+    def __bool__(self) -> NoReturn:
+        advice = (
+            "conditions work on it only in a function that pipeline_def or define_graph calls and "
+            "whose source can be read, and not in `while`, generators, comprehensions' filters or "
+            "beside `:=`; use feedline.cond"
+            if _scope.current.get().conditionals
+            else "to branch on it for each sample, give pipeline_def enable_conditionals=True"
+        )
+        raise GraphError(f"{self!r} has no value while the pipeline is being defined: {advice}")
+
+    def __repr__(self) -> str:
+        return f"DataNode(name={self.name!r}, device={self.device!r})"
 
 
 class Undefined:
@@ -45,57 +179,34 @@ class Undefined:
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = fail
 
 
-class Operator:
-    """One operator of a graph: its `name`, its `type`, and the `source` line that made it.
+def output_of(node: DataNode) -> Output:
+    return Output(node.operator, node.output)
 
-    Its inputs must already be in the branch that it runs in. Arguments that are None are not given.
-    """
 
-    def __init__(
-        self,
-        kind: str,
-        inputs: Sequence[DataNode],
-        arguments: Mapping[str, object],
-        device: str | None = None,
-        name: str | None = None,
-    ) -> None:
-        if device not in _DEVICES:
-            raise GraphError(f"{kind}: device must be 'cpu', 'mixed' or 'gpu', got {device!r}")
-        scope = _scope.current.get()
-        self.type = kind
-        self.name = name or scope.next_name(kind)
-        self.source = _scope.callers_line()
-        self.made_in = scope.label
-        self.order = next(_creation_order)
-        self.draws_like = self.order  # Operators made from one list of inputs draw alike.
-        self.feeds_from: Source | None = None
-        self.producers = [node.operator for node in inputs]
-        self.on_gpu: bool = kind != "to_cpu" and (
-            device in ("mixed", "gpu")
-            or kind == "to_gpu"
-            or any(producer.on_gpu for producer in self.producers)
-        )
-        self.message = graph_pb2.Operator(
-            name=self.name, type=kind, device=_DEVICES[device], inputs=[n.edge() for n in inputs]
-        )
-        for key, value in arguments.items():
-            if value is not None:
-                self._add_argument(key, value)
-        if arguments.get("preserve") is True and scope is not _scope.DETACHED:
-            scope.preserved.append(self)
-
-    def _add_argument(self, key: str, value: object) -> None:
-        if isinstance(value, data_node.DataNode):
-            self.producers.append(value.operator)
-            self.message.arguments.add(name=key, input=value.edge())
-            return
+def add_operator(
+    kind: str,
+    inputs: Sequence[Output],
+    arguments: Mapping[str, object],
+    device: str | None = None,
+    name: str | None = None,
+) -> Operator:
+    """Makes an operator in the current scope. Its inputs must be in the branch that it runs in."""
+    for value in arguments.values():
         if isinstance(value, Undefined):
             value.fail()
-        try:
-            self.message.arguments.add(name=key, value=_values.encode(value))
-        except (TypeError, ValueError) as error:
-            message = f'{self.type}: argument "{key}": {error} ({self.source})'
-            raise GraphError(message, self.name, key) from None
+    scope = _scope.current.get()
+    operator = Operator(
+        kind,
+        inputs,
+        arguments,
+        device=device,
+        name=name or scope.next_name(kind),
+        source=_scope.callers_line(),
+        made_in=scope.label,
+    )
+    if arguments.get("preserve") is True and scope is not _scope.DETACHED:
+        scope.preserved.append(operator)
+    return operator
 
 
 def enter(node: DataNode, branch: _scope.Branch) -> DataNode:
@@ -109,14 +220,15 @@ def enter(node: DataNode, branch: _scope.Branch) -> DataNode:
             "assign it to a variable in both branches"
         )
     fork = branch.fork
-    outer = enter(node, fork.parent)
-    key = (outer.operator, outer.output)
-    if key not in branch.entered:
-        if key not in fork.splits:
-            fork.splits[key] = Operator("conditional.split", [outer], {"predicate": fork.predicate})
-            fork.splits[key].source = fork.line
-        branch.entered[key] = data_node.DataNode(fork.splits[key], int(not branch.side), branch)
-    return branch.entered[key]
+    outer = output_of(enter(node, fork.parent))
+    if outer not in branch.entered:
+        if outer not in fork.splits:
+            split = add_operator("conditional.split", [outer], {"predicate": fork.predicate})
+            split.source = fork.line
+            fork.splits[outer] = split
+        branch.entered[outer] = Output(fork.splits[outer], int(not branch.side))
+    inner = branch.entered[outer]
+    return DataNode(inner.operator, inner.index, branch)
 
 
 def _call_once(
@@ -130,13 +242,15 @@ def _call_once(
     branch = _scope.current.get().branch
     nodes = [enter(as_node(value, f"an input of {kind}", device), branch) for value in inputs]
     per_sample = {
-        key: enter(value, branch)
+        key: output_of(enter(value, branch))
         for key, value in arguments.items()
-        if isinstance(value, data_node.DataNode)
+        if isinstance(value, DataNode)
     }
-    operator = Operator(kind, nodes, {**arguments, **per_sample}, device, name)
+    operator = add_operator(
+        kind, [output_of(node) for node in nodes], {**arguments, **per_sample}, device, name
+    )
     home = branch if nodes or per_sample else _scope.ROOT
-    return [data_node.DataNode(operator, index, home) for index in range(outputs)]
+    return [DataNode(operator, index, home) for index in range(outputs)]
 
 
 def call(
@@ -151,7 +265,7 @@ def call(
     lists = {
         index: value
         for index, value in enumerate(inputs)
-        if isinstance(value, list) and any(isinstance(item, data_node.DataNode) for item in value)
+        if isinstance(value, list) and any(isinstance(item, DataNode) for item in value)
     }
     results: list[Any]
     if not lists:
@@ -199,12 +313,12 @@ def constant(
         "shape": array.shape if shape is None else shape,
         "layout": layout,
     }
-    return data_node.DataNode(Operator("constant", [], arguments, name=name))
+    return DataNode(add_operator("constant", [], arguments, name=name))
 
 
 def as_node(value: object, role: str, device: str | None = None) -> DataNode:
     """Numbers become a constant, placed where an operator on `device` needs it."""
-    if isinstance(value, data_node.DataNode):
+    if isinstance(value, DataNode):
         return value
     return constant(value, role=role).to("gpu" if device == "gpu" else "cpu")
 
@@ -244,5 +358,5 @@ def write_graph(
             counts[operator.type] += 1
         message.operators.append(operator.message)
         message.operators[-1].ordinal = ordinals[operator.draws_like]
-    message.outputs.extend(node.edge() for node in outputs)
+    message.outputs.extend(output_of(node).edge() for node in outputs)
     return by_name

@@ -245,7 +245,7 @@ class Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load):
             return _expression(f"{CONTROL}.use(X)", node, X=node)
-        node.value = _expression(f"{CONTROL}.track(X)", node, X=node.value)
+        node.value = _expression(f"{CONTROL}.track(X, {CONVERT})", node, X=node.value)
         return node
 
     visit_Subscript = visit_Attribute  # noqa: N815

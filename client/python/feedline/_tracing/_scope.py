@@ -6,11 +6,9 @@ import contextvars
 import itertools
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from feedline._tracing._graph import Operator
-    from feedline.data_node import DataNode
+from feedline._tracing._operators import Operator, Output
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -26,12 +24,12 @@ def callers_line() -> str:
 class Fork:
     """A predicate inside a branch, and the two branches that it opens."""
 
-    def __init__(self, parent: Branch, predicate: DataNode) -> None:
+    def __init__(self, parent: Branch, predicate: Output) -> None:
         self.parent = parent
         self.predicate = predicate
         self.line = callers_line()
         self.sides = {True: Branch(self, True), False: Branch(self, False)}
-        self.splits: dict[tuple[Operator, int], Operator] = {}  # By the node split.
+        self.splits: dict[Output, Operator] = {}  # By the node split.
 
 
 class Branch:
@@ -41,7 +39,7 @@ class Branch:
         self.fork = fork
         self.side = side
         # Nodes of the parent branch, as they are here.
-        self.entered: dict[tuple[Operator, int], DataNode] = {}
+        self.entered: dict[Output, Output] = {}
 
 
 ROOT = Branch()
@@ -58,7 +56,7 @@ class Scope:
         self.conditionals = conditionals
         self.preserved: list[Operator] = []
         self.branch = ROOT
-        self.forks: dict[tuple[Branch, Operator, int], Fork] = {}
+        self.forks: dict[tuple[Branch, Output], Fork] = {}
         # For each branch being traced, the items and attributes assigned in it, and old values.
         self.journals: list[dict[Any, object]] = []
         # Objects changed in ways that cannot be undone: in each such branch, and in ended ones.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import copy
-import dataclasses
 import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
@@ -15,28 +14,11 @@ import numpy as np
 
 from feedline import types
 from feedline._tracing import _graph, _scope
-from feedline.data_node import DataNode
+from feedline._tracing._graph import DataNode
+from feedline._tracing._operators import Source
 from feedline.errors import Error, GraphError
 
-
-@dataclasses.dataclass(frozen=True)
-class Source:
-    """A callable or iterable, and the operators that its results go to."""
-
-    origin: Any = dataclasses.field(compare=False)
-    names: tuple[str, ...]
-    has_several_outputs: bool
-    gives_batches: bool
-    wants_batch_info: bool
-    cycles_quietly: bool
-
-    def __getstate__(self) -> dict[str, Any]:
-        if inspect.isgenerator(self.origin):
-            raise Error(
-                f"the source of {self.names[0]!r} is a generator, which cannot be copied; "
-                "give the generator function itself"
-            )
-        return self.__dict__
+__all__ = ["Source", "SourceRun", "external_source"]
 
 
 def _is_one_shot(origin: object) -> bool:

@@ -9,14 +9,24 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch.utils.data
 
 from feedline.errors import Error
+from feedline.pipeline import Pipeline
 
-if TYPE_CHECKING:
-    from feedline.plugin.pytorch import Loader
+
+class Loader(Protocol):
+    """What the parts need of the loader that they belong to."""
+
+    pipeline: Pipeline
+
+    @property
+    def dataset(self) -> Any: ...
+    def __len__(self) -> int: ...
+    def _shards(self) -> int: ...
+    def _set_sampler_epoch(self, epoch: int) -> None: ...
 
 
 class Dataset:
