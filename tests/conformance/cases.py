@@ -1,14 +1,15 @@
 """Pipeline functions that run under both Feedline and DALI. Each gets the library as `lib`.
 
+The cases read the files of fixtures.py from the working directory. Their paths are relative, so
+that a graph that DALI has serialized runs on any machine.
+
 Under DALI, this module must be importable for its conditionals to be rewritten.
 """
 
-import os
 from pathlib import Path
 
 import numpy as np
 
-FOLDER = Path(__file__).parents[1] / "samples"
 CASES = {}
 # Where we differ on purpose (docs/dali.md), and whether a graph that DALI serialized differs too.
 DELIBERATE = {
@@ -37,7 +38,7 @@ def case(tolerance=0.0, draws=None):
 
 def inputs(lib):
     """Two images and a small integer, which all differ between samples."""
-    encoded, labels = lib.fn.readers.file(files=[str(FOLDER / "ramp.png")] * 6, name="Reader")
+    encoded, labels = lib.fn.readers.file(files=["ramp.png"] * 6, name="Reader")
     grey = lib.fn.decoders.image(encoded)
     index = labels[0]
     colour = grey * lib.types.Constant(np.uint8([1, 3, 7])) + lib.fn.cast(
@@ -137,7 +138,7 @@ def crop_mirror_normalize(lib):
 
 
 def photo_files():
-    return sorted(Path(os.environ["FEEDLINE_TEST_DATA"], "imagenet200").glob("*/*"))[:6]
+    return [Path(f"{i}.jpg") for i in range(6)]
 
 
 def read(lib, files):
@@ -149,11 +150,6 @@ def read(lib, files):
 def photos(lib):
     encoded, x = read(lib, photo_files())
     return lib.fn.decoders.image(encoded), x
-
-
-def made(name):
-    """What fixtures.py has written."""
-    return str(Path(os.environ["FEEDLINE_FIXTURES"], name))
 
 
 def adjustments(lib, image, x, **more):

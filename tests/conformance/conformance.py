@@ -1,7 +1,8 @@
 """Runs each case under DALI, under Feedline, and under Feedline as DALI serialized it.
 
-conformance.py DALI_PYTHON [CASE...]  prints the table
-conformance.py --as-dali CASE...      the step that it runs in DALI's interpreter
+conformance.py DALI_PYTHON [CASE...]           prints a table of the results on public data
+conformance.py DALI_PYTHON --record [CASE...]  does so on small inputs, and stores DALI's results
+conformance.py --as-dali CASE...               is the step that the others run in DALI's interpreter
 """
 
 import functools
@@ -11,15 +12,19 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import operator_cases  # noqa: F401
 import random_cases  # noqa: F401
+import recorded
 import tensor_cases  # noqa: F401
-from cases import CASES, DELIBERATE, made
+from cases import CASES, DELIBERATE
 
 BATCH = 6
+BATCH_OF_DRAWS = 200
 # Equal distributions exceed this Kolmogorov-Smirnov distance, in its usual unit, once in 50,000.
 KS_LIMIT = 2.4
 # DALI has no such operator, or has it only with a GPU.
@@ -31,15 +36,16 @@ NOT_COMPARED |= {"math.trunc_divide", "math.trunc_mod"}
 def define(library, name):
     lib = importlib.import_module(library)
     importlib.import_module(f"{library}.math")
-    settings = {"batch_size": BATCH, "num_threads": 1, "device_id": None, "seed": 1}
+    batch_size = BATCH_OF_DRAWS if CASES[name][2] else BATCH
+    settings = {"batch_size": batch_size, "num_threads": 1, "device_id": None, "seed": 1}
     return lib.pipeline_def(**settings, enable_conditionals=True)(CASES[name][0])(lib)
 
 
 def run(pipe, draws):
-    """Each output's samples."""
+    """Returns each output's samples."""
     batches = [
         [[np.array(output.at(i)) for i in range(len(output))] for output in pipe.run()]
-        for _ in range((draws or BATCH) // BATCH)
+        for _ in range(draws // BATCH_OF_DRAWS if draws else 1)
     ]
     return [[x for batch in output for x in batch] for output in zip(*batches, strict=True)]
 
@@ -54,7 +60,7 @@ def mean_error(ours, theirs):
 
 
 def distance(ours, theirs):
-    """The greatest over the elements."""
+    """Returns the largest Kolmogorov-Smirnov distance of any element."""
     worst = 0
     for a, b in zip(*(np.sort(np.reshape(x, (len(x), -1)).T) for x in (ours, theirs)), strict=True):
         points = np.concatenate([a, b])
@@ -63,19 +69,26 @@ def distance(ours, theirs):
     return worst
 
 
-def compare(make, expected, tolerance, draws):
+def error_in_full(ours: list[np.ndarray], theirs: list[np.ndarray], draws: int | None) -> float:
+    return (distance if draws else mean_error)(ours, theirs)
+
+
+def compare(make, expected, error_of, tolerance, draws):
+    """Returns a verdict. `error_of` measures one of our outputs against the expected one."""
     try:
         outputs = run(make(), draws)
     except RuntimeError as error:
         return f"refused: {error}"
     if expected is None:
         return "differs: DALI refuses it"
+    if len(outputs) != len(expected):
+        return f"differs: {len(outputs)} outputs, not {len(expected)}"
     errors = []
     for index, (ours, theirs) in enumerate(zip(outputs, expected, strict=True)):
         for a, b in zip(ours, theirs, strict=True):
             if (a.dtype, a.shape) != (b.dtype, b.shape):
                 return f"differs: {index} is {a.dtype}{list(a.shape)}, not {b.dtype}{list(b.shape)}"
-        errors.append((distance if draws else mean_error)(ours, theirs))
+        errors.append(error_of(ours, theirs, draws))
     limit, measure = (KS_LIMIT, "distance") if draws else (tolerance, "mean error")
     if wrong := [index for index, error in enumerate(errors) if error > limit]:
         return f"differs: {measure} {max(errors):.2g} in {wrong}"
@@ -83,6 +96,9 @@ def compare(make, expected, tolerance, draws):
 
 
 def as_dali(names):
+    import nvidia.dali._utils.dali_trace as trace
+
+    trace.set_tracing(enabled=False)  # Otherwise the graphs would hold this machine's paths.
     for name in names:
         pipe = define("nvidia.dali", name)
         serialized = None if name == "fed_data" else pipe.serialize()
@@ -91,26 +107,40 @@ def as_dali(names):
         except (RuntimeError, ValueError, OverflowError) as error:
             print(f"DALI refuses {name}: {error}", file=sys.stderr)
             results = None
-        Path(made(f"{name}.pickle")).write_bytes(pickle.dumps((serialized, results)))
+        Path(f"{name}.pickle").write_bytes(pickle.dumps((serialized, results)))
 
 
-def check(name):
-    """Prints a row, and returns whether it is as planned."""
+def judge(
+    name: str, serialized: bytes | None, expected: Any, error_of: Callable[..., float]
+) -> list[str]:
+    """Returns the verdicts on the case as Feedline defines it, and as DALI serialized it."""
     from feedline import Pipeline
 
-    serialized, expected = pickle.loads(Path(made(f"{name}.pickle")).read_bytes())
     makers = [functools.partial(define, "feedline", name)]
     makers += [functools.partial(Pipeline.deserialize, serialized)] * bool(serialized)
-    verdicts = [compare(make, expected, *CASES[name][1:]) for make in makers]
+    return [compare(make, expected, error_of, *CASES[name][1:]) for make in makers]
+
+
+def is_as_planned(name: str, verdicts: list[str]) -> bool:
+    """A case must agree with DALI, unless it is listed as deliberate. Then it must not."""
     agrees = [verdict.startswith(("equal", "close")) for verdict in verdicts]
-    as_planned = agrees == [name not in DELIBERATE, not DELIBERATE.get(name)][: len(agrees)]
+    return agrees == [name not in DELIBERATE, not DELIBERATE.get(name)][: len(agrees)]
+
+
+def check(name, record):
+    """Prints a row, and returns whether it is as planned."""
+    serialized, expected = pickle.loads(Path(f"{name}.pickle").read_bytes())
+    if record:
+        recorded.save(name, serialized, expected)
+    verdicts = judge(name, serialized, expected, error_in_full)
+    as_planned = is_as_planned(name, verdicts)
     note = "  UNEXPECTED" if not as_planned else "  (deliberate)" * (name in DELIBERATE)
     print(f"{name:27}" + "".join(f"{verdict:44} " for verdict in verdicts).rstrip() + note)
     return as_planned
 
 
 def left_out():
-    """The daemon's operators that no case has."""
+    """Returns the daemon's operators that no case uses."""
     from feedline._transport import _connection
     from feedline.v1 import service_pb2 as pb
 
@@ -122,7 +152,8 @@ def left_out():
 
 
 def main():
-    names = sys.argv[2:] or list(CASES)
+    record = "--record" in sys.argv
+    names = [word for word in sys.argv[2:] if word != "--record"] or list(CASES)
     if sys.argv[1] == "--as-dali":
         as_dali(names)
         return
@@ -130,11 +161,12 @@ def main():
     import fixtures
 
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["FEEDLINE_FIXTURES"] = folder
-        fixtures.write(Path(folder))
-        subprocess.run([sys.argv[1], __file__, "--as-dali", *names], check=True)
+        (fixtures.write_small if record else fixtures.write_public)(Path(folder))
+        dali = os.path.abspath(sys.argv[1])
+        os.chdir(folder)
+        subprocess.run([dali, __file__, "--as-dali", *names], check=True)
         print(f"{'case':27}{'written for Feedline':45}serialized by DALI")
-        rows = [check(name) for name in names]
+        rows = [check(name, record) for name in names]
         missing = left_out()
     print(f"operators with no case: {', '.join(missing) or 'none'}")
     sys.exit(0 if all(rows) and not missing else 1)

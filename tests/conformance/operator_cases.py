@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-from cases import case, made, photo_files, photos, read
+from cases import case, photo_files, photos, read
 
 
 def volumes(lib):
@@ -23,25 +23,23 @@ def number(lib, x, dtype="INT32"):
 def readers(lib):
     readers, tf = lib.fn.readers, importlib.import_module(f"{lib.__name__}.tfrecord")
     features = {"image": tf.FixedLenFeature((), tf.string, ""), "n": tf.VarLenFeature(tf.int64, 0)}
-    records = readers.tfrecord(
-        path=made("records"), index_path=made("records.idx"), features=features
-    )
+    records = readers.tfrecord(path="records", index_path="records.idx", features=features)
     return (
         records["image"],
         records["n"],
         *readers.webdataset(
-            paths=made("tar"),
-            index_paths=made("tar.idx"),
+            paths="tar",
+            index_paths="tar.idx",
             ext=["jpg", "cls"],
             dtypes=[lib.types.UINT8] * 2,
         ),
-        readers.numpy(file_root=made("")),
+        readers.numpy(file_root="."),
     )
 
 
 @case(1e-6)
 def coco(lib):
-    common = {"file_root": made(""), "annotations_file": made("coco.json")}
+    common = {"file_root": ".", "annotations_file": "coco.json"}
     return *lib.fn.readers.coco(**common), *lib.fn.readers.coco(ratio=True, ltrb=True, **common)
 
 
@@ -62,7 +60,7 @@ def decoders(lib):
 
 @case(0.5)
 def experimental_decoders(lib):
-    turned = sorted(Path(photo_files()[0].parents[2], "exif").glob("*.jpg"))
+    turned = sorted(Path().glob("turned*.jpg"))
     encoded, _ = read(lib, (turned * 2)[:6])
     experimental = lib.fn.experimental
     return experimental.decoders.image(encoded), experimental.peek_image_shape(encoded)
@@ -259,7 +257,7 @@ def volumes_and_sequences(lib):
 
 
 def boxes(lib):
-    common = {"file_root": made(""), "annotations_file": made("coco.json")}
+    common = {"file_root": ".", "annotations_file": "coco.json"}
     return lib.fn.readers.coco(ratio=True, ltrb=True, **common)[1:]
 
 
@@ -284,7 +282,7 @@ def box_logic(lib):
 
 
 def sounds(lib):
-    return read(lib, sorted(Path(made("")).glob("sound*")))
+    return read(lib, sorted(Path().glob("sound*")))
 
 
 @case(1e-3)
@@ -316,7 +314,7 @@ def audio_features(lib):
     htk = {"mel_formula": "htk", "normalize": False, "freq_low": 100, "freq_high": 7000}
     borders = ("zero", "clamp", "reflect")
     return (
-        # In seconds. DALI's running sum is in float32, which can move an end by a sample.
+        # In seconds. DALI's running sum is in float32, which can move an end by some samples.
         *(place / 16000 for place in fn.nonsilent_region(sound)),
         *fn.nonsilent_region(sound, cutoff_db=-30, window_length=512, reference_power=0.01),
         *(fn.preemphasis_filter(sound[20000:20009], preemph_coeff=x, border=b) for b in borders),

@@ -1,7 +1,7 @@
 """Tensors without a layout, and tensors that come as bytes."""
 
 import numpy as np
-from cases import case, inputs, made, photos, read
+from cases import case, inputs, photos, read
 
 
 def clip(lib):
@@ -53,7 +53,7 @@ def reinterpreting(lib):
 
 @case()
 def numpy_decoder(lib):
-    encoded, _ = read(lib, [made(f"{i}.npy") for i in range(6)])
+    encoded, _ = read(lib, [f"{i}.npy" for i in range(6)])
     return lib.fn.decoders.numpy(encoded), lib.fn.decoders.numpy(encoded, dtype=lib.types.INT8)
 
 
