@@ -1,6 +1,6 @@
 """Stores what DALI gave for each case on the small inputs, so that tests can do without DALI.
 
-The whole results would take about 100 MB. A case's file is compressed JSON, which holds the graph
+The whole results are too large to commit. A case's file is compressed JSON, which holds the graph
 that DALI serialized, and for each output the dtypes, the shapes and one of these summaries:
 
 - If the case has no tolerance, each sample has a digest of all its elements.
