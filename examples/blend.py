@@ -12,10 +12,11 @@ from feedline import DataNode, fn, math, pipeline_def, types
 def blend(root: str) -> DataNode:
     jpegs, _ = fn.readers.file(file_root=root)
     images = fn.resize(fn.decoders.image(jpegs), size=[224, 224])
-    weight = fn.random.uniform(range=[0.5, 0.9])  # One for each sample.
+    weight = fn.random.uniform(range=[0.5, 0.9])  # Each sample draws its own weight.
     mixed = images * weight + fn.flip(images) * (1 - weight)
-    warmer = mixed * np.array([1.1, 1.0, 0.9])  # One for each channel.
-    return fn.cast(math.clamp(warmer, 16, 240), dtype=types.UINT8)  # All of it is one pass.
+    warmer = mixed * np.array([1.1, 1.0, 0.9])  # Each channel has its own factor.
+    # The daemon fuses the arithmetic, the clamp and the cast into one pass over the pixels.
+    return fn.cast(math.clamp(warmer, 16, 240), dtype=types.UINT8)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from feedline import DataNode, fn, pipeline_def, types
 
 
 def augment(image: DataNode) -> DataNode:
-    """Ordinary Python, which runs for each sample. Only the branch taken is computed."""
+    """Treats each sample by its own draw. The daemon computes only the branch that it takes."""
     choice = fn.random.uniform(range=[0, 1])
     if choice < 0.3:
         grey = image[..., 0:1] * 0.3 + image[..., 1:2] * 0.6 + image[..., 2:3] * 0.1

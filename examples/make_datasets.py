@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-SCAN_SHAPE = (140, 172, 136)  # A brain, once the empty space around it is cut off.
+SCAN_SHAPE = (140, 172, 136)  # This is the size of a brain scan without the space around it.
 
 
 def annotate(pictures: Path) -> None:
-    """About seven objects in each picture, as in COCO."""
+    """Writes boxes and masks with about seven objects for each picture, as COCO has."""
     random = np.random.default_rng(0)
     images: list[object] = []
     objects: list[object] = []
@@ -40,7 +40,7 @@ def annotate(pictures: Path) -> None:
 
 
 def make_scans(folder: Path, count: int, shape: tuple[int, ...] = SCAN_SHAPE) -> None:
-    """Four channels of noise, which are brighter inside a few balls of three classes."""
+    """Writes scans with four channels of noise, which are brighter inside a few labelled balls."""
     random = np.random.default_rng(0)
     folder.mkdir(parents=True, exist_ok=True)
     grid = np.indices(shape, sparse=True)
@@ -56,7 +56,7 @@ def make_scans(folder: Path, count: int, shape: tuple[int, ...] = SCAN_SHAPE) ->
 
 
 def make_speech(folder: Path, count: int) -> None:
-    """A wavering hum of 8 to 16 seconds, between silences, at LibriSpeech's 16 kHz."""
+    """Writes wavering hums of 8 to 16 seconds between silences, at LibriSpeech's 16 kHz."""
     random = np.random.default_rng(0)
     for number in range(count):
         time = np.arange(random.integers(8 * 16000, 16 * 16000)) / 16000

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 
 def picture(random: np.random.Generator, corners: int) -> Image.Image:
-    """A polygon on a blurry background, with grain so that it compresses like a photograph."""
+    """Draws a polygon on a blurry background, with grain so that it compresses like a photo."""
     width, height = ((500, 375), (375, 500), (500, 333))[random.integers(3)]
     patches = Image.fromarray(random.integers(0, 256, (3, 4, 3), np.uint8))
     image = patches.resize((width, height), Image.Resampling.BICUBIC)

@@ -1,4 +1,4 @@
-"""DINO's views of each image: two large crops and six small ones, from one decoding."""
+"""Makes DINO's views of each image, two large crops and six small ones, with one decoding."""
 
 import argparse
 
@@ -15,6 +15,7 @@ def around(middle: float, spread: float) -> DataNode:
 
 
 def view(image: DataNode, size: int, area: list[float], blur: float, solarize: float) -> DataNode:
+    """Returns one random view. `blur` and `solarize` are the probabilities of those two steps."""
     image = fn.random_resized_crop(
         image, size=[size, size], random_area=area, interp_type=types.INTERP_CUBIC
     )

@@ -1,4 +1,4 @@
-"""nnU-Net's patches of 3D scans: biased toward objects, then zoomed, flipped and disturbed."""
+"""Cuts nnU-Net's patches from 3D scans, favouring objects, then zooms, flips and disturbs them."""
 
 import argparse
 
@@ -18,6 +18,7 @@ def read(root: str, pattern: str, name: str) -> DataNode:
 
 
 def disturb(scan: DataNode) -> DataNode:
+    """Applies noise, a blur, a gain and a change of contrast, each to 15% of the samples."""
     if sometimes():
         scan = scan + fn.random.normal(scan, stddev=fn.random.uniform(range=[0.0, 0.33]))
     if sometimes():
@@ -32,7 +33,7 @@ def disturb(scan: DataNode) -> DataNode:
 
 @pipeline_def(batch_size=2, seed=1, enable_conditionals=True)
 def patches(root: str, device: str = "cpu", side: int = 128) -> tuple[DataNode, DataNode]:
-    """`root` has NAME_x.npy, of floats, and NAME_y.npy, of labels with one channel."""
+    """Reads the scans NAME_x.npy, of floats, and their labels NAME_y.npy, of one channel."""
     scan, labels = read(root, "*_x.npy", "Reader"), read(root, "*_y.npy", "Labels")
     start, end = fn.segmentation.random_object_bbox(
         labels, format="start_end", foreground_prob=0.4, k_largest=2, cache_objects=True

@@ -6,13 +6,13 @@ from feedline import fn, pipeline_def, types
 from feedline.data_node import DataNode
 
 SIZE = 480
-IGNORED = 255  # The label of what the loss leaves out.
+IGNORED = 255  # The loss leaves out pixels with this label.
 
 
 @pipeline_def(batch_size=8, seed=1)
 def pairs(root: str, masks: str, device: str = "cpu") -> tuple[DataNode, DataNode]:
-    """Each mask is a grey or palette PNG, with its image's name and folder."""
-    # Readers of one size and seed shuffle alike.
+    """Reads images and their masks. A mask is a grey or palette PNG, named as its image is."""
+    # Two readers with the same number of files and the same seed shuffle in the same order.
     jpegs, _ = fn.readers.file(file_root=root, random_shuffle=True, seed=7, name="Reader")
     pngs, _ = fn.readers.file(file_root=masks, random_shuffle=True, seed=7)
     image = fn.decoders.image(jpegs, device=device)

@@ -1,4 +1,4 @@
-"""Log-mel features for speech recognition, as Jasper and RNN-T take them, padded to a batch."""
+"""Computes padded log-mel features for speech recognition, as Jasper and RNN-T take them."""
 
 import argparse
 import math
@@ -24,7 +24,7 @@ def features(root: str, device: str = "cpu") -> tuple[DataNode, DataNode, DataNo
     mel = fn.mel_filter_bank(power, sample_rate=RATE, nfilter=80)
     logs = fn.to_decibels(mel, multiplier=math.log(10), reference=1.0, cutoff_db=math.log(1e-20))
     logs = fn.normalize(logs, axes=[1])
-    # SpecAugment: two bands of frequencies are masked.
+    # This masks two bands of frequencies, as SpecAugment does.
     logs = fn.erase(
         logs,
         axes=[0],

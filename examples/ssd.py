@@ -1,4 +1,4 @@
-"""SSD300 on COCO: a crop that keeps some objects, and a box and a label for 8732 anchors."""
+"""Prepares COCO for SSD300: crops around some objects, and matches their boxes to 8732 anchors."""
 
 import argparse
 import itertools
@@ -9,13 +9,13 @@ from feedline import fn, pipeline_def, types
 from feedline.data_node import DataNode
 
 SIZE = 300
-# Each feature map's stride, and its aspect ratios beside 1.
+# This maps the stride of each feature map to its aspect ratios other than 1.
 MAPS = {8: [2], 16: [2, 3], 32: [2, 3], 64: [2, 3], 100: [2], 300: [2]}
 SCALES = [21, 45, 99, 153, 207, 261, 315]
 
 
 def anchors() -> list[float]:
-    """Left, top, right and bottom of each, in shares of the image."""
+    """Returns each anchor's left, top, right and bottom as fractions of the image, in one list."""
     rows = []
     for (stride, ratios), own, next_up in zip(MAPS.items(), SCALES, SCALES[1:], strict=False):
         cells = -(-SIZE // stride)

@@ -27,7 +27,7 @@ from feedline.tfrecord import Feature
 from feedline.v1.schema_pb2 import OperatorSchema
 '''
 
-# Type checkers do not see it, or they would accept any name.
+# The footer hides `__getattr__` from type checkers, which would otherwise accept any name.
 MODULE_FOOTER = """
 
 if not TYPE_CHECKING:
@@ -85,7 +85,10 @@ def richer_annotation(op: Schema, arg: Schema) -> str:
 
 
 def call_of(op: Schema) -> str:
-    """Most operators need no more of their schema than the number of outputs."""
+    """Returns the expression that calls the operator.
+
+    Most operators need nothing from their schema but the number of outputs.
+    """
     passed = "inputs, arguments | unknown, device, name"
     fields = ("name", "mapping_keys", "mapping_values", "row_length")
     rich = [{f: a[f] for f in fields} for a in op["arguments"] if richer_annotation(op, a)]
@@ -96,7 +99,10 @@ def call_of(op: Schema) -> str:
 
 
 def python_default(arg: Schema) -> str:
-    """None leaves the default to the daemon. Only the client can keep an operator, though."""
+    """Returns the end of a parameter's declaration. A default of None leaves it to the daemon.
+
+    `preserve` is the exception, because the client prunes operators before the daemon sees them.
+    """
     if arg["name"] == "preserve" and arg["default_text"] == "true":
         return " = True"
     return "" if arg["required"] else " | None = None"

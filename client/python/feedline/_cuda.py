@@ -1,4 +1,4 @@
-"""The CUDA driver, through cuda-bindings: a GPU's primary context, a stream for copies, events."""
+"""Wraps the CUDA driver through cuda-bindings: a GPU's context, a stream for copies, and events."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from typing import Any
 
 from feedline.errors import Error
 
-LEGACY_STREAM = 1  # In CUDA and in DLPack alike.
+LEGACY_STREAM = 1  # CUDA and DLPack both give the legacy default stream this number.
 
 
 class _ThreadRole(threading.local):
-    is_ours = False  # True on the threads that the client starts.
+    is_ours = False  # This is true on the threads that the client starts.
 
 
 this_thread = _ThreadRole()
@@ -90,11 +90,11 @@ def _exchange_capture_mode(mode: Any) -> Any:
     return _call("cuThreadExchangeStreamCaptureMode", mode)
 
 
-# The rest needs its device to be current.
+# Everything below must be called inside `Device.current`.
 
 
 def is_captured(stream: int) -> bool:
-    """Whether an event on `stream` would now join a graph's capture, or invalidate one."""
+    """Returns whether an event on `stream` would now join a graph's capture, or invalidate one."""
     # For the legacy stream, the call fails while a stream that it would wait for is captured.
     result, status = _driver().cuStreamIsCapturing(stream)
     return bool(result or status)

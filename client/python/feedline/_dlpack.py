@@ -1,4 +1,4 @@
-"""DLPack capsules, all made by numpy, whose native deleter is safe on any thread and at exit."""
+"""Exports DLPack capsules. numpy makes them, as its deleter is safe on any thread and at exit."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from feedline import types
 CPU = 1
 CUDA = 2
 
-_BFLOAT = 4  # A DLDataTypeCode.
+_BFLOAT = 4  # This is DLPack's DLDataTypeCode for bfloat16.
 
-# Where the DLTensor lies in each kind of capsule.
+# These are the byte offsets of the DLTensor in each kind of capsule.
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
 # Only a versioned capsule has flags.
 _FLAGS_OFFSET = 24
@@ -51,7 +51,10 @@ def export(
     *,
     is_copy: bool = False,
 ) -> Any:
-    """A capsule of `array`'s memory, labelled with `dtype` and `device`. numpy never reads it."""
+    """Returns a capsule of `array`'s memory, labelled with `dtype` and `device`.
+
+    numpy never reads the memory, so `array` may point into a GPU.
+    """
     if dl_device is not None and tuple(dl_device) != device:
         raise BufferError(f"the data is on DLPack device {device}, not {dl_device}")
     if _HAS_VERSIONED_CAPSULES:

@@ -14,7 +14,7 @@ from feedline.errors import Error
 
 
 class Gpu:
-    """One connection's use of one GPU. One thread at a time may use it."""
+    """Maps and copies one connection's slots on one GPU. Only one thread at a time may use it."""
 
     def __init__(self, device_id: int, get_allocator: Callable[[], Allocator | None]) -> None:
         self.device = _cuda.open_device(device_id)
@@ -24,6 +24,7 @@ class Gpu:
         self._closers: dict[int, contextlib.ExitStack] = {}
 
     def import_slot(self, slot: int, handle: bytes) -> None:
+        """Maps a slot that the daemon sent as a CUDA IPC handle."""
         driver = _driver()
         native = driver.CUipcMemHandle()
         ctypes.memmove(native.getPtr(), handle.ljust(64), 64)
@@ -35,7 +36,7 @@ class Gpu:
         self._closers[slot].callback(driver.cuIpcCloseMemHandle, self._slots[slot])
 
     def map_slot(self, slot: int, fd: int, size: int) -> None:
-        """For one that came as a descriptor, which stays the caller's."""
+        """Maps a slot that the daemon sent as a file descriptor. The caller still owns `fd`."""
         driver = _driver()
         kind = driver.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
         access = driver.CUmemAccessDesc()
@@ -54,6 +55,7 @@ class Gpu:
             self._slots[slot], self._closers[slot] = int(address), undo.pop_all()
 
     def forget(self, slot: int) -> None:
+        """Unmaps a slot, once the queued copies have finished."""
         if self._slots.pop(slot, None) is None:
             return
         # These calls may fail if the daemon has died.
@@ -72,7 +74,7 @@ class Gpu:
         return memory
 
     def mark_copies(self) -> Callable[[], None]:
-        """Returns a function that waits for the copies started so far. Call it once, anywhere."""
+        """Returns a function that waits for the copies so far. Call it once, on any thread."""
         with self.device.current():
             event = _cuda.Event(self.device.copy_stream)
 

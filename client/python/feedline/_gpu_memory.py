@@ -17,9 +17,10 @@ from feedline._cuda import _call
 _SMALLEST_BLOCK = 4096
 _MOST_SPARE_BLOCKS = 16
 
-# Given a size in bytes, returns the address of a framework's memory and the object that owns it.
-# The memory must be fit to write on the device's `copy_stream`. It runs on the client's thread,
-# with the device current.
+# An allocator takes a size in bytes. It returns the address of a framework's memory, and the object
+# that owns it.
+# The memory must be safe to write on the device's `copy_stream`. The allocator runs on the client's
+# thread, with the device current.
 Allocator: TypeAlias = Callable[[_cuda.Device, int], tuple[int, Any]]
 
 
@@ -29,13 +30,14 @@ class _Block:
 
     address: int
     size: int
-    # The streams that use it, each with an object that keeps the stream alive, if one is needed.
+    # This maps each stream that uses the block to an object that keeps the stream alive, or to None
+    # if it needs none.
     streams: dict[int, object] = dataclasses.field(default_factory=dict)
     events: list[_cuda.Event] = dataclasses.field(default_factory=list)
     is_read_by_jax: bool = False
     jax_fence: _jax.Fence | None = None
-    # No event could be put behind its work. So it is never reused, only freed, which waits for
-    # all of the GPU's work.
+    # This is set if no event could be recorded after the block's work. Such a block is never
+    # reused. It is only freed, which waits for all of the GPU's work.
     is_untracked: bool = False
 
     def is_idle(self) -> bool:
@@ -64,7 +66,7 @@ class Pool:
         self._most_spare = _MOST_SPARE_BLOCKS
 
     def take(self, size: int) -> _Block:
-        """The device must be current."""
+        """Returns a spare or a new block of at least `size` bytes. The device must be current."""
         with contextlib.suppress(IndexError):
             for _ in range(len(self._spare)):
                 block = self._spare.popleft()
@@ -77,7 +79,7 @@ class Pool:
         return _Block(int(address), size)
 
     def give_back(self, block: _Block) -> None:
-        """The user has let go of the block, but queued work may still use it."""
+        """Takes back a block that the user has dropped. Queued work may still be using it."""
         if os.getpid() != self._pid:
             return  # A forked child may not call CUDA.
         streams = {_cuda.LEGACY_STREAM, *block.streams}
@@ -98,7 +100,7 @@ class Pool:
                 block.jax_fence = fence
 
     def close(self) -> None:
-        """From now on, blocks are freed as they come back."""
+        """Frees the spare blocks. From now on, a block is freed as soon as it comes back."""
         self._most_spare = 0
         with self.gpu.current():
             self._free_excess()
@@ -115,7 +117,7 @@ class PooledMemory:
     """A block of the pool, which goes back to it when this object dies."""
 
     def __init__(self, pool: Pool, size: int) -> None:
-        """The device must be current."""
+        """Takes the block. The pool's device must be current."""
         self.gpu = pool.gpu
         self._pool = pool
         self._block = pool.take(size)
@@ -131,15 +133,19 @@ class PooledMemory:
         """Keeps the memory from being reused while the calling framework may still read it."""
         if _jax.is_the_caller():
             self._block.is_read_by_jax = True
-            # This is the time to call JAX: its own call to release an array may hold its locks.
+            # Call JAX now and not when it releases an array, because it may hold its locks then.
             self._pool.fence_jax()
         elif stream is not None and stream > 2:
-            # The legacy stream, which always gets an event, waits for each thread's default (2).
+            # Streams 1 and 2 need no entry. The legacy stream (1) always gets an event, and it
+            # waits for each thread's default stream (2).
             self._block.streams[stream] = _current_cupy_stream(self.gpu.device_id)
 
 
 def _current_cupy_stream(device_id: int) -> object:
-    """CuPy destroys a stream with its last reference, unlike PyTorch, whose streams are pooled."""
+    """Returns CuPy's current stream, so that the caller can keep it alive, or None without CuPy.
+
+    CuPy destroys a stream with its last reference, unlike PyTorch, whose streams are pooled.
+    """
     cupy = sys.modules.get("cupy")
     return None if cupy is None else cupy.cuda.get_current_stream(device_id)
 
@@ -153,7 +159,10 @@ class FrameworkMemory:
         self.address, self.owner = allocator(pool.gpu, size)
 
     def copy_to_pool(self) -> PooledMemory:
-        """For any other consumer, since the framework would know nothing of that one's streams."""
+        """Returns a copy for a consumer other than the framework that owns this memory.
+
+        The framework would not wait for that consumer's streams before it reused the memory.
+        """
         gpu = self._pool.gpu
         with gpu.current():
             memory = PooledMemory(self._pool, self._size)

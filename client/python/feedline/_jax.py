@@ -20,7 +20,7 @@ class Fence(Protocol):
 
 
 def is_the_caller() -> bool:
-    """Whether the nearest caller outside this package is JAX. DLPack does not say who asks."""
+    """Returns whether the nearest caller outside this package is JAX. DLPack does not say."""
     frame = inspect.currentframe()
     while frame is not None:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
@@ -33,7 +33,8 @@ def is_the_caller() -> bool:
 def new_fence(device_id: int, platform: str = "cuda") -> Fence:
     """Queues a trivial computation behind all that JAX has queued on that device."""
     jax = importlib.import_module("jax")
-    with jax.ensure_compile_time_eval():  # Runs it now, even if the caller is being traced.
+    # This runs the computation now, even if the caller is being traced.
+    with jax.ensure_compile_time_eval():
         increment, operand = _trivial_computation(device_id, platform)
         fence: Fence = increment(operand)
     return fence

@@ -23,12 +23,15 @@ def _checked(result: int, failure: str) -> int:
 
 
 def memfd_create(name: str) -> int:
-    """A Python that was built against an old glibc, as conda-forge's is, has no os.memfd_create."""
+    """Returns the descriptor of a new file in memory.
+
+    A Python that was built against an old glibc, as conda-forge's is, has no os.memfd_create.
+    """
     return _checked(_libc.memfd_create(name.encode(), _MFD_CLOEXEC), "cannot store a fed batch")
 
 
 def map_read_only(fd: int, size: int) -> int:
-    """Returns the address. Python's mmap would keep a descriptor open for each mapping."""
+    """Maps a file and returns the address. Python's mmap would keep a descriptor open for it."""
     address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
     return _checked(address, "cannot map a batch")
 

@@ -1,4 +1,4 @@
-"""A pipeline's settings, as Python gives them and as its message holds them."""
+"""Checks a pipeline's settings, and writes them into its message."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from feedline._tracing import _values
 from feedline.errors import GraphError
 from feedline.v1 import graph_pb2
 
-# In the order of their numbers in graph.proto.
+# Each setting's choices are in the order of their numbers in graph.proto.
 CHOICES = {
     "last_batch": ("partial", "fill", "drop"),
     "on_error": ("raise", "skip", "replace"),
     "on_dataset_change": ("raise", "next_epoch"),
 }
-# DALI's settings for its own threads, streams and workers. None of them changes a result.
+# These settings tune DALI's own threads, streams and workers. None of them changes a result.
 WITHOUT_EFFECT = frozenset(
     [
         "bytes_per_sample",
@@ -40,6 +40,7 @@ WITHOUT_EFFECT = frozenset(
 
 
 def assign(message: graph_pb2.Pipeline, setting: str, value: Any) -> None:
+    """Stores one setting, unless it is None. Raises GraphError if the value does not fit."""
     if value is None:
         return
     choices = CHOICES.get(setting)
@@ -60,14 +61,18 @@ def override(stored: graph_pb2.Pipeline, given: graph_pb2.Pipeline) -> None:
         del stored.output_types[:]
     stored.MergeFrom(given)
     stored.format_version = version
-    if given.seed == -1 and version == 1:  # There, -1 would mean 0.
+    if given.seed == -1 and version == 1:  # Version 1 of the format would read -1 as 0.
         stored.seed = secrets.randbits(52)
 
 
 def expect_outputs(
     message: graph_pb2.Pipeline, dtype: object, ndim: object, layout: object
 ) -> None:
-    """Each of the three is None, one value for all outputs, or a list with a value or None each."""
+    """Stores the types that the outputs must have.
+
+    Each of `dtype`, `ndim` and `layout` is None, one value for all outputs, or a list that has a
+    value or None for each output.
+    """
     given = {"dtype": dtype, "ndim": ndim, "layout": layout}
     counts = {len(value) for value in given.values() if isinstance(value, list | tuple)}
     if len(counts) > 1:
@@ -79,7 +84,8 @@ def expect_outputs(
         for field, values in given.items():
             value = values[index] if isinstance(values, list | tuple) else values
             try:
-                if value is not None and value != "":  # As in DALI, no layout asks for any.
+                # As in DALI, an empty layout accepts any layout.
+                if value is not None and value != "":
                     setattr(expected, field, _dtype_name(value) if field == "dtype" else value)
             except (TypeError, ValueError, IndexError):
                 setting = f"output_{field}"

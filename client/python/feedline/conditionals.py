@@ -1,4 +1,4 @@
-"""Branching for each sample. docs/graphs.md gives the rules."""
+"""Lets a pipeline take a different branch for each sample. docs/graphs.md gives the rules."""
 
 from __future__ import annotations
 import __future__
@@ -25,23 +25,37 @@ _REWRITING = threading.RLock()
 
 
 def cond(predicate: object, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    """`if_true() if predicate else if_false()`, for each sample. It needs no source and no flag."""
+    """Returns `if_true()` for the samples whose `predicate` is true, and `if_false()` for the rest.
+
+    predicate: A node with one value for each sample, on the CPU; or a plain Python value.
+    if_true, if_false: Functions without arguments. For a node, both are called once while the
+        pipeline is defined, and must return values of the same structure.
+
+    Unlike an `if` statement, `cond` needs neither `enable_conditionals` nor the function's source.
+    """
     return _branching.choose(predicate, convert_if_enabled(if_true), convert_if_enabled(if_false))
 
 
 def convert_if_enabled(callee: Any) -> Any:
-    """For a function of the user's that this package calls."""
+    """Converts a user's function if the current pipeline has `enable_conditionals`."""
     return convert(callee) if _scope.current.get().conditionals else callee
 
 
 def do_not_convert(function: _Function) -> _Function:
-    """Leaves a function, and those that it calls, as they are under `enable_conditionals`."""
+    """A decorator that keeps `enable_conditionals` from rewriting a function.
+
+    The functions that it calls are not rewritten either, so their `if` statements cannot test
+    nodes.
+    """
     function.__dict__["_feedline_keep"] = True
     return function
 
 
 def convert(callee: Any) -> Any:
-    """The same callable, with conditions that work on nodes; or itself if that cannot be."""
+    """Returns a version of `callee` whose conditions work on nodes.
+
+    Returns `callee` itself if it is a library's or a generator, or if its source cannot be read.
+    """
     if callee is setattr:
         return lambda owner, name, value: setattr(_control.track(owner, convert), name, value)
     if callee is map:
@@ -74,7 +88,8 @@ def convert(callee: Any) -> Any:
         return callee
     cells = dict(zip(code.co_freevars, callee.__closure__ or (), strict=True))
     cells |= {_rewrite.CONTROL: types.CellType(_control), _rewrite.CONVERT: types.CellType(convert)}
-    if not cells.keys() >= set(rewritten.co_freevars):  # The source has changed since.
+    # The file has changed since it was imported.
+    if not cells.keys() >= set(rewritten.co_freevars):
         return callee
     closure = tuple(cells[name] for name in rewritten.co_freevars)
     result = types.FunctionType(rewritten, callee.__globals__, None, callee.__defaults__, closure)
@@ -83,7 +98,7 @@ def convert(callee: Any) -> Any:
 
 
 def _definitions(node: ast.AST, owner: str) -> Iterator[tuple[ast.FunctionDef | ast.Lambda, str]]:
-    """Each with the name of the class around it, which private names are mangled with."""
+    """Yields each function with the name of its class, which mangles its private names."""
     pending = [(node, owner)]
     while pending:
         node, owner = pending.pop()
@@ -120,10 +135,11 @@ def _rewritten(code: types.CodeType, path: str, source: str) -> types.CodeType |
         return None
     if not found or (len(found) > 1 and not hasattr(code, "co_positions")):
         return None
-    function, owner = found[-1]  # The innermost.
+    function, owner = found[-1]  # The last match is the innermost.
     _rewrite.Rewriter(function).rewrite()
 
-    # Compiled where its free variables and private names resolve as they did. None of this runs.
+    # Compile the function inside a function and a class, so that its free variables and private
+    # names resolve as they did. These wrappers never run.
     free = [name for name in code.co_freevars if name != "__class__"]
     parameters = ", ".join([*free, _rewrite.CONTROL, _rewrite.CONVERT])
     module: Any = ast.parse(f"def outer({parameters}):\n class {owner}: pass")
@@ -140,7 +156,7 @@ def _rewritten(code: types.CodeType, path: str, source: str) -> types.CodeType |
     result: types.CodeType = compile(ast.fix_missing_locations(module), path, "exec", flags, True)
     for name in ("outer", owner, code.co_name):
         inner = [c for c in result.co_consts if isinstance(c, types.CodeType) and c.co_name == name]
-        if not inner:  # A generic function is nested one deeper.
+        if not inner:  # The code of a generic function is nested one level deeper.
             return None
         result = inner[-1]
     return result

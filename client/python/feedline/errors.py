@@ -1,12 +1,12 @@
-"""What Feedline raises."""
+"""The exceptions and warnings that Feedline raises."""
 
 from collections.abc import Sequence
 
 
 class Error(RuntimeError):
-    """Base class of what the daemon and the verifier report.
+    """The base class of Feedline's exceptions. The daemon's errors arrive as this or a subclass.
 
-    `operator` and `argument` name what is at fault, or are empty.
+    `operator` and `argument` name the part of the pipeline that is at fault, or are empty.
     """
 
     def __init__(self, message: str, operator: str = "", argument: str = "") -> None:

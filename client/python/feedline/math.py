@@ -1,4 +1,4 @@
-"""Elementwise functions of nodes and numbers. `fn.math` also has the forms of + - * / and so on."""
+"""Elementwise functions of nodes and numbers. `fn.math` also has those behind + - * / and %."""
 
 from feedline.fn.math import (
     abs,

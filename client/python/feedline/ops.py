@@ -18,7 +18,10 @@ def _maker(function: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
 
 
 def Compose(steps: Sequence[Callable[..., Any]]) -> Callable[..., Any]:  # noqa: N802 - DALI's name
-    """Each step takes the outputs of the one before. Keywords go to the first."""
+    """Returns a function that applies the operator objects in `steps`, one after another.
+
+    Each step takes the outputs of the one before. Keyword arguments go to the first step.
+    """
     first, *rest = steps
 
     def composed(*inputs: Any, **arguments: Any) -> Any:
@@ -35,7 +38,7 @@ class _Family:
         self._functions = functions
 
     def __getattr__(self, name: str) -> Any:
-        # Words run together are enough: RandomBBoxCrop is random_bbox_crop.
+        # Names are compared without underscores, so RandomBBoxCrop finds random_bbox_crop.
         known = {key.replace("_", ""): key for key in dir(self._functions) if key[0] != "_"}
         in_words = re.sub("(?<=.)([A-Z])", r"_\1", name).lower()
         found = getattr(self._functions, known.get(name.lower(), in_words))

@@ -24,14 +24,18 @@ def mixup_or_cutmix(
     per_sample: bool = False,
     seed: int | None = None,
 ) -> tuple[DataNode, DataNode]:
-    """Mixes each image, and its target, with another of its batch.
+    """Mixes each image and its target with another of the batch, by MixUp or by CutMix.
 
-    images: Of one size, with a layout that has H and W.
-    targets: Such as `fn.one_hot` gives; class numbers are refused. They come back as float32.
-    mixup_alpha, cutmix_alpha: A sample keeps a share of itself that is drawn from Beta(a, a).
-    switch_prob: The chance that it is CutMix.
-    prob: The chance that it is either.
-    per_sample: Draws for each sample, and not once for the batch.
+    Returns the mixed images and the mixed targets, which are float32.
+
+    images: The images, which must have one size, and a layout with H and W.
+    targets: Vectors such as `fn.one_hot` gives. Class numbers are refused.
+    mixup_alpha, cutmix_alpha: The proportions of the mix are drawn from Beta(alpha, alpha).
+    switch_prob: The probability of using CutMix and not MixUp.
+    prob: The probability of mixing at all.
+    per_sample: If true, the method, the proportions and the rectangle are drawn for each sample.
+        Otherwise they are drawn once for the batch.
+    seed: Fixes the draws. Without it, they follow the pipeline's seed.
     """
     for name, alpha in (("mixup_alpha", mixup_alpha), ("cutmix_alpha", cutmix_alpha)):
         if not alpha > 0:
@@ -49,7 +53,8 @@ def mixup_or_cutmix(
     given = shared(fn.random.beta(alpha=spread, beta=spread, seed=_seeds.derive(seed, "share")))
     given *= chance(prob, "whether")
 
-    # CutMix's window has that share of the area, until the edges clip it. MixUp's is everything.
+    # CutMix's rectangle covers the fraction `given` of the image, unless the edges clip it. MixUp's
+    # rectangle is the whole image.
     size = _height_and_width(images)
     place = fn.random.uniform(range=[0, 1], shape=[2], seed=_seeds.derive(seed, "place"))
     centre = math.floor(shared(place) * size)
@@ -76,14 +81,21 @@ def mixup_or_cutmix(
 def mixup(
     images: DataNode, targets: DataNode, alpha: float = 1.0, seed: int | None = None
 ) -> tuple[DataNode, DataNode]:
-    """Zhang et al., 2018: a blend of two images."""
+    """Blends each image and its target with another of the batch (Zhang et al., 2018).
+
+    The proportions are drawn from Beta(alpha, alpha). See `mixup_or_cutmix` for the rest.
+    """
     return mixup_or_cutmix(images, targets, mixup_alpha=alpha, switch_prob=0, seed=seed)
 
 
 def cutmix(
     images: DataNode, targets: DataNode, alpha: float = 1.0, seed: int | None = None
 ) -> tuple[DataNode, DataNode]:
-    """Yun et al., 2019: a window of one image in another."""
+    """Pastes a rectangle of another image of the batch into each image (Yun et al., 2019).
+
+    The rectangle's fraction of the area is drawn from Beta(alpha, alpha), and the targets are mixed
+    by area. See `mixup_or_cutmix` for the rest.
+    """
     return mixup_or_cutmix(images, targets, cutmix_alpha=alpha, switch_prob=1, seed=seed)
 
 
@@ -95,7 +107,15 @@ def random_erasing(
     fill_value: float | Sequence[float] | DataNode = 0,
     seed: int | None = None,
 ) -> DataNode:
-    """Zhong et al., 2020: fills a random window, with one value or one for each channel."""
+    """Fills a random rectangle of each image with a constant (Zhong et al., 2020).
+
+    images: The images, which must have a layout with H and W.
+    probability: The probability that an image is changed.
+    area: The range of the rectangle's area, as a fraction of the image's.
+    aspect_ratio: The range of the rectangle's width divided by its height.
+    fill_value: One value, or one for each channel.
+    seed: Fixes the draws. Without it, they follow the pipeline's seed.
+    """
     anchor, shape = fn.random_crop_generator(
         _height_and_width(images),
         random_area=area,

@@ -1,4 +1,7 @@
-"""Batches. One stays valid for as long as anything refers to it, even after the daemon is gone."""
+"""The batches that a pipeline returns.
+
+A batch stays valid for as long as anything refers to it, even after the daemon is gone.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ class _ForeignMemory:
 def array_at(
     address: int, shape: Shape, dtype: np.dtype[Any], owner: object, *, writable: bool
 ) -> npt.NDArray[Any]:
-    """An array over memory that `owner` keeps alive. Every view of it keeps `owner` alive."""
+    """Returns an array over memory that `owner` holds. Every view of it keeps `owner` alive."""
     interface = {
         "version": 3,
         "data": (address, not writable),
@@ -48,26 +51,29 @@ class _Samples:
         self._layout = layout
 
     def __len__(self) -> int:
+        """Returns the number of samples."""
         return len(self._shapes)
 
     @property
     def dtype(self) -> types.DALIDataType:
+        """The type of the elements, which is the same in all samples."""
         return self._dtype
 
     def shape(self) -> list[Shape]:
-        """Each sample's."""
+        """Returns a list with the shape of each sample."""
         return list(self._shapes)
 
     def layout(self) -> str:
+        """Returns a letter for each axis of a sample, such as "HWC". It may be empty."""
         return self._layout
 
     def is_dense_tensor(self) -> bool:
-        """Whether all samples have one shape."""
+        """Returns whether all samples have the same shape, and so form one array."""
         return self._shapes.count(self._shapes[0]) == len(self)
 
     @functools.cached_property
     def _starts(self) -> list[int]:
-        """In elements; the last is the total."""
+        """The offset of each sample in elements, followed by the total number of elements."""
         return list(itertools.accumulate(map(math.prod, self._shapes), initial=0))
 
     def _start_of(self, index: int) -> int:
@@ -91,7 +97,11 @@ class _Samples:
 
 
 class TensorListCPU(_Samples):
-    """An output in host memory. Its arrays are read-only views."""
+    """The samples of one output of a batch, in host memory.
+
+    Take them as one numpy array with `as_array`, or one by one with an index or a loop. These
+    arrays are read-only views, so copy one before you change it.
+    """
 
     def __init__(
         self,
@@ -100,7 +110,7 @@ class TensorListCPU(_Samples):
         shapes: Sequence[Shape],
         layout: str,
     ) -> None:
-        """`flat` has the storage type of `dtype`."""
+        """Pipelines make these objects. `flat` holds the elements of all samples in turn."""
         super().__init__(dtype, shapes, layout)
         flat.flags.writeable = False
         self._flat = flat
@@ -112,9 +122,11 @@ class TensorListCPU(_Samples):
         return self._flat.view(types.to_numpy_type(self._dtype))
 
     def as_array(self) -> npt.NDArray[Any]:
+        """Returns one array, whose first axis is the samples. They must have the same shape."""
         return self._typed.reshape(self._dense_shape())
 
     def at(self, index: int) -> npt.NDArray[Any]:
+        """Returns one sample as an array. A negative index counts from the end."""
         start = self._start_of(index)
         shape = self._shapes[index]
         return self._typed[start : start + math.prod(shape)].reshape(shape)
@@ -123,9 +135,11 @@ class TensorListCPU(_Samples):
     __getitem__ = at
 
     def __iter__(self) -> Iterator[npt.NDArray[Any]]:
+        """Yields each sample as an array."""
         return map(self.at, range(len(self)))
 
     def as_cpu(self) -> TensorListCPU:
+        """Returns this object, so that the same code can handle outputs on either device."""
         return self
 
     def __array__(
@@ -159,7 +173,10 @@ class TensorListCPU(_Samples):
 
 
 class TensorGPU:
-    """A dense array in GPU memory that this process owns, and may write to."""
+    """A dense array in GPU memory, which this process owns and may write to.
+
+    `TensorListGPU` gives these. Hand one to a framework with that framework's `from_dlpack`.
+    """
 
     def __init__(
         self, memory: PooledMemory, start: int, shape: Shape, dtype: types.DALIDataType
@@ -171,12 +188,15 @@ class TensorGPU:
         self._dtype = dtype
 
     def shape(self) -> Shape:
+        """Returns the extent of each axis."""
         return self._shape
 
     def data_ptr(self) -> int:
+        """Returns the GPU address of the first element. It is valid while this object lives."""
         return self._memory.address + self._offset
 
     def as_cpu(self) -> npt.NDArray[Any]:
+        """Copies the data into a new numpy array."""
         return self._download().view(types.to_numpy_type(self._dtype))
 
     def _download(self) -> npt.NDArray[Any]:
@@ -195,7 +215,10 @@ class TensorGPU:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        """The data is ready on every stream. It is not reused before `stream`'s work is done."""
+        """Exports the data without a copy. A framework's `from_dlpack` calls this.
+
+        The data is ready on every stream. Its memory is not reused until `stream`'s work is done.
+        """
         if copy:
             raise BufferError("GPU batches are exported without a copy; clone the tensor instead")
         self._memory.note_dlpack_export(stream)
@@ -209,7 +232,11 @@ class TensorGPU:
 
 
 class TensorListGPU(_Samples):
-    """An output in GPU memory. Hand it to a framework with its `from_dlpack`."""
+    """The samples of one output of a batch, in GPU memory.
+
+    Hand it to a framework with that framework's `from_dlpack`, or copy it to the host with
+    `as_cpu`.
+    """
 
     def __init__(
         self,
@@ -227,23 +254,28 @@ class TensorListGPU(_Samples):
         return source if isinstance(source, PooledMemory) else source.copy_to_pool()
 
     def as_tensor(self) -> TensorGPU:
+        """Returns one tensor, whose first axis is the samples. They must have the same shape."""
         return TensorGPU(self._memory, 0, self._dense_shape(), self._dtype)
 
     def at(self, index: int) -> TensorGPU:
+        """Returns one sample, without a copy. A negative index counts from the end."""
         return TensorGPU(self._memory, self._start_of(index), self._shapes[index], self._dtype)
 
     __getitem__ = at
 
     def __iter__(self) -> Iterator[TensorGPU]:
+        """Yields each sample as a `TensorGPU`."""
         return map(self.at, range(len(self)))
 
     def as_cpu(self) -> TensorListCPU:
+        """Copies all samples to host memory."""
         return TensorListCPU(self._elements()._download(), self._dtype, self._shapes, self._layout)
 
     def _elements(self) -> TensorGPU:
         return TensorGPU(self._memory, 0, (self._starts[-1],), self._dtype)
 
     def as_array(self, *_args: object, **_kwargs: object) -> NoReturn:
+        """Raises `Error`, because numpy cannot read GPU memory. Call `as_cpu` first."""
         raise Error("this output is on the GPU; call as_cpu() first, or use DLPack")
 
     __array__ = as_array
@@ -252,6 +284,7 @@ class TensorListGPU(_Samples):
         return (_dlpack.CUDA, self._memory.gpu.device_id)
 
     def __dlpack__(self, **options: Any) -> Any:
+        """Exports `as_tensor()` without a copy. A framework's `from_dlpack` calls this."""
         return self.as_tensor().__dlpack__(**options)
 
 
@@ -259,21 +292,25 @@ TensorList: TypeAlias = TensorListCPU | TensorListGPU
 
 
 class Batch(tuple[TensorList, ...]):
-    """A tuple of the pipeline's outputs, which also says which samples they hold."""
+    """A tuple with a `TensorListCPU` or `TensorListGPU` for each output of the pipeline.
+
+    Its attributes say which samples it holds, and `epoch` is the number of their epoch.
+    """
 
     epoch: int
     _message: service_pb2.Batch
 
     @functools.cached_property
     def indices(self) -> npt.NDArray[np.int64]:
-        """In the dataset."""
+        """The index of each sample in the dataset."""
         return np.array(self._message.indices[:], np.int64)
 
     @functools.cached_property
     def is_padding(self) -> npt.NDArray[np.bool_]:
+        """For each sample, whether it is a repeat that was added to fill the batch."""
         return np.array(self._message.is_padding[:], np.bool_)
 
     @functools.cached_property
     def paths(self) -> list[str]:
-        """Where each sample came from. Empty if the pipeline has no reader."""
+        """The file that each sample came from. The list is empty if the pipeline has no reader."""
         return [os.fsdecode(path) for path in self._message.paths]

@@ -1,4 +1,4 @@
-"""What `fn.readers.tfrecord` is to take from each record, with DALI's names."""
+"""Describes the features that `fn.readers.tfrecord` takes from each record, with DALI's names."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from feedline.errors import GraphError
 
 
 class FeatureType(enum.Enum):
+    """The type of a feature's values. `tfrecord.int64` is short for `FeatureType.int64`."""
+
     int64 = 0
     string = 1
     float32 = 2
@@ -26,7 +28,7 @@ float32: Final = FeatureType.float32
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-    """`text` is how the daemon spells it."""
+    """What `FixedLenFeature` and `VarLenFeature` return. `text` describes it to the daemon."""
 
     text: bytes
 
@@ -40,11 +42,14 @@ def _typed(dtype: object, extents: Sequence[object]) -> bytes:
 def FixedLenFeature(  # noqa: N802 - DALI's name
     shape: Sequence[int], dtype: FeatureType, default_value: Any = None
 ) -> Feature:
-    """A record that lacks it fails, unless `default_value` is a negative integer, NaN or empty.
+    """Describes a feature that has the same shape in every record.
 
-    The reader's `missing_feature_behavior="default"` allows any default.
-
-    One string comes as its bytes. Several come as rows, padded with zeros.
+    shape: The shape of the values. Give `()` for a single value.
+    dtype: `tfrecord.int64`, `tfrecord.float32` or `tfrecord.string`. One string comes as its bytes.
+        Several strings come as rows, padded with zeros.
+    default_value: The value for a record that lacks the feature. It applies only if it is a
+        negative integer, NaN or empty, or if the reader has `missing_feature_behavior="default"`.
+        Otherwise such a record fails.
     """
     text = _typed(dtype, shape)
     if default_value is None:
@@ -55,9 +60,11 @@ def FixedLenFeature(  # noqa: N802 - DALI's name
 
 
 def VarLenFeature(*arguments: Any, **named: Any) -> Feature:  # noqa: N802 - DALI's name
-    """`VarLenFeature(dtype)`, or `VarLenFeature(partial_shape, dtype)` for rows of that shape.
+    """Describes a feature whose number of values differs between records.
 
-    A record that lacks it gives no rows, so DALI's last argument, `default_value`, has no effect.
+    Call it as `VarLenFeature(dtype)`, or as `VarLenFeature(partial_shape, dtype)` for rows of that
+    shape. A record that lacks the feature gives no rows, so DALI's last argument, `default_value`,
+    has no effect.
     """
     given = [*arguments, *(named[key] for key in ("partial_shape", "dtype") if key in named)]
     shape = given.pop(0) if given and isinstance(given[0], list | tuple) else ()

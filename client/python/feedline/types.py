@@ -17,6 +17,11 @@ from feedline.errors import Error
 
 
 class DALIDataType(enum.IntEnum):
+    """The type of a tensor's elements. `types.FLOAT` is short for `DALIDataType.FLOAT`.
+
+    FLOAT has 32 bits.
+    """
+
     UINT8 = 0
     UINT16 = 1
     UINT32 = 2
@@ -33,6 +38,8 @@ class DALIDataType(enum.IntEnum):
 
 
 class DALIImageType(enum.IntEnum):
+    """The colour space of an image. With ANY_DATA, a decoder keeps the file's own channels."""
+
     RGB = 0
     BGR = 1
     GRAY = 2
@@ -41,6 +48,8 @@ class DALIImageType(enum.IntEnum):
 
 
 class DALIInterpType(enum.IntEnum):
+    """The filter with which an image is resized or warped. INTERP_NN takes the nearest pixel."""
+
     INTERP_NN = 0
     INTERP_LINEAR = 1
     INTERP_CUBIC = 2
@@ -83,7 +92,13 @@ NHWC: Final = "HWC"
 
 @dataclasses.dataclass(frozen=True)
 class SampleInfo:
-    """What a source of samples is called with."""
+    """Tells an external source which sample to give. All of its numbers count from 0.
+
+    idx_in_epoch: The sample's position in the epoch.
+    idx_in_batch: The sample's position in its batch.
+    iteration: The batch's position in the epoch.
+    epoch_idx: The number of the epoch.
+    """
 
     idx_in_epoch: int
     idx_in_batch: int
@@ -93,14 +108,18 @@ class SampleInfo:
 
 @dataclasses.dataclass(frozen=True)
 class BatchInfo:
-    """What a source of batches is called with, if it asks with `batch_info`."""
+    """Tells an external source with `batch_info=True` which batch to give.
+
+    iteration: The batch's position in the epoch, from 0.
+    epoch_idx: The number of the epoch, from 0.
+    """
 
     iteration: int
     epoch_idx: int
 
 
 def to_numpy_type(dtype: DALIDataType) -> np.dtype[Any]:
-    """numpy has no bfloat16 of its own, so that one comes from the package ml_dtypes."""
+    """Returns numpy's dtype for `dtype`. BFLOAT16 needs the package ml_dtypes."""
     if dtype != BFLOAT16:
         return np.dtype("float32" if dtype == FLOAT else dtype.name.lower())
     try:
@@ -114,6 +133,7 @@ def to_numpy_type(dtype: DALIDataType) -> np.dtype[Any]:
 
 
 def from_numpy_type(dtype: npt.DTypeLike) -> DALIDataType:
+    """Returns the `DALIDataType` for a numpy dtype."""
     return _from_name(np.dtype(dtype).name)
 
 
@@ -122,7 +142,7 @@ def _from_name(name: str) -> DALIDataType:
 
 
 def _storage_type(dtype: DALIDataType) -> np.dtype[Any]:
-    """A type of plain numpy that holds the same bits."""
+    """Returns a dtype that holds the same bits, and needs no package beside numpy."""
     return to_numpy_type(UINT16 if dtype == BFLOAT16 else dtype)
 
 
@@ -134,10 +154,15 @@ def Constant(  # noqa: N802 - DALI's name
     device: str | None = None,
     name: str | None = None,
 ) -> DataNode:
-    """The same tensor for every sample. A single value fills `shape`.
+    """Returns a node that gives the same tensor for every sample.
 
-    Without `dtype`, 64-bit types narrow to 32 bits as in DALI, unless an integer would not fit or
-    the value is a numpy scalar.
+    value: A number, a list of numbers or an array.
+    dtype: The type of the elements. Without it, 64-bit types narrow to 32 bits as in DALI, unless
+        an integer would not fit or the value is a numpy scalar.
+    shape: The shape of the tensor. A single value is repeated to fill it.
+    layout: A letter for each axis, such as "HWC".
+    device: Where the tensor is: "cpu", which is the default, or "gpu".
+    name: The name of the operator in the graph.
     """
     return _graph.constant(value, dtype, shape, layout, name).to(device or "cpu")
 

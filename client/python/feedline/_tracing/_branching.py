@@ -1,4 +1,4 @@
-"""Tracing both sides of a condition, and merging what they leave."""
+"""Traces both branches of a condition, and merges the values that they leave."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from feedline._tracing._graph import DataNode, Undefined
 from feedline._tracing._operators import Output
 from feedline.errors import GraphError
 
-MISSING = object()  # Of a variable, item or attribute that is not set.
-DEAD = object()  # Of one that the branch's samples will never read.
+MISSING = object()  # This marks a variable, item or attribute that is not set.
+DEAD = object()  # This marks a value that the branch's samples will never read.
 
 
 @dataclasses.dataclass(frozen=True)
 class _Place:
-    """An item of a dict or list, an attribute, or with no key all of a list."""
+    """Something that a branch can assign: a dict's item, an attribute, or a whole list."""
 
     owner: Any = dataclasses.field(compare=False)
     identity: int
@@ -31,7 +31,8 @@ class _Place:
 
     def read(self) -> object:
         if self.is_attribute:
-            with contextlib.suppress(AttributeError, ValueError):  # The latter from an empty cell.
+            # An empty closure cell raises ValueError.
+            with contextlib.suppress(AttributeError, ValueError):
                 return getattr(self.owner, self.key)
             return MISSING
         return self.owner[:] if isinstance(self.owner, list) else self.owner.get(self.key, MISSING)
@@ -50,7 +51,7 @@ class _Place:
             self.owner.pop(self.key, None)
 
     def note(self) -> None:
-        """Call before a change, so that the branch being traced can undo it."""
+        """Saves the old value, so that the branch being traced can undo the coming change."""
         if (journals := _scope.current.get().journals) and self not in journals[-1]:
             journals[-1][self] = self.read()
 
@@ -69,7 +70,8 @@ class Tracked:
     def __setattr__(self, name: str, value: object) -> None:
         descriptor = getattr(type(_owner(self)), name, None)
         if isinstance(descriptor, property) and descriptor.fset is not None:
-            # What the setter assigns is tracked instead. Undoing through it would run it again.
+            # Track what the setter assigns, and not the property itself. Undoing an assignment to
+            # the property would run the setter again.
             object.__getattribute__(self, "convert")(descriptor.fset)(_owner(self), value)
         else:
             setattr(_note(self, name, is_attribute=True), name, value)
@@ -103,7 +105,7 @@ def _note(tracked: Tracked, key: object, *, is_attribute: bool) -> Any:
 
 
 def note_variable(read: Any) -> None:
-    """For a global or nonlocal variable that a called function may assign, given `lambda: it`."""
+    """Saves a global or nonlocal variable that may be assigned. `read` is `lambda: variable`."""
     if read.__closure__:
         _Place(read.__closure__[0], id(read.__closure__[0]), "cell_contents", True).note()
     else:
@@ -111,7 +113,10 @@ def note_variable(read: Any) -> None:
 
 
 def note_change(owner: Any) -> Any:
-    """For a change in place. After this branch, the object holds what only some samples did."""
+    """Records that a container is changed in place, which cannot be undone, and returns it.
+
+    After this branch the container holds what only some samples did, so `use` refuses it.
+    """
     changed = _scope.current.get().changed
     if changed and isinstance(owner, MutableSequence | MutableMapping | MutableSet | np.ndarray):
         changed[-1][id(owner)] = (owner, _scope.callers_line())
@@ -135,11 +140,15 @@ class _Snapshot:
             result.clear()
             result.update(parts)
             return result
-        return getattr(kind, "_make", kind)(parts.values())  # Named tuples have _make.
+        # A named tuple is built by its `_make`.
+        return getattr(kind, "_make", kind)(parts.values())
 
 
 class _OneSided(Undefined):
-    """Set in one branch only. A later conditional on the same node may yet set it in the other."""
+    """A value that only one branch has set.
+
+    A later conditional on the same node may still set it in the other branch.
+    """
 
     def __init__(self, reason: str, branch: _scope.Branch, snapshot: _Snapshot) -> None:
         super().__init__(reason)
@@ -155,9 +164,10 @@ class _OneSided(Undefined):
 
 
 class Trace:
-    """One conditional on a node. Call `switch` after the true branch and `merge` after the false.
+    """Traces one conditional on a node.
 
-    Each takes the values of the variables that either branch assigns, by name.
+    Call `switch` after the true branch and `merge` after the false one. Both take the values of the
+    variables that either branch assigns, by name.
     """
 
     def __init__(self, predicate: DataNode) -> None:
@@ -276,7 +286,8 @@ class Trace:
 
 
 def _is_data(snapshot: _Snapshot) -> bool:
-    if snapshot.parts is not None:  # A list of numbers may stand against a node.
+    # A list of numbers in one branch can be merged with a node in the other.
+    if snapshot.parts is not None:
         parts = snapshot.parts.values()
         return not isinstance(snapshot.value, dict) and all(
             _is_data(part) and not isinstance(part.value, DataNode) for part in parts
@@ -288,6 +299,7 @@ def _is_data(snapshot: _Snapshot) -> bool:
 
 
 def use(value: Any) -> Any:
+    """Returns the value, or raises GraphError if a conditional has made it unusable."""
     if isinstance(value, Undefined):
         value.fail()
     if spoiled := _scope.current.get().spoiled.get(id(value)):
@@ -299,6 +311,7 @@ def use(value: Any) -> Any:
 
 
 def choose(predicate: object, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    """Evaluates `if_true() if predicate else if_false()`. On a node, it traces both branches."""
     if not isinstance(predicate, DataNode):
         return if_true() if predicate else if_false()
     trace = Trace(predicate)

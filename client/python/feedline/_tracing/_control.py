@@ -1,5 +1,7 @@
-"""What functions call once _rewrite.py has rewritten them. With no node in sight, each of these
-does just what the Python that it replaced did."""
+"""The helpers that a function calls once _rewrite.py has rewritten it.
+
+If no node is involved, each helper does exactly what the Python that it replaced did.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +22,8 @@ from feedline._tracing._branching import (
 from feedline._tracing._graph import DataNode, Undefined
 from feedline.errors import GraphError
 
-__all__ = ["choose", "note_change", "note_variable", "use"]  # Beside those defined here.
+# Rewritten code also reaches these imported helpers through this module.
+__all__ = ["choose", "note_change", "note_variable", "use"]
 
 Thunk: TypeAlias = Callable[[], Any]
 Flag: TypeAlias = bool | DataNode
@@ -31,12 +34,14 @@ def _truth(value: Any) -> Flag:
 
 
 def both(left: Any, right: Thunk) -> Any:
+    """Evaluates `left and right()`."""
     if isinstance(left, DataNode):
         return choose(left, lambda: _truth(right()), lambda: False)
     return left and right()
 
 
 def either(left: Any, right: Thunk) -> Any:
+    """Evaluates `left or right()`."""
     if isinstance(left, DataNode):
         return choose(left, lambda: True, lambda: _truth(right()))
     return left or right()
@@ -47,7 +52,7 @@ def negate(value: object) -> Any:
 
 
 def chain(left: object, *links: tuple[Callable[[Any, Any], Any], Thunk]) -> Any:
-    """`a < b < c`, as comparisons and their right-hand sides."""
+    """Evaluates `a < b < c`. Each link is a comparison, and a function for its right-hand side."""
     compare, operand = links[0]
     right = operand()
     result = compare(left, right)
@@ -55,18 +60,19 @@ def chain(left: object, *links: tuple[Callable[[Any, Any], Any], Thunk]) -> Any:
 
 
 def contains(key: Any, holder: Any) -> bool:
-    """`key in holder`, which has no one answer if only one branch set that key."""
+    """Evaluates `key in holder`. Raises GraphError if only one branch has set that key."""
     if isinstance(holder, dict) and _scope.current.get().forks and key in holder:
         use(holder[key])
     return key in holder
 
 
 def track(owner: object, convert: Callable[[Any], Any]) -> Any:
+    """Wraps the target of an assignment inside a branch, so that the assignment can be undone."""
     return Tracked(owner, convert) if _scope.current.get().journals else owner
 
 
 class Flow:
-    """The jumps of one call.
+    """Tracks the `return` and `continue` statements in one call of a rewritten function.
 
     A `return` or `continue` that only some samples take cannot really jump. It sets a flag here,
     which merges like any variable, and the code that follows runs in the flag's false branch.
@@ -106,7 +112,7 @@ class Flow:
             )
 
     def must_leave_loop(self, is_while: bool) -> bool:
-        """Called at the end of each round."""
+        """Ends one iteration of a loop, and returns whether all samples have returned."""
         self.continued = False
         if is_while and isinstance(self.returned, DataNode):
             raise GraphError(
@@ -130,7 +136,7 @@ class If:
         if isinstance(test, DataNode):
             self._flow = flow
             self._variables = variables
-            self._outer = outer  # Names that can be read after a return.
+            self._outer = outer  # These names can still be read after a `return`.
             self._before = self._read()
             self._flow_before = (flow.returned, flow.continued, flow.value)
             self._trace = Trace(test)

@@ -25,7 +25,10 @@ Input: TypeAlias = Union["DataNode", npt.ArrayLike]
 
 @dataclasses.dataclass(frozen=True)
 class NewAxis:
-    """In an index, `newaxis` adds an axis, and `newaxis("C")` one with that letter."""
+    """The type of `newaxis`. In an index, `newaxis` adds an axis of length 1.
+
+    Call it to name the axis in the layout: `grey[..., newaxis("C")]`.
+    """
 
     letter: str | None = None
 
@@ -34,6 +37,7 @@ class NewAxis:
 
 
 newaxis = NewAxis()
+"""In an index, adds an axis of length 1. `newaxis("C")` also names the axis in the layout."""
 
 
 def _math(function: str, *operands: object) -> DataNode:
@@ -51,9 +55,13 @@ def _reflected(function: str) -> Callable[[DataNode, Input], DataNode]:
 
 
 class DataNode:
-    """An output of an operator. It stands for data that exists only in the daemon."""
+    """An output of an operator, which stands for data that will exist only in the daemon.
 
-    __array_ufunc__ = None  # So that numpy leaves `array * node` to us.
+    The functions of `fn` take nodes and return them. Arithmetic, comparisons and indexing work on a
+    node as they do on a numpy array, and apply to each sample: `images[:, ::-1] * 0.5`.
+    """
+
+    __array_ufunc__ = None  # This makes numpy pass `array * node` to `__rmul__`.
 
     def __init__(self, op: Operator, output: int = 0, branch: _scope.Branch = _scope.ROOT) -> None:
         self.operator = op
@@ -62,26 +70,35 @@ class DataNode:
 
     @property
     def name(self) -> str:
+        """The name of the node's operator, followed by `[N]` for any output but the first."""
         return self.operator.name + (f"[{self.output}]" if self.output else "")
 
     @property
     def device(self) -> str:
+        """Where the data will be: "cpu" or "gpu"."""
         return "gpu" if self.operator.on_gpu else "cpu"
 
     def gpu(self) -> DataNode:
+        """Returns a node for the same data on the GPU. The data is copied if it is on the CPU."""
         return self.to("gpu")
 
     def cpu(self) -> DataNode:
+        """Returns a node for the same data on the CPU. The data is copied if it is on the GPU."""
         return self.to("cpu")
 
     def to(self, device: str) -> DataNode:
+        """Returns `cpu()` or `gpu()`, as `device` says."""
         if device not in ("cpu", "gpu"):
             raise GraphError(f"data is on 'cpu' or 'gpu', not {device!r}")
         node: DataNode = self if device == self.device else call(f"to_{device}", [self])
         return node
 
     def shape(self, *, dtype: object = None, device: str = "cpu") -> DataNode:
-        """Each sample's extents, by default as int64."""
+        """Returns a node that holds each sample's shape.
+
+        dtype: The type of the extents. The default is int64.
+        device: Where the result is to be, whichever device has the data.
+        """
         extents: DataNode = call("shapes", [self], {"dtype": dtype})
         return extents.to(device)
 
@@ -120,6 +137,10 @@ class DataNode:
         return _math("invert", self)
 
     def __getitem__(self, index: object) -> DataNode:
+        """Indexes each sample with integers, slices, `...`, `None` and `newaxis`.
+
+        An integer, or a bound of a slice, may be a node, so that it differs between samples.
+        """
         inputs = [self]
 
         def bound(value: Any) -> str:
@@ -166,7 +187,7 @@ class DataNode:
 
 
 class Undefined:
-    """What a conditional left where its branches could not be merged. Only using it is an error."""
+    """Replaces a value that a conditional could not merge. Any use of it raises GraphError."""
 
     def __init__(self, reason: str) -> None:
         self._reason = reason
@@ -210,7 +231,7 @@ def add_operator(
 
 
 def enter(node: DataNode, branch: _scope.Branch) -> DataNode:
-    """The node as it is inside `branch`, through one split for each condition on the way."""
+    """Returns the node as `branch` sees it, after one split for each condition on the way."""
     if node.branch is branch:
         return node
     if branch.fork is None:
@@ -261,7 +282,10 @@ def call(
     name: str | None = None,
     outputs: int = 1,
 ) -> Any:
-    """Returns a node for each output, or a list of nodes for each if an input is a list of them."""
+    """Adds an operator, and returns its output, or a tuple if it has several.
+
+    If an input is a list of nodes, an operator is added for each, and each output is a list too.
+    """
     lists = {
         index: value
         for index, value in enumerate(inputs)
@@ -291,6 +315,7 @@ def constant(
     name: str | None = None,
     role: str = "a constant",
 ) -> DataNode:
+    """Adds an operator that gives `value`. In an error message, `role` says what it was for."""
     if isinstance(value, Undefined):
         value.fail()
     if _values.is_torch_bfloat16(value):
@@ -317,7 +342,7 @@ def constant(
 
 
 def as_node(value: object, role: str, device: str | None = None) -> DataNode:
-    """Numbers become a constant, placed where an operator on `device` needs it."""
+    """Returns a node unchanged. Makes numbers a constant, on the GPU if `device` is "gpu"."""
     if isinstance(value, DataNode):
         return value
     return constant(value, role=role).to("gpu" if device == "gpu" else "cpu")

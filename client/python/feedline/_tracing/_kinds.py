@@ -8,7 +8,10 @@ from feedline.v1.schema_pb2 import OperatorSchema
 
 
 def has_source(operators: set[str], address: str | None) -> bool:
-    """The daemon at `address` is asked only if the answer depends on a plugin's operators."""
+    """Returns whether any of these operator types is a reader.
+
+    The daemon at `address` is asked only if the answer depends on a plugin's operators.
+    """
     if any(KINDS.get(operator) == OperatorSchema.SOURCE for operator in operators):
         return True
     return not operators <= KINDS.keys() and any(

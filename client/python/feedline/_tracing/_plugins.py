@@ -1,4 +1,4 @@
-"""The operators that a daemon has from its plugins, which fn.* looks up when it lacks a name."""
+"""Finds the operators of a daemon's plugins. `fn` looks here for any name that it lacks."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ def list_operators(address: str | None) -> Sequence[schema_pb2.OperatorSchema]:
 
 
 def find(prefix: str, name: str) -> Any:
-    """Asks the daemon of the pipeline being defined, or else the default one."""
+    """Returns the function, or the family of functions, that is named `prefix + name`.
+
+    It asks the daemon of the pipeline being defined, or else the default daemon.
+    """
     kind = prefix + name
     missing = functools.partial("there is no operator {!r}{}".format, kind)
     if name.startswith("_"):

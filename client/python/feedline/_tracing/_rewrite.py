@@ -11,7 +11,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-CONTROL = "_feedline_control"  # Free variables of the result.
+# CONTROL and CONVERT name two free variables of the rewritten function.
+CONTROL = "_feedline_control"
 CONVERT = "_feedline_convert"
 _FLOW = "_feedline_flow"
 
@@ -35,7 +36,7 @@ _MUTATORS = frozenset(
 
 
 def _walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """All that belongs to the function itself."""
+    """Yields the nodes that belong to the function itself, and none from nested scopes."""
     pending = list(nodes)
     while pending:
         yield (node := pending.pop())
@@ -52,7 +53,7 @@ def _assigned(statements: Iterable[ast.AST]) -> list[str]:
             names.add(node.id)
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
-        else:  # Definitions, exception handlers and patterns.
+        else:  # Definitions, exception handlers and patterns also bind names.
             names.add(getattr(node, "name", None) or getattr(node, "rest", None))
     return sorted(name for name in names if name)
 
@@ -69,7 +70,7 @@ def _flags_set_by(statements: Sequence[ast.AST]) -> list[str]:
 
 
 def _can_be_deferred(expressions: Iterable[ast.AST]) -> bool:
-    """Whether they mean the same inside a lambda."""
+    """Returns whether the expressions would mean the same inside a lambda."""
     return not any(
         isinstance(node, ast.NamedExpr)
         or (isinstance(node, ast.Name) and node.id in ("super", "locals", "vars", "eval"))
@@ -93,13 +94,13 @@ class _Filler(ast.NodeTransformer):
             )
         if hasattr(node, "lineno"):
             ast.copy_location(node, self._place)
-            # One line, or a traceback would show the whole statement.
+            # Give the node one line. Otherwise a traceback would show the whole statement.
             node.end_lineno, node.end_col_offset = node.lineno, node.col_offset  # type: ignore[attr-defined]
         return self.generic_visit(node)
 
 
 def _statements(template: str, place: ast.AST, **holes: Any) -> list[ast.stmt]:
-    """The template at `place`'s line, with each hole's name replaced by its tree or statements."""
+    """Parses the template as if it stood at `place`, and replaces the names in `holes`."""
     body: list[ast.stmt] = _Filler(place, holes).visit(ast.parse(template)).body
     return body
 
@@ -119,7 +120,8 @@ class Rewriter(ast.NodeTransformer):
         in_finally = {node.id for node in _walk(cleanup) if isinstance(node, ast.Name)}
         self._outer = (*self._declared, *sorted(in_finally))
         self._numbers = itertools.count()
-        self._loops: list[str] = []  # Names of the variables that hold each loop's branch.
+        # For each enclosing loop, this names the variable that holds the loop's branch.
+        self._loops: list[str] = []
 
     def rewrite(self) -> None:
         function = self._function
@@ -136,7 +138,7 @@ class Rewriter(ast.NodeTransformer):
         function.body = [*self._declarations, *_statements(template, function, _feedline_body=body)]
 
     def _block(self, statements: Sequence[ast.stmt], flags: Sequence[str] = ()) -> list[ast.stmt]:
-        """Runs only for the samples that have set none of `flags`."""
+        """Rewrites statements, to run only for the samples that have set none of `flags`."""
         if flags and statements:
             flag = f"{_FLOW}.{flags[0]}"
             place, names = statements[0], _assigned(statements)
@@ -219,7 +221,8 @@ class Rewriter(ast.NodeTransformer):
         return _statements(f"{_FLOW}.check_break({self._loops[-1]})\nbreak", node)
 
     def visit_Global(self, node: ast.Global | ast.Nonlocal) -> list[ast.stmt]:
-        return _statements("pass", node)  # Moved to the top, before our assignments.
+        # `rewrite` moves the declaration to the top, before the assignments that it adds.
+        return _statements("pass", node)
 
     visit_Nonlocal = visit_Global  # noqa: N815
 
@@ -256,7 +259,8 @@ class Rewriter(ast.NodeTransformer):
         if isinstance(method, ast.Attribute) and method.attr in _MUTATORS:
             owner = method.value
             if isinstance(owner, ast.Call) and ast.unparse(owner.func) == f"{CONTROL}.use":
-                owner = owner.args[0]  # Unchecked, so that both branches may add to one log.
+                # Skip the check, so that both branches may append to one list.
+                owner = owner.args[0]
             method.value = _expression(f"{CONTROL}.note_change(X)", node, X=owner)
         node.func = _expression(f"{CONVERT}(X)", node, X=node.func)
         return _expression(f"{CONTROL}.use(X)", node, X=node)

@@ -22,7 +22,10 @@ def call(
     device: str | None,
     name: str | None,
 ) -> Any:
-    """Returns the outputs. If a dictionary has an entry for each, so has the result."""
+    """Adds the operator and returns its outputs.
+
+    If an argument is a dict with an entry for each output, the result is a dict with the same keys.
+    """
     if schema.kind == OperatorSchema.SOURCE and _scope.current.get().branch is not _scope.ROOT:
         raise GraphError(f"a reader cannot be inside a conditional ({_scope.callers_line()})")
     per_value = {
@@ -88,12 +91,15 @@ def _flatten(argument: ArgumentSchema, rows: Any, arguments: dict[str, Any]) -> 
 
 
 def _as_objects(row: Any) -> Any:
-    """In a typed array, one float would round the large integers beside it."""
+    """Keeps a list's items as objects. In a typed array, a float would round large integers."""
     return np.asarray(row, dtype=object if isinstance(row, list | tuple) else None)
 
 
 def _keep_exact(values: Any) -> Any:
-    """A list travels as int64 or as float64, so one that may fit neither is sent as text."""
+    """Turns the numbers into text if one is an integer that float64 might round.
+
+    Otherwise a list travels to the daemon as int64 or as float64, and it might fit neither.
+    """
     items = [x.item() if isinstance(x, np.generic) else x for x in values]
     if not any(isinstance(item, int) and abs(item) > 2**53 for item in items):
         return items

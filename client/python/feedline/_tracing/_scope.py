@@ -1,4 +1,4 @@
-"""What is in force while a pipeline is being defined: its names, and the branch being traced."""
+"""The state of a pipeline's definition: the names in use, and the branch being traced."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 def callers_line() -> str:
-    """The innermost line outside this package."""
+    """Returns "FILE:LINE" for the innermost caller outside this package."""
     frame = sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
@@ -22,23 +22,24 @@ def callers_line() -> str:
 
 
 class Fork:
-    """A predicate inside a branch, and the two branches that it opens."""
+    """A condition inside a branch, with the two branches that it opens."""
 
     def __init__(self, parent: Branch, predicate: Output) -> None:
         self.parent = parent
         self.predicate = predicate
         self.line = callers_line()
         self.sides = {True: Branch(self, True), False: Branch(self, False)}
-        self.splits: dict[Output, Operator] = {}  # By the node split.
+        # This maps each output that enters either branch to the operator that splits it.
+        self.splits: dict[Output, Operator] = {}
 
 
 class Branch:
-    """The samples for which some conditions hold."""
+    """A part of the graph that runs only for the samples that meet the conditions around it."""
 
     def __init__(self, fork: Fork | None = None, side: bool = True) -> None:
         self.fork = fork
         self.side = side
-        # Nodes of the parent branch, as they are here.
+        # This maps outputs of the parent branch to the outputs that stand for them in this one.
         self.entered: dict[Output, Output] = {}
 
 
@@ -46,7 +47,10 @@ ROOT = Branch()
 
 
 class Scope:
-    """One pipeline's. It does not refer to the pipeline, and no node refers to it."""
+    """The tracing state of one pipeline.
+
+    It does not refer to the pipeline, and no node refers to it.
+    """
 
     def __init__(
         self, label: str, tag: str = "", *, conditionals: bool = False, address: str | None = None
@@ -57,9 +61,12 @@ class Scope:
         self.preserved: list[Operator] = []
         self.branch = ROOT
         self.forks: dict[tuple[Branch, Output], Fork] = {}
-        # For each branch being traced, the items and attributes assigned in it, and old values.
+        # Each branch being traced has a journal, which maps the items and attributes that it has
+        # assigned to their old values.
         self.journals: list[dict[Any, object]] = []
-        # Objects changed in ways that cannot be undone: in each such branch, and in ended ones.
+        # These hold the objects that were changed in ways that cannot be undone, by `id`. `changed`
+        # has an entry for each branch being traced, and `spoiled` covers the branches that have
+        # ended.
         self.changed: list[dict[int, tuple[object, str]]] = []
         self.spoiled: dict[int, tuple[object, str]] = {}
         self._tag = tag

@@ -1,7 +1,8 @@
-"""Equal seeds draw alike, so a function with one seed and several draws derives one for each."""
+"""Derives separate seeds from one, because operators with equal seeds draw equal numbers."""
 
 import zlib
 
 
 def derive(seed: int | None, purpose: str) -> int | None:
+    """Returns the seed for the draw that `purpose` names, or None if no seed was given."""
     return None if seed is None or seed < 0 else zlib.crc32(f"{seed}/{purpose}".encode()) >> 1

@@ -1,4 +1,4 @@
-"""fn.external_source, and pulling batches from what it is given. All of this runs in the client."""
+"""Implements fn.external_source, and pulls batches from the user's sources in the client."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ __all__ = ["Source", "SourceRun", "external_source"]
 
 
 def _is_one_shot(origin: object) -> bool:
-    """A class's own __iter__ may well start it again, though it returns itself."""
+    """Returns whether `origin` is an iterator that cannot start again.
+
+    An iterator with an `__iter__` written in Python is assumed to restart itself there.
+    """
     return isinstance(origin, Iterator) and not inspect.isfunction(type(origin).__iter__)
 
 
@@ -31,7 +34,7 @@ def _copied(sample: object) -> object:
 
 
 class SourceRun:
-    """One pipeline's progress through a source."""
+    """Tracks one pipeline's progress through an external source."""
 
     def __init__(self, source: Source, batch_size: int) -> None:
         self.source = source
@@ -46,16 +49,17 @@ class SourceRun:
             p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
             for p in inspect.signature(origin).parameters.values()
         )
-        # Whether a new epoch can start it again. If not, what it has given must not be thrown away.
+        # This says whether a new epoch can start the source again. If it cannot, no batch that it
+        # has given may be thrown away.
         self.can_rewind = self._takes_argument or (
             self._is_iterated and not source.cycles_quietly and not _is_one_shot(origin)
         )
-        # Whether another run of it at the same time leaves this one alone.
+        # This says whether two runs can use the source at once without disturbing each other.
         self.is_reentrant = self._takes_argument or (
             self._is_iterated and not isinstance(origin, Iterator)
         )
         self._iterator: Iterator[Any] | None = None
-        self._drawn = 0  # From that iterator.
+        self._drawn = 0  # This counts the results taken from `_iterator`.
         self._ahead: collections.deque[list[Any] | Exception] = collections.deque()
         self._ends_with_reader = False
         self.restart(0)
@@ -73,7 +77,7 @@ class SourceRun:
         self._ahead.clear()
 
     def skip(self, batches: int) -> None:
-        """Leaves out what would have gone with the rest of a reader's abandoned epoch."""
+        """Discards the batches that belonged to the rest of a reader's abandoned epoch."""
         if self._ends_with_reader or not self.can_rewind:
             return
         for _ in range(batches):
@@ -81,17 +85,19 @@ class SourceRun:
                 self.next_batches()
 
     def follow_reader(self, epoch: int, dropped: int) -> None:
-        """Starts again with a reader's epoch if it has ended with it, and otherwise goes on.
+        """Restarts the source at a reader's new epoch, if the source has ended too.
 
-        `dropped` is 1 if the reader has left out a short last batch, which the source may have.
+        `dropped` is 1 if the reader has left out a short last batch, which the source may still
+        give.
         """
         if not self.can_rewind:
             return
         while len(self._ahead) <= dropped and not self._ends_with_reader:
             try:
-                self._ahead.append(copy.deepcopy(self._draw()))  # It may reuse its arrays.
-            except (StopIteration, IndexError):  # The latter ends a sequence too.
-                # One that ends within its first epoch is as long as the reader's.
+                # The batch is copied, because the source may reuse its arrays.
+                self._ahead.append(copy.deepcopy(self._draw()))
+            except (StopIteration, IndexError):  # A sequence ends with IndexError.
+                # A source that ends in its first epoch is as long as the reader.
                 self._ends_with_reader = self._epoch + 1 == epoch
                 self.restart(epoch)
                 return
@@ -101,7 +107,7 @@ class SourceRun:
             self.restart(epoch)
 
     def next_batches(self) -> list[Any]:
-        """One for each output. Raises StopIteration at the end of an epoch."""
+        """Returns a batch for each output. Raises StopIteration at the end of an epoch."""
         result = self._ahead.popleft() if self._ahead else self._draw()
         if isinstance(result, Exception):
             raise result
@@ -110,19 +116,20 @@ class SourceRun:
     def _draw(self) -> list[Any]:
         source = self.source
         info = types.BatchInfo(self._iteration, self._epoch)
-        self._iteration += 1  # Even if it fails, so that it stays in step with the other sources.
+        # A failed draw counts too, so that this source stays in step with the others.
+        self._iteration += 1
         if source.gives_batches:
             return self._outputs(self._next(info if source.wants_batch_info else info.iteration))
         return list(zip(*self._samples(info.iteration), strict=True))
 
     def _samples(self, iteration: int) -> list[Any]:
-        """The last batch of an epoch may be short."""
+        """Draws the samples of one batch. The last batch of an epoch may be short."""
         samples: list[Any] = []
         failures: list[Exception] = []
         for row in range(0 if self._is_exhausted else self.batch_size):
             info = types.SampleInfo(iteration * self.batch_size + row, row, iteration, self._epoch)
             try:
-                # Copied, for a source may fill the same array each time.
+                # The sample is copied, because a source may fill the same array each time.
                 samples.append([_copied(part) for part in self._outputs(self._next(info))])
             except StopIteration:
                 self._is_exhausted = True
@@ -184,16 +191,24 @@ def external_source(
     use_copy_kernel: bool | None = None,
     **arguments: object,
 ) -> Any:
-    """Data from this process: from `source`, or else from `Pipeline.feed_input`.
+    """Brings data from this process into the pipeline, and returns a node for it.
 
-    source: A callable, an iterable or a generator function. StopIteration ends the epoch.
-    num_outputs: If given, each result is that many outputs, and a list of nodes is returned.
-    cycle: True or "quiet" starts an iterable again without ending the epoch.
-    batch: Whether a result is a batch, which is the default unless `parallel`, or one sample.
-    batch_info: A callable of batches gets a BatchInfo instead of the batch's number.
-    layout, dtype, ndim: By default those of the first batch.
+    source: A callable, an iterable or a generator function. StopIteration from it ends the epoch.
+        Without a source, give the data to `Pipeline.feed_input`.
+    num_outputs: If you give it, each result of the source must hold that many outputs, and a list
+        of nodes is returned.
+    cycle: With True or "quiet", an iterable starts again at its end, and the epoch goes on.
+    name: The name by which `Pipeline.feed_input` finds this input.
+    device: With "gpu", the daemon copies the data to the GPU.
+    layout, dtype, ndim: What the samples must be like. By default the first batch decides. With
+        `num_outputs`, each may be a list.
+    batch: Whether the source gives a whole batch at a time, or one sample. The default is a batch,
+        unless you set `parallel`. A callable that gives samples may take a `types.SampleInfo`.
+    batch_info: If true, a callable that gives batches is passed a `types.BatchInfo` instead of the
+        batch's number.
+    prefetch_queue_depth, cuda_stream, use_copy_kernel: These are accepted, and have no effect.
 
-    The source runs on the thread that asks for batches, a few batches ahead, even if `parallel`.
+    The source runs on the thread that asks for batches, a few batches ahead, even with `parallel`.
     """
     if cycle not in (None, False, True, "no", "quiet", "raise"):
         raise GraphError(f"cycle must be 'no', 'quiet' or 'raise', got {cycle!r}")

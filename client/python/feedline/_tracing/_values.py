@@ -1,4 +1,4 @@
-"""Python values as the arguments of operators."""
+"""Encodes Python values as the arguments of operators."""
 
 from __future__ import annotations
 
@@ -14,19 +14,23 @@ from feedline.v1 import graph_pb2
 
 
 def holds_numbers(array: npt.NDArray[Any]) -> bool:
-    """numpy counts the bfloat16 of ml_dtypes as raw bytes, so that goes by its name."""
+    """Returns whether the array is numeric. numpy counts bfloat16 as raw bytes, but we do not."""
     return array.dtype.kind in "biuf" or array.dtype.name == "bfloat16"
 
 
 def is_torch_bfloat16(value: object) -> bool:
-    """PyTorch refuses to give numpy such a tensor, so it takes a way of its own."""
+    """Returns whether this is a PyTorch tensor of bfloat16, which numpy cannot convert."""
     return type(value).__module__.startswith("torch") and (
         str(getattr(value, "dtype", None)) == "torch.bfloat16"
     )
 
 
 def encode(value: object) -> graph_pb2.Value:
-    """Raises TypeError or ValueError. The daemon checks the value against the schema."""
+    """Returns the message for a dtype, a number, a string, or a flat list of numbers or strings.
+
+    Raises TypeError or ValueError for anything else. The daemon checks the value against the
+    schema.
+    """
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         value = np.dtype(value).name
     elif (type(value).__module__, type(value).__name__) == ("torch", "dtype"):

@@ -1,7 +1,7 @@
 """The policies that the AutoAugment paper found, and "image_net", which trained EfficientNet.
 
-A semicolon parts sub-policies, and a comma their steps: an augmentation, its probability and its
-bin. Steps that would never run or would change nothing are left out.
+Semicolons separate the sub-policies, and commas separate their steps. A step is an augmentation,
+its probability and its bin. Steps that would never run or would change nothing are left out.
 """
 
 BINS = 11

@@ -12,11 +12,13 @@ from feedline.auto_aug.core import Augmentation
 from feedline.data_node import DataNode
 from feedline.errors import GraphError
 
-Reach: TypeAlias = float | Sequence[float] | None  # One for both axes, or height and width.
+# A Reach is the largest translation: one number for both axes, or a height and a width.
+Reach: TypeAlias = float | Sequence[float] | None
 Shape: TypeAlias = DataNode | Sequence[int] | None
 
 
 def below(count: int, seed: int | None, purpose: str) -> DataNode:
+    """Returns a node that draws an integer from 0 to `count - 1`."""
     if count < 1:
         raise GraphError(f"there is no {purpose} to choose from")
     seed = _seeds.derive(seed, purpose)
@@ -29,7 +31,7 @@ def check_all_used(suite: Iterable[Augmentation], kwargs: Mapping[str, object]) 
 
 
 def options_for(suite: Iterable[Augmentation], **options: object) -> dict[str, Any]:
-    """Those that some augmentation takes, since the rest may have been excluded."""
+    """Returns the options that some augmentation takes. The others were for excluded ones."""
     taken = set().union(*(op.keywords for op in suite))
     return {key: value for key, value in options.items() if key in taken}
 
@@ -45,7 +47,7 @@ def without(suite: Sequence[Augmentation], excluded: Iterable[str] | None) -> li
 def translations(
     use_shape: bool, absolute: Reach, relative: Reach, usual: tuple[float, float]
 ) -> list[Augmentation]:
-    """Along x and y. `usual` has the defaults of `absolute` and `relative`."""
+    """Returns the x and y translations. `usual` has defaults for `absolute` and `relative`."""
     if (absolute if use_shape else relative) is not None:
         raise GraphError("max_translate_rel goes with a shape, and max_translate_abs without one")
     reach = relative if use_shape else absolute
@@ -57,7 +59,10 @@ def translations(
 
 
 def of_the_autoaugment_paper() -> list[Augmentation]:
-    """All but the translations. For most, the middle bins are the mildest."""
+    """Returns the AutoAugment paper's augmentations, without the translations.
+
+    The strength of some does not rise with the bin: the colour changes are mildest in the middle.
+    """
     factors = (0.1, 1.9)
     return [
         a.shear_x,
@@ -76,7 +81,7 @@ def of_the_autoaugment_paper() -> list[Augmentation]:
 def rising(
     shear: float, angle: float, change: tuple[float, float], bits: int
 ) -> list[Augmentation]:
-    """The same, but each grows stronger from bin to bin, up to these limits."""
+    """Returns augmentations that grow stronger from bin to bin, up to the given limits."""
     return [
         a.shear_x.augmentation((0, shear)),
         a.shear_y.augmentation((0, shear)),

@@ -1,4 +1,8 @@
-"""The standard augmentations, for uint8 RGB images with layout HWC or FHWC."""
+"""The standard augmentations, for uint8 RGB images with the layout HWC or FHWC.
+
+Each is a `core.Augmentation`. Put it in a policy, or call it with a magnitude bin, from which it
+computes its parameter: `rotate(images, magnitude_bin=5, num_magnitude_bins=11)`.
+"""
 
 from __future__ import annotations
 
@@ -18,35 +22,39 @@ _WHITE = np.uint8(255)
 
 
 def warp_x_param(magnitude: float) -> list[float]:
+    """Returns the vector that shears or translates by `magnitude` along x."""
     return [magnitude, 0]
 
 
 def warp_y_param(magnitude: float) -> list[float]:
+    """Returns the vector that shears or translates by `magnitude` along y."""
     return [0, magnitude]
 
 
 def shift_enhance_range(magnitude: float) -> float:
-    """A magnitude of 0 becomes the factor 1, which changes nothing."""
+    """Returns the factor `magnitude + 1`, so that a magnitude of 0 changes nothing."""
     return magnitude + 1
 
 
 def sharpness_kernel_shifted(magnitude: float) -> npt.NDArray[np.float32]:
-    """0 gives Pillow's SMOOTH filter, 1 the image itself, and more sharpens."""
+    """Returns a filter that is Pillow's SMOOTH at 0, does nothing at 1, and sharpens above 1."""
     kernel = np.full((3, 3), (1 - magnitude) / 13, np.float32)
     kernel[1, 1] = 1 - 8 * kernel[0, 0]
     return kernel
 
 
 def sharpness_kernel(magnitude: float) -> npt.NDArray[np.float32]:
+    """Returns a filter that is Pillow's SMOOTH at -1, does nothing at 0, and sharpens above 0."""
     return sharpness_kernel_shifted(shift_enhance_range(magnitude))
 
 
 def poster_mask_uint8(magnitude: float) -> np.uint8:
-    """Keeps so many high bits, and at least one."""
+    """Returns a mask that keeps the `magnitude` highest bits of a byte, and at least one."""
     return np.uint8(256 - 2 ** (8 - min(max(round(magnitude), 1), 8)))
 
 
 def solarize_add_shift(shift: float) -> np.uint8:
+    """Returns `shift` as a byte. Raises GraphError unless it is from 0 to 127."""
     if not 0 <= shift < 128:
         raise GraphError(f"solarize_add adds 0 to 127, got {shift}")
     return np.uint8(shift)
@@ -82,11 +90,17 @@ def _translate_by_share(
 _ALONG_X: dict[str, Any] = {"randomly_negate": True, "mag_to_param": warp_x_param}
 _ALONG_Y: dict[str, Any] = {"randomly_negate": True, "mag_to_param": warp_y_param}
 shear_x = augmentation(_shear, mag_range=(0, 0.3), name="shear_x", **_ALONG_X)
+"""Shears the image along x. By default the factor is up to 0.3 either way."""
 shear_y = augmentation(_shear, mag_range=(0, 0.3), name="shear_y", **_ALONG_Y)
+"""Shears the image along y. By default the factor is up to 0.3 either way."""
 translate_x = augmentation(_translate_by_share, mag_range=(0, 1), name="translate_x", **_ALONG_X)
+"""Moves the image along x by a fraction of its width. It needs the argument `shape`."""
 translate_y = augmentation(_translate_by_share, mag_range=(0, 1), name="translate_y", **_ALONG_Y)
+"""Moves the image along y by a fraction of its height. It needs the argument `shape`."""
 translate_x_no_shape = augmentation(_translate, mag_range=(0, 250), name="translate_x", **_ALONG_X)
+"""Moves the image along x. By default the distance is up to 250 pixels either way."""
 translate_y_no_shape = augmentation(_translate, mag_range=(0, 250), name="translate_y", **_ALONG_Y)
+"""Moves the image along y. By default the distance is up to 250 pixels either way."""
 
 
 @augmentation(mag_range=(0, 30), randomly_negate=True)
@@ -97,6 +111,7 @@ def rotate(
     interp_type: _Interp = None,
     rotate_keep_size: bool = True,
 ) -> DataNode:
+    """Rotates the image about its centre. By default the angle is up to 30 degrees either way."""
     return fn.rotate(
         data,
         angle=angle,
@@ -113,17 +128,19 @@ _enhancement = augmentation(
 
 @_enhancement
 def brightness(data: DataNode, parameter: DataNode) -> DataNode:
+    """Multiplies all values by a factor, which by default is from 0.1 to 1.9."""
     return fn.brightness(data, brightness=parameter)
 
 
 @_enhancement
 def color(data: DataNode, parameter: DataNode) -> DataNode:
+    """Multiplies the saturation by a factor, which by default is from 0.1 to 1.9."""
     return fn.saturation(data, saturation=parameter)
 
 
 @_enhancement
 def contrast(data: DataNode, parameter: DataNode) -> DataNode:
-    """About the mean grey of each frame, as in Pillow."""
+    """Scales each value's distance from the mean grey of its frame, as Pillow does."""
     luma = fn.reductions.mean(data, axis_names="HW", keep_dims=True) * [0.299, 0.587, 0.114]
     grey = fn.reductions.sum(luma, axis_names="C", keep_dims=True)
     return fn.cast_like((data - grey) * parameter + grey, data)
@@ -131,33 +148,37 @@ def contrast(data: DataNode, parameter: DataNode) -> DataNode:
 
 @augmentation(mag_range=(0, 0.9), randomly_negate=True, mag_to_param=sharpness_kernel)
 def sharpness(data: DataNode, kernel: DataNode) -> DataNode:
+    """Sharpens the image for a positive magnitude, and blurs it for a negative one."""
     return fn.filter(data, kernel)
 
 
 @augmentation(mag_range=(0, 4), mag_to_param=poster_mask_uint8)
 def posterize(data: DataNode, mask: DataNode) -> DataNode:
+    """Keeps only the highest bits of each value. The magnitude is the number of bits."""
     return data & mask
 
 
 @augmentation(mag_range=(256, 0))
 def solarize(data: DataNode, threshold: DataNode) -> DataNode:
-    """Inverts the values from the threshold up."""
+    """Inverts the values that are at or above the threshold."""
     return data ^ ((data >= threshold) * _WHITE)
 
 
 @augmentation(mag_range=(0, 110), mag_to_param=solarize_add_shift)
 def solarize_add(data: DataNode, shift: DataNode) -> DataNode:
-    """Raises the values below 128."""
+    """Adds the magnitude to the values that are below 128."""
     return data + (data < np.uint8(128)) * shift
 
 
 @augmentation
 def invert(data: DataNode, _: None) -> DataNode:
+    """Replaces each value `x` with `255 - x`."""
     return data ^ _WHITE
 
 
 @augmentation
 def equalize(data: DataNode, _: None) -> DataNode:
+    """Equalizes the histogram of each channel."""
     return fn.equalize(data)
 
 
@@ -172,4 +193,5 @@ def auto_contrast(data: DataNode, _: None) -> DataNode:
 
 @augmentation
 def identity(data: DataNode, _: None) -> DataNode:
+    """Returns the image unchanged."""
     return data

@@ -24,7 +24,20 @@ def auto_augment(
     max_translate_rel: Reach = None,
     seed: int | None = None,
 ) -> DataNode:
-    """With `shape`, which starts with height and width, translations are in shares of it."""
+    """Applies a random sub-policy of a published policy to each image.
+
+    data: The images, as uint8 RGB with the layout HWC or FHWC.
+    policy_name: "image_net", "reduced_image_net", "reduced_cifar10" or "svhn".
+    shape: The images' height and width, as numbers or as a node. If you give it, translations are
+        fractions of these. Otherwise they are in pixels.
+    fill_value: The value of the pixels that a warp uncovers. None repeats the image's edge.
+    interp_type: The interpolation of the warps.
+    max_translate_abs: The largest translation in pixels, for use without `shape`. It is one number,
+        or a height and a width. The default is 250.
+    max_translate_rel: The largest translation as a fraction, for use with `shape`. The default is
+        1.
+    seed: Fixes the draws. Without it, they follow the pipeline's seed.
+    """
     policy = _published(policy_name, shape is not None, max_translate_abs, max_translate_rel)
     options = _suites.options_for(
         policy.augmentations.values(), shape=shape, fill_value=fill_value, interp_type=interp_type
@@ -33,13 +46,17 @@ def auto_augment(
 
 
 def auto_augment_image_net(data: DataNode, *args: Any, **kwargs: Any) -> DataNode:
-    """It takes the arguments of `auto_augment`, but for the policy's name."""
+    """Calls `auto_augment` with the policy "image_net", and passes on the other arguments."""
     return auto_augment(data, "image_net", *args, **kwargs)
 
 
 def apply_auto_augment(
     policy: core.Policy, data: DataNode, seed: int | None = None, **kwargs: Any
 ) -> DataNode:
+    """Applies a random sub-policy of your own `policy` to each sample.
+
+    Each keyword argument goes to the augmentations that have a parameter of that name.
+    """
     _suites.check_all_used(policy.augmentations.values(), kwargs)
     chosen = _suites.below(len(policy.sub_policies), seed, "sub-policy")
     nothing = (augmentations.identity, 0, 0)
@@ -80,20 +97,28 @@ def _published(name: str, use_shape: bool, absolute: Reach, relative: Reach) -> 
 def get_image_net_policy(
     use_shape: bool = False, max_translate_abs: Reach = None, max_translate_rel: Reach = None
 ) -> core.Policy:
+    """Returns the policy that trained EfficientNet on ImageNet.
+
+    With `use_shape`, its translations are fractions of the `shape` that you give to
+    `apply_auto_augment`. The other arguments are those of `auto_augment`.
+    """
     return _published("image_net", use_shape, max_translate_abs, max_translate_rel)
 
 
 def get_reduced_cifar10_policy(
     use_shape: bool = False, max_translate_abs: Reach = None, max_translate_rel: Reach = None
 ) -> core.Policy:
+    """Returns the paper's policy for CIFAR-10. See `get_image_net_policy` for the arguments."""
     return _published("reduced_cifar10", use_shape, max_translate_abs, max_translate_rel)
 
 
 def get_svhn_policy(
     use_shape: bool = False, max_translate_abs: Reach = None, max_translate_rel: Reach = None
 ) -> core.Policy:
+    """Returns the paper's policy for SVHN. See `get_image_net_policy` for the arguments."""
     return _published("svhn", use_shape, max_translate_abs, max_translate_rel)
 
 
 def get_reduced_image_net_policy() -> core.Policy:
+    """Returns the policy that the paper found on a subset of ImageNet. It has no translations."""
     return _published("reduced_image_net", False, None, None)

@@ -1,4 +1,7 @@
-"""What policies are made of: augmentations, their magnitudes, and choosing one for each sample."""
+"""The parts from which you can build augmentations and policies of your own.
+
+An augmentation's range of magnitudes is divided into evenly spaced steps, which are called bins.
+"""
 
 from __future__ import annotations
 
@@ -23,12 +26,13 @@ _SAME: Any = object()
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class SignedBin:
-    """A magnitude's bin, and 1 where the magnitude is to be negated or else 0."""
+    """A magnitude's bin, with a `random_sign` that is 1 to negate the magnitude, or else 0."""
 
     bin: int | DataNode
     random_sign: DataNode
 
     def __getitem__(self, index: int) -> SignedBin:
+        """Returns one bin and its sign, if `signed_bin` has drawn several with `shape`."""
         own = self.bin[index] if isinstance(self.bin, DataNode) else self.bin
         return SignedBin(own, self.random_sign[index])
 
@@ -39,7 +43,11 @@ def signed_bin(
     seed: int | None = None,
     shape: Sequence[int] | None = None,
 ) -> SignedBin:
-    """Adds a random sign, which augmentations with `randomly_negate` use."""
+    """Pairs a bin with a random sign, for augmentations that have `randomly_negate`.
+
+    Pass the result to an augmentation as its `magnitude_bin`. Either give `random_sign`, a node of
+    0 or 1, or let this function draw signs of the given `shape` with `seed`.
+    """
     if random_sign is None:
         random_sign = fn.random.coin_flip(seed=_seeds.derive(seed, "sign"), shape=shape)
     elif seed is not None or shape is not None:
@@ -48,6 +56,7 @@ def signed_bin(
 
 
 def check_bin(what: str, value: Any, bins: object) -> None:
+    """Raises GraphError unless `value` is an integer from 0 to `bins - 1`. `what` names it."""
     if not isinstance(bins, numbers.Integral) or bins < 1:
         raise GraphError(f"num_magnitude_bins must be a positive integer, got {bins!r}")
     if not isinstance(value, numbers.Integral) or not 0 <= int(value) < int(bins):
@@ -55,12 +64,18 @@ def check_bin(what: str, value: Any, bins: object) -> None:
 
 
 class Augmentation:
-    """`op(data, parameter, ...)`, whose parameter is looked up from a bin of magnitudes.
+    """A function `op(data, parameter, ...)`, whose parameter is computed from a magnitude's bin.
 
-    mag_range: The magnitudes of the first and last bins; or an array with that of each.
-    randomly_negate: Half of the samples get the magnitude's negative.
-    mag_to_param: Turns a magnitude into the parameter, while the pipeline is defined.
-    param_device: Where `op` gets it: "cpu", "gpu", or "auto" for where the data is.
+    Make one with the `augmentation` decorator. Put it in a policy, or call it as `augment(data,
+    magnitude_bin=3, num_magnitude_bins=11)`.
+
+    mag_range: The magnitudes of the first and the last bin, or a numpy array with the magnitude of
+        each bin. Without it, the parameter is None.
+    randomly_negate: If true, the magnitude is negated for half of the samples.
+    mag_to_param: A function that turns a magnitude into the parameter. It runs while the pipeline
+        is being defined.
+    param_device: Where `op` gets the parameter: "cpu", "gpu", or "auto" for the data's device.
+    name: The name in messages and in `excluded`. The default is the name of `op`.
     """
 
     def __init__(
@@ -96,7 +111,7 @@ class Augmentation:
         name: str | None = _SAME,
         augmentation_cls: type[Augmentation] | None = None,
     ) -> Augmentation:
-        """A copy with other settings."""
+        """Returns a copy in which the given settings are replaced."""
         given: dict[str, Any] = {
             "mag_range": mag_range,
             "randomly_negate": randomly_negate,
@@ -115,7 +130,7 @@ class Augmentation:
         num_magnitude_bins: int | None = None,
         **kwargs: Any,
     ) -> DataNode:
-        """`op` gets those of `kwargs` that it names."""
+        """Applies the augmentation. `op` is passed those of `kwargs` that it has parameters for."""
         if missing := self._required - kwargs.keys():
             raise GraphError(f"the augmentation {self.name} needs the argument {min(missing)!r}")
         parameter = None
@@ -170,7 +185,11 @@ def augmentation(**settings: Any) -> Callable[[_Op], Augmentation]: ...
 def augmentation(
     function: _Op | None = None, /, **settings: Any
 ) -> Augmentation | Callable[[_Op], Augmentation]:
-    """A decorator that takes the arguments of Augmentation, and a subclass as augmentation_cls."""
+    """A decorator that turns a function `op(data, parameter, ...)` into an `Augmentation`.
+
+    It takes the settings of `Augmentation`, as in `@augmentation(mag_range=(0, 30))`. To make an
+    instance of a subclass, give that class as `augmentation_cls`.
+    """
     kind: Callable[..., Augmentation] = settings.pop("augmentation_cls", None) or Augmentation
     make = functools.partial(kind, **settings)
     return make if function is None else make(function)
@@ -179,7 +198,11 @@ def augmentation(
 def select(
     ops: Sequence[Callable[..., Any]], selected_op_idx: DataNode, *args: Any, **kwargs: Any
 ) -> Any:
-    """`ops[selected_op_idx](*args, **kwargs)` for each sample. The index is clamped."""
+    """Applies `ops[selected_op_idx](*args, **kwargs)`, with a separate index for each sample.
+
+    Only the chosen function is computed for a sample. An index outside the list chooses the nearer
+    end.
+    """
 
     def among(first: int, last: int) -> Any:
         if first == last:
@@ -195,7 +218,13 @@ def select(
 
 
 class Policy:
-    """For AutoAugment. A sub-policy is a sequence of (augmentation, probability, bin or None)."""
+    """A set of sub-policies, of which `apply_auto_augment` draws one for each sample.
+
+    name: A name for the policy, which its `repr` shows.
+    num_magnitude_bins: The number of bins into which each augmentation's range is divided.
+    sub_policies: A list of steps for each sub-policy. A step is `(augmentation, probability, bin)`,
+        where the bin is None if the augmentation has no magnitude.
+    """
 
     def __init__(
         self,

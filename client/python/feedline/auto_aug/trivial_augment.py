@@ -22,7 +22,15 @@ def trivial_augment_wide(
     seed: int | None = None,
     excluded: Sequence[str] | None = None,
 ) -> DataNode:
-    """With `shape`, which starts with height and width, translations are in shares of it."""
+    """Applies one randomly chosen augmentation to each image, at a random magnitude.
+
+    data: The images, as uint8 RGB with the layout HWC or FHWC.
+    num_magnitude_bins: The number of evenly spaced magnitudes to draw from.
+    shape, fill_value, interp_type, seed: These are as in `auto_augment`.
+    max_translate_abs, max_translate_rel: These are as in `auto_augment`, but the default in pixels
+        is 32.
+    excluded: The names of augmentations to leave out, such as "rotate".
+    """
     suite = get_trivial_augment_wide_suite(shape is not None, max_translate_abs, max_translate_rel)
     suite = _suites.without(suite, excluded)
     options = _suites.options_for(
@@ -38,6 +46,10 @@ def apply_trivial_augment(
     seed: int | None = None,
     **kwargs: Any,
 ) -> DataNode:
+    """Does what `trivial_augment_wide` does, with your own list of augmentations.
+
+    Each keyword argument goes to the augmentations that have a parameter of that name.
+    """
     core.check_bin("a bin", 0, num_magnitude_bins)
     _suites.check_all_used(augmentations, kwargs)
     result: DataNode = core.select(
@@ -54,5 +66,10 @@ def apply_trivial_augment(
 def get_trivial_augment_wide_suite(
     use_shape: bool = False, max_translate_abs: Reach = None, max_translate_rel: Reach = None
 ) -> list[core.Augmentation]:
+    """Returns the 14 augmentations that `trivial_augment_wide` chooses from.
+
+    With `use_shape`, the translations are fractions of the `shape` that you give to
+    `apply_trivial_augment`. The other arguments are those of `trivial_augment_wide`.
+    """
     moves = _suites.translations(use_shape, max_translate_abs, max_translate_rel, (32, 1))
     return moves + _suites.rising(shear=0.99, angle=135, change=(0.01, 0.99), bits=2)

@@ -1,4 +1,4 @@
-"""Where older DALI scripts find the `pipeline_def` that has conditionals."""
+"""Exports `pipeline_def` from the module in which older DALI scripts look for conditionals."""
 
 from feedline.pipeline import pipeline_def
 

@@ -1,4 +1,4 @@
-"""What Accelerate, and the Hugging Face Trainer on top of it, expect of a loader's loop.
+"""Gives Accelerate, and the Hugging Face Trainer above it, what they expect of a loader's loop.
 
 Accelerate is never imported here. Unless the program has made an Accelerator, nothing happens.
 """
@@ -25,7 +25,7 @@ def to_device(batch: Any) -> Any:
 
 
 class Progress:
-    """Accelerate reads this of the innermost running loop, for as long as the object lives.
+    """Tells Accelerate how far the innermost running loop is, for as long as this object lives.
 
     `accumulate` steps the optimizer at the last batch. `gather_for_metrics` joins the ranks' last
     batches, which must be of one size, and keeps the first `remainder` samples.
@@ -67,7 +67,7 @@ def _forget(gradient_state: Any, loop: _Loop) -> None:
 
 
 def _pad(outputs: list[Any], samples: Samples, rows: int) -> None:
-    """Repeats the last sample until there are so many."""
+    """Repeats the last sample until the batch has `rows` samples, and marks the repeats."""
     size = len(samples.indices)
     if size == rows:
         return
@@ -82,9 +82,10 @@ def _pad(outputs: list[Any], samples: Samples, rows: int) -> None:
 
 
 def _move_padding_last(outputs: list[Any], samples: Samples, real: list[int], rank: int) -> None:
-    """`real` counts each rank's samples that are not padding. They come first in its batch.
+    """Moves samples between ranks, so that the joined batch has all its padding at the end.
 
-    Those beyond the cut that gather_for_metrics makes take the places of padding before it.
+    `real` counts each rank's samples that are not padding, which come first in its batch. Real
+    samples that gather_for_metrics would cut off replace the padding that it would keep.
     """
     rows, cut = len(samples.indices), sum(real)
     holes = [at for at in range(cut) if at % rows >= real[at // rows]]

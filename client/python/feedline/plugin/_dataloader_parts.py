@@ -30,24 +30,27 @@ class Loader(Protocol):
 
 
 class Dataset:
-    """Its length is that of all ranks' samples together."""
+    """Stands in for a DataLoader's dataset. Its length counts the samples of all ranks."""
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
 
     def __len__(self) -> int:
-        len(self._loader)  # Raises if there is no reader.
+        len(self._loader)  # This raises if the pipeline has no reader.
         return max(self._loader.pipeline.epoch_size().values())
 
     def __getitems__(self, fetch: Callable[[], Any]) -> Any:
-        """A DataLoader calls this with what the batch sampler gave it."""
+        """Fetches a batch. A DataLoader calls this with the function from `BatchSampler`."""
         if not callable(fetch):
             raise Error("a Feedline loader's dataset cannot be indexed; loop over the loader")
         return fetch()
 
 
 class Sampler(torch.utils.data.DistributedSampler[int]):
-    """Its base class tells Lightning that the samples are divided among the ranks already."""
+    """Stands in for a DataLoader's sampler, and passes `set_epoch` on to the loader.
+
+    Its base class tells Lightning that the samples are already divided among the ranks.
+    """
 
     def __init__(self, loader: Loader) -> None:
         self.loader = loader
@@ -70,7 +73,7 @@ class BatchSampler:
     So the first one that is called seeks to its step, and no batch is computed to be thrown away.
     """
 
-    even_batches = True  # For Accelerate's join_uneven_inputs.
+    even_batches = True  # Accelerate's join_uneven_inputs reads this.
 
     def __init__(self, sampler: Any, batch_size: int, drop_last: bool = False) -> None:
         self.sampler, self.batch_size, self.drop_last = sampler, batch_size, drop_last

@@ -1,7 +1,8 @@
-"""Gives loaders the states that Lightning saved for them and then keeps to itself.
+"""Gives loaders the states that Lightning has saved for them but would not load.
 
 Lightning loads a loader's state only when it resumes in mid-epoch. After an epoch's end the order
-would be right without it, but a drawn seed would be lost, and a changed dataset go unnoticed.
+would be right without the state, but a drawn seed would be lost, and a changed dataset would go
+unnoticed.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import Any
 
 
 def take_unloaded_states() -> list[tuple[Any, dict[str, Any]]]:
-    """Returns each training loader with its state, if a fit loop that has them is the caller."""
+    """Returns each training loader with its saved state, if Lightning's fit loop is the caller."""
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "setup_data":
         frame = frame.f_back

@@ -1,9 +1,9 @@
 """The loader's batches: a tuple or a dict of outputs, which also says which samples they hold.
 
 To move or cast a batch, Lightning, Accelerate, the Trainer and DistributedDataParallel read its
-items and call its type with the new ones. That would lose any attribute. So a batch that is read
-leaves its samples for the next batch that this thread constructs. A class for each batch would do
-the same, but torch.compile would then compile each step again.
+items and call its type with the new ones. That would lose any attribute. So reading a batch saves
+its attributes, and the next batch that the same thread constructs takes them. Making a class for
+each batch would work too, but torch.compile would then compile each step again.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class _OfSamples:
             _last_read.set(getattr(self, "_samples", None))
 
     def _inherit(self, outputs: Iterable[Any]) -> None:
-        """Takes the samples of the batch that was just read, on the device of the first output."""
+        """Takes the attributes of the batch last read, and moves them to the outputs' device."""
         samples = _last_read.get()
         _last_read.set(None)
         if samples is None:
@@ -59,9 +59,18 @@ class _OfSamples:
 
 
 class Tensors(_OfSamples, tuple[Any, ...]):
-    """A batch's outputs in order, with `indices`, `is_padding`, `paths` and `epoch`."""
+    """A batch from a `Loader`: a tuple with a tensor for each output of the pipeline.
 
-    # These two mark a named tuple, which is the only kind whose type PyTorch keeps.
+    Its attributes say which samples it holds.
+
+    indices: A tensor with the index of each sample in the dataset.
+    is_padding: A tensor that is true for each sample that was repeated to fill the batch.
+    paths: The file that each sample came from.
+    epoch: The number of the epoch.
+    """
+
+    # `_fields` and `_asdict` make this look like a named tuple. PyTorch turns any other tuple into
+    # a plain one.
     _fields = ()
 
     def _asdict(self) -> dict[str, Any]:
@@ -76,22 +85,28 @@ class Tensors(_OfSamples, tuple[Any, ...]):
         return self[:]
 
     def __iter__(self) -> Iterator[Any]:
+        """Yields the outputs in order."""
         self._note_read()
         return iter(self[:])
 
 
 class NamedTensors(_OfSamples, dict[str, Any]):
-    """The same by name. Only the outputs are keys, so `model(**batch)` works."""
+    """A batch from a `Loader` that has `names`: a dict from each name to its output.
+
+    It has the attributes of `Tensors`. They are not keys, so `model(**batch)` works.
+    """
 
     def __init__(self, outputs: Any = ()) -> None:
         super().__init__(outputs.items() if isinstance(outputs, NamedTensors) else outputs)
         self._inherit(super().values())
 
     def items(self) -> Any:
+        """Returns the names and the outputs, as a dict does."""
         self._note_read()
         return super().items()
 
     def values(self) -> Any:
+        """Returns the outputs, as a dict does."""
         self._note_read()
         return super().values()
 

@@ -1,4 +1,4 @@
-"""What DALI's iterators do with epochs, whatever the framework."""
+"""The rules by which DALI's iterators count epochs, which are the same for every framework."""
 
 from __future__ import annotations
 
@@ -15,11 +15,15 @@ from feedline.pipeline import Pipeline
 from feedline.tensors import Batch
 
 _Self = TypeVar("_Self", bound="BaseIterator")
-_DALI_PREFETCH = 2  # By default, DALI pulls so many batches from a source ahead of the loop.
+_DALI_PREFETCH = 2  # DALI by default takes this many batches from a source ahead of the loop.
 
 
 class LastBatchPolicy(enum.Enum):
-    """Each is the pipeline's `last_batch` of the same name."""
+    """What an iterator does if the last samples of an epoch do not fill a batch.
+
+    FILL repeats samples to fill the batch, DROP leaves the batch out, and PARTIAL returns a short
+    batch. Each sets the pipeline's `last_batch` to the value of the same name.
+    """
 
     FILL = 0
     DROP = 1
@@ -29,11 +33,9 @@ class LastBatchPolicy(enum.Enum):
 class BaseIterator:
     """Takes a batch from each of its pipelines at each step.
 
-    An epoch is the reader's; or `size` samples, if that is given; or lasts until a source ends.
-    After it, `next` raises StopIteration until `reset`, a new loop or `auto_reset` begins another.
-
-    last_batch_policy: By default the pipeline's `last_batch` if it was given one, or else FILL.
-    last_batch_padded, prepare_first_batch: Accepted without effect.
+    An epoch has `size` samples if you give that. Otherwise it is the reader's epoch, or lasts until
+    an external source ends. Then `next` raises StopIteration until `reset`, a new loop or
+    `auto_reset` begins the next epoch. `DALIGenericIterator` describes the arguments.
     """
 
     def __init__(
@@ -59,7 +61,7 @@ class BaseIterator:
         asked = None if last_batch_policy is None else last_batch_policy.name.lower()
         adopted = [pipe._adopt_last_batch(asked) for pipe in self._pipes]
 
-        # DALI's names, since scripts that subclass its iterators read them.
+        # These attributes have DALI's names, because scripts that subclass its iterators read them.
         self.batch_size = self._pipes[0].batch_size
         self._num_gpus = len(self._pipes)
         self._reader_name = reader_name
@@ -76,16 +78,16 @@ class BaseIterator:
             self._size = math.ceil(self._size_no_pad / self._shards_num)
             if len(lengths := {len(pipe) for pipe in self._pipes}) > 1:
                 raise Error(f"the pipelines' epochs differ in length: {sorted(lengths)} batches")
-        # Samples so far in this epoch.
+        # This counts the samples that the current epoch has given.
         self._counter: int = (self._pipes[0]._start or {}).get("iterator_samples", 0)
         self._has_ended = False
         self._passes_end = self._is_source_ending()
 
     def _is_source_ending(self) -> bool:
-        """Whether a loop has stopped so near its source's end that DALI would have met the end.
+        """Returns whether a loop stopped so near its source's end that DALI would have met it.
 
-        A new loop in DALI then starts the source again, and runs on into that epoch. So one that
-        follows a loop of exactly the epoch's batches is not empty.
+        A new loop in DALI then starts the source again, and runs on into that epoch. So a loop is
+        not empty even if the one before took exactly the epoch's batches.
         """
         pipe = self._pipes[0]
         if self._size > 0 or pipe._playback is None or pipe._built().cursor.position == 0:
@@ -103,10 +105,11 @@ class BaseIterator:
 
     @property
     def size(self) -> int:
-        """The samples in one pipeline's epoch; or the `size` that was given; or -1."""
+        """The `size` that you gave, or else the samples in one pipeline's epoch, or else -1."""
         return self._size
 
     def __len__(self) -> int:
+        """Returns the number of steps in an epoch. Raises TypeError without a reader or a size."""
         if self._follows_reader:
             return len(self._pipes[0])
         if self._size < 0:
@@ -119,12 +122,13 @@ class BaseIterator:
         )
 
     def __copy__(self: _Self) -> _Self:
-        """The copy has pipelines of its own, or each of the two would take the other's batches."""
+        """Copies the pipelines too. Otherwise each iterator would take the other's batches."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _pipes=[copy.copy(pipe) for pipe in self._pipes])
         return twin
 
     def __iter__(self: _Self) -> _Self:
+        """Begins the next epoch if this one has ended. After a `break`, the epoch goes on."""
         if self._has_ended or self._size < 0:
             self.reset()
         return self
@@ -133,6 +137,7 @@ class BaseIterator:
         raise NotImplementedError
 
     def next(self) -> Any:
+        """Returns the next step's batches, as the built-in `next` does."""
         return self.__next__()
 
     def reset(self) -> None:
@@ -145,22 +150,26 @@ class BaseIterator:
             warnings.warn("reset() is ignored in mid-epoch; use set_epoch", stacklevel=2)
 
     def set_epoch(self, epoch: int) -> None:
-        """As Pipeline's."""
+        """Calls `Pipeline.set_epoch` on each pipeline, and counts samples from 0 again."""
         for pipe in self._pipes:
             pipe.set_epoch(epoch)
         self._has_ended = self._passes_end = False
         self._counter = 0
 
     def checkpoints(self) -> list[str]:
-        """For each pipeline's `checkpoint` argument."""
+        """Returns a checkpoint for each pipeline, to pass as its `checkpoint` argument."""
         return [json.dumps(state) for state in self._states()]
 
     def state_dict(self) -> dict[str, Any]:
-        """With another number of pipelines, the first one's position resumes them all."""
+        """Returns the position of all the pipelines, for `load_state_dict`."""
         first, *others = self._states()
         return first | {"other_pipelines": others}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Continues from a position that `state_dict` returned.
+
+        If the number of pipelines has changed, they all resume from the first one's position.
+        """
         states = [state, *state.get("other_pipelines", [])]
         if len(states) != len(self._pipes):
             states = [state] * len(self._pipes)
@@ -174,7 +183,7 @@ class BaseIterator:
         return [pipe.state_dict() | counter for pipe in self._pipes]
 
     def _next_batches(self) -> list[tuple[Batch, int]]:
-        """Each pipeline's batch, and how many of its samples belong to the epoch."""
+        """Returns each pipeline's batch, and how many of its samples belong to the epoch."""
         if self._size > 0 and not self._follows_reader and len(self) == 0:
             self._has_ended = True
         try:

@@ -37,7 +37,8 @@ __all__ = [
 ]
 
 
-# For each memory format, the layout that has it already, and the one that is to be rearranged.
+# Each memory format maps to two layouts: the one that is already in that format, and the one that
+# must be rearranged.
 _LAYOUTS = {
     torch.channels_last: ("HWC", "CHW"),
     torch.channels_last_3d: ("DHWC", "CDHW"),
@@ -46,7 +47,7 @@ _LAYOUTS = {
 
 
 def _allocate(gpu: _cuda.Device, size: int) -> tuple[int, torch.Tensor]:
-    """The memory that a GPU batch is copied into. PyTorch reuses it in the copy stream's order."""
+    """Allocates memory for a GPU batch. PyTorch reuses it in the order of the copy stream."""
     device = torch.device("cuda", gpu.device_id)
     stream = torch.cuda.ExternalStream(gpu.copy_stream, device)  # type: ignore[no-untyped-call]
     with torch.cuda.stream(stream):
@@ -55,7 +56,7 @@ def _allocate(gpu: _cuda.Device, size: int) -> tuple[int, torch.Tensor]:
 
 
 def _claim(tensor: torch.Tensor) -> torch.Tensor:
-    """The copy has finished. Once freed, the memory must also wait for the current stream."""
+    """Keeps PyTorch from reusing a finished copy's memory while the current stream needs it."""
     tensor.record_stream(torch.cuda.current_stream(tensor.device))
     return tensor
 
@@ -66,7 +67,7 @@ def _torch_type(dtype: types.DALIDataType) -> torch.dtype:
 
 
 def _elements(output: TensorList, pin_memory: bool) -> torch.Tensor:
-    """All of the output's elements, along one axis."""
+    """Returns all of the output's elements as a tensor with one axis."""
     if isinstance(output, TensorListGPU):
         if isinstance(output._source, FrameworkMemory):
             return _claim(output._source.owner).view(_torch_type(output.dtype))
@@ -122,10 +123,24 @@ def _samples(
 
 
 class DALIGenericIterator(BaseIterator):
-    """Gives a list with a dict for each pipeline, from the names in `output_map` to tensors.
+    """DALI's iterator for PyTorch, for scripts that use it. New code can use `Loader`.
 
-    dynamic_shape: Accepted without effect.
-    memory_format: As Loader's.
+    Each step gives a list with a dict for each pipeline, which maps the names in `output_map` to
+    tensors.
+
+    pipelines: One pipeline, or several with the same batch size.
+    output_map: A name for each output of the pipeline.
+    size: The number of samples in an epoch. By default an epoch is the reader's, or lasts until an
+        external source ends.
+    reader_name: The name of the reader whose epochs to follow. Do not give it with `size`.
+    auto_reset: If true, the next epoch begins as soon as one ends. Otherwise `next` raises
+        StopIteration until you call `reset` or start a new loop.
+    last_batch_policy: What to do with a short last batch. The default is the pipeline's
+        `last_batch` if it was given one, and otherwise FILL.
+    fill_last_batch: The older form of `last_batch_policy`. True means FILL, and False means
+        PARTIAL.
+    dynamic_shape, last_batch_padded, prepare_first_batch: These are accepted, and have no effect.
+    memory_format: This is as in `Loader`.
     """
 
     def __init__(
@@ -179,7 +194,7 @@ class DALIGenericIterator(BaseIterator):
 
 
 class DALIClassificationIterator(DALIGenericIterator):
-    """For pipelines with two outputs, which it names "data" and "label"."""
+    """A `DALIGenericIterator` for pipelines with two outputs, which it names "data" and "label"."""
 
     def __init__(
         self,
@@ -211,18 +226,23 @@ class DALIClassificationIterator(DALIGenericIterator):
 
 
 class _NoLength(GraphError, TypeError):
-    """Python and the trainers take a TypeError from `len` to mean that there is none."""
+    """Raised by `len`. Python and the trainers take a TypeError to mean that there is no length."""
 
 
 class Loader(torch.utils.data.DataLoader[Any]):
-    """`for images, labels in loader` is one epoch of the pipeline, by Pipeline's rules for loops.
+    """Gives a pipeline's batches as PyTorch tensors, in place of a DataLoader.
 
-    It is a DataLoader because Accelerate prepares nothing else, and uses none of that class's code.
+    `for images, labels in loader` runs one epoch, by the same rules as a loop over the pipeline.
+    The class derives from DataLoader only because Accelerate prepares nothing else, and it uses
+    none of DataLoader's code.
 
-    names: One for each output. A batch is then a dict, and otherwise a tuple.
-    ragged: The outputs, by number, that come as a list with a tensor for each sample.
-    pin_memory: Puts host outputs in pinned memory, if there is a GPU.
-    memory_format: With torch.channels_last, images have the shape NCHW and channels-last strides.
+    pipeline: The pipeline, which sets the batch size and the order of the samples.
+    names: A name for each output. With names a batch is a `NamedTensors` dict, and without them it
+        is a `Tensors` tuple.
+    ragged: The numbers of the outputs whose samples differ in shape. Each of these comes as a list
+        with a tensor for each sample.
+    pin_memory: If true, host outputs are put in pinned memory, provided that there is a GPU.
+    memory_format: With `torch.channels_last`, images have the shape NCHW and channels-last strides.
     """
 
     # Trainers copy these into DataLoaders around our batches, which must not fork or pin again.
@@ -232,7 +252,7 @@ class Loader(torch.utils.data.DataLoader[Any]):
     persistent_workers = False
     drop_last = False
     multiprocessing_context = None
-    # Accelerate's save_state and load_state then include ours.
+    # This makes Accelerate's save_state and load_state include the loader's state.
     use_stateful_dataloader = True
 
     def __init__(
@@ -269,17 +289,20 @@ class Loader(torch.utils.data.DataLoader[Any]):
         self.memory_format = memory_format
         self._pins = pin_memory and torch.cuda.is_available()
         self._is_prepared = False
-        self._refusal: Error | None = None  # The next batch raises it.
-        self._next_epoch: int | None = None  # For the next loop.
-        # Lightning rebuilds a loader only if these two are there. The property hides the first.
+        self._refusal: Error | None = None  # Asking for the next batch raises this error.
+        self._next_epoch: int | None = None  # A sampler has set this epoch for the next loop.
+        # Lightning rebuilds a loader only if it has these two attributes. The `dataset` property
+        # hides the first.
         vars(self).update({"dataset": None, "__dataset": None})
 
     def __len__(self) -> int:
+        """Returns the number of batches in an epoch. Raises TypeError if there is no reader."""
         if not self.pipeline._has_reader():
             raise _NoLength("a pipeline with no reader has no length")
         return len(self.pipeline)
 
     def __iter__(self) -> _Loop:  # type: ignore[override]
+        """Starts a loop, which ends with the epoch."""
         try:
             for loader, state in _lightning.take_unloaded_states():
                 if isinstance(loader, Loader) and not loader._is_fed():
@@ -291,17 +314,23 @@ class Loader(torch.utils.data.DataLoader[Any]):
         return _Loop(self)
 
     def set_epoch(self, epoch: int) -> None:
+        """Chooses the epoch that the next loop reads, as `Pipeline.set_epoch` does."""
         self._next_epoch = None
         self.pipeline.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """Of an external source it holds only the epoch, since trainers save it unasked."""
+        """Returns the loader's position, to save with the model and give to `load_state_dict`.
+
+        A pipeline with an external source can resume only at the start of an epoch. Its state is
+        returned all the same, because trainers save it without being asked.
+        """
         if not self._is_fed():
             return self.pipeline.state_dict()
         cursor = self.pipeline._built().cursor
         return {"external_source": True, "epoch": cursor.epoch, "position": cursor.position}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Continues from a position that `state_dict` returned."""
         if "external_source" not in state:
             self.pipeline.load_state_dict(state)
         elif state["position"] == 0:
@@ -324,24 +353,29 @@ class Loader(torch.utils.data.DataLoader[Any]):
     # The parts are made on demand, so that dropping the loader closes its stream at once.
     @property
     def batch_size(self) -> int:  # type: ignore[override]
+        """The pipeline's batch size."""
         return self.pipeline.batch_size
 
     @property
     def dataset(self) -> Any:  # type: ignore[override]
+        """A stand-in for a dataset. Its length counts all ranks' samples. It cannot be indexed."""
         return _dataloader_parts.Dataset(self)
 
     @property
     def sampler(self) -> _dataloader_parts.Sampler:  # type: ignore[override]
+        """A stand-in for a DistributedSampler. It has `set_epoch` and a length, but no indices."""
         return _dataloader_parts.Sampler(self)
 
     @property
     def batch_sampler(self) -> Any:  # type: ignore[override]
+        """A stand-in for a batch sampler, through which Accelerate skips batches to resume."""
         if self._given_batch_sampler is not None:
             return self._given_batch_sampler
         return _dataloader_parts.BatchSampler(self.sampler, self.batch_size)
 
     @staticmethod
     def collate_fn(batch: Any) -> Any:
+        """Returns the batch unchanged, because the daemon has already collated it."""
         return batch
 
     @property
@@ -373,7 +407,11 @@ class Loader(torch.utils.data.DataLoader[Any]):
             self.set_epoch(self._next_epoch)
 
     def _iterate_from(self, step: int) -> _Loop:
-        """Counts from the epoch's start, since a state that was loaded may have skipped already."""
+        """Starts a loop at `step`, counted from the start of the epoch.
+
+        It does not count from the current position, because a loaded state may have skipped
+        already.
+        """
         self._apply_sampler_epoch()
         if step > 0 and self.pipeline._has_fresh_seed():
             raise Error(
@@ -403,10 +441,11 @@ class _Loop:
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
         self._batches = iter(loader.pipeline)
-        self._only_epoch: int | None = None  # That of its batch, if it has given just one.
+        # While the loop has given exactly one batch, this is that batch's epoch.
+        self._only_epoch: int | None = None
         self._has_begun = False
         self._progress: _accelerate.Progress | None = None
-        # Lightning's prediction writers look for each batch's indices there.
+        # Lightning's prediction writers find each batch's indices on the batch sampler.
         self._seen: list[list[int]] | None = None
         if loader._given_batch_sampler is not None:
             self._seen = loader._given_batch_sampler.seen_batch_indices = []
@@ -415,7 +454,10 @@ class _Loop:
         return self
 
     def _follow_sampler(self) -> None:
-        """Lightning has set the epoch after its first fetch. It is another one after a resume."""
+        """Moves to the epoch that Lightning set after its first fetch, if that is another one.
+
+        The two differ when Lightning has resumed from a checkpoint.
+        """
         if self._loader._next_epoch != self._only_epoch:
             self._loader._apply_sampler_epoch()
             self._batches = iter(self._loader.pipeline)
