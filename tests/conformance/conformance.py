@@ -7,6 +7,7 @@ conformance.py --as-dali CASE...               is the step that the others run i
 
 import functools
 import importlib
+import itertools
 import os
 import pickle
 import subprocess
@@ -42,12 +43,14 @@ def define(library, name):
 
 
 def run(pipe, draws):
-    """Returns each output's samples."""
+    """Returns each output's samples: as a list, or with `draws` as one array."""
+    if not draws:
+        return [[np.array(output.at(i)) for i in range(len(output))] for output in pipe.run()]
     batches = [
-        [[np.array(output.at(i)) for i in range(len(output))] for output in pipe.run()]
-        for _ in range(draws // BATCH_OF_DRAWS if draws else 1)
+        [np.array(output.as_array()) for output in pipe.run()]
+        for _ in range(draws // BATCH_OF_DRAWS)
     ]
-    return [[x for batch in output for x in batch] for output in zip(*batches, strict=True)]
+    return [np.concatenate(output) for output in zip(*batches, strict=True)]
 
 
 def mean_error(ours, theirs):
@@ -85,7 +88,8 @@ def compare(make, expected, error_of, tolerance, draws):
         return f"differs: {len(outputs)} outputs, not {len(expected)}"
     errors = []
     for index, (ours, theirs) in enumerate(zip(outputs, expected, strict=True)):
-        for a, b in zip(ours, theirs, strict=True):
+        # The draws form one array, so the first few show the dtype and shape of all.
+        for a, b in itertools.islice(zip(ours, theirs, strict=True), BATCH):
             if (a.dtype, a.shape) != (b.dtype, b.shape):
                 return f"differs: {index} is {a.dtype}{list(a.shape)}, not {b.dtype}{list(b.shape)}"
         errors.append(error_of(ours, theirs, draws))

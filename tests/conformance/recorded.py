@@ -24,6 +24,7 @@ FOLDER = Path(__file__).parent / "dali_results"
 SUFFIX = ".json.xz"
 MAX_ELEMENTS = 256
 MAX_POINTS = 100
+MAX_TYPES = 6  # This covers a batch. The draws of a random case all have one dtype and shape.
 
 
 class SampleType(NamedTuple):
@@ -33,7 +34,7 @@ class SampleType(NamedTuple):
 
 @dataclasses.dataclass
 class Output:
-    """One stored output. Like a list of arrays, it gives each sample's `dtype` and `shape`."""
+    """One stored output. Like a list of arrays, it gives the samples' `dtype` and `shape`."""
 
     types: list[tuple[str, list[int]]]
     summary: list[Any]
@@ -119,7 +120,7 @@ def save(name: str, serialized: bytes | None, results: list[list[np.ndarray]] | 
     """`serialized` is None if DALI cannot serialize the case, and `results` if DALI refuses it."""
     outputs = results and [
         {
-            "types": [(x.dtype.name, x.shape) for x in samples],
+            "types": [(x.dtype.name, x.shape) for x in samples[:MAX_TYPES]],
             "summary": summarize(samples, *CASES[name][1:]),
         }
         for samples in results
