@@ -36,7 +36,7 @@ absl::StatusOr<Axes> AxesNamed(const std::string& names, const std::string& layo
 
 std::vector<Arg> AxesArgs(const char* doc) {
   return {Arg::Int("axes", doc).List(0, kMaxRank),
-          Arg::String("axis_names", "Their letters in the layout, in place of `axes`.")};
+          Arg::String("axis_names", "The axes as letters of the layout, in place of `axes`.")};
 }
 
 absl::StatusOr<Axes> ChosenAxes(const Arguments& args, const TensorSpec& input) {

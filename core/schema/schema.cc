@@ -20,8 +20,8 @@ std::vector<Arg> Args(std::initializer_list<std::vector<Arg>> groups) {
 
 Arg SeedArg() {
   return Arg::Int("seed",
-                  "Keys the draws: equal seeds give equal draws. Without it, the key comes from "
-                  "the pipeline's seed and the operator's place among those of its type.");
+                  "Random seed: equal seeds give equal draws. By default it is derived from the "
+                  "pipeline's seed and the operator's position among the operators of its type.");
 }
 
 bool Register(Schema schema) {
@@ -35,7 +35,8 @@ bool Register(Schema schema) {
     schema.args.push_back(Arg::Int("seed").Ignored());
   }
   schema.args.push_back(
-      Arg::Bool("preserve", "Run even if no output needs it.").Default(schema.preserve ? 1 : 0));
+      Arg::Bool("preserve", "Runs the operator even if no pipeline output depends on it.")
+          .Default(schema.preserve ? 1 : 0));
   schema.args.push_back(Arg::Int("bytes_per_sample_hint").List().Ignored());
   const std::string name = schema.name;
   // Plugins' names are checked before they get here, so this is a fault of our own.

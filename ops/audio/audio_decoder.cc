@@ -97,24 +97,30 @@ class AudioDecoder final : public SampleOperator {
 const bool kRegistered = Register({
     .name = "decoders.audio",
     .aliases = {"audio_decoder"},
-    .doc = "Decodes a WAV, FLAC, MP3, Ogg Vorbis, Ogg Opus, AIFF or other sound file to frames by "
-           "channels. The second output is their rate in Hz.",
+    .doc = "Decodes a WAV, FLAC, MP3, Ogg Vorbis, Ogg Opus, AIFF or other sound file to an array "
+           "of shape [frames, channels]. The second output is the sample rate in Hz.",
     .outputs = 2,
-    .args = {Arg::DataType("dtype", "float32, from -1 to 1; int16; or int32.")
+    .args = {Arg::DataType(
+                 "dtype", "Type of the output: float32, with values from -1 to 1; int16; or int32.")
                  .Default(Strings{"float32"}),
              Arg::Bool("downmix", "Averages the channels, and leaves their axis out.").Default(0),
-             Arg::Float("sample_rate", "Resamples to this rate, unless it is 0.")
+             Arg::Float("sample_rate",
+                        "Sample rate to resample to, in Hz. 0 keeps the file's rate.")
                  .Default(0)
                  .Range(0, 1e9)
                  .PerSample(),
-             Arg::Float("quality", "Of resampling: soxr's low below 25, medium, and high from 75.")
+             Arg::Float("quality",
+                        "Resampling quality, from 0 to 100. It selects soxr's low quality below "
+                        "25, medium from 25, and high from 75.")
                  .Default(50)
                  .Range(0, 100),
              Arg::Word("length_from", {"both", "header", "data"},
-                       "With `both`, a file fails if its header and its data disagree on its "
-                       "length. `header` ignores what follows the stated end. `data` takes all "
-                       "that is there, even of a cut file."),
-             Arg::Int("max_samples", "A longer sound fails before it is stored. Channels count.")
+                       "Source of the sound's length. With `both`, a file fails if its header and "
+                       "its data disagree. `header` ignores data past the stated end. `data` "
+                       "decodes all the data, even of a truncated file."),
+             Arg::Int("max_samples",
+                      "Limit on the number of audio samples, counted over all channels. A longer "
+                      "sound fails before it is stored.")
                  .Default(1 << 27)
                  .Range(1, 0x1p32)},
     .create = AudioDecoder::Create,

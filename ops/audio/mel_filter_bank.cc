@@ -102,17 +102,24 @@ class MelFilterBank final : public JobOperator<> {
 
 const bool kRegistered = Register({
     .name = "mel_filter_bank",
-    .doc = "Turns the axis f of a spectrogram into triangular filters on the mel scale. Without a "
-           "layout, that is the last axis but one.",
+    .doc = "Converts a spectrogram to a mel spectrogram by applying triangular filters along its "
+           "frequency axis, f. Without a layout, that is the second-to-last axis.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Int("nfilter", "How many.").Default(128).Range(1, 1 << 16),
-             Arg::Float("sample_rate", "Of the sound, in Hz.").Default(44100).Range(1e-6, 1e9),
-             Arg::Float("freq_low", "Where the first starts.").Default(0).Range(0, 1e9),
-             Arg::Float("freq_high", "Where the last ends; 0 stands for half the rate.")
+    .args = {Arg::Int("nfilter", "Number of mel filters.").Default(128).Range(1, 1 << 16),
+             Arg::Float("sample_rate", "Sample rate of the audio, in Hz.")
+                 .Default(44100)
+                 .Range(1e-6, 1e9),
+             Arg::Float("freq_low", "Frequency at which the first filter starts, in Hz.")
                  .Default(0)
                  .Range(0, 1e9),
-             Arg::Word("mel_formula", {"slaney", "htk"}, "The scale."),
-             Arg::Bool("normalize", "Each has an area of 1, not a peak of 1.").Default(1)},
+             Arg::Float(
+                 "freq_high",
+                 "Frequency at which the last filter ends, in Hz. 0 means half of `sample_rate`.")
+                 .Default(0)
+                 .Range(0, 1e9),
+             Arg::Word("mel_formula", {"slaney", "htk"}, "Formula that converts Hz to mels."),
+             Arg::Bool("normalize", "Scales each filter to an area of 1 instead of a peak of 1.")
+                 .Default(1)},
     .create = MelFilterBank::Create,
 });
 

@@ -69,12 +69,17 @@ const bool kRegistered = Register({
     .outputs = 2,
     .gpu_by_copying = true,
     .args = {Arg::Float("cutoff_db",
-                        "Mean power below this, relative to the reference, is silence.")
+                        "Silence threshold in dB, relative to `reference_power`. A window with a "
+                        "lower mean power is silent.")
                  .Default(-60),
-             Arg::Float("reference_power", "0 stands for that of the loudest window.")
+             Arg::Float(
+                 "reference_power",
+                 "Power that corresponds to 0 dB. 0 means the mean power of the loudest window.")
                  .Default(0)
                  .Range(0, 1e300),
-             Arg::Int("window_length", "In samples.").Default(2048).Range(1, 0x1p31),
+             Arg::Int("window_length", "Length of the sliding window, in audio samples.")
+                 .Default(2048)
+                 .Range(1, 0x1p31),
              Arg::Int("reset_interval").Ignored()},
     .create = Construct<NonsilentRegion>,
 });

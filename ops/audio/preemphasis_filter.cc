@@ -33,9 +33,13 @@ const bool kRegistered = Register({
     .name = "preemphasis_filter",
     .doc = "Computes `x[t] - preemph_coeff * x[t - 1]` over the elements in their order.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Float("preemph_coeff", "The factor.").Default(0.97).PerSample(),
+    .args = {Arg::Float("preemph_coeff",
+                        "Coefficient that multiplies the previous element, `x[t - 1]`.")
+                 .Default(0.97)
+                 .PerSample(),
              Arg::Word("border", {"clamp", "zero", "reflect"},
-                       "What comes before the first: itself, 0, or the second."),
+                       "Value used for the element before the first: `x[0]` for `clamp`, 0 for "
+                       "`zero`, or `x[1]` for `reflect`."),
              Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"})},
     .create = Construct<Preemphasis>,
 });

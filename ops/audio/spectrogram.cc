@@ -84,20 +84,36 @@ class Spectrogram final : public JobOperator<SpectrogramJob> {
 
 const bool kRegistered = Register({
     .name = "spectrogram",
-    .doc = "The power at `nfft / 2 + 1` frequencies, for windows of a sound with one channel.",
+    .doc = "Computes the spectrogram of a single-channel sound: the power at `nfft / 2 + 1` "
+           "frequencies for each window.",
     .stages = {Stage::kCpu, Stage::kGpu},
     .args =
-        {Arg::Int("window_length", "In samples.").Default(512).Range(1, kLargestTransform),
-         Arg::Int("window_step", "From one to the next.").Default(256).Range(1, 0x1p31),
-         Arg::Int("nfft", "The window is padded to this; by default it is not.")
+        {Arg::Int("window_length", "Length of each window, in audio samples.")
+             .Default(512)
              .Range(1, kLargestTransform),
-         Arg::Float("window_fn", "Its weights; by default Hann's, sampled at `t + 0.5`.").List(1),
-         Arg::Bool("center_windows", "Their middles lie on the steps, and not their starts.")
+         Arg::Int("window_step", "Distance between consecutive windows, in audio samples.")
+             .Default(256)
+             .Range(1, 0x1p31),
+         Arg::Int("nfft",
+                  "Size of the FFT, to which each window is padded; by default `window_length`.")
+             .Range(1, kLargestTransform),
+         Arg::Float(
+             "window_fn",
+             "Weights of the window function; by default a Hann window, sampled at `t + 0.5`.")
+             .List(1),
+         Arg::Bool(
+             "center_windows",
+             "Centres each window on a multiple of `window_step`, instead of starting it there.")
              .Default(1),
-         Arg::Bool("reflect_padding", "They then see the sound mirrored at its ends, not zeros.")
+         Arg::Bool("reflect_padding",
+                   "With `center_windows`, pads the ends of the sound by reflection instead of "
+                   "with zeros.")
              .Default(1),
-         Arg::Int("power", "1 gives the amplitude.").Default(2).Range(1, 2),
-         Arg::Word("layout", {"ft", "tf"}, "Frequency first, or time.")},
+         Arg::Int("power", "Exponent of the magnitude: 2 gives the power, and 1 the amplitude.")
+             .Default(2)
+             .Range(1, 2),
+         Arg::Word("layout", {"ft", "tf"},
+                   "Axis order of the output: frequency first (`ft`) or time first (`tf`).")},
     .create = Spectrogram::Create,
 });
 

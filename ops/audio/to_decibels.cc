@@ -58,13 +58,16 @@ const bool kRegistered = Register({
     .name = "to_decibels",
     .doc = "Computes `multiplier * log10(input / reference)`, but no less than `cutoff_db`.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Float("multiplier", "10 for power, and 20 for amplitude.")
+    .args = {Arg::Float("multiplier",
+                        "Factor applied to the logarithm: 10 for power, and 20 for amplitude.")
                  .Default(10)
                  .Range(1e-9, 1e9),
-             Arg::Float("reference", "0 stands for the sample's greatest element.")
+             Arg::Float(
+                 "reference",
+                 "Input value that corresponds to 0 dB. 0 means the sample's largest element.")
                  .Default(0)
                  .Range(0, 1e38),
-             Arg::Float("cutoff_db", "The least result.").Default(-200)},
+             Arg::Float("cutoff_db", "Lower limit of the output, in dB.").Default(-200)},
     .create = ToDecibels::Create,
 });
 

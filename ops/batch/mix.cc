@@ -106,19 +106,25 @@ Arg Corner(const char* name, const char* doc) {
 
 const bool kRegistered = Register({
     .name = "mix_batch",
-    .doc =
-        "A batch operator that gives `weight * own + (1 - weight) * other`, in float32, inside a "
-        "window. MixUp and CutMix are built on it. DALI does not have it.",
+    .doc = "A batch operator that blends each sample with another as `weight * own + (1 - weight) "
+           "* other`, in float32, optionally only inside a window. MixUp and CutMix are built on "
+           "it. DALI does not have it.",
     .kind = OperatorKind::kBatch,
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = {PartnerArg(),
-             Arg::Float("weight", "Of the sample's own data.").Required().Range(0, 1).PerSample(),
-             Corner("start", "The (y, x) corner of the window; by default there is none."),
-             Corner("end", "Past its last pixel."),
-             Arg::Bool("are_targets",
-                       "If true, the output is float32, and integers other than 0 and 1 are "
-                       "refused as class numbers. A single integer is refused unless it is "
-                       "false.")},
+             Arg::Float("weight", "Weight of the sample's own data, from 0 to 1.")
+                 .Required()
+                 .Range(0, 1)
+                 .PerSample(),
+             Corner("start",
+                    "Top-left (y, x) corner of the window to blend, in pixels. By default the "
+                    "whole sample is blended."),
+             Corner("end", "Bottom-right (y, x) corner of the window, in pixels, exclusive."),
+             Arg::Bool(
+                 "are_targets",
+                 "Whether the input holds training targets. If true, the output is float32, and "
+                 "integers other than 0 and 1 are refused, since class numbers cannot be mixed. A "
+                 "sample that is a single integer is refused unless this is set to false.")},
     .create = MixBatch::Create,
 });
 

@@ -99,23 +99,25 @@ class Pad final : public JobOperator<RegionJob, BatchOperator> {
 
 const bool kRegistered = Register({
     .name = "pad",
-    .doc = "Extends each sample at the end of its axes. Where it pads to the batch's largest "
-           "sample, it is a batch operator.",
+    .doc = "Pads each sample at the end of its axes. When it pads to the batch's largest sample, "
+           "it is a batch operator.",
     .kind = OperatorKind::kBatch,
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Int("axes", "Those to pad; by default all.").List(0, kMaxRank).PerSample(),
-             Arg::String("axis_names", "Their letters in the layout, in place of `axes`."),
-             Arg::Int("shape", "The least extent of each; -1 is the largest in the batch.")
-                 .List(1, kMaxRank)
-                 .Range(kLargestInBatch, 0x1p40)
-                 .Default(kLargestInBatch)
-                 .PerSample(),
-             Arg::Int("align", "Each then grows to a multiple of this.")
-                 .List(1, kMaxRank)
-                 .Range(1, 0x1p40)
-                 .Default(1)
-                 .PerSample(),
-             Arg::Float("fill_value", "Of the padding.").AnyFloat().Default(0).PerSample()},
+    .args =
+        {Arg::Int("axes", "Axes to pad; by default all.").List(0, kMaxRank).PerSample(),
+         Arg::String("axis_names", "Axes to pad, as letters of the layout, in place of `axes`."),
+         Arg::Int("shape",
+                  "Minimum extent of each padded axis. -1 means the largest extent in the batch.")
+             .List(1, kMaxRank)
+             .Range(kLargestInBatch, 0x1p40)
+             .Default(kLargestInBatch)
+             .PerSample(),
+         Arg::Int("align", "Rounds the extent of each padded axis up to a multiple of this number.")
+             .List(1, kMaxRank)
+             .Range(1, 0x1p40)
+             .Default(1)
+             .PerSample(),
+         Arg::Float("fill_value", "Value of the padding.").AnyFloat().Default(0).PerSample()},
     .create = Pad::Create,
 });
 

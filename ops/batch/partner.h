@@ -7,8 +7,8 @@ namespace feedline::engine {
 
 inline Arg PartnerArg() {
   return Arg::Int("indices",
-                  "The other sample's row in the batch: an operator's output, one number for all "
-                  "samples, or a list with one for each.")
+                  "Index in the batch of the other sample: an operator's output, one number for "
+                  "all samples, or a list with one for each.")
       .List(1)
       .Required()
       .PerSample();

@@ -79,20 +79,24 @@ class PermuteBatch final : public JobOperator<const TensorView*, BatchOperator> 
 const bool kRegistered[] = {
     Register({
         .name = "batch_permutation",
-        .doc = "A batch operator that shuffles the rows, and gives each sample one. The draws are "
-               "keyed by the position of the batch's first sample.",
+        .doc = "A batch operator that draws a random permutation of the batch's indices, and gives "
+               "each sample one index. The draws are seeded with the position of the batch's first "
+               "sample.",
         .kind = OperatorKind::kBatch,
         .min_inputs = 0,
         .max_inputs = 0,
-        .args = {Arg::Bool("allow_repetitions", "Draws each row by itself.").Default(0),
-                 Arg::Bool("no_fixed_points", "No sample gets its own row, unless it is alone.")
+        .args = {Arg::Bool("allow_repetitions",
+                           "Draws each index independently, so that indices may repeat.")
+                     .Default(0),
+                 Arg::Bool("no_fixed_points",
+                           "No sample gets its own index, unless the batch has only one sample.")
                      .Default(0),
                  SeedArg()},
         .create = Construct<BatchPermutation>,
     }),
     Register({
         .name = "permute_batch",
-        .doc = "A batch operator that gives each sample another's data.",
+        .doc = "A batch operator that replaces each sample with the one that `indices` selects.",
         .kind = OperatorKind::kBatch,
         .stages = {Stage::kCpu, Stage::kGpu},
         .args = {PartnerArg()},

@@ -37,11 +37,14 @@ class BoxFlip final : public SampleOperator {
 
 const bool kRegistered = Register({
     .name = "bb_flip",
-    .doc = "Flips boxes that are in shares of their image.",
+    .doc = "Flips bounding boxes whose coordinates are fractions of the image size.",
     .gpu_by_copying = true,
     .args = {Arg::Int("horizontal", "Flips left to right unless 0.").Default(1).PerSample(),
              Arg::Int("vertical", "Flips top to bottom unless 0.").Default(0).PerSample(),
-             Arg::Bool("ltrb", "A box is two corners, not a corner and a size.").Default(0)},
+             Arg::Bool("ltrb",
+                       "If true, boxes are [left, top, right, bottom]. Otherwise they are [x, y, "
+                       "width, height].")
+                 .Default(0)},
     .create = Construct<BoxFlip>,
 });
 

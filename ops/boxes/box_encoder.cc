@@ -96,24 +96,38 @@ class BoxEncoder final : public SampleOperator {
 
 const bool kRegistered = Register({
     .name = "box_encoder",
-    .doc = "SSD's matching. It takes boxes as left, top, right and bottom, and their labels. For "
-           "each anchor it gives a box as centre and size, and a label: the anchor itself and 0 if "
-           "none matches. Every box gets its best anchor.",
+    .doc = "Matches bounding boxes to anchors, as SSD does. The inputs are the boxes, as [left, "
+           "top, right, bottom], and their labels. For each anchor it returns the matched box, as "
+           "centre and size, and its label. An unmatched anchor gets its own box and the label 0. "
+           "Every box is matched to its best anchor.",
     .min_inputs = 2,
     .max_inputs = 2,
     .outputs = 2,
     .gpu_by_copying = true,
-    .args = {Arg::Float("anchors", "Left, top, right and bottom of each.").List(4).Required(),
-             Arg::Float("criteria", "A match needs more intersection over union.")
-                 .Default(0.5)
-                 .Range(0, 1),
-             Arg::Bool("offset",
-                       "Gives the centre's shift in units of the anchor's size, and the logarithm "
-                       "of the ratio of sizes; zeros if none matches.")
-                 .Default(0),
-             Arg::Float("means", "Are taken from the offsets.").List(4, 4).Default(Floats(4, 0)),
-             Arg::Float("stds", "Then divide them.").List(4, 4).Default(Floats(4, 1)),
-             Arg::Float("scale", "Has no effect: it cancels out of the offsets.").Default(1)},
+    .args =
+        {Arg::Float("anchors",
+                    "Anchor boxes, as a flat list with the left, top, right and bottom of each.")
+             .List(4)
+             .Required(),
+         Arg::Float("criteria",
+                    "Intersection over union that a box and an anchor must exceed to match.")
+             .Default(0.5)
+             .Range(0, 1),
+         Arg::Bool(
+             "offset",
+             "Returns offsets instead of boxes: the centre's shift in units of the anchor's size, "
+             "and the logarithm of the ratio of the sizes. An unmatched anchor gets zeros.")
+             .Default(0),
+         Arg::Float("means",
+                    "With `offset`, the means to subtract from the x, y, width and height offsets.")
+             .List(4, 4)
+             .Default(Floats(4, 0)),
+         Arg::Float("stds",
+                    "With `offset`, the standard deviations that divide the offsets after `means` "
+                    "is subtracted.")
+             .List(4, 4)
+             .Default(Floats(4, 1)),
+         Arg::Float("scale", "Has no effect: it cancels out of the offsets.").Default(1)},
     .create = BoxEncoder::Create,
 });
 

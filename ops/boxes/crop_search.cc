@@ -22,35 +22,43 @@ float Box::Shared(const Box& other) const {
 
 std::vector<Arg> CropSearch::Args() {
   return {
-      Arg::Float("thresholds", "One is drawn, and the window must overlap the boxes by as much.")
+      Arg::Float("thresholds",
+                 "Minimum overlaps between the window and the boxes, as measured by "
+                 "`threshold_type`. One of them is drawn at random.")
           .List(1)
           .Range(0, 1)
           .Default(0),
       Arg::Word("threshold_type", {"iou", "overlap"},
-                "Intersection over union, or the share of the box that is inside."),
-      Arg::Bool("all_boxes_above_threshold", "Otherwise one box is enough.").Default(1),
-      Arg::Bool("allow_no_crop",
-                "Taking the whole image is drawn as if it were a threshold, unless there is a "
-                "`crop_shape`.")
+                "Measure of overlap: intersection over union (`iou`), or the fraction of the box "
+                "that is inside the window (`overlap`)."),
+      Arg::Bool("all_boxes_above_threshold",
+                "If true, every box must reach the overlap threshold. Otherwise one box is enough.")
           .Default(1),
-      Arg::Float("scaling", "Range of each of the window's sides, in shares of the image's.")
+      Arg::Bool("allow_no_crop",
+                "Adds keeping the whole image as one more choice, as likely as each of "
+                "`thresholds`. It does not apply with `crop_shape`.")
+          .Default(1),
+      Arg::Float("scaling", "Range of each side of the window, as a fraction of the image's side.")
           .List(2, 2)
           .Range(0, 1e3)
           .Default(Floats{1, 1}),
       Arg::Float("aspect_ratio",
-                 "Range of x over y; for volumes it may go on with x over z and y over z. It is "
-                 "of the shares, unless there is an `input_shape`.")
+                 "Range of the window's aspect ratio x / y. For volumes, ranges of x / z and y / z "
+                 "may follow. Sides are measured as fractions of the image, or in pixels if "
+                 "`input_shape` is given.")
           .List(2, 6)
           .Range(1e-6, 1e6)
           .Default(Floats{1, 1}),
       Arg::Int("num_attempts", "Windows to try before drawing another threshold.")
           .Default(1)
           .Range(1, 1e6),
-      Arg::Int("total_num_attempts", "After so many, the best is taken. -1 stands for 10,000.")
+      Arg::Int("total_num_attempts",
+               "Total number of windows to try, after which the best one is used. -1 means 10,000.")
           .Default(-1)
           .Range(-1, 1e6),
       Arg::Float("bbox_prune_threshold",
-                 "A box stays if this share of it is inside; by default if its centre is.")
+                 "Fraction of a box that must be inside the window for the box to be kept. By "
+                 "default a box is kept if its centre is inside.")
           .Range(0, 1),
       SeedArg()};
 }

@@ -177,21 +177,28 @@ Arg Extents(const char* name, const char* doc) {
 
 const bool kRegistered = Register({
     .name = "random_bbox_crop",
-    .doc = "Draws a window that keeps some boxes, which are in shares of their image. It gives the "
-           "window's (x, y) anchor and its shape, for `slice`; the boxes that stay, as the window "
-           "sees them; and their labels, if those are a second input.",
+    .doc = "Draws a random crop window that keeps some of the bounding boxes, whose coordinates "
+           "are fractions of the image size. It returns the window's (x, y) anchor and its shape, "
+           "for `slice`; the kept boxes, relative to the window; and their labels, if those are a "
+           "second input.",
     .max_inputs = 2,
     .outputs = 2,
     .extra_outputs = {ExtraOutputs::PerInput(), ExtraOutputs::If({"output_bbox_indices"})},
     .args = Args(
         {{Arg::String("bbox_layout",
-                      "The order of a row: corners xyXY by default, or a corner and a size "
-                      "xyWH; with z, and Z or D, for volumes."),
-          Arg::Bool("ltrb", "An old way to choose between the two.").Default(1),
-          Extents("crop_shape", "Fixes the window, which is then given in pixels."),
-          Extents("input_shape", "The image's, in pixels."),
-          Arg::String("shape_layout", "The order of those two; by default WH or WHD."),
-          Arg::Bool("output_bbox_indices", "One more output has the rows that stay.").Default(0)},
+                      "Order of a box's coordinates: xyXY (two corners, the default) or xyWH (a "
+                      "corner and a size). Volumes use xyzXYZ or xyzWHD."),
+          Arg::Bool("ltrb",
+                    "An old alternative to `bbox_layout`: true means xyXY, and false means xyWH.")
+              .Default(1),
+          Extents("crop_shape",
+                  "Fixed shape of the window, in pixels. The anchor and shape outputs are then in "
+                  "pixels too."),
+          Extents("input_shape", "Shape of the image, in pixels."),
+          Arg::String("shape_layout",
+                      "Axis order of `crop_shape` and `input_shape`; by default WH or WHD."),
+          Arg::Bool("output_bbox_indices", "Adds an output with the indices of the kept boxes.")
+              .Default(0)},
          CropSearch::Args()}),
     .create = RandomBoxCrop::Create,
 });

@@ -17,15 +17,18 @@ constexpr Values kNeutral = {0, 1, 1, 1, 0, 1, 0};
 
 Arg ArgFor(Setting setting) {
   constexpr std::array<std::pair<const char*, const char*>, kSettings> kTexts = {{
-      {"hue", "Turns the colours about the grey axis, in degrees."},
-      {"saturation", "Multiplies the distance from grey."},
-      {"value", "Multiplies all channels."},
-      {"brightness", "Multiplies the result."},
+      {"hue", "Hue shift in degrees: a rotation of the colours about the grey axis."},
+      {"saturation", "Saturation factor, which multiplies each colour's distance from grey."},
+      {"value", "Value (the V of HSV) factor, which multiplies all channels."},
+      {"brightness", "Brightness factor, which multiplies each value after any contrast change."},
       {"brightness_shift",
-       "Is added last, in units of the output type's largest value, or of 1 for floats."},
-      {"contrast", "Multiplies the distance from the centre."},
+       "Offset that is added last, as a fraction of the output type's largest value, or of 1 for "
+       "floats."},
+      {"contrast",
+       "Contrast factor, which multiplies each value's distance from the contrast centre."},
       {"contrast_center",
-       "By default the middle of the input type's positive range, or 0.5 for floats."},
+       "Input value that `contrast` leaves unchanged; by default the middle of the input type's "
+       "positive range, or 0.5 for floats."},
   }};
   // The settings are bounded so that no product of them overflows a float.
   const double most = setting == kCenter ? 1e10 : 1e6;
@@ -114,19 +117,26 @@ bool RegisterAdjust(const std::string& name, const char* doc,
 }
 
 const bool kRegistered[] = {
-    RegisterAdjust("brightness", "Scales and shifts each value.", {kBrightness, kShift}),
-    RegisterAdjust("contrast", "Scales each value's distance from a centre.", {kContrast, kCenter}),
-    RegisterAdjust("brightness_contrast", "`contrast` and then `brightness`, rounded once.",
+    RegisterAdjust("brightness", "Adjusts brightness by scaling and shifting each value.",
+                   {kBrightness, kShift}),
+    RegisterAdjust("contrast",
+                   "Adjusts contrast by scaling each value's distance from `contrast_center`.",
+                   {kContrast, kCenter}),
+    RegisterAdjust("brightness_contrast",
+                   "Applies `contrast` and then `brightness`, and rounds only once.",
                    {kBrightness, kShift, kContrast, kCenter}),
-    RegisterAdjust("hue", "Changes the hue of RGB on the last axis.", {kHue}),
-    RegisterAdjust("saturation", "Changes the saturation of RGB on the last axis.", {kSaturation}),
-    RegisterAdjust(
-        "hsv",
-        "Changes the hue, saturation and value of RGB on the last axis, by a linear map in YIQ.",
-        {kHue, kSaturation, kValue}),
+    RegisterAdjust("hue", "Changes the hue of an RGB image whose channels are on the last axis.",
+                   {kHue}),
+    RegisterAdjust("saturation",
+                   "Changes the saturation of an RGB image whose channels are on the last axis.",
+                   {kSaturation}),
+    RegisterAdjust("hsv",
+                   "Changes the hue, saturation and value of an RGB image whose channels are on "
+                   "the last axis, by a linear map in YIQ.",
+                   {kHue, kSaturation, kValue}),
     RegisterAdjust("color_twist",
-                   "`hsv`, and then `brightness_contrast` about 128 for integers and 0.5 for "
-                   "floats, rounded once.",
+                   "Applies `hsv` and then `brightness_contrast`, and rounds only once. The "
+                   "contrast centre is 128 for integers and 0.5 for floats.",
                    {kHue, kSaturation, kBrightness, kContrast}),
 };
 

@@ -70,11 +70,11 @@ Arg SpaceArg(const char* name, const char* doc) {
 
 const bool kRegistered = Register({
     .name = "color_space_conversion",
-    .doc = "Converts uint8 with its channels on the last axis. YCbCr is ITU-R BT.601's, with luma "
-           "from 16 to 235.",
+    .doc = "Converts a uint8 image, with its channels on the last axis, to another colour space. "
+           "YCbCr follows ITU-R BT.601, with luma from 16 to 235.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {SpaceArg("image_type", "Of the input."), SpaceArg("output_type", "Of the output."),
-             InferLayoutArg()},
+    .args = {SpaceArg("image_type", "Colour space of the input."),
+             SpaceArg("output_type", "Colour space of the output."), InferLayoutArg()},
     .create = Conversion::Create,
 });
 

@@ -241,7 +241,7 @@ Arg ColorArg(const char* name, const char* doc) {
 
 Arg OrientationArg() {
   return Arg::Bool("adjust_orientation",
-                   "Turns the image as its EXIF orientation says, before anything else.")
+                   "Applies the image's EXIF orientation before any other step.")
       .Default(1);
 }
 
@@ -254,34 +254,41 @@ bool RegisterDecoder(const char* name, const char* old_name, const char* doc, st
                  "alpha, and all bands of a TIFF.")
             .Default(0),
         Arg::DataType("dtype",
-                      "uint8, the default; uint16, which keeps 16-bit values; or float32, from 0 "
-                      "to 1. int16, int32 and uint32 give values as they are stored, and so does "
-                      "float32 for a signed, 32-bit or float TIFF."),
+                      "Type of the output: uint8, the default; uint16, which keeps 16-bit values; "
+                      "or float32, from 0 to 1. int16, int32 and uint32 give values as they are "
+                      "stored, and so does float32 for a signed, 32-bit or float TIFF."),
         Arg::Int("significant_bits",
-                 "How many bits the pictures in 16-bit files use, such as 12. That range is scaled "
-                 "to the output's. Without it, a file whose values uint8 would crush fails.")
+                 "Number of bits that the values in 16-bit files use, such as 12. That range is "
+                 "scaled to the output's. Without it, a file fails if its values are too small to "
+                 "survive scaling to uint8.")
             .Range(8, 16),
         Arg::Bool("palette_indices",
-                  "For masks: one channel with a palette image's indices, or a grey image's "
-                  "values, not scaled.")
+                  "Returns one unscaled channel with a palette image's indices or a grey image's "
+                  "values, as segmentation masks need.")
             .Default(0),
         OrientationArg(),
         Arg::Bool("lenient",
-                  "Decodes a cut or damaged JPEG, with grey for what is missing, and warns.")
+                  "Decodes a truncated or damaged JPEG with a warning, and fills the missing part "
+                  "with grey.")
             .Default(0),
-        Arg::Int("max_pixels", "A larger image fails, from its header alone.")
+        Arg::Int(
+            "max_pixels",
+            "Limit on the number of pixels. A larger image fails as soon as its header is read.")
             .Default(1 << 27)
             .Range(1, 0x1p32),
-        Arg::Bool("use_fast_idct", "Uses libjpeg-turbo's less exact transform.").Default(0),
+        Arg::Bool("use_fast_idct", "Uses libjpeg-turbo's faster, less exact inverse DCT.")
+            .Default(0),
         Arg::Word("gpu_backend", {"auto", "host", "indexed"},
                   "With `device=\"mixed\"`: `host` decodes everything on the CPU and uploads it. "
                   "`indexed` decodes baseline JPEGs on the GPU by the seek index, with the CPU's "
                   "results."),
-        Arg::Float("hw_decoder_load", "Share of the images for nvJPEG's hardware engines.")
+        Arg::Float("hw_decoder_load",
+                   "Fraction of the images to send to nvJPEG's hardware engines.")
             .Default(0.65)
             .Range(0, 1),
         Arg::Int("hybrid_huffman_threshold",
-                 "Pixels above which nvJPEG's threads leave Huffman decoding to the GPU.")
+                 "Number of pixels in the decoded window above which nvJPEG does Huffman decoding "
+                 "on the GPU instead of on CPU threads.")
             .Default(1'000'000),
         Arg::Bool("jpeg_fancy_upsampling", "Has no effect: chroma is always interpolated."),
         Arg::String("cache_type").Ignored()}});
@@ -304,10 +311,11 @@ bool RegisterDecoder(const char* name, const char* old_name, const char* doc, st
                    .create = create});
 }
 
-const bool kWholeRegistered = RegisterDecoder(
-    "decoders.image", "image_decoder",
-    "Decodes a JPEG, PNG, WebP, AVIF, TIFF, BMP, PNM or GIF, told apart by content, to HWC.", {},
-    CreateWhole);
+const bool kWholeRegistered =
+    RegisterDecoder("decoders.image", "image_decoder",
+                    "Decodes a JPEG, PNG, WebP, AVIF, TIFF, BMP, PNM or GIF image to the layout "
+                    "HWC. The format is detected from the content.",
+                    {}, CreateWhole);
 
 const bool kCropRegistered =
     RegisterDecoder("decoders.image_crop", "image_decoder_crop",
@@ -326,10 +334,11 @@ const bool kSliceRegistered = RegisterDecoder(
 const bool kPeekRegistered = Register({
     .name = "peek_image_shape",
     .aliases = {"experimental.peek_image_shape"},
-    .doc = "An encoded image's height, width and channels, from its header.",
-    .args = {Arg::DataType("dtype", "By default int64."),
+    .doc = "Returns an encoded image's height, width and number of channels, read from its header.",
+    .args = {Arg::DataType("dtype", "Type of the output; by default int64."),
              Arg::DataType("type", "An old name of `dtype`."),
-             ColorArg("image_type", "The decoder's `output_type` whose channels are counted.")
+             ColorArg("image_type",
+                      "Colour space whose channels are counted, as in the decoder's `output_type`.")
                  .Default(0),
              Arg::Bool("count_alpha", "Whether `ANY_DATA` counts an alpha channel.").Default(1),
              OrientationArg()},

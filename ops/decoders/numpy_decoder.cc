@@ -75,9 +75,11 @@ const bool kRegistered = Register({
     .doc = "Decodes the bytes of an .npy file, in any byte order and axis order. The dtype and the "
            "number of axes are those of the first sample, which is read when the pipeline is "
            "built. For bytes from an external source, both must be given.",
-    .args = {Arg::DataType("dtype", "Each array is converted to it, as by `cast`."),
+    .args = {Arg::DataType("dtype", "Type to which each array is converted, as by `cast`."),
              Arg::Int("ndim", "The arrays' number of axes.").Range(0, kMaxRank),
-             Arg::String("layout", "A letter for each axis. It also gives `ndim`.")
+             Arg::String(
+                 "layout",
+                 "Layout of the arrays, with a letter for each axis. Its length also sets `ndim`.")
                  .Default(Strings{""})},
     .create = NumpyDecoder::Create,
 });

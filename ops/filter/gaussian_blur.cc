@@ -109,14 +109,17 @@ const bool kRegistered = Register({
     .doc = "Blurs a signal, image or volume along every axis but F and C, in float32. Without a "
            "layout, it blurs all axes. Past an edge, the data is mirrored about its last element.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Float("sigma",
-                        "One, or one for each axis. 0 stands for `0.3 * (radius - 1) + 0.8`.")
+    .args = {Arg::Float(
+                 "sigma",
+                 "Standard deviation of the Gaussian, in pixels: one value, or one for each axis. "
+                 "0 means `0.3 * (radius - 1) + 0.8`, where `radius` is `window_size // 2`.")
                  .List(1, kMaxAxes)
                  .Default(0)
                  .Range(0, kLargestRadius / 3.0)
                  .PerSample(),
              Arg::Int("window_size",
-                      "Odd; one, or one for each axis. 0 stands for `2 * ceil(3 * sigma) + 1`.")
+                      "Width of the kernel, in pixels: one odd number, or one for each axis. 0 "
+                      "means `2 * ceil(3 * sigma) + 1`.")
                  .List(1, kMaxAxes)
                  .Default(0)
                  .Range(0, 2 * kLargestRadius + 1)
@@ -124,8 +127,8 @@ const bool kRegistered = Register({
              Arg::DataType("dtype",
                            "Type of the output: the input's, which is the default, or float32."),
              Arg::Bool("infer_layout",
-                       "Takes T, N or B before H and W [for frames](graphs.md#layouts), which are "
-                       "not blurred together.")
+                       "Treats an axis T, N or B before H and W [as frames](graphs.md#layouts), "
+                       "which are blurred separately.")
                  .Default(1)},
     .create = GaussianBlur::Create,
 });

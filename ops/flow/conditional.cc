@@ -62,15 +62,18 @@ class Merge final : public JobOperator<int> {
 };
 
 Arg Predicate() {
-  return Arg::Float("predicate", "A CPU operator's scalar output. All but 0 counts as true.")
+  return Arg::Float(
+             "predicate",
+             "The condition, which is a CPU operator's scalar output. Any value but 0 is true.")
       .PerSample()
       .Required();
 }
 
 const bool kSplitRegistered = Register({
     .name = "conditional.split",
-    .doc = "Returns its input twice: for the samples whose predicate holds, and for the others. "
-           "What uses one of them runs only for those samples. Nothing is copied.",
+    .doc = "Returns its input twice: for the samples whose predicate holds, and for the others. An "
+           "operator that uses one of the outputs runs only for that output's samples. Nothing is "
+           "copied.",
     .outputs = 2,
     .stages = {Stage::kCpu, Stage::kGpu},
     .role = Role::kSplit,
@@ -84,9 +87,10 @@ const bool kMergeRegistered = Register({
     .max_inputs = 2,
     .stages = {Stage::kCpu, Stage::kGpu},
     .role = Role::kMerge,
-    .args =
-        {Predicate(),
-         Arg::Bool("branch", "False takes the first input where the predicate fails.").Default(1)},
+    .args = {Predicate(), Arg::Bool("branch",
+                                    "Value of the predicate that selects the first input. If "
+                                    "false, the first input is taken where the predicate fails.")
+                              .Default(1)},
     .create = Merge::Create,
 });
 

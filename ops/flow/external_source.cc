@@ -43,16 +43,17 @@ class ExternalSource final : public SampleOperator {
 
 const bool kRegistered = Register({
     .name = "external_source",
-    .doc = "Data that the client feeds under this operator's name. What is not given here is "
-           "taken from the first batch.",
+    .doc = "Returns the data that the client feeds under this operator's name. A `dtype`, `ndim` "
+           "or `layout` that is not given is taken from the first batch.",
     .kind = OperatorKind::kExternalSource,
     .min_inputs = 0,
     .max_inputs = 0,
     .is_repeatable = false,
     .args =
-        {Arg::DataType("dtype", "Of the samples."),
-         Arg::Int("ndim", "Their number of axes.").Range(0, kMaxRank),
-         Arg::String("layout", "A letter for each axis.").Default(Strings{""}),
+        {Arg::DataType("dtype", "Type of the samples."),
+         Arg::Int("ndim", "Number of axes of each sample.").Range(0, kMaxRank),
+         Arg::String("layout", "Layout of the samples, with a letter for each axis.")
+             .Default(Strings{""}),
          Arg::Bool("repeat_last", "Uses the last batch again when no new one is fed.").Default(0),
          Arg::Bool("no_copy").Ignored(), Arg::Bool("blocking").Ignored()},
     .create = ExternalSource::Create,

@@ -126,8 +126,11 @@ const bool kCatRegistered = Register({
     .doc = "Joins its inputs along an axis. Their other extents must be equal.",
     .max_inputs = kMaxInputs,
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Int("axis", "A negative one counts from the end.").Default(0),
-             Arg::String("axis_name", "Its letter in the layout, in place of `axis`.")},
+    .args = {Arg::Int("axis", "Axis along which to join. A negative axis counts from the end.")
+                 .Default(0),
+             Arg::String(
+                 "axis_name",
+                 "Axis along which to join, as a letter of the layout, in place of `axis`.")},
     .create = [](const OpContext& context) { return Join::Create(context, /*stacks=*/false); },
 });
 
@@ -136,9 +139,12 @@ const bool kStackRegistered = Register({
     .doc = "Joins inputs of one shape along a new axis.",
     .max_inputs = kMaxInputs,
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Int("axis", "In the output. A negative one counts from the end.").Default(0),
+    .args = {Arg::Int(
+                 "axis",
+                 "Position of the new axis in the output. A negative position counts from the end.")
+                 .Default(0),
              Arg::String("axis_name",
-                         "The new axis's letter. Without it, the output has no layout.")},
+                         "Layout letter of the new axis. Without it, the output has no layout.")},
     .create = [](const OpContext& context) { return Join::Create(context, /*stacks=*/true); },
 });
 

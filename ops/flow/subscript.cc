@@ -184,9 +184,10 @@ const bool kRegistered = Register({
     .max_inputs = 1 + 3 * kMaxRank,
     .stages = {Stage::kCpu, Stage::kGpu},
     .host_inputs = HostInputs::kAllButFirst,
-    .args = {Arg::String("index",
-                         "As in Python, such as `0, ::-1, ..., None`. `$1` is the integer in the "
-                         "second input, and `+C` is a new axis with that letter.")
+    .args = {Arg::String(
+                 "index",
+                 "Index expression in Python's syntax, such as `0, ::-1, ..., None`. `$1` is the "
+                 "integer in the second input, and `+C` is a new axis with that letter.")
                  .Required()},
     .create = Subscript::Create,
 });

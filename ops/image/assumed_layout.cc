@@ -6,9 +6,9 @@ namespace feedline::engine {
 
 Arg InferLayoutArg() {
   return Arg::Bool("infer_layout",
-                   "Tells frames from depth [by the layout](graphs.md#layouts), and assumes one "
-                   "for an input that has none. If false, any three axes beside F and C are a "
-                   "volume's.")
+                   "Distinguishes frames from depth [by the layout](graphs.md#layouts), and "
+                   "assumes a layout for an input that has none. If false, any three axes other "
+                   "than F and C are treated as a volume.")
       .Default(1);
 }
 

@@ -196,26 +196,31 @@ const bool kNormalizeRegistered = Register({
     .doc = "Crops, mirrors and transposes an image, a volume or a sequence of either, and computes "
            "`(input - mean) * (scale / std) + shift` in float32.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args =
-        Args({{Arg::Float("mean", "One value, or one for each channel, in the input's units.")
-                   .List(1, PerChannel::kMax)
-                   .Default(0)
-                   .PerSample(),
-               Arg::Float("std", "One value, or one for each channel, in the input's units.")
-                   .List(1, PerChannel::kMax)
-                   .Default(1)
-                   .PerSample(),
-               Arg::Int("mirror", "Flips left to right unless 0.").Default(0).PerSample(),
-               Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"}),
-               Arg::String("output_layout",
-                           "CHW or HWC, which put the channels of any input before or after its "
-                           "pixels; a whole layout such as CFHW; or empty, to keep the input's.")
-                   .Default(Strings{"CHW"}),
-               Arg::Float("scale", "Multiplies the result.").Default(1),
-               Arg::Float("shift", "Is added to the result.").Default(0),
-               Arg::Bool("pad_output", "Adds channels of `fill_values` up to a power of two.")
-                   .Default(0)},
-              CommonArgs()}),
+    .args = Args(
+        {{Arg::Float("mean",
+                     "Mean to subtract, in the input's units: one value, or one for each channel.")
+              .List(1, PerChannel::kMax)
+              .Default(0)
+              .PerSample(),
+          Arg::Float("std",
+                     "Standard deviation to divide by, in the input's units: one value, or one for "
+                     "each channel.")
+              .List(1, PerChannel::kMax)
+              .Default(1)
+              .PerSample(),
+          Arg::Int("mirror", "Flips left to right unless 0.").Default(0).PerSample(),
+          Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"}),
+          Arg::String(
+              "output_layout",
+              "Layout of the output: CHW or HWC, which put the channels of any input before or "
+              "after its pixels; a whole layout such as CFHW; or empty, to keep the input's.")
+              .Default(Strings{"CHW"}),
+          Arg::Float("scale", "Factor that multiplies the normalized values.").Default(1),
+          Arg::Float("shift", "Offset that is added after `scale` is applied.").Default(0),
+          Arg::Bool("pad_output",
+                    "Pads the number of channels up to a power of two with `fill_values`.")
+              .Default(0)},
+         CommonArgs()}),
     .create = CreateCropMirrorNormalize,
 });
 

@@ -33,17 +33,21 @@ std::vector<Arg> CropWindow::Args() {
   };
   return {
       Arg::Float("crop",
-                 "Height and width of the window. A volume keeps its depth unless one comes first.")
+                 "Height and width of the crop window, in pixels. For a volume, a depth may come "
+                 "first; otherwise the whole depth is kept.")
           .List(1, 3)
           .Range(0, kMaxImageExtent)
           .PerSample(),
       extent("crop_h", "Height of the window, in place of `crop`. 0 keeps the whole height."),
       extent("crop_w", "Width of the window, in place of `crop`. 0 keeps the whole width."),
-      extent("crop_d", "Its depth in a volume, in place of `crop`. 0 keeps the whole depth."),
-      position("crop_pos_x", "Where the window lies, from 0 (left) to 1 (right)."),
-      position("crop_pos_y", "Where the window lies, from 0 (top) to 1 (bottom)."),
-      position("crop_pos_z", "Where it lies in a volume, from 0 (front) to 1 (back)."),
-      Arg::Word("rounding", {"round", "truncate"}, "How the window's corner becomes whole pixels."),
+      extent("crop_d",
+             "Depth of the window in a volume, in place of `crop`. 0 keeps the whole depth."),
+      position("crop_pos_x", "Horizontal position of the window, from 0 (left) to 1 (right)."),
+      position("crop_pos_y", "Vertical position of the window, from 0 (top) to 1 (bottom)."),
+      position("crop_pos_z",
+               "Position of the window along a volume's depth, from 0 (front) to 1 (back)."),
+      Arg::Word("rounding", {"round", "truncate"},
+                "How the position of the window's corner is rounded to whole pixels."),
   };
 }
 
@@ -99,16 +103,19 @@ absl::Status CheckInside(const Window& window, int64_t height, int64_t width) {
 
 std::vector<Arg> RandomWindow::Args() {
   return {
-      Arg::Float("random_area", "Range of the window's area, as a share of the image's.")
+      Arg::Float("random_area", "Range of the window's area, as a fraction of the image's area.")
           .List(2, 2)
           .Default(Floats{0.08, 1})
           .Range(0, 1),
-      Arg::Float("random_aspect_ratio", "Range of its width over its height; drawn log-uniformly.")
+      Arg::Float(
+          "random_aspect_ratio",
+          "Range of the window's aspect ratio (width / height), which is drawn log-uniformly.")
           .List(2, 2)
           .Default(Floats{3.0 / 4, 4.0 / 3})
           .Range(1e-6, 1e6),
       Arg::Int("num_attempts",
-               "Draws to try for a window that fits, before taking the largest one allowed.")
+               "Number of attempts to draw a window that fits. If all fail, the largest allowed "
+               "window is used.")
           .Default(10)
           .Range(1, 10'000),
       SeedArg(),

@@ -35,7 +35,7 @@ const bool kRegistered = Register({
              Arg::Int("vertical", "Flips top to bottom unless 0.").Default(0).PerSample(),
              Arg::Int("depthwise",
                       "Flips a volume front to back unless 0. With `infer_layout`, it is refused "
-                      "for other inputs.")
+                      "for inputs that are not volumes.")
                  .Default(0)
                  .PerSample(),
              InferLayoutArg()},

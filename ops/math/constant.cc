@@ -78,11 +78,16 @@ const bool kRegistered = Register({
                  .List()
                  .AnyFloat(),
              Arg::Int("idata", "The values, as integers. A single one fills the shape.").List(),
-             Arg::Int("shape", "By default one axis; empty for a scalar.")
+             Arg::Int("shape",
+                      "Shape of the tensor; by default one axis that holds all the values. An "
+                      "empty list gives a scalar.")
                  .List(0, kMaxRank)
                  .Range(0, 0x1p40),
-             Arg::DataType("dtype", "By default float32 for `fdata` and int32 for `idata`."),
-             Arg::String("layout", "A letter for each axis.").Default(Strings{""})},
+             Arg::DataType(
+                 "dtype",
+                 "Type of the output; by default float32 for `fdata` and int32 for `idata`."),
+             Arg::String("layout", "Layout of the tensor, with a letter for each axis.")
+                 .Default(Strings{""})},
     .create = Constant::Create,
 });
 

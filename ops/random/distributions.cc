@@ -228,30 +228,32 @@ bool RegisterRandom(const char* name, const Strings& aliases, const char* doc,
   return Register({
       .name = name,
       .aliases = aliases,
-      .doc = absl::StrCat(doc, " An input, if given, lends the output its shape."),
+      .doc = absl::StrCat(doc, " If an input is given, the output has its shape."),
       .min_inputs = 0,
       .gpu_by_copying = true,
-      .args = Args({args,
-                    {Arg::Int("shape", "Of each sample; by default a scalar.")
-                         .List(0, kMaxRank)
-                         .Range(0, 0x1p40)
-                         .PerSample(),
-                     Arg::DataType("dtype", "Draws are converted as by `cast`.")
-                         .Default(static_cast<int>(Distribution::kDefaultType)),
-                     SeedArg()}}),
+      .args =
+          Args({args,
+                {Arg::Int("shape", "Shape of each sample; by default a scalar.")
+                     .List(0, kMaxRank)
+                     .Range(0, 0x1p40)
+                     .PerSample(),
+                 Arg::DataType("dtype",
+                               "Type of the output, to which the draws are converted as by `cast`.")
+                     .Default(static_cast<int>(Distribution::kDefaultType)),
+                 SeedArg()}}),
       .create = RandomOperator<Distribution>::Create,
   });
 }
 
 const bool kCoinFlipRegistered = RegisterRandom<CoinFlip>(
     "random.coin_flip", {"coin_flip"}, "Draws 1 or 0.",
-    {Arg::Float("probability", "The chance of 1.").Default(0.5).Range(0, 1).PerSample()});
+    {Arg::Float("probability", "Probability of drawing 1.").Default(0.5).Range(0, 1).PerSample()});
 
 const bool kUniformRegistered = RegisterRandom<Uniform>(
     "random.uniform", {"uniform"}, "Draws uniformly from a range, or from a list of values.",
     {Arg::Float("range",
-                "From the first number up to, but not including, the second. With an integer "
-                "`dtype`, each integer there is equally likely.")
+                "Range to draw from, which includes the first number and excludes the second. With "
+                "an integer `dtype`, each integer in it is equally likely.")
          .List(2, 2)
          .Default(Floats{-1, 1})
          .PerSample(),
@@ -263,13 +265,22 @@ const bool kUniformRegistered = RegisterRandom<Uniform>(
 
 const bool kNormalRegistered = RegisterRandom<Normal>(
     "random.normal", {"normal_distribution"}, "Draws from a normal distribution.",
-    {Arg::Float("mean", "Its mean.").Default(0).PerSample(),
-     Arg::Float("stddev", "Its standard deviation.").Default(1).Range(0, 1e300).PerSample()});
+    {Arg::Float("mean", "Mean of the distribution.").Default(0).PerSample(),
+     Arg::Float("stddev", "Standard deviation of the distribution.")
+         .Default(1)
+         .Range(0, 1e300)
+         .PerSample()});
 
 const bool kBetaRegistered = RegisterRandom<Beta>(
     "random.beta", {}, "Draws from a beta distribution.",
-    {Arg::Float("alpha", "Draws toward 1.").Default(1).Range(1e-30, 1e9).PerSample(),
-     Arg::Float("beta", "Draws toward 0.").Default(1).Range(1e-30, 1e9).PerSample()});
+    {Arg::Float("alpha", "First shape parameter. Larger values move the draws toward 1.")
+         .Default(1)
+         .Range(1e-30, 1e9)
+         .PerSample(),
+     Arg::Float("beta", "Second shape parameter. Larger values move the draws toward 0.")
+         .Default(1)
+         .Range(1e-30, 1e9)
+         .PerSample()});
 
 }  // namespace
 }  // namespace feedline::engine

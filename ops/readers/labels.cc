@@ -42,8 +42,9 @@ bool ParseNumber(absl::string_view text, DType dtype, void* to) {
 
 std::vector<Arg> Labels::Args() {
   return {
-      Arg::DataType("label_dtype", "Of the labels; by default int32."),
-      Arg::Int("num_labels", "For each sample; by default 1. With -1, any number.")
+      Arg::DataType("label_dtype", "Type of the labels; by default int32."),
+      Arg::Int("num_labels",
+               "Number of labels for each sample; by default 1. -1 allows any number.")
           .Range(-1, 1 << 20),
       Arg::Bool("named_labels",
                 "Labels in the file are names of classes, which are numbered in sorted order.")
@@ -53,7 +54,8 @@ std::vector<Arg> Labels::Args() {
                   "that `Pipeline.class_map` returns. Implies `named_labels`.")
           .List(1)
           .AsMapping("class_map", "class_ids"),
-      Arg::Int("class_ids", "A label for each of `class_map`; by default its place there.").List(1),
+      Arg::Int("class_ids", "Label of each name in `class_map`; by default the name's index there.")
+          .List(1),
   };
 }
 

@@ -89,9 +89,9 @@ absl::Status RefuseToPair(const Pairing& reader, const Pairing& other, const Nam
 Arg PairByArg() {
   return Arg::Word(
       "pair_by", {"auto", "name", "position"},
-      "How the files meet those of the pipeline's other readers. `auto` pairs a "
-      "folder's files by name if the names correspond, pairs unrelated names by "
-      "position, and refuses what is in doubt. One of two readers is enough to set it.");
+      "How this reader's files are paired with those of the pipeline's other readers. `auto` pairs "
+      "a folder's files by name if the names correspond, pairs unrelated names by position, and "
+      "refuses ambiguous cases. Setting it on one of two readers is enough.");
 }
 
 absl::StatusOr<std::vector<int64_t>> PairedOrder(const Pairing& reader,

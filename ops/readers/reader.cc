@@ -37,22 +37,26 @@ std::vector<Arg> OrderArgs() {
   return {
       Arg::Bool("random_shuffle", "Gives each epoch a new permutation of all samples.").Default(0),
       Arg::Bool("shuffle_after_epoch", "The same as `random_shuffle`.").Default(0),
-      Arg::Int("shuffle_seed", "Keys the order. Give every rank the same one."),
+      Arg::Int("shuffle_seed", "Seed of the shuffle. Give every rank the same one."),
       Arg::Int("shuffle_after_epoch_seed", "The same as `shuffle_seed`."),
       Arg::Int("seed",
-               "Keys the order if there is one shard and no `shuffle_seed`; by default the "
-               "pipeline's seed does."),
-      Arg::Int("shard_id", "This rank. It takes every `num_shards`-th position of the order.")
+               "Seed of the shuffle if there is one shard and no `shuffle_seed`; by default the "
+               "pipeline's seed."),
+      Arg::Int("shard_id",
+               "Index of this rank's shard, which takes every `num_shards`-th sample of the "
+               "epoch's order.")
           .Default(0)
           .Range(0, kMaxShards),
-      Arg::Int("num_shards", "The number of ranks.").Default(1).Range(1, kMaxShards),
+      Arg::Int("num_shards", "Number of shards, one for each rank.")
+          .Default(1)
+          .Range(1, kMaxShards),
       Arg::Float("weights",
-                 "One for each sample. Each position of an epoch then draws a sample in proportion "
-                 "to them, with replacement.")
+                 "Sampling weight of each sample. Each epoch then draws its samples with "
+                 "replacement, in proportion to their weights.")
           .List(1),
       Arg::Bool("stick_to_shard",
-                "Without shuffling a rank always gets the same samples. With shuffling and "
-                "several shards this is refused.")
+                "Keeps each rank on the same samples in every epoch, which is always so without "
+                "shuffling. It is refused with shuffling and several shards.")
           .Default(0),
       Arg::Bool("pad_last_batch", "Makes `\"fill\"` the default of the pipeline's `last_batch`.")
           .Default(0),

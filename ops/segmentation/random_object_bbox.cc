@@ -167,35 +167,47 @@ class RandomObjectBox final : public SampleOperator {
 
 const bool kRegistered = Register({
     .name = "segmentation.random_object_bbox",
-    .doc = "Draws a class of a mask, and then one of its objects, whose elements touch by their "
-           "faces. It gives the object's box, or the whole mask's if there is none.",
+    .doc = "Picks a random class in a segmentation mask, and then a random object of that class: a "
+           "connected component whose elements touch by their faces. It returns the object's "
+           "bounding box, or the whole mask's if there is no object.",
     .extra_outputs = {ExtraOutputs::Unless("format", "box"), ExtraOutputs::If({"output_class"})},
     .args =
         {Arg::Word("format", {"anchor_shape", "start_end", "box"},
-                   "Two outputs, or for `box` one with the start and then the end."),
-         Arg::Float("foreground_prob", "The chance of looking for an object at all.")
+                   "Format of the box: two outputs for `anchor_shape` and `start_end`, or for "
+                   "`box` one output with the start and then the end."),
+         Arg::Float("foreground_prob",
+                    "Probability of picking an object. Otherwise the box covers the whole mask.")
              .Default(1)
              .Range(0, 1)
              .PerSample(),
-         Arg::Int("background", "If it is not given, and 0 is a class, a lower number.")
+         Arg::Int("background",
+                  "Label of the background. If it is not given and `classes` includes 0, a label "
+                  "below all classes is used.")
              .Default(0)
              .Range(-0x1p31, 0x1p31)
              .PerSample(),
-         Arg::Int("classes", "By default all labels but the background.")
+         Arg::Int("classes", "Labels to pick from; by default all but the background.")
              .List()
              .Range(-0x1p31, 0x1p31)
              .PerSample(),
-         Arg::Float("class_weights", "Their odds. Without `classes`, those are 1, 2 and so on.")
+         Arg::Float("class_weights",
+                    "Relative probability of each class. Without `classes`, the weights are for "
+                    "the labels 1, 2 and so on.")
              .List()
              .Range(0, 1e30)
              .PerSample(),
-         Arg::Bool("ignore_class", "Draws among all objects at once.").Default(0),
-         Arg::Int("threshold", "The least extent of a box: one, or one for each axis.")
+         Arg::Bool("ignore_class",
+                   "Picks among the objects of all classes, without picking a class first.")
+             .Default(0),
+         Arg::Int(
+             "threshold",
+             "Minimum extent of an object's box, in elements: one value, or one for each axis.")
              .List(1, kMaxRank)
              .Default(0)
              .PerSample(),
-         Arg::Int("k_largest", "Draws only among so many of the largest boxes.").Range(1, 0x1p40),
-         Arg::Bool("output_class", "One more output has the label.").Default(0),
+         Arg::Int("k_largest", "Picks only among this many objects with the largest boxes.")
+             .Range(1, 0x1p40),
+         Arg::Bool("output_class", "Adds an output with the label of the picked class.").Default(0),
          Arg::Bool("cache_objects").Ignored(), SeedArg()},
     .create = RandomObjectBox::Create,
 });

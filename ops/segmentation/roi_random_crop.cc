@@ -78,14 +78,18 @@ Arg Coordinates(const char* name, const char* doc, double least = 0) {
 
 const bool kRegistered = Register({
     .name = "roi_random_crop",
-    .doc = "Draws the start of a window that holds as much of a region as it can. An input, if "
-           "given, bounds the window by its shape.",
+    .doc = "Draws the start of a crop window that contains as much of a region of interest as it "
+           "can. If an input is given, the window stays within its shape.",
     .min_inputs = 0,
-    .args = {Coordinates("crop_shape", "Of the window.").Required(),
-             Coordinates("roi_start", "Of the region.", -0x1p40).Required(),
-             Coordinates("roi_end", "Past its last element.", -0x1p40),
-             Coordinates("roi_shape", "In place of `roi_end`."),
-             Coordinates("in_shape", "Bounds the window, in place of an input."), SeedArg()},
+    .args = {Coordinates("crop_shape", "Shape of the crop window, in elements.").Required(),
+             Coordinates("roi_start", "Start of the region of interest, in elements.", -0x1p40)
+                 .Required(),
+             Coordinates("roi_end", "End of the region of interest (exclusive), in elements.",
+                         -0x1p40),
+             Coordinates("roi_shape", "Shape of the region of interest, in place of `roi_end`."),
+             Coordinates("in_shape",
+                         "Shape that the window must stay within, in place of an input."),
+             SeedArg()},
     .create = RoiRandomCrop::Create,
 });
 

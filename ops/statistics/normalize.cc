@@ -113,21 +113,28 @@ const bool kRegistered = Register({
     .doc =
         "Computes `scale * (input - mean) / stddev + shift`, or `shift` where the deviation is 0.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = Args(
-        {AxesArgs(
-             "Those that the statistics span; by default all along which no given one varies."),
-         {Arg::Float("mean", "A number, or a tensor that broadcasts; by default the sample's own.")
-              .List(1)
-              .PerSample(),
-          Arg::Float("stddev", "The same.").List(1).PerSample(),
-          Arg::Int("ddof", "Is taken from the count that divides the variance.")
-              .Default(0)
-              .Range(0, 0x1p40),
-          Arg::Float("epsilon", "Is added to the variance.").Default(0).Range(0, 1e30),
-          Arg::Float("scale", "Multiplies the result.").Default(1),
-          Arg::Float("shift", "Is added to the result.").Default(0),
-          Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"}),
-          Arg::Bool("batch").Default(0).OnlyDefault("statistics are for each sample")}}),
+    .args = Args({AxesArgs("Axes over which the mean and standard deviation are computed; by "
+                           "default all axes along which no given `mean` or `stddev` varies."),
+                  {Arg::Float("mean",
+                              "Mean to subtract: a number, or a tensor that broadcasts. By default "
+                              "it is computed from the sample.")
+                       .List(1)
+                       .PerSample(),
+                   Arg::Float("stddev",
+                              "Standard deviation to divide by: a number, or a tensor that "
+                              "broadcasts. By default it is computed from the sample.")
+                       .List(1)
+                       .PerSample(),
+                   Arg::Int("ddof",
+                            "Delta degrees of freedom: the variance's divisor is the number of "
+                            "elements minus `ddof`.")
+                       .Default(0)
+                       .Range(0, 0x1p40),
+                   Arg::Float("epsilon", "Value added to the variance.").Default(0).Range(0, 1e30),
+                   Arg::Float("scale", "Factor that multiplies the normalized values.").Default(1),
+                   Arg::Float("shift", "Offset that is added after `scale` is applied.").Default(0),
+                   Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"}),
+                   Arg::Bool("batch").Default(0).OnlyDefault("statistics are for each sample")}}),
     .create = Normalize::Create,
 });
 

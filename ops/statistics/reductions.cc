@@ -17,15 +17,18 @@ struct Kind {
 };
 
 constexpr Kind kKinds[] = {
-    {"min", "The least element, or NaN if any is.", Reduction::kMin},
-    {"max", "The greatest element, or NaN if any is.", Reduction::kMax},
+    {"min", "The smallest element, or NaN if any element is NaN.", Reduction::kMin},
+    {"max", "The largest element, or NaN if any element is NaN.", Reduction::kMax},
     {"sum", "The sum, by default in 64 bits for integers.", Reduction::kSum},
     {"mean", "The mean.", Reduction::kSum, true},
     {"mean_square", "The mean of the squares.", Reduction::kSquares, true},
     {"rms", "The root of the mean of the squares.", Reduction::kSquares, true, true},
-    {"variance", "The variance about the second input, which is one mean or one for each result.",
+    {"variance",
+     "The variance about the mean given as the second input, which holds one value, or one for "
+     "each output element.",
      Reduction::kSquares, true, false, true},
-    {"std_dev", "The root of `reductions.variance`.", Reduction::kSquares, true, true, true},
+    {"std_dev", "The standard deviation, which is the square root of `reductions.variance`.",
+     Reduction::kSquares, true, true, true},
 };
 
 template <typename Items>
@@ -117,13 +120,18 @@ class Reducer final : public JobOperator<> {
 
 const bool kRegistered = [] {
   for (const Kind& kind : kKinds) {
-    std::vector<Arg> args = AxesArgs("Those to reduce; by default all.");
-    args.push_back(Arg::Bool("keep_dims", "They stay, with an extent of 1.").Default(0));
+    std::vector<Arg> args = AxesArgs("Axes to reduce; by default all.");
+    args.push_back(
+        Arg::Bool("keep_dims", "Keeps the reduced axes, with an extent of 1.").Default(0));
     if (HasTypeArg(kind))
-      args.push_back(Arg::DataType("dtype", "The result is converted to it, as by `cast`."));
+      args.push_back(
+          Arg::DataType("dtype", "Type to which the result is converted, as by `cast`."));
     if (kind.takes_mean) {
       args.push_back(
-          Arg::Int("ddof", "Is taken from the count that divides.").Default(0).Range(0, 0x1p40));
+          Arg::Int("ddof",
+                   "Delta degrees of freedom: the divisor is the number of elements minus `ddof`.")
+              .Default(0)
+              .Range(0, 0x1p40));
     }
     Register(
         {.name = absl::StrCat("reductions.", kind.name),

@@ -94,20 +94,30 @@ Arg Coordinates(const char* name, const char* doc) {
 
 const bool kRegistered = Register({
     .name = "erase",
-    .doc = "Fills regions of a tensor. Their ends round down, and they may reach outside it.",
+    .doc = "Fills regions of a tensor with `fill_value`. The bounds of a region are rounded down, "
+           "and may lie outside the tensor.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = Args({{Coordinates("anchor", "Each region's start along each of the axes."),
-                   Coordinates("shape", "Their extents."),
-                   Arg::Float("fill_value", "One, or one for each channel.")
-                       .List(1, PerChannel::kMax)
-                       .AnyFloat()
-                       .Default(0)
-                       .PerSample(),
-                   Arg::Bool("centered_anchor", "An anchor is its region's centre.").Default(0),
-                   Arg::Bool("normalized_anchor", "`anchor` is in shares of the input.").Default(0),
-                   Arg::Bool("normalized_shape", "`shape` is.").Default(0),
-                   Arg::Bool("normalized", "Both are.").Default(0)},
-                  AxesArgs("Those that the coordinates are for; by default all but C.")}),
+    .args = Args(
+        {{Coordinates("anchor", "Start of each region, with one coordinate for each of `axes`."),
+          Coordinates("shape", "Shape of each region, with one extent for each of `axes`."),
+          Arg::Float("fill_value",
+                     "Value to fill the regions with: one value, or one for each channel.")
+              .List(1, PerChannel::kMax)
+              .AnyFloat()
+              .Default(0)
+              .PerSample(),
+          Arg::Bool("centered_anchor",
+                    "If true, `anchor` gives each region's centre instead of its start.")
+              .Default(0),
+          Arg::Bool("normalized_anchor",
+                    "If true, `anchor` is in fractions of the input's shape instead of elements.")
+              .Default(0),
+          Arg::Bool("normalized_shape",
+                    "If true, `shape` is in fractions of the input's shape instead of elements.")
+              .Default(0),
+          Arg::Bool("normalized", "Sets both `normalized_anchor` and `normalized_shape`.")
+              .Default(0)},
+         AxesArgs("Axes that `anchor` and `shape` refer to; by default all but C.")}),
     .create = Erase::Create,
 });
 

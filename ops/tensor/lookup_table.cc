@@ -54,12 +54,18 @@ const bool kRegistered = Register({
     .name = "lookup_table",
     .doc = "Maps integers to values.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Int("keys", "If one comes twice, the later counts.")
+    .args = {Arg::Int("keys",
+                      "Input integers to map. If a key appears twice, its later value is used.")
                  .List()
                  .Range(0, 65535)
                  .Default(Ints{}),
-             Arg::Float("values", "One for each key.").List().AnyFloat().Default(Floats{}),
-             Arg::Float("default_value", "For all other integers.").AnyFloat().Default(0),
+             Arg::Float("values", "Output value for each of `keys`.")
+                 .List()
+                 .AnyFloat()
+                 .Default(Floats{}),
+             Arg::Float("default_value", "Output value for integers that are not in `keys`.")
+                 .AnyFloat()
+                 .Default(0),
              Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"}),
              Arg::DataType("output_dtype", "An old name of `dtype`.")},
     .create = LookupTable::Create,

@@ -88,20 +88,27 @@ class OneHot final : public JobOperator<OneHotJob> {
 
 const bool kRegistered = Register({
     .name = "one_hot",
-    .doc = "Adds an axis of classes, on which each element's own is marked. A label outside them "
-           "fails its sample. Without `axis`, an input of one element counts as a scalar, and one "
-           "with a "
-           "single axis of varying extent must be such.",
+    .doc = "One-hot encodes class labels along a new axis. A label outside the classes fails its "
+           "sample. Without `axis`, an input of one element counts as a scalar, and an input with "
+           "a single axis of varying extent must have one element.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Int("num_classes", "The extent of the new axis.").Required().Range(1, 0x1p31),
-             Arg::Int("axis", "Its place; -1 is the last.").Default(-1).Range(-1, kMaxRank),
-             Arg::String("axis_name", "Its letter. Without it, the output has no layout."),
-             Arg::Float("on_value", "For the element's class.").Default(1),
-             Arg::Float("off_value", "For the others.").Default(0),
-             Arg::Int("ignore_index", "A label, such as 255 or -1, that marks no class."),
+    .args = {Arg::Int("num_classes", "Number of classes, which is the extent of the new axis.")
+                 .Required()
+                 .Range(1, 0x1p31),
+             Arg::Int("axis", "Position of the new axis. -1 makes it the last.")
+                 .Default(-1)
+                 .Range(-1, kMaxRank),
+             Arg::String("axis_name",
+                         "Layout letter of the new axis. Without it, the output has no layout."),
+             Arg::Float("on_value", "Output value at the label's class.").Default(1),
+             Arg::Float("off_value", "Output value at all other classes.").Default(0),
+             Arg::Int(
+                 "ignore_index",
+                 "A label, such as 255 or -1, that is encoded as `off_value` for every class."),
              Arg::Bool("check_labels",
-                       "If false, any label outside the classes marks none, and a fraction is cut "
-                       "off. The GPU then need not report back.")
+                       "Fails a sample that has an invalid label. If false, a label outside the "
+                       "classes gives `off_value` for every class, a fractional label is "
+                       "truncated, and the GPU need not report errors to the host.")
                  .Default(1),
              Arg::DataType("dtype", "Type of the output.").Default(Strings{"float32"})},
     .create = OneHot::Create,

@@ -3,14 +3,14 @@
 namespace feedline::engine {
 
 std::vector<Arg> OutOfBoundsArgs() {
-  return {Arg::Word("out_of_bounds_policy", {"error", "pad", "trim_to_shape"},
-                    "What to do with a window that reaches outside the input."),
-          Arg::Float("fill_values", "Output value of padding: one, or one for each channel.")
-              .List(1, PerChannel::kMax)
-              .AnyFloat()
-              .Default(0),
-          Arg::DataType("output_dtype", "An old name of `dtype`."),
-          Arg::Int("image_type").Ignored()};
+  return {
+      Arg::Word("out_of_bounds_policy", {"error", "pad", "trim_to_shape"},
+                "What to do with a window that reaches outside the input."),
+      Arg::Float("fill_values", "Output value of the padding: one value, or one for each channel.")
+          .List(1, PerChannel::kMax)
+          .AnyFloat()
+          .Default(0),
+      Arg::DataType("output_dtype", "An old name of `dtype`."), Arg::Int("image_type").Ignored()};
 }
 
 absl::Status Confine(OutOfBounds policy, const Shape& bounds, Region& region) {

@@ -124,10 +124,13 @@ class Reshape final : public JobOperator<> {
   const std::optional<NumberArg> sizes_;
 };
 
-const Arg kShapeArg = Arg::Int("shape", "One extent may be -1, and takes what is left.")
-                          .List(0, kMaxRank)
-                          .Range(-0x1p40, 0x1p40)
-                          .PerSample();
+const Arg kShapeArg =
+    Arg::Int(
+        "shape",
+        "Shape of the output. One extent may be -1, and is then inferred from the input's size.")
+        .List(0, kMaxRank)
+        .Range(-0x1p40, 0x1p40)
+        .PerSample();
 
 OperatorOr CreateReshapeAs(const OpContext& context, DType dtype) {
   const Arguments& args = context.args;
@@ -224,13 +227,18 @@ OperatorOr CreateCopy(const OpContext& context) {
 std::vector<Arg> ReshapeArgs() {
   return {
       kShapeArg,
-      Arg::Float("rel_shape", "Multiplies the input's extents, in place of `shape`. One may be -1.")
+      Arg::Float("rel_shape",
+                 "Shape of the output as multiples of the input's extents, in place of `shape`. "
+                 "One value may be -1, and that extent is then inferred.")
           .List(0, kMaxRank)
           .PerSample(),
-      Arg::Int("src_dims", "The input's axis that gives each extent; -1 for a new one.")
+      Arg::Int("src_dims",
+               "For each output axis, the input axis that gives its extent, or -1 for a new axis.")
           .List(0, kMaxRank)
           .Range(-1, kMaxRank),
-      Arg::String("layout", "By default the input's, if the number of axes stays.")};
+      Arg::String(
+          "layout",
+          "Layout of the output; by default the input's, if the number of axes is unchanged.")};
 }
 
 const bool kRegistered[] = {
@@ -245,8 +253,8 @@ const bool kRegistered[] = {
     }),
     Register({
         .name = "reinterpret",
-        .doc = "Takes the same bytes for another type, in this machine's byte order, and may "
-               "reshape them. Unless a shape is given, the last axis grows or shrinks to fit.",
+        .doc = "Reinterprets the input's bytes as another type, in this machine's byte order, and "
+               "may reshape them. Unless a shape is given, the last axis grows or shrinks to fit.",
         .max_inputs = 2,
         .stages = {Stage::kCpu, Stage::kGpu},
         .host_inputs = HostInputs::kAllButFirst,
@@ -258,8 +266,12 @@ const bool kRegistered[] = {
         .name = "expand_dims",
         .doc = "Adds axes of extent 1.",
         .stages = {Stage::kCpu, Stage::kGpu},
-        .args = {Arg::Int("axes", "Their places in the output.").List(0, kMaxRank).Required(),
-                 Arg::String("new_axis_names", "Without their letters, the output has no layout.")
+        .args = {Arg::Int("axes", "Positions of the new axes in the output.")
+                     .List(0, kMaxRank)
+                     .Required(),
+                 Arg::String(
+                     "new_axis_names",
+                     "Layout letters of the new axes. Without them, the output has no layout.")
                      .Default(Strings{""})},
         .create = CreateExpandDims,
     }),
@@ -267,7 +279,7 @@ const bool kRegistered[] = {
         .name = "squeeze",
         .doc = "Removes axes of extent 1.",
         .stages = {Stage::kCpu, Stage::kGpu},
-        .args = AxesArgs("Those to remove."),
+        .args = AxesArgs("Axes to remove."),
         .create = CreateSqueeze,
     }),
     Register({

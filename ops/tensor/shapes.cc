@@ -42,9 +42,10 @@ class Shapes final : public JobOperator<> {
 const bool kRegistered = Register({
     .name = "shapes",
     .aliases = {"_shape"},
-    .doc = "Each sample's extents. From Python, `node.shape()` gives them in host memory.",
+    .doc = "Returns each sample's shape. From Python, `node.shape()` gives it in host memory.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = Args({AxesArgs("Those to give; by default all. DALI has neither argument."),
+    .args = Args({AxesArgs("Axes whose extents are returned; by default all. DALI has neither "
+                           "`axes` nor `axis_names` here."),
                   {Arg::DataType("dtype", "Type of the output.").Default(Strings{"int64"}),
                    Arg::DataType("type", "An old name of `dtype`.")}}),
     .create = Shapes::Create,

@@ -35,8 +35,8 @@ class Slice final : public JobOperator<RegionJob> {
 
 const bool kRegistered = Register({
     .name = "slice",
-    .doc = "Cuts a box out of a tensor. Its anchor and shape are two more inputs, or arguments. "
-           "Both of its ends round to the nearest element.",
+    .doc = "Extracts a window from a tensor. The window's anchor and shape are given as two more "
+           "inputs, or as arguments. Its start and end are rounded to the nearest element.",
     .max_inputs = 3,
     .stages = {Stage::kCpu, Stage::kGpu},
     .host_inputs = HostInputs::kAllButFirst,

@@ -16,20 +16,27 @@ Arg Coordinates(Arg arg) {
 std::vector<Arg> SliceWindow::Args() {
   return {
       Arg::Int("axes",
-               "Those that the coordinates are for; by default W and H, or else 1 and 0. An empty "
-               "list stands for all.")
+               "Axes that the window's coordinates refer to; by default W and H, or 1 and 0 if the "
+               "input has no layout. An empty list means all axes.")
           .List(0, kMaxRank)
           .PerSample(),
-      Arg::String("axis_names", "Their letters in the layout, which overrule `axes`."),
-      Coordinates(Arg::Int("start", "By default 0.")),
-      Coordinates(Arg::Float("rel_start", "The same in shares of the input.")),
-      Coordinates(Arg::Int("end", "Past the last element; by default the input's.")),
-      Coordinates(Arg::Float("rel_end", "The same in shares of the input.")),
-      Coordinates(Arg::Int("shape", "In place of an end.")),
-      Coordinates(Arg::Float("rel_shape", "The same in shares of the input.")),
-      Arg::Bool("normalized_anchor", "A second input of floats is in shares of the input.")
+      Arg::String("axis_names",
+                  "Axes of the window as letters of the layout. This overrides `axes`."),
+      Coordinates(Arg::Int("start", "Start of the window, in elements; by default 0.")),
+      Coordinates(
+          Arg::Float("rel_start", "Start of the window, as fractions of the input's shape.")),
+      Coordinates(Arg::Int(
+          "end", "End of the window (exclusive), in elements; by default the end of the input.")),
+      Coordinates(Arg::Float("rel_end", "End of the window, as fractions of the input's shape.")),
+      Coordinates(Arg::Int("shape", "Shape of the window, in elements, in place of `end`.")),
+      Coordinates(
+          Arg::Float("rel_shape", "Shape of the window, as fractions of the input's shape.")),
+      Arg::Bool("normalized_anchor",
+                "If true, a float anchor (the second input) is in fractions of the input's shape.")
           .Default(1),
-      Arg::Bool("normalized_shape", "The same for the third.").Default(1),
+      Arg::Bool("normalized_shape",
+                "If true, a float shape (the third input) is in fractions of the input's shape.")
+          .Default(1),
   };
 }
 

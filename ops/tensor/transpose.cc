@@ -47,10 +47,16 @@ const bool kRegistered = Register({
     .name = "transpose",
     .doc = "Reorders the axes.",
     .stages = {Stage::kCpu, Stage::kGpu},
-    .args = {Arg::Int("perm", "The input's axis for each of the output's; by default reversed.")
+    .args = {Arg::Int("perm",
+                      "For each output axis, the input axis that it comes from. By default the "
+                      "axes are reversed.")
                  .List(0, kMaxRank),
-             Arg::Bool("transpose_layout", "Reorders the layout too.").Default(1),
-             Arg::String("output_layout", "Replaces the layout.").Default(Strings{""})},
+             Arg::Bool("transpose_layout", "Reorders the layout's letters along with the axes.")
+                 .Default(1),
+             Arg::String(
+                 "output_layout",
+                 "Layout of the output. If it is not empty, it overrides `transpose_layout`.")
+                 .Default(Strings{""})},
     .create = Transpose::Create,
 });
 

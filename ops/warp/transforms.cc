@@ -24,7 +24,9 @@ struct Kind {
 Arg Vector(const char* name, const char* doc) {
   return Arg::Float(name, doc).List(1, 3).PerSample();
 }
-Arg Centre() { return Vector("center", "The point that stays; by default the origin."); }
+Arg Centre() {
+  return Vector("center", "Point that the transform leaves fixed; by default the origin.");
+}
 
 absl::Status CheckVector(const Numbers& numbers, int dimensions) {
   if (numbers.size() == 1 || numbers.size() == static_cast<size_t>(dimensions))
@@ -98,40 +100,50 @@ int64_t Longest(const Shape& counts) {
 
 const Kind kKinds[] = {
     {"translation",
-     "Shifts.",
-     {Vector("offset", "Along x, y and z.").Required()},
+     "Builds a translation.",
+     {Vector("offset", "Translation along x, y and, for volumes, z.").Required()},
      Longest,
      Translation},
     {"scale",
-     "Stretches.",
-     {Vector("scale", "One factor, or one for each axis.").Required(), Centre()},
+     "Builds a scaling transform.",
+     {Vector("scale", "Scale factor: one value, or one for each axis.").Required(), Centre()},
      Longest,
      Scale},
     {"shear",
-     "Shears.",
-     {Arg::Float("shear", "Of x by y and y by x; for volumes xy, xz, yx, yz, zx and zy.")
+     "Builds a shear transform.",
+     {Arg::Float("shear",
+                 "Shear factors: of x by y, and of y by x. For volumes, the order is xy, xz, yx, "
+                 "yz, zx and zy.")
           .List(2, 6)
           .PerSample(),
-      Arg::Float("angles", "The same in degrees.").List(2, 6).Range(-90, 90).PerSample(), Centre()},
+      Arg::Float("angles", "Shear angles in degrees, in place of `shear` and in the same order.")
+          .List(2, 6)
+          .Range(-90, 90)
+          .PerSample(),
+      Centre()},
      [](const Shape& counts) -> int64_t { return counts[0] == 6 || counts[1] == 6 ? 3 : 2; },
      Shear},
     {"rotation",
-     "Turns x toward y.",
-     {Arg::Float("angle", "In degrees.").Required().PerSample(),
-      Arg::Float("axis", "For volumes, the direction to turn about.").List(3, 3).PerSample(),
+     "Builds a rotation, in which a positive angle turns the x axis toward the y axis.",
+     {Arg::Float("angle", "Angle of rotation, in degrees.").Required().PerSample(),
+      Arg::Float("axis", "Axis of rotation for volumes, as an (x, y, z) vector.")
+          .List(3, 3)
+          .PerSample(),
       Centre()},
      [](const Shape& counts) -> int64_t { return counts[1] != 0 ? 3 : 2; },
      MakeRotation},
     {"crop",
-     "Maps one box onto another.",
-     {Vector("from_start", "A corner of the first.").Default(0),
-      Vector("from_end", "Its opposite corner.").Default(1),
-      Vector("to_start", "Where the one goes.").Default(0),
-      Vector("to_end", "Where the other goes.").Default(1)},
+     "Builds the affine transform that maps a source box onto a destination box.",
+     {Vector("from_start", "Start corner of the source box.").Default(0),
+      Vector("from_end", "End corner of the source box.").Default(1),
+      Vector("to_start", "Start corner of the destination box, to which `from_start` is mapped.")
+          .Default(0),
+      Vector("to_end", "End corner of the destination box, to which `from_end` is mapped.")
+          .Default(1)},
      Longest,
      Crop},
     {"combine",
-     "Joins its inputs, the first to apply first.",
+     "Composes the transforms given as inputs, so that the first input is applied first.",
      {},
      [](const Shape& /*counts*/) -> int64_t { return 0; },
      [](const Values& /*values*/, int /*dimensions*/, bool /*absolute*/) -> absl::StatusOr<Affine> {
@@ -199,21 +211,33 @@ const bool kRegistered = [] {
   for (const Kind& kind : kKinds) {
     const bool combines = kind.args.empty();
     std::vector<Arg> args = kind.args;
-    if (kind.make == Scale) args.push_back(Arg::Int("ndim", "By default 2.").Range(2, 3));
-    if (kind.make == Crop) args.push_back(Arg::Bool("absolute", "Never flips.").Default(0));
-    args.push_back(Arg::Bool("reverse_order", "The inputs apply last.").Default(0));
-    Register({.name = absl::StrCat("transforms.", kind.name),
-              .aliases = kind.name == std::string_view("translation")
-                             ? Strings{"transform_translation"}
-                             : Strings(),
-              .doc = absl::StrCat(kind.doc, " It gives a matrix of 2 by 3, or 3 by 4.",
-                                  combines ? "" : " An input is a matrix that applies first."),
-              .min_inputs = combines ? 2 : 0,
-              .max_inputs = combines ? 99 : 1,
-              .args = std::move(args),
-              .create = [&kind](const OpContext& context) -> OperatorOr {
-                return std::make_unique<Transform>(kind, context);
-              }});
+    if (kind.make == Scale)
+      args.push_back(
+          Arg::Int("ndim",
+                   "Number of dimensions, for when `scale` is a single value; by default 2.")
+              .Range(2, 3));
+    if (kind.make == Crop)
+      args.push_back(Arg::Bool("absolute",
+                               "Swaps any start and end coordinates that are reversed, so that the "
+                               "transform never flips.")
+                         .Default(0));
+    args.push_back(
+        Arg::Bool("reverse_order",
+                  "Reverses the order of composition, so that the first input is applied last.")
+            .Default(0));
+    Register(
+        {.name = absl::StrCat("transforms.", kind.name),
+         .aliases = kind.name == std::string_view("translation") ? Strings{"transform_translation"}
+                                                                 : Strings(),
+         .doc = absl::StrCat(
+             kind.doc, " It returns a 2x3 affine matrix, or a 3x4 one for volumes.",
+             combines ? "" : " An optional input is a transform matrix that is applied first."),
+         .min_inputs = combines ? 2 : 0,
+         .max_inputs = combines ? 99 : 1,
+         .args = std::move(args),
+         .create = [&kind](const OpContext& context) -> OperatorOr {
+           return std::make_unique<Transform>(kind, context);
+         }});
   }
   return true;
 }();

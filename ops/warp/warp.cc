@@ -192,13 +192,18 @@ class Rotate final : public Warp {
 
 std::vector<Arg> CommonArgs() {
   return {
-      Arg::Float("size", "Of the output: height and width, after the depth of a volume.")
+      Arg::Float(
+          "size",
+          "Size of the output in pixels: (height, width), or (depth, height, width) for a volume.")
           .List(2, 3)
           .Range(0, kMaxImageExtent)
           .PerSample(),
-      Arg::Float("fill_value", "What lies outside the input; by default its edges repeat."),
+      Arg::Float("fill_value",
+                 "Value of the points outside the input. By default the input's edge pixels are "
+                 "repeated."),
       Arg::Enum("interp_type", "DALIInterpType",
-                {{0, "INTERP_NN", "nearest"}, {1, "INTERP_LINEAR", "linear"}}, "The filter.")
+                {{0, "INTERP_NN", "nearest"}, {1, "INTERP_LINEAR", "linear"}},
+                "Interpolation filter.")
           .Default(1),
       Arg::DataType("dtype", "Type of the output; by default the input's."),
       Arg::DataType("output_dtype", "An old name of `dtype`."),
@@ -209,15 +214,18 @@ std::vector<Arg> CommonArgs() {
 const bool kRegistered[] = {
     Register({
         .name = "warp_affine",
-        .doc =
-            "Maps an image or volume by a matrix, which may be a second input. Points are (x, y) "
-            "or (x, y, z), from the outer corner of the first pixel.",
+        .doc = "Warps an image or volume by an affine matrix, which may be a second input. Points "
+               "are (x, y) or (x, y, z), measured from the outer corner of the first pixel.",
         .max_inputs = 2,
         .stages = {Stage::kCpu, Stage::kGpu},
         .host_inputs = HostInputs::kAllButFirst,
         .args = Args(
-            {{Arg::Float("matrix", "2 rows of 3, or 3 of 4.").List(6, 12).PerSample(),
-              Arg::Bool("inverse_map", "It maps the output to the input, and not the other way.")
+            {{Arg::Float("matrix", "Affine matrix in row-major order: 2x3, or 3x4 for a volume.")
+                  .List(6, 12)
+                  .PerSample(),
+              Arg::Bool("inverse_map",
+                        "If true, the matrix maps output coordinates to input coordinates. "
+                        "Otherwise it maps input to output.")
                   .Default(1)},
              CommonArgs()}),
         .create = Warp::Create<WarpAffine>,
@@ -226,12 +234,15 @@ const bool kRegistered[] = {
         .name = "rotate",
         .doc = "Turns an image counter-clockwise about its centre, or a volume about an axis.",
         .stages = {Stage::kCpu, Stage::kGpu},
-        .args = Args(
-            {{Arg::Float("angle", "In degrees.").Required().PerSample(),
-              Arg::Float("axis", "For a volume, the direction (x, y, z).").List(3, 3).PerSample(),
-              Arg::Bool("keep_size", "Otherwise, and without `size`, the output holds all of it.")
-                  .Default(0)},
-             CommonArgs()}),
+        .args = Args({{Arg::Float("angle", "Angle of rotation, in degrees.").Required().PerSample(),
+                       Arg::Float("axis", "Axis of rotation for a volume, as an (x, y, z) vector.")
+                           .List(3, 3)
+                           .PerSample(),
+                       Arg::Bool("keep_size",
+                                 "Keeps the input's size. Otherwise, unless `size` is given, the "
+                                 "output is sized to hold the whole rotated input.")
+                           .Default(0)},
+                      CommonArgs()}),
         .create = Warp::Create<Rotate>,
     }),
 };

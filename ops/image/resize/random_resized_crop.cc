@@ -37,8 +37,8 @@ const bool kRegistered = Register({
            "volume get the same window.",
     .stages = {Stage::kCpu, Stage::kGpu},
     .args = Args({{Arg::Int("size",
-                            "Height and width, or one number for both. A volume keeps its depth "
-                            "unless a new one comes first.")
+                            "Height and width of the output in pixels, or one number for both. For "
+                            "a volume, a depth may come first; otherwise the depth is kept.")
                        .List(1, 3)
                        .Range(1, kMaxImageExtent)
                        .Required(),

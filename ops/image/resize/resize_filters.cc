@@ -25,7 +25,7 @@ NumberArg ChosenFilter(const Arguments& args, const char* name) {
 
 std::vector<Arg> ResizeFilters::Args() {
   return {
-      FilterArg("interp_type", "The filter.").Default(1),
+      FilterArg("interp_type", "Interpolation filter.").Default(1),
       FilterArg("min_filter", "The filter for an axis that shrinks; by default `interp_type`."),
       FilterArg("mag_filter", "The filter for an axis that grows; by default `interp_type`."),
       Arg::Bool("antialias", "Widens the filter when shrinking, as Pillow does.").Default(1),

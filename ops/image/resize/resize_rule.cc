@@ -34,18 +34,21 @@ Arg Extent(const char* name, const char* doc) {
 
 std::vector<Arg> ResizeRule::Args() {
   return {
-      Extent("size", "Height and width, after the depth of a volume; or one number for all.")
+      Extent("size",
+             "Size of the output in pixels: (height, width), (depth, height, width) for a volume, "
+             "or one number for all axes.")
           .List(1, 3),
-      Extent("resize_x", "Width, in place of `size`.").Default(0),
-      Extent("resize_y", "Height, in place of `size`.").Default(0),
-      Extent("resize_z", "Depth, in place of `size`.").Default(0),
+      Extent("resize_x", "Width of the output in pixels, in place of `size`.").Default(0),
+      Extent("resize_y", "Height of the output in pixels, in place of `size`.").Default(0),
+      Extent("resize_z", "Depth of the output in pixels, in place of `size`.").Default(0),
       Extent("resize_shorter", "Length of the shorter side, keeping the aspect ratio.").Default(0),
       Extent("resize_longer", "Length of the longer side, keeping the aspect ratio.").Default(0),
       Arg::Word("mode", {"default", "stretch", "not_larger", "not_smaller"},
-                "`default` scales a side that is not given like the others, and `stretch` "
-                "leaves it alone. The other two keep the aspect ratio, and fit inside or "
-                "cover the size."),
-      Arg::Float("max_size", "Upper limit on each extent, or one number for all.")
+                "How the requested size is applied. `default` scales a side that is not given like "
+                "the others, and `stretch` leaves it unchanged. `not_larger` and `not_smaller` "
+                "keep the aspect ratio, and fit inside the size or cover it, respectively."),
+      Arg::Float("max_size",
+                 "Upper limit on the output size, in pixels: one number, or one for each axis.")
           .List(1, 3)
           .Range(1, 1e9),
       Arg::Bool("subpixel_scale",
@@ -55,8 +58,13 @@ std::vector<Arg> ResizeRule::Args() {
       Arg::Float("roi_start", "The (y, x) or (z, y, x) corner of the region to resize.")
           .List(2, 3)
           .PerSample(),
-      Arg::Float("roi_end", "The opposite corner.").List(2, 3).PerSample(),
-      Arg::Bool("roi_relative", "The region is in shares of the image, not pixels.").Default(0),
+      Arg::Float("roi_end", "Corner of the region to resize that is opposite `roi_start`.")
+          .List(2, 3)
+          .PerSample(),
+      Arg::Bool(
+          "roi_relative",
+          "If true, `roi_start` and `roi_end` are fractions of the image size instead of pixels.")
+          .Default(0),
       Arg::Bool("save_attrs").Default(0).OnlyDefault("there is no second output"),
       Arg::Int("image_type").Ignored()};
 }

@@ -336,7 +336,7 @@ const bool kRegistered = Register({
     .aliases = {"coco_reader"},
     .doc = "Reads a COCO or LVIS dataset, in the order of the images' ids. Returns each image's "
            "bytes, its boxes (float32, [n, 4]) and their labels (int32, [n]), and then the masks, "
-           "the id and the marks of crowds, if those are asked for.",
+           "the image id and the crowd flags, if those are requested.",
     .kind = OperatorKind::kSource,
     .min_inputs = 0,
     .max_inputs = 0,
@@ -345,47 +345,55 @@ const bool kRegistered = Register({
                       ExtraOutputs::If({"image_ids", "save_img_ids"}),
                       ExtraOutputs::If({"iscrowd"})},
     .args = Args(
-        {{Arg::String("annotations_file", "The JSON file.").Required(),
+        {{Arg::String("annotations_file", "Path of the JSON annotations file.").Required(),
           Arg::String("file_root", "The images' folder; by default that of `annotations_file`."),
           Arg::String("images", "The file names to read, in this order; by default all.").List(1),
           Arg::Bool("ltrb",
-                    "Boxes are left, top, right and bottom, and not x, y, width and height.")
+                    "If true, boxes are [left, top, right, bottom]. Otherwise they are [x, y, "
+                    "width, height].")
               .Default(0),
-          Arg::Bool("ratio", "Boxes and vertices are shares of the image's size.").Default(0),
-          Arg::Float("size_threshold", "Boxes with a shorter side are left out.")
+          Arg::Bool("ratio",
+                    "Returns boxes and vertices as fractions of the image size instead of pixels.")
+              .Default(0),
+          Arg::Float("size_threshold",
+                     "Minimum width and height of a box, in pixels. Smaller boxes are left out.")
               .Default(0.1)
               .Range(-1e30, 1e30),
           Arg::Bool("skip_empty", "Leaves out images with no box.").Default(0),
           Arg::Bool("include_iscrowd",
-                    "Whether annotations of crowds count. By default they do, except for those "
-                    "that lack the mask that is asked for and are not marked by `iscrowd`."),
+                    "Whether to include crowd annotations. By default they are included, except "
+                    "that a crowd without the requested mask is left out unless `iscrowd` is set."),
           Arg::Bool("iscrowd", "Adds a last output that is 1 for each crowd's box (int32, [n]).")
               .Default(0),
-          Arg::Bool("check_image_size",
-                    "A decoder fails an image whose size is not the one in the annotations.")
+          Arg::Bool(
+              "check_image_size",
+              "Makes the decoder fail an image whose size differs from the one in the annotations.")
               .Default(1),
           Arg::Bool("check_boxes",
-                    "Refuses a file whose boxes have negative sizes, are all between 0 and 1, or "
-                    "are empty around a mask that is not.")
+                    "Refuses an annotations file whose boxes have negative sizes, are all between "
+                    "0 and 1, or are empty although their masks are not.")
               .Default(1),
-          Arg::Bool("normalize_names", "A name finds its file in any Unicode form.").Default(1),
+          Arg::Bool("normalize_names",
+                    "Matches file names regardless of their Unicode normalization form.")
+              .Default(1),
           Arg::Bool("polygon_masks",
-                    "Adds polygons (int32, [p, 3]: box, first vertex, end) and vertices (float32, "
-                    "[v, 2]).")
+                    "Adds two outputs: polygons (int32, [p, 3]: box index, first vertex, and one "
+                    "past the last vertex) and vertices (float32, [v, 2]).")
               .Default(0),
           Arg::Bool("pixelwise_masks",
-                    "Adds an image of labels (int32, HWC), the highest where objects overlap.")
+                    "Adds an output with each pixel's label (int32, HWC). Where objects overlap, "
+                    "the highest label is used.")
               .Default(0),
           Arg::Int("background_label",
-                   "What `pixelwise_masks` has outside all objects. Only if it is given may an "
-                   "object have the same label.")
+                   "Label of the pixels outside all objects in `pixelwise_masks`. An object may "
+                   "have the same label only if this is given explicitly.")
               .Default(0)
               .Range(INT32_MIN, INT32_MAX),
           Arg::Bool("allow_missing_masks",
-                    "An object without the mask that is asked for keeps its box, and does not fail "
-                    "its sample.")
+                    "Keeps the box of an object that lacks the requested mask, instead of failing "
+                    "the sample.")
               .Default(0),
-          Arg::Bool("image_ids", "Adds the image's id (int32, [1]).").Default(0),
+          Arg::Bool("image_ids", "Adds an output with the image's id (int32, [1]).").Default(0),
           Arg::Bool("save_img_ids", "An old name of `image_ids`.").Default(0),
           Arg::Bool("masks").Default(0).OnlyDefault("use polygon_masks"),
           Arg::String("preprocessed_annotations")

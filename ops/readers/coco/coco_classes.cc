@@ -79,15 +79,17 @@ absl::StatusOr<CocoClasses> ClassesFromFile(const CocoFile& coco, const Argument
 std::vector<Arg> CocoClasses::Args() {
   return {
       Arg::Word("category_order", {"id", "file"},
-                "Labels count from 1, in the order of the categories' ids, or as the file lists "
-                "them."),
-      Arg::Bool("avoid_class_remapping", "Labels are the categories' ids.").Default(0),
+                "Order in which the categories get labels, counting from 1: by their ids (`id`), "
+                "or as the file lists them (`file`)."),
+      Arg::Bool("avoid_class_remapping",
+                "Uses the categories' ids as labels, instead of renumbering them from 1.")
+          .Default(0),
       Arg::String("class_map",
                   "The categories' names, in the order of their labels from 1. Python also takes "
                   "the dict that `Pipeline.class_map` returns.")
           .List(1)
           .AsMapping("class_map", "class_ids"),
-      Arg::Int("class_ids", "A label for each of `class_map`, in place of counting from 1.")
+      Arg::Int("class_ids", "Label of each name in `class_map`, in place of counting from 1.")
           .List(1)
           .Range(-INT32_MAX, INT32_MAX),
   };

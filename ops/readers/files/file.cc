@@ -119,9 +119,9 @@ std::vector<Arg> CommonArgs() {
                           "Draws samples with replacement, so that all classes are equally likely.")
                     .Default(0),
                 Arg::String("label_separator",
-                            "Each of its characters separates several labels in a cell or after a "
-                            "name. By default the file must leave no doubt, and lists such as "
-                            "`['a', 'b']` are understood.")},
+                            "Characters that each separate the labels in a cell or after a file "
+                            "name. By default the separator must be unambiguous from the file, and "
+                            "lists such as `['a', 'b']` are understood.")},
                ListedReaderArgs(),
                OrderArgs()});
 }
@@ -137,16 +137,17 @@ const bool kFileRegistered = Register({
     .outputs = 2,
     .args = Args(
         {{Arg::String("file_root",
-                      "A folder with a folder for each class, numbered in sorted order, or with "
-                      "the files themselves, all of class 0. With `file_list` or `files`, where "
-                      "their names start."),
+                      "Folder that holds a subfolder for each class, numbered in sorted order, or "
+                      "the files themselves, all of class 0. With `file_list` or `files`, it is "
+                      "the folder that their names are relative to."),
           Arg::String("file_list",
-                      "A text file with a name and its labels on each line. Without "
-                      "`file_root`, names start at its folder."),
-          Arg::String("files", "The files' names.").List(1),
+                      "Text file with a file name and its labels on each line. Without "
+                      "`file_root`, names are relative to this file's folder."),
+          Arg::String("files", "Names of the files to read.").List(1),
           // These are numbers. They are kept as text, so that no int64 is rounded.
           Arg::String("labels",
-                      "`num_labels` for each of `files`; by default its place in that list.")
+                      "Labels of `files`, with `num_labels` values for each file. By default a "
+                      "file's label is its index in `files`.")
               .List()
               .AnyFloat()
               .InRowsOf("num_labels"),
@@ -156,7 +157,9 @@ const bool kFileRegistered = Register({
               .List(1)
               .Default(MediaPatterns()),
           Arg::String("dir_filters", "Glob patterns for the class folders to take.").List(),
-          Arg::Bool("case_sensitive_filter", "Whether the patterns mind letter case.").Default(0)},
+          Arg::Bool("case_sensitive_filter",
+                    "Whether `file_filters` and `dir_filters` are case-sensitive.")
+              .Default(0)},
          CommonArgs()}),
     .create = Create<&FileReader::ListFiles>,
 });
@@ -170,21 +173,24 @@ const bool kCsvRegistered = Register({
     .outputs = 2,
     .args = Args(
         {{Arg::String("path",
-                      "A table with a header, whose cells are separated by commas, semicolons, "
-                      "tabs or bars.")
+                      "Path of a table with a header row, whose cells are separated by commas, "
+                      "semicolons, tabs or vertical bars.")
               .Required(),
-          Arg::String("file_root", "Where the names start; by default the table's folder."),
+          Arg::String("file_root",
+                      "Folder that the file names are relative to; by default the table's folder."),
           Arg::String("file_column", "The column of the files' names.").Default(Strings{"path"}),
           Arg::String("label_columns",
-                      "Their columns. `num_labels` is by default their number; if it differs, a "
-                      "cell holds several.")
+                      "Columns that hold the labels. `num_labels` defaults to the number of "
+                      "columns; if it differs, a cell holds several labels.")
               .List()
               .Default(Strings{"label"}),
-          Arg::String("weight_column", "A column of `weights`."),
-          Arg::Word("decimal", {".", ","}, "The decimal mark."),
+          Arg::String("weight_column",
+                      "Column that holds each sample's sampling weight, in place of `weights`."),
+          Arg::Word("decimal", {".", ","}, "Decimal separator of the numbers in the table."),
           Arg::Word("quoting", {"auto", "standard", "none"},
-                    "Whether quotation marks enclose cells, as in CSV, or are ordinary characters. "
-                    "`auto` is `standard`, but never lets them merge rows.")},
+                    "Whether quotation marks enclose cells, as in CSV (`standard`), or are "
+                    "ordinary characters (`none`). `auto` is like `standard`, but never lets "
+                    "quotation marks merge rows.")},
          CommonArgs()}),
     .create = Create<&FileReader::ListManifest>,
 });

@@ -16,7 +16,8 @@ bool HasRoot(const Arguments& args) {
 
 std::vector<Arg> ListedReaderArgs() {
   return {
-      Arg::String("file_suffix", "Is added to each name that is listed, as `.jpg` to an id."),
+      Arg::String("file_suffix",
+                  "Suffix appended to each listed file name, such as `.jpg` for a list of ids."),
       Arg::Bool(
           "normalize_names",
           "Compares the names of files and classes in Unicode's NFC, so that an accent is the "

@@ -170,30 +170,41 @@ const bool kRegistered = Register({
     .gpu_by_copying = true,
     .args = Args(
         {{Arg::String("file_root",
-                      "A folder with the files, at any depth. With `file_list` or `files`, where "
-                      "their names start."),
+                      "Folder that holds the files, at any depth. With `file_list` or `files`, it "
+                      "is the folder that their names are relative to."),
           Arg::String("file_list",
-                      "A text file with a name on each line. Without `file_root`, names start at "
-                      "its folder."),
-          Arg::String("files", "The files' names.").List(1),
+                      "Text file with a file name on each line. Without `file_root`, names are "
+                      "relative to this file's folder."),
+          Arg::String("files", "Names of the files to read.").List(1),
           Arg::String("file_filter", "A glob pattern for the files to take from `file_root`.")
               .Default(Strings{"*.npy"}),
-          Arg::Int("roi_start", "Where the region starts.").List().PerSample(),
-          Arg::Float("rel_roi_start", "The same, as shares of the array's shape.")
+          Arg::Int("roi_start", "Start of the region to read, in elements.").List().PerSample(),
+          Arg::Float("rel_roi_start",
+                     "Start of the region to read, as fractions of the array's shape.")
               .List()
               .PerSample(),
-          Arg::Int("roi_end", "Where the region ends.").List().PerSample(),
-          Arg::Float("rel_roi_end", "The same, as shares of the array's shape.").List().PerSample(),
-          Arg::Int("roi_shape", "The region's shape.").List().Range(0, kFarthest).PerSample(),
-          Arg::Float("rel_roi_shape", "The same, as shares of the array's shape.")
+          Arg::Int("roi_end", "End of the region to read (exclusive), in elements.")
+              .List()
+              .PerSample(),
+          Arg::Float("rel_roi_end", "End of the region to read, as fractions of the array's shape.")
+              .List()
+              .PerSample(),
+          Arg::Int("roi_shape", "Shape of the region to read, in elements.")
+              .List()
+              .Range(0, kFarthest)
+              .PerSample(),
+          Arg::Float("rel_roi_shape",
+                     "Shape of the region to read, as fractions of the array's shape.")
               .List()
               .PerSample(),
           Arg::Int("roi_axes", "The axes that the region's arguments are for; by default all.")
               .List(0, kMaxRank)
               .Default(Ints()),
           Arg::Word("out_of_bounds_policy", {"error", "pad", "trim_to_shape"},
-                    "For a region that reaches outside the array."),
-          Arg::Float("fill_value", "For `pad`.").Default(0).AnyFloat(),
+                    "What to do with a region that reaches outside the array."),
+          Arg::Float("fill_value", "Value of the padding when `out_of_bounds_policy` is `pad`.")
+              .Default(0)
+              .AnyFloat(),
           Arg::Bool("cache_header_information").Ignored(), Arg::Bool("register_buffers").Ignored()},
          ListedReaderArgs(),
          OrderArgs()}),

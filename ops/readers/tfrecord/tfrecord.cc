@@ -141,28 +141,31 @@ const bool kRegistered = Register({
     .max_inputs = 0,
     .outputs = 0,
     .extra_outputs = {ExtraOutputs::PerValue("features")},
-    .args =
-        Args({{Arg::String("path", "The files. `{000..012}`, `{a,b}` and `a::b` are expanded.")
-                   .List(1)
-                   .Required(),
-               Arg::String("features",
-                           "In Python, a dict of `FixedLenFeature` and `VarLenFeature` by key. "
-                           "Elsewhere, such as `string`, `int64[1]=-1` or `float32[?,4]`.")
-                   .List(1, 1024)
-                   .AsMapping("feature_names", "features")
-                   .Required(),
-               Arg::String("feature_names", "Outside Python, the key of each of `features`.")
-                   .List()
-                   .Default(Strings()),
-               Arg::Word("missing_feature_behavior", {"auto", "default", "error"},
-                         "A record that lacks a feature of fixed length gets its `default`, or "
-                         "fails (`error`). With `auto` it gets a default that cannot pass for data "
-                         "(a negative integer, NaN or an empty string) and is reported; with any "
-                         "other default it fails."),
-               Arg::String("index_path",
-                           "DALI's index of each file. They only save walking through the files.")
-                   .List()},
-              OrderArgs()}),
+    .args = Args(
+        {{Arg::String("path",
+                      "Paths of the TFRecord files. `{000..012}`, `{a,b}` and `a::b` are expanded.")
+              .List(1)
+              .Required(),
+          Arg::String("features",
+                      "Features to read. In Python, this is a dict of `FixedLenFeature` and "
+                      "`VarLenFeature` by key. Elsewhere, it is a list of types such as `string`, "
+                      "`int64[1]=-1` or `float32[?,4]`.")
+              .List(1, 1024)
+              .AsMapping("feature_names", "features")
+              .Required(),
+          Arg::String("feature_names", "Outside Python, the key of each of `features`.")
+              .List()
+              .Default(Strings()),
+          Arg::Word("missing_feature_behavior", {"auto", "default", "error"},
+                    "A record that lacks a feature of fixed length gets its `default`, or "
+                    "fails (`error`). With `auto` it gets a default that cannot pass for data "
+                    "(a negative integer, NaN or an empty string) and is reported; with any "
+                    "other default it fails."),
+          Arg::String("index_path",
+                      "Paths of DALI's index files, one for each TFRecord file. They are optional, "
+                      "and only save scanning the files.")
+              .List()},
+         OrderArgs()}),
     .create = CreateReader<RecordReader>,
 });
 

@@ -338,42 +338,47 @@ class WebdatasetReader final : public Reader {
 
 const bool kRegistered = Register({
     .name = "readers.webdataset",
-    .doc = "Reads tar archives whose members with one key form a sample. Returns an output for "
-           "each of `ext`.",
+    .doc = "Reads WebDataset tar archives, in which the members that have the same key form a "
+           "sample. Returns an output for each entry of `ext`.",
     .kind = OperatorKind::kSource,
     .min_inputs = 0,
     .max_inputs = 0,
     .outputs = 0,
     .extra_outputs = {ExtraOutputs::PerValue("ext")},
     .args = Args(
-        {{Arg::String("paths", "The archives. `{000..012}`, `{a,b}` and `a::b` are expanded.")
+        {{Arg::String("paths",
+                      "Paths of the tar archives. `{000..012}`, `{a,b}` and `a::b` are expanded.")
               .List(1)
               .Required(),
           Arg::String("ext",
-                      "For each output, the extension of its member; or several, separated by `;`.")
+                      "For each output, the file extension of the archive member to read, or "
+                      "several alternatives separated by `;`.")
               .List(1, 64)
               .Required(),
           Arg::String("index_paths",
-                      "DALI's index of each archive. They only save walking through the archives.")
+                      "Paths of DALI's index files, one for each archive. They are optional, and "
+                      "only save scanning the archives.")
               .List(),
           Arg::DataType("dtypes",
-                        "For each output, what its bytes or its numbers are; by default uint8.")
+                        "Type of each output, as which the member's bytes or parsed numbers are "
+                        "read; by default uint8.")
               .List(),
-          Arg::String(
-              "parse_text",
-              "Those of `ext`, such as `box.txt`, that hold numbers as text. By default they "
-              "give int32.")
+          Arg::String("parse_text",
+                      "Entries of `ext`, such as `box.txt`, whose members are parsed as numbers in "
+                      "text. Their type is int32 by default.")
               .List(),
-          Arg::Bool(
-              "parse_integers",
-              "`cls`, `cls2`, `class`, `count`, `index`, `inx` and `id` count as `parse_text`, "
-              "unless they hold no numbers as text or `dtypes` asks for uint8.")
+          Arg::Bool("parse_integers",
+                    "Treats the extensions `cls`, `cls2`, `class`, `count`, `index`, `inx` and "
+                    "`id` as if they were in `parse_text`, unless their members hold no numbers as "
+                    "text or `dtypes` asks for uint8.")
               .Default(1),
           Arg::String("missing_component_behavior",
                       "A sample that lacks a member gives an `empty` tensor, is left out (`skip`), "
                       "or fails (`error`).")
               .Default(Strings{"error"}),
-          Arg::Bool("case_sensitive_extensions", "Whether `ext` minds letter case.").Default(0)},
+          Arg::Bool("case_sensitive_extensions",
+                    "Whether the extensions in `ext` are case-sensitive.")
+              .Default(0)},
          OrderArgs()}),
     .create = CreateReader<WebdatasetReader>,
 });
