@@ -28,9 +28,9 @@ constexpr std::pair kOldestCapability(7, 5);
 thread_local Device* current_device = nullptr;
 
 std::string UuidText(const std::string& uuid) {
-  std::string text = absl::BytesToHexString(uuid);
-  for (const size_t dash : {8, 13, 18, 23}) text.insert(dash, "-");
-  return "GPU-" + text;
+  const std::string hex = absl::BytesToHexString(uuid);
+  return absl::StrCat("GPU-", hex.substr(0, 8), "-", hex.substr(8, 4), "-", hex.substr(12, 4), "-",
+                      hex.substr(16, 4), "-", hex.substr(20));
 }
 
 class RuntimeMemory final : public Memory {

@@ -79,6 +79,11 @@ json Obey(Pipeline& pipeline, const std::string& command, const json& argument) 
       if (argument == batches.size()) break;
     }
   }
+  if (command == "states_beside_kept_loop") {
+    const Pipeline::Iterator kept_loop = pipeline.begin();
+    for (auto loop = pipeline.begin(); loop != Pipeline::end(); ++loop)
+      batches.push_back(json::parse(pipeline.SaveState()));
+  }
   if (command == "loop_with_looks") {
     for (const Batch& batch : pipeline) {
       if ((*pipeline.begin()).size() > 0) batches.push_back(ToJson(batch));

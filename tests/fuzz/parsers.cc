@@ -185,7 +185,7 @@ absl::Status Exercise(const std::string& parser, std::string_view input) {
 }  // namespace feedline::engine
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  static const std::string parser = FuzzSetting("FEEDLINE_FUZZ");
+  static const std::string parser = feedline::FuzzSetting("FEEDLINE_FUZZ");
   feedline::engine::Exercise(parser, {data, size}).IgnoreError();
   return 0;
 }

@@ -62,6 +62,11 @@ class PythonClient:
     def loop_with_looks(self):
         return [self._describe(batch) for batch in self._pipe if next(iter(self._pipe))]
 
+    def states_beside_kept_loop(self):
+        kept = iter(self._pipe)
+        next(kept)
+        return [self._pipe.state_dict() for _ in self._pipe]
+
     def length(self):
         return len(self._pipe)
 

@@ -60,6 +60,8 @@ def test_validate_needs_no_gpu(dataset):
     [
         lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
         lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-le"),
+        lambda text: text.replace("\n", "\r").encode("utf-32"),
         lambda text: f"last_batch: Partial\n{text}".encode(),
         lambda text: f"---\n{text}\n\n...\n".encode(),
     ],

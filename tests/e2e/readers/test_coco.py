@@ -89,7 +89,7 @@ def test_images_may_be_chosen_and_give_their_ids_and_polygons(coco):
     assert (polygons, vertices) == ([[[0, 0, 3]]], [[[1, 2], [9, 2], [9, 8]]])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_a_file_reads_alike_as_windows_saves_it(coco, encoding):
     text = json.dumps(example(), indent="\t", ensure_ascii=False).replace("\n", "\r\n")
     assert lists(coco(text.encode(encoding))) == lists(coco())
