@@ -113,7 +113,7 @@ class Pipeline:
         label = f"the pipeline made at {_scope.callers_line()}"
         self._scope = _scope.Scope(label, conditionals=enable_conditionals, address=address)
         self._entered: list[contextvars.Token[_scope.Scope]] = []
-        self._lines: dict[str, str] = {}  # Where each operator was made.
+        self._lines: dict[str, str] = {}  # This has the source line that made each operator.
         self._sources: dict[str, Source] = {}
         self._feeder: Feeder | None = None
         self._playback: Playback | None = None
@@ -134,7 +134,7 @@ class Pipeline:
 
     @property
     def seed(self) -> int:
-        """The one that it was given; or for -1, the one that has been drawn."""
+        """The seed that the pipeline was given, or for -1 the one that has been drawn."""
         return self._built().cursor.seed if self._message.seed == -1 else self._message.seed
 
     def __getstate__(self) -> dict[str, Any]:
@@ -176,6 +176,7 @@ class Pipeline:
         _scope.current.reset(self._entered.pop())
 
     def set_outputs(self, *outputs: _graph.Input) -> None:
+        """Makes these nodes the outputs of each batch, in this order."""
         if self._feeder is not None:
             raise GraphError("the outputs cannot change once the pipeline is built or fed")
         with self:
@@ -188,11 +189,11 @@ class Pipeline:
         self._sources = {name: op.feeds_from for name, op in operators.items() if op.feeds_from}
 
     def define_graph(self) -> Any:
-        """For subclasses: calls operators, and returns the outputs."""
+        """A subclass overrides this to call operators and return the outputs."""
         raise GraphError("the pipeline has no outputs; call set_outputs or override define_graph")
 
     def iter_setup(self) -> None:
-        """For subclasses: calls `feed_input` for one batch. StopIteration ends the epoch."""
+        """A subclass overrides this to feed one batch. StopIteration ends the epoch."""
 
     def _define(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         with self:
@@ -207,14 +208,14 @@ class Pipeline:
         return self._message
 
     def get_operator(self, name: str) -> graph_pb2.Operator:
-        """The operator's type, device, inputs and arguments. One that was pruned is not found."""
+        """Returns an operator's type, device, inputs and arguments, unless it was pruned."""
         for message in self._defined().operators:
             if message.name == name:
                 return message
         raise GraphError(f"the pipeline has no operator named {name!r}", name)
 
     def serialize(self, *, filename: str | os.PathLike[str] | None = None) -> bytes:
-        """The graph and settings as protobuf bytes. This needs no daemon."""
+        """Returns the graph and settings as protobuf bytes. This needs no daemon."""
         message = self._defined()
         for name in self._sources:
             raise GraphError(f"the source of {name!r} cannot be serialized; use feed_input")
@@ -240,7 +241,7 @@ class Pipeline:
         return cls._around(_parse(data, overrides.get("address")), overrides)
 
     def deserialize_and_build(self, serialized_pipeline: bytes) -> None:
-        """Takes the graph from there. Settings that this pipeline was given replace the stored."""
+        """Loads a serialized graph and builds it. This pipeline's settings replace the stored."""
         if self._message.operators:
             raise GraphError("the pipeline has a graph already")
         message = _parse(serialized_pipeline, self._address)
@@ -282,6 +283,7 @@ class Pipeline:
         _connection.call(self._address, "Submit", request, service_pb2.SubmitResponse)
 
     def save_graph_to_dot_file(self, filename: str | os.PathLike[str], **_style: object) -> None:
+        """Writes the graph in Graphviz's format."""
         request = service_pb2.ExportDotRequest(pipeline=self._defined())
         response = _connection.call(
             self._address, "ExportDot", request, service_pb2.ExportDotResponse
@@ -376,7 +378,7 @@ class Pipeline:
             self._playback.close()
 
     def run(self, /, **inputs: object) -> Batch:
-        """The next batch, moving into the next epoch by itself.
+        """Returns the next batch. After an epoch's last batch comes the first of the next.
 
         `inputs` are fed first, to the external sources of those names. Raises StopIteration, once,
         when an external source ends its epoch.
@@ -390,14 +392,14 @@ class Pipeline:
         """Does nothing, since the next epoch starts by itself. DALI's scripts call it."""
 
     def __iter__(self) -> Iterator[Batch]:
-        """One epoch. A loop after a finished or abandoned one starts the next epoch.
+        """Iterates over one epoch. A loop after a finished or abandoned one starts the next.
 
         A loop inside another leaves that one, and the checkpoint, as they are.
         """
         return Loop(self._built())
 
     def __len__(self) -> int:
-        """The batches in an epoch."""
+        """Returns the number of batches in an epoch."""
         info = self._info()
         if not info.HasField("batches_per_epoch"):
             raise GraphError("a pipeline with no reader has no length")
@@ -407,7 +409,7 @@ class Pipeline:
         return True
 
     def set_epoch(self, epoch: int) -> None:
-        """The next loop is this epoch, from its start; but a state just loaded in it stays."""
+        """Makes the next loop start this epoch. A state just loaded in it keeps its position."""
         self._built().set_epoch(operator.index(epoch))
 
     def _has_fresh_seed(self) -> bool:
@@ -419,13 +421,13 @@ class Pipeline:
         self._built().skip(batches)
 
     def state_dict(self) -> dict[str, Any]:
-        """The cursor, fit for JSON. It counts the batches handed over, not those prefetched."""
+        """Returns a checkpoint, fit for JSON. It counts batches handed over, not prefetched."""
         if self._fed().inputs:
             raise GraphError("a pipeline with an external source has no state that could resume it")
         return _checkpoint.to_state(self._built().cursor_to_save())
 
     def checkpoint(self) -> str:
-        """The same as text, as DALI's scripts store it."""
+        """Returns `state_dict()` as JSON text, since DALI's scripts store a string."""
         return json.dumps(self.state_dict())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -442,20 +444,23 @@ class Pipeline:
     @overload
     def epoch_size(self, name: None = None) -> dict[str, int]: ...
     def epoch_size(self, name: str | None = None) -> int | dict[str, int]:
-        """The samples of all shards together, for one reader or for each by name."""
+        """Returns the number of samples in all shards, for one reader or for each by name."""
         sizes = {reader.name: reader.size for reader in self._info().readers}
         if name is not None and name not in sizes:
             raise GraphError(f"no reader is named {name!r}; the readers are {list(sizes)}")
         return sizes if name is None else sizes[name]
 
     def class_map(self, name: str | None = None) -> dict[str, int]:
-        """Each class's label, for another reader's `class_map`. By default the first reader's."""
+        """Returns the label of each class of a reader, by default the first.
+
+        Give it to another reader as `class_map`, so that both number the classes alike.
+        """
         self.epoch_size(name)
         readers = [r for r in self._built().info.readers if name in (None, r.name)]
         return {os.fsdecode(c.name): c.label for reader in readers[:1] for c in reader.classes}
 
     def reader_meta(self, name: str | None = None) -> dict[str, Any]:
-        """A reader's size and shard, under DALI's keys; or each reader's, by name."""
+        """Returns a reader's size and shard under DALI's keys, or each reader's by name."""
         self.epoch_size(name)
         pads = self._info().last_batch == graph_pb2.LAST_BATCH_FILL
         meta = {
