@@ -84,13 +84,15 @@ class Work {
   // until those jobs have been passed to Run or RunBeside.
   template <typename Values>
   auto Upload(const Values& values) {
-    return static_cast<decltype(values.data())>(UploadBytes(std::as_bytes(std::span(values)), false));
+    return static_cast<decltype(values.data())>(
+        UploadBytes(std::as_bytes(std::span(values)), false));
   }
   // Works as Upload does, but for a member of the operator, which is uploaded only once for the
   // batch.
   template <typename Values>
   auto UploadMember(const Values& values) {
-    return static_cast<decltype(values.data())>(UploadBytes(std::as_bytes(std::span(values)), true));
+    return static_cast<decltype(values.data())>(
+        UploadBytes(std::as_bytes(std::span(values)), true));
   }
   // Returns a zeroed flag. If a job sets it, the sample fails with `message`, which must be a
   // literal. On the GPU the batch's thread must then wait for the queued work, so ask for a flag

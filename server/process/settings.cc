@@ -95,9 +95,8 @@ void DeclareResources(CLI::App& app, DaemonOptions& options) {
 void DeclareRunning(CLI::App& app, Settings& settings) {
   app.option_defaults()->group("Running");
   DaemonOptions& options = settings.daemon;
-  app.add_flag(
-      "--libjpeg-only", options.libjpeg_only,
-      "ScopedReschedule off the daemon's own JPEG decoder, which gives the same pixels faster");
+  app.add_flag("--libjpeg-only", options.libjpeg_only,
+               "Turn off the daemon's own JPEG decoder, which gives the same pixels faster");
   app.add_option(
          "--gpu-sharing", options.gpu_sharing,
          "How clients map GPU memory; auto takes descriptors across users and PID namespaces")

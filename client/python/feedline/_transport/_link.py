@@ -12,7 +12,7 @@ from feedline import _history
 from feedline._transport._connection import Connection, DaemonLost
 from feedline._transport._feeder import Feeder
 from feedline._transport._replicas import Replicas, connect
-from feedline._transport._stream import StreamOptions, Stream
+from feedline._transport._stream import Stream, StreamOptions
 from feedline.errors import DaemonUnavailable, Error
 from feedline.v1 import service_pb2
 

@@ -14,7 +14,7 @@ from typing import TypeVar
 from feedline._transport import _connection, _remote
 from feedline._transport._feeder import Feeder
 from feedline._transport._receiver import Arrival
-from feedline._transport._stream import StreamOptions, Stream
+from feedline._transport._stream import Stream, StreamOptions
 from feedline.errors import DaemonUnavailable, Error
 from feedline.v1 import service_pb2
 
