@@ -62,8 +62,8 @@ nav:
       - daemon.md
       - monitoring.md
       - security.md
-      - systemd.md
-      - kubernetes.md
+      - deploy/systemd.md
+      - deploy/kubernetes.md
       - remote.md
   - Reference:
       - python.md
