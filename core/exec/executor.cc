@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/base/task.h"
+
 namespace feedline::engine {
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Plan& plan, Runtime& runtime,
@@ -66,6 +68,10 @@ BatchResult Executor::Run(Step step, RunOptions options) {
     return profile_.lock();
   }();
   options.profile = profile.get();
+  Task task = Task::Current();
+  task.is_cancelled = [&] { return options.cancelled.load(std::memory_order_relaxed); };
+  task.budget = context_.budget;
+  const ScopedTask scope(task);
   absl::StatusOr<std::unique_ptr<BatchRunner>> runner = Guarded([&] { return TakeRunner(); });
   if (!runner.ok()) return {.step = std::move(step), .status = runner.status()};
   BatchResult result = RunWithPolicy(

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/mutex.h"
+#include "core/base/task.h"
 
 namespace feedline::engine {
 namespace {
@@ -33,6 +34,7 @@ struct ThreadPool::Job {
   int64_t priority;
   int count;
   absl::FunctionRef<void(int, int)> task;
+  const Task& callers_task = Task::Current();
   int taken = 0;
   int finished = 0;
   Clock::duration item_cost{1};  // This is the time per item in the turn that ended last.
@@ -98,7 +100,10 @@ void ThreadPool::Work(int worker) {
 
     mutex_.Unlock();
     const Clock::time_point start = now_();
-    for (int item = first; item < first + items; ++item) job.task(item, worker);
+    for (int item = first; item < first + items; ++item) {
+      const ScopedTask scope(job.callers_task);
+      job.task(item, worker);
+    }
     const Clock::duration cost = std::min<Clock::duration>(now_() - start, kMaxDebt);
     mutex_.Lock();
     account.cost_ = job.item_cost = std::max(cost / items, Clock::duration(1));

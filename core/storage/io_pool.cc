@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/base/cpu_time.h"
+#include "core/base/task.h"
 
 namespace feedline::engine {
 namespace {
@@ -42,7 +43,13 @@ struct Usage {
 }  // namespace
 
 struct IoPool::Job {
+  void Help() const {
+    const ScopedTask scope(callers_task);
+    work();
+  }
+
   absl::FunctionRef<void()> work;
+  const Task& callers_task = Task::Current();
   int running_helpers = 0;
   CondVar helper_finished;
 };
@@ -105,7 +112,7 @@ void IoPool::Serve(Threads::iterator self) {
     openings_.pop_front();
     ++job.running_helpers;
     mutex_.Unlock();
-    job.work();
+    job.Help();
     mutex_.Lock();
     ++idle_threads_;
     if (--job.running_helpers == 0) job.helper_finished.NotifyOne();
