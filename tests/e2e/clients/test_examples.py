@@ -12,7 +12,6 @@ import sys
 
 import numpy as np
 import pytest
-import soundfile
 from PIL import Image, ImageOps
 
 import references
@@ -338,6 +337,7 @@ def test_the_modern_recipe_mixes_images_and_targets_alike(
 def test_speech_gives_normalized_log_mel_features(tmp_path, device, fix_draws):
     time = np.arange(8000) / 16000
     chirp = np.sin(2 * np.pi * 5000 * time**2) / 3 + np.random.default_rng(0).normal(0, 0.05, 8000)
+    soundfile = pytest.importorskip("soundfile", reason="a GPU host need not have it")
     soundfile.write(tmp_path / "a.wav", np.pad(chirp, 4000), 16000)
     fix_draws(fraction=0.5)  # The speed is then 1, and both masks cover the bands 30 to 39.
     logs, frames, _ = only_sample(speech.features(tmp_path, device, batch_size=1))

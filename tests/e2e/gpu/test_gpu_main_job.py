@@ -4,6 +4,7 @@ They read the public ImageNet samples if FEEDLINE_TEST_DATA names them, and gene
 """
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -25,16 +26,24 @@ from harness import (
 sys.path.append(str(ROOT / "examples"))
 import resnet
 
-pytestmark = pytest.mark.timeout(900)  # The emulator takes minutes for the public samples.
-
 
 @pytest.fixture
-def photos(dataset):
+def photos(dataset, tmp_path):
     if WRAPPER or "FEEDLINE_TEST_DAEMON" in os.environ:
         return dataset  # A sanitizer is too slow for the public samples.
     if (BUILD / "images").is_dir():  # A GPU bundle has them there.
-        return BUILD / "images"
-    return public_data("imagenet200") if os.environ.get("FEEDLINE_TEST_DATA") else dataset
+        everything = BUILD / "images"
+    elif os.environ.get("FEEDLINE_TEST_DATA"):
+        everything = public_data("imagenet200")
+    else:
+        return dataset
+    if REAL_GPU:
+        return everything
+    # The emulator would take minutes for all of them.
+    for path in sorted(everything.glob("*/*"))[::10]:
+        (tmp_path / "photos" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, tmp_path / "photos" / path.parent.name)
+    return tmp_path / "photos"
 
 
 @pytest.fixture

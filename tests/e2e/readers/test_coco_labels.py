@@ -47,7 +47,7 @@ def test_labels_follow_the_ids_however_the_file_lists_them(coco):
         pipe = coco(things, categories)
         assert first(pipe)[1] == [1, 2, 3]
         assert pipe.class_map() == {"cat": 1, "café": 2, "owl": 3}
-    with pytest.raises(feedline.Error, match='"café" has label 3'):
+    with pytest.raises(feedline.Error, match='"owl" has label 1 among its 3 classes, but 3'):
         coco(things, category_order="file").build()
     _history.forget()
     assert first(coco(things, category_order="file"))[1] == [2, 3, 1]

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import random
 
 import numpy as np
 import pytest
@@ -235,3 +236,28 @@ def test_a_comma_among_floats_in_a_table_with_semicolons_needs_decimal(root):
         floats().build()
     assert read(floats(decimal=",")) == {"a": [1.5]}
     assert read(floats(decimal=".")) == read(as_version_1(floats())) == {"a": [1, 5]}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_tables_read_as_pythons_csv_module_wrote_them(root, seed):
+    draw = random.Random(seed)
+    pieces = ["word", " ", '"', ",", ";", "\t", "\n", "\r\n", "é", "|", "\n\n"]
+
+    def note():
+        return "".join(draw.choices(pieces, k=draw.randrange(6)))
+
+    text = io.StringIO()
+    dialect = {"delimiter": draw.choice(",;\t|"), "lineterminator": draw.choice(["\n", "\r\n"])}
+    writer = csv.writer(text, quoting=draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), **dialect)
+    writer.writerow(["before", "path", "label", "after"])
+    expected = [(draw.choice("abcd"), draw.randrange(1000)) for _ in range(10)]
+    for name, label in expected:
+        writer.writerow([note(), f"{name}.jpg", label, note()])
+        text.write(dialect["lineterminator"] * draw.randrange(2))
+    contents, labels = table(root, text.getvalue()).run()
+    assert [(bytes(c).decode(), n[0]) for c, n in zip(contents, labels, strict=True)] == expected
+
+    line = text.getvalue().count("\n") + 1
+    writer.writerow([note(), "a.jpg", "many", note()])
+    with pytest.raises(feedline.Error, match=f'line {line}: column "label"'):
+        table(root, text.getvalue()).build()
