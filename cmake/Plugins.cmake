@@ -2,7 +2,8 @@
 include(GNUInstallDirs)
 file(GLOB plugin_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
   core/plugin.h core/schema/*.h core/tensor/*.h core/order/*.h core/graph/op_graph.h
-  core/graph/value.h core/base/host_device.h core/base/status.h
+  core/graph/value.h core/base/host_device.h core/base/status.h core/base/task.h
+  core/memory/budget.h core/memory/heap_account.h
   core/storage/data_access.h core/storage/file.h core/storage/index_store.h core/storage/io_pool.h
   core/storage/kept_file.h core/storage/storage.h common/mutex.h
   common/unique_fd.h core/cuda/device.h core/cuda/kernel.h core/cuda/kernel_log.cuh

@@ -12,9 +12,8 @@
 
 namespace feedline {
 
-// Returns the text without its byte order mark. A file with no mark is UTF-8, and is returned as it
-// is, because it may list file names that are in no encoding.
-inline absl::StatusOr<std::string> DecodeText(std::string bytes) {
+// Returns the encoding that the byte order mark of a text names, or null if the text is UTF-8.
+inline const char* WideEncodingOf(std::string_view bytes) {
   using std::string_view_literals::operator""sv;
   // The mark of UTF-16LE is the start of that of UTF-32LE, so their order here matters.
   static constexpr std::array<std::pair<std::string_view, const char*>, 4> kMarks = {
@@ -23,7 +22,15 @@ inline absl::StatusOr<std::string> DecodeText(std::string bytes) {
        {"\xFF\xFE"sv, "UTF-16"},
        {"\xFE\xFF"sv, "UTF-16"}}};
   for (const auto& [mark, encoding] : kMarks) {
-    if (!bytes.starts_with(mark)) continue;
+    if (bytes.starts_with(mark)) return encoding;
+  }
+  return nullptr;
+}
+
+// Returns the text without its byte order mark. A file with no mark is UTF-8, and is returned as it
+// is, because it may list file names that are in no encoding.
+inline absl::StatusOr<std::string> DecodeText(std::string bytes) {
+  if (const char* const encoding = WideEncodingOf(bytes)) {
     iconv_t converter = iconv_open("UTF-8", encoding);
     if (reinterpret_cast<intptr_t>(converter) == -1)
       return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", encoding));
@@ -40,7 +47,6 @@ inline absl::StatusOr<std::string> DecodeText(std::string bytes) {
     }
     text.resize(text.size() - room);
     bytes = std::move(text);
-    break;
   }
   if (bytes.starts_with("\uFEFF")) bytes.erase(0, 3);
   return bytes;

@@ -27,8 +27,10 @@ foreach(part core ops)
 endforeach()
 add_test(NAME core COMMAND core_test --gtest_brief=1)
 
-# The rules of admission are pure, so their test needs nothing else of the server.
-add_executable(server_test server/admission_test.cc ${PROJECT_SOURCE_DIR}/server/sharing/admission.cc)
+# The scheduler's rules are pure, so their tests need nothing else of the server.
+add_executable(server_test server/rules_test.cc server/model_test.cc
+  ${PROJECT_SOURCE_DIR}/server/sharing/admission.cc
+  ${PROJECT_SOURCE_DIR}/server/sharing/shortage_rules.cc)
 target_link_libraries(server_test PRIVATE GTest::gmock_main)
 add_test(NAME server COMMAND server_test --gtest_brief=1)
 

@@ -92,6 +92,8 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
           {"simd", status.simd()},
           {"memory_limit", status.memory_limit()},
           {"memory_used", status.memory_used()},
+          {"memory_standing", status.memory_standing()},
+          {"memory_resident", status.memory_resident()},
           {"jpeg_index", status.has_jpeg_index() ? ToJson(status.jpeg_index()) : Json()},
           {"pipelines", pipelines},
           {"streams", streams},
@@ -109,6 +111,9 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
       "feedlined %s at %s\nprocess %d, %d threads (%s), %d of %d MiB in use, %d streams\n",
       status.version(), Printable(address), status.pid(), status.threads(), status.simd(),
       status.memory_used() >> 20, status.memory_limit() >> 20, status.streams_size());
+  std::cout << absl::StrFormat(
+      "memory: %d MiB resident; graphs, listings and indexes take %d MiB\n",
+      status.memory_resident() >> 20, status.memory_standing() >> 20);
   if (const v1::IndexStatus& index = status.jpeg_index();
       index.files() + index.unindexed_decodes() + index.library_decodes() > 0) {
     std::cout << absl::StrFormat(

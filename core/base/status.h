@@ -6,6 +6,7 @@
 #include <absl/strings/str_cat.h>
 
 #include <exception>
+#include <new>
 #include <string>
 #include <string_view>
 
@@ -40,11 +41,19 @@ absl::Status BadData(const Parts&... parts) {
   return absl::DataLossError(absl::StrCat(parts...));
 }
 
+// operator new throws this when the memory limit does not allow an allocation.
+struct AllocationRefused : std::bad_alloc {
+  explicit AllocationRefused(absl::Status why) : status(std::move(why)) {}
+  absl::Status status;
+};
+
 // Turns an exception, such as the standard library's when memory runs out, into an error.
 template <typename Function>
 auto Guarded(Function function) -> decltype(function()) {
   try {
     return function();
+  } catch (const AllocationRefused& refused) {
+    return refused.status;
   } catch (const std::exception& error) {
     return absl::InternalError(error.what());
   }

@@ -40,6 +40,7 @@ class ScopedTask {
 
  private:
   friend struct Task;
+  // Its members are all zero, so operator new may read it even before it has been constructed.
   static inline const Task kNone;
   static inline thread_local constinit const Task* current_ = &kNone;
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/base/status.h"
+#include "core/memory/budget.h"
 #include "core/order/schedule.h"
 #include "core/tensor/tensor.h"
 
@@ -24,6 +25,8 @@ class SlotSource {
   virtual ~SlotSource() = default;
   // Returns a slot for that output without waiting. Thread-safe.
   virtual absl::StatusOr<std::shared_ptr<Slot>> Acquire(int output, size_t bytes) = 0;
+  // Frees the memory of a host slot into which a hung read may yet write. Its addresses stay valid.
+  virtual void Abandon(Slot& /*slot*/) {}
 };
 
 // The samples lie one after another from the start of the slot.
@@ -49,6 +52,8 @@ struct BatchResult {
   int failed_samples = 0;
   // This is the sum of Dataset::FileVersion over the readers and the samples, as they were read.
   uint64_t file_versions = 0;
+  // This pays for the step and the outputs' shapes, which matters in a batch of many tiny samples.
+  MemoryBudget::Charge bookkeeping;
 };
 
 }  // namespace feedline::engine

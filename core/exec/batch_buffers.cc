@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
+
+#include "core/memory/block_pool.h"
 
 namespace feedline::engine {
 
@@ -102,6 +105,37 @@ void BatchBuffers::StopReadingIntoSlots() {
   for (Column& column : columns_) column.room = {};
 }
 
+void BatchBuffers::FreeCells(std::span<const int> columns, int row) {
+  for (const int data : columns) {
+    Cell& cell = CellOf(data, row);
+    cell.buffer.Trim(0);
+    cell.view.data = nullptr;
+  }
+}
+
+void BatchBuffers::Abandon(const Plan::Pass& pass, const std::vector<bool>& is_in_flight) {
+  // An operator may check an argument and then use it, so those must keep their values.
+  std::set<int> arguments;
+  for (const int index : pass.operators) {
+    const PlannedOp& op = plan_.operators[index];
+    for (const int data : op.Reads()) {
+      if (!plan_.ColumnOf(data).holds_files) arguments.insert(data);
+    }
+  }
+  for (const Plan::Column& planned : plan_.columns) {
+    if (arguments.contains(planned.data)) continue;
+    Column& column = ColumnOf(planned.data);
+    if (plan_.data[planned.data].on_gpu) column.slot.reset();
+    if (column.slot != nullptr) context_.slots.Abandon(*column.slot);
+    for (size_t row = 0; row < column.cells.size(); ++row) {
+      Buffer& buffer = column.cells[row].buffer;
+      if (!is_in_flight[row]) buffer.Trim(0);
+      buffer.DropPages();
+      buffer.StopCounting();
+    }
+  }
+}
+
 absl::Status BatchBuffers::FillRemainingSlots(ParallelFor parallel_for) {
   for (const Plan::Column& planned : plan_.columns) {
     if (planned.output < 0 || planned.in_slot) continue;
@@ -112,6 +146,11 @@ absl::Status BatchBuffers::FillRemainingSlots(ParallelFor parallel_for) {
     if (LiesInItsSlot(column)) continue;
     // Some samples may lie in the slot that was outgrown, so it is kept until they are copied.
     const std::shared_ptr<Slot> outgrown = std::move(column.slot);
+    // A new slot takes no memory until it is written. So if the samples are freed as they are
+    // copied, a batch that fills most of the limit is not needed twice.
+    const MemoryBudget& budget = *context_.budget;
+    const bool is_moved = bytes > budget.limit() / 16 && bytes > budget.available();
+    for (int row = 0; is_moved && row < rows_; ++row) column.cells[row].buffer.StopCounting();
     FEEDLINE_ASSIGN(column.slot, context_.slots.Acquire(planned.output, bytes));
     offsets_.assign(1, 0);
     for (int row = 0; row < rows_; ++row)
@@ -119,6 +158,7 @@ absl::Status BatchBuffers::FillRemainingSlots(ParallelFor parallel_for) {
     parallel_for(rows_, [&](int row, int /*worker*/) {
       const TensorView& view = column.cells[row].view;
       std::memcpy(column.slot->data() + offsets_[row], view.data, view.ByteSize());
+      if (is_moved) column.cells[row].buffer.Trim(0);
     });
   }
   return absl::OkStatus();
@@ -138,6 +178,7 @@ std::vector<OutputBatch> BatchBuffers::Outputs() {
 
 void BatchBuffers::EndBatch(bool succeeded) {
   // Without shrinking, each buffer would in time grow to the size of the dataset's largest sample.
+  // Large ones go back to the pool, where any batch can use them.
   const size_t slack =
       std::clamp<size_t>((size_t{16} << 20) / context_.max_batch_size, 4096, 512 << 10);
   for (Column& column : columns_) {
@@ -146,8 +187,8 @@ void BatchBuffers::EndBatch(bool succeeded) {
     for (Cell& cell : column.cells) {
       // What a failed batch holds may be the very memory that made it fail.
       const bool was_used = succeeded && cell.view.data != nullptr;
-      cell.buffer.Trim(was_used ? std::min(2 * cell.view.ByteSize() + slack, Buffer::kLargestKept)
-                                : 0);
+      cell.buffer.Trim(
+          was_used ? std::min(2 * cell.view.ByteSize() + slack, BlockPool::kSmallest - 1) : 0);
       cell.view.data = nullptr;
     }
   }

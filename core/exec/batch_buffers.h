@@ -51,6 +51,12 @@ class BatchBuffers {
   void StopReadingIntoSlots();
   bool IsReadIntoSlot(int data) { return !ColumnOf(data).room.empty(); }
 
+  // Frees one row's memory in those columns, none of which may be an output.
+  void FreeCells(std::span<const int> columns, int row);
+  // Frees all memory of a batch whose read pass is stuck. The rows that are in flight may go on
+  // using their addresses, but what they write is lost. They must not be allocating.
+  void Abandon(const Plan::Pass& pass, const std::vector<bool>& is_in_flight);
+
   // Copies the outputs that are not yet in their slots.
   absl::Status FillRemainingSlots(ParallelFor parallel_for);
   std::vector<OutputBatch> Outputs();

@@ -1,10 +1,27 @@
 #include "core/exec/batch_runner.h"
 
 namespace feedline::engine {
+namespace {
+
+// Returns about how much a runner needs to describe its samples, apart from their data.
+size_t BookkeepingBytes(const RunContext& context) {
+  // This is an allowance for the description of one sample's work in a launcher.
+  constexpr size_t kLauncherRow = 256;
+  size_t each = sizeof(BatchRows::Row) + 8 * sizeof(int);
+  for (const Plan::Column& column : context.plan.columns)
+    each += sizeof(Cell) + (column.holds_files ? sizeof(std::optional<File>) : 0);
+  for (const PlannedOp& op : context.plan.operators)
+    each += op.stage != Stage::kCpu ? kLauncherRow : 0;
+  return each * context.max_batch_size;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<BatchRunner>> BatchRunner::Create(const RunContext& context) {
   FEEDLINE_RETURN_IF_ERROR(BatchBuffers::CheckSize(context));
-  std::unique_ptr<BatchRunner> runner(new BatchRunner(context));
+  absl::StatusOr<MemoryBudget::Charge> charge = context.budget->Take(BookkeepingBytes(context));
+  if (!charge.ok()) return WithContext(charge.status(), "keeping track of a batch's samples");
+  std::unique_ptr<BatchRunner> runner(new BatchRunner(context, *std::move(charge)));
   if (context.plan.UsesGpu()) {
     FEEDLINE_ASSIGN(runner->stream_, context.device->NewStream());
     runner->state_.stream = runner->stream_.get();
@@ -20,7 +37,7 @@ absl::StatusOr<std::unique_ptr<Pass>> BatchRunner::NewPass(const Plan::Pass& pla
     case Plan::Pass::Kind::kRead:
       return NewReadPass(planned, state_);
     case Plan::Pass::Kind::kHost:
-      return NewHostPass(planned, state_);
+      return planned.runs_in_waves ? nullptr : NewHostPass(planned, state_);
     case Plan::Pass::Kind::kDevice:
       break;
   }
@@ -50,6 +67,7 @@ absl::Status BatchRunner::RunPasses(std::span<const SampleId> samples) {
   // Until a pass needs the whole batch, the good samples go on even if others have failed.
   bool needs_whole_batch = false;
   for (size_t index = 0; index < passes_.size(); ++index) {
+    if (passes_[index] == nullptr) continue;
     if (state_.context.plan.passes[index].needs_whole_batch) {
       rows.MarkPrepared();
       if (rows.has_failed()) return absl::OkStatus();

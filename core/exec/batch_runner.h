@@ -38,15 +38,19 @@ class BatchRunner {
   void EndBatch();
 
  private:
-  explicit BatchRunner(const RunContext& context) : state_(context) {}
+  BatchRunner(const RunContext& context, MemoryBudget::Charge bookkeeping)
+      : bookkeeping_(std::move(bookkeeping)), state_(context) {}
 
   absl::StatusOr<std::unique_ptr<Pass>> NewPass(const Plan::Pass& planned);
   absl::Status RunPasses(std::span<const SampleId> samples);
   Attempt Collect();
 
+  const MemoryBudget::Charge bookkeeping_;
   BatchState state_;
   std::unique_ptr<cuda::Stream> stream_;
-  std::vector<std::unique_ptr<Pass>> passes_;  // There is one for each pass of the plan.
+  // There is one for each pass of the plan. It is null for a pass that the read pass before it
+  // runs.
+  std::vector<std::unique_ptr<Pass>> passes_;
   bool has_succeeded_ = false;
 };
 

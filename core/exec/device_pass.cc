@@ -11,7 +11,7 @@ class DevicePass final : public Pass {
   absl::Status CreateLaunchers() {
     const RunContext& context = state_.context;
     const LauncherEnvironment environment{*context.device, *context.budget, context.max_batch_size,
-                                          context.runtime.pool.size()};
+                                          context.runtime.pool.size_with_spares()};
     for (const int index : planned_.operators) {
       const PlannedOp& op = plan_.operators[index];
       absl::StatusOr<std::unique_ptr<Launcher>> made = op.op->NewLauncher(environment);

@@ -72,11 +72,17 @@ BatchResult Executor::Run(Step step, RunOptions options) {
   task.is_cancelled = [&] { return options.cancelled.load(std::memory_order_relaxed); };
   task.budget = context_.budget;
   const ScopedTask scope(task);
+  RunProgress unwatched;
+  if (options.progress == nullptr) options.progress = &unwatched;
+  absl::StatusOr<MemoryBudget::Charge> bookkeeping = context_.budget->Take(
+      step.samples.size() * (2 * sizeof(SampleId) + context_.plan.outputs.size() * sizeof(Shape)));
+  if (!bookkeeping.ok()) return {.step = std::move(step), .status = bookkeeping.status()};
   absl::StatusOr<std::unique_ptr<BatchRunner>> runner = Guarded([&] { return TakeRunner(); });
   if (!runner.ok()) return {.step = std::move(step), .status = runner.status()};
   BatchResult result = RunWithPolicy(
       std::move(step), on_error_, substitutes_.get(),
       [&](std::span<const SampleId> samples) { return (*runner)->Run(samples, options); });
+  result.bookkeeping = *std::move(bookkeeping);
   (*runner)->EndBatch();
   const MutexLock lock(mutex_);
   idle_runners_.push_back(*std::move(runner));

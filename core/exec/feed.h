@@ -22,6 +22,8 @@ struct Feed {
   // For each external source, this holds one piece for each row, or the error that says why the
   // data does not fit the source.
   std::map<const Operator*, absl::StatusOr<std::vector<Piece>>> pieces;
+  // The data of a remote client is the daemon's to keep. That of a local one is in its own memory.
+  MemoryBudget::Charge charge;
 };
 
 }  // namespace feedline::engine

@@ -1,5 +1,7 @@
 #include "core/exec/host_sample.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -11,14 +13,18 @@ namespace {
 // asked in turn. Looking less far is always safe, since it only makes the part larger.
 constexpr int kMaxLookahead = 4;
 
-// File systems keep times in steps of up to two seconds, and a second write within one step leaves
-// a file's version as it was. So a sample has a content key only if its file is older than this.
-constexpr std::chrono::seconds kSettleTime{3};
+// A worker keeps the memory of only so many registers. Otherwise a wide graph could leave the pool
+// holding the whole budget.
+constexpr int kKeptRegisters = 16;
 
 class HostSample final : public SourceSample {
  public:
-  HostSample(BatchState& state, int row, Workspace& workspace)
-      : state_(state), plan_(state.context.plan), row_(row), workspace_(workspace) {}
+  HostSample(BatchState& state, int row, Workspace& workspace, AllocationGate* gate)
+      : state_(state), plan_(state.context.plan), row_(row), workspace_(workspace), gate_(gate) {}
+  HostSample(const HostSample&) = delete;
+  ~HostSample() { state_.options->progress->AddSampleBytes(bytes_); }
+
+  bool was_turned_away() const { return was_turned_away_; }
 
   // If the sample does not take the operator's branch, leaves its outputs without data and returns
   // true.
@@ -54,8 +60,11 @@ class HostSample final : public SourceSample {
     const int data = op_->outputs[output];
     Cell& cell = CellOf(data);
     FEEDLINE_ASSIGN(const size_t bytes, SetShape(cell.view, plan_.data[data].spec, shape));
-    FEEDLINE_ASSIGN(cell.view.data, IsRegister(data) ? ReserveInWorker(cell.buffer, bytes)
-                                                     : state_.buffers.Allocate(data, row_, bytes));
+    FEEDLINE_ASSIGN(cell.view.data, ThroughGate(data, bytes, [&] {
+                      return IsRegister(data) ? ReserveInWorker(cell.buffer, bytes)
+                                              : state_.buffers.Allocate(data, row_, bytes);
+                    }));
+    if (IsRegister(data) || !plan_.ColumnOf(data).in_slot) bytes_ += bytes;
     return cell.view.data;
   }
 
@@ -77,7 +86,10 @@ class HostSample final : public SourceSample {
   }
 
   absl::StatusOr<std::byte*> Scratch(size_t bytes) override {
-    return ReserveInWorker(workspace_.scratch.at(scratches_++), bytes);
+    Buffer& buffer = workspace_.scratch.at(scratches_++);
+    bytes_ += bytes;
+    return ThroughGate(AllocationGate::kScratch, bytes,
+                       [&] { return ReserveInWorker(buffer, bytes); });
   }
   MemoryBudget& budget() override { return *state_.context.budget; }
   void Warn(const absl::Status& status) override { state_.rows.Warn(row_, *op_, status); }
@@ -105,7 +117,7 @@ class HostSample final : public SourceSample {
   bool wants_content_key() const override { return state_.stream != nullptr; }
   void NoteContentKey(const ContentKey& key,
                       std::chrono::system_clock::time_point last_change) override {
-    if (last_change < state_.started_at - kSettleTime)
+    if (FileInfo{.last_change = last_change}.HasSettledBy(state_.started_at))
       state_.rows[row_].content_keys.emplace_back(op_, key);
   }
 
@@ -150,6 +162,15 @@ class HostSample final : public SourceSample {
     return &value;
   }
 
+  template <typename Allocate>
+  absl::StatusOr<std::byte*> ThroughGate(int data, size_t bytes, Allocate allocate) {
+    if (gate_ == nullptr) return allocate();
+    was_turned_away_ = was_turned_away_ || !gate_->Enter(row_, data, bytes);
+    if (was_turned_away_) return absl::CancelledError();
+    const absl::Cleanup leave = [&] { gate_->Leave(); };
+    return allocate();
+  }
+
   // A worker's memory belongs to no pipeline, but one sample must still fit its user's quota.
   absl::StatusOr<std::byte*> ReserveInWorker(Buffer& buffer, size_t bytes) {
     if (const size_t limit = budget().limit(); bytes > limit) return budget().Refusal(bytes, limit);
@@ -166,6 +187,9 @@ class HostSample final : public SourceSample {
   const Plan& plan_;
   const int row_;
   Workspace& workspace_;
+  AllocationGate* const gate_;
+  bool was_turned_away_ = false;
+  size_t bytes_ = 0;  // This is what the sample has asked for, outside slots.
   const PlannedOp* op_ = nullptr;
   size_t scratches_ = 0;
   mutable std::optional<OperatorBatch> batch_;
@@ -174,17 +198,33 @@ class HostSample final : public SourceSample {
 
 }  // namespace
 
-void RunSample(BatchState& state, const Plan::Pass& pass, int row, Workspace& workspace) {
-  HostSample sample(state, row, workspace);
+void RunSample(BatchState& state, const Plan::Pass& pass, int row, Workspace& workspace,
+               AllocationGate* gate) {
+  HostSample sample(state, row, workspace, gate);
   for (const int index : pass.operators) {
     if (state.options->cancelled || state.rows.is_out_of_memory() || !state.rows[row].status.ok())
       return;
     const PlannedOp& op = state.context.plan.operators[index];
     if (sample.Skips(op)) continue;
     const Profile::Moment start = state.timer.Now();
-    if (const absl::Status status = sample.Run(op); !status.ok()) state.rows.Fail(row, op, status);
+    const absl::Status status = sample.Run(op);
+    if (sample.was_turned_away()) return;
+    if (!status.ok()) state.rows.Fail(row, op, status);
     state.timer.AddSample(op, sample.id(), start);
   }
+}
+
+void RunOnWorkers(BatchState& state, const Plan::Pass& pass, std::span<const int> rows) {
+  const int count = state.context.plan.registers;
+  state.ParallelFor(static_cast<int>(rows.size()), [&](int item, int worker) {
+    const Runtime::Registers borrowed(state.context.runtime, worker);
+    std::vector<Cell>& registers = borrowed.workspace().cells;
+    if (std::ssize(registers) < count) registers.resize(count);
+    RunSample(state, pass, rows[item], borrowed.workspace());
+    for (Buffer& buffer : borrowed.workspace().scratch) buffer.EndSample();
+    for (int i = 0; i < count; ++i)
+      i < kKeptRegisters ? registers[i].buffer.EndSample() : registers[i].buffer.Trim(4096);
+  });
 }
 
 }  // namespace feedline::engine

@@ -19,7 +19,8 @@ class Pass {
 
 // The arguments of these three functions must outlive the pass that is returned.
 
-// A read pass runs sources on the I/O pool, where they may block.
+// A read pass runs sources on the I/O pool, where they may block. If it has short-lived outputs, it
+// also runs the host pass that follows it in the plan.
 std::unique_ptr<Pass> NewReadPass(const Plan::Pass& planned, BatchState& state);
 // A host pass has one worker take each sample through all the operators.
 std::unique_ptr<Pass> NewHostPass(const Plan::Pass& planned, BatchState& state);

@@ -4,6 +4,7 @@
 
 #include "core/exec/batch.h"
 #include "core/exec/profile.h"
+#include "core/exec/run_progress.h"
 #include "core/exec/runtime.h"
 #include "core/plan/plan.h"
 
@@ -29,6 +30,8 @@ struct RunOptions {
   int64_t priority = 0;
   // If set, the batch takes only one thread, and so the scratch memory of one sample.
   bool one_at_a_time = false;
+  // Whoever wants to watch the batch sets this.
+  RunProgress* progress = nullptr;
   Profile* profile = nullptr;
 };
 

@@ -48,11 +48,20 @@ class Runtime {
     Bank& bank_;
   };
 
+  // So many pipelines can be stuck in slow samples at once before another has to wait for them.
+  static constexpr int kSpareWorkers = 16;
+
   Runtime(int workers, size_t memory_limit)
-      : budget(memory_limit), pool(workers), banks_(workers) {}
+      : budget(memory_limit), pool(workers, kSpareWorkers), banks_(pool.size_with_spares()) {}
 
   // Frees the registers of the workers that are between samples. Returns whether they held any.
   bool FreeIdleRegisters();
+
+  // Gives all memory that is not in use back to the system.
+  void ReturnFreeMemory();
+  // Gives back what has not been used for a second or two, or more if the process has outgrown the
+  // limit. One thread should call this several times a second.
+  void ReturnUnusedMemory(std::chrono::steady_clock::time_point now);
 
   DataAccess AccessTo(const Storage& files) { return {files, io, indexes}; }
 
@@ -65,6 +74,9 @@ class Runtime {
 
  private:
   std::vector<Bank> banks_;
+  std::chrono::steady_clock::time_point last_release_;
+  // This is the least resident memory that ReturnUnusedMemory has seen since it last trimmed.
+  size_t least_resident_ = 0;
 };
 
 }  // namespace feedline::engine

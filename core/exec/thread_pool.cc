@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <system_error>
 #include <utility>
 
 #include "common/mutex.h"
@@ -19,6 +20,8 @@ constexpr std::chrono::seconds kMaxDebt{1};
 // would spend their time waiting for the pool's mutex.
 constexpr std::chrono::microseconds kTurnLength{100};
 constexpr int kMaxItemsInTurn = 16;
+// The workers count as stuck if none of them has finished a turn for so long.
+constexpr std::chrono::milliseconds kStuckTime{150};
 
 }  // namespace
 
@@ -41,19 +44,24 @@ struct ThreadPool::Job {
   CondVar done;
 };
 
-ThreadPool::ThreadPool(int workers, Clock::time_point (*now)()) : now_(now) {
-  for (int worker = 0; worker < workers; ++worker) {
-    threads_.emplace_back([this, worker] { Work(worker); });
-  }
+ThreadPool::ThreadPool(int workers, int spare_workers, Clock::time_point (*now)())
+    : size_(workers), size_with_spares_(workers + spare_workers), now_(now) {
+  const MutexLock lock(mutex_);
+  for (int worker = 0; worker < workers; ++worker)
+    threads_.emplace_back(&ThreadPool::Work, this, worker);
+  StartSpare();
 }
 
 ThreadPool::~ThreadPool() {
+  std::vector<std::thread> threads;
   {
     const MutexLock lock(mutex_);
     stopping_ = true;
     work_added_.NotifyAll();
+    work_for_spares_.NotifyAll();
+    threads.swap(threads_);
   }
-  for (std::thread& thread : threads_) thread.join();
+  for (std::thread& thread : threads) thread.join();
 }
 
 void ThreadPool::ParallelFor(Account& account, int64_t priority, int count,
@@ -70,6 +78,7 @@ void ThreadPool::ParallelFor(Account& account, int64_t priority, int count,
                                     [&](const Job* other) { return other->priority > priority; });
     account.jobs_.insert(later, &job);
     work_added_.NotifyAll();
+    if (turns_ == stuck_at_) work_for_spares_.NotifyOne();
   }
   const absl::Cleanup wait = [&] {
     const MutexLock lock(mutex_);
@@ -82,35 +91,78 @@ void ThreadPool::Work(int worker) {
   pthread_setname_np(pthread_self(), "feedline-worker");
   const MutexLock lock(mutex_);
   while (true) {
+    ++idle_workers_;
     while (busy_.empty() && !stopping_) work_added_.Wait(mutex_);
-    if (busy_.empty()) return;
-
-    const auto neediest =
-        std::min_element(busy_.begin(), busy_.end(),
-                         [](const Account* a, const Account* b) { return a->used_ < b->used_; });
-    Account& account = **neediest;
-    floor_ = std::max(floor_, account.used_);
-    Job& job = *account.jobs_.front();
-    const int items = job.ItemsForTurn(size());
-    const Clock::duration advance = items > 1 ? items * job.item_cost : account.cost_;
-    account.used_ += advance;
-    const int first = std::exchange(job.taken, job.taken + items);
-    if (job.taken == job.count) account.jobs_.erase(account.jobs_.begin());
-    if (account.jobs_.empty()) busy_.erase(neediest);
-
-    mutex_.Unlock();
-    const Clock::time_point start = now_();
-    for (int item = first; item < first + items; ++item) {
-      const ScopedTask scope(job.callers_task);
-      job.task(item, worker);
-    }
-    const Clock::duration cost = std::min<Clock::duration>(now_() - start, kMaxDebt);
-    mutex_.Lock();
-    account.cost_ = job.item_cost = std::max(cost / items, Clock::duration(1));
-    account.used_ += cost - advance;
-    job.finished += items;
-    if (job.finished == job.count) job.done.NotifyOne();
+    --idle_workers_;
+    Account* const account = Neediest(/*only_unserved=*/false);
+    if (account == nullptr) return;
+    ++turns_;
+    TakeTurn(*account, worker);
+    ++turns_;
   }
+}
+
+void ThreadPool::WorkAsSpare(int worker) {
+  pthread_setname_np(pthread_self(), "feedline-spare");
+  const MutexLock lock(mutex_);
+  while (!stopping_) {
+    const int64_t turns = turns_;
+    if (Account* const account = turns == stuck_at_ ? Neediest(/*only_unserved=*/true) : nullptr) {
+      // One spare is always idle, since it is the one that notices that the others are stuck.
+      if (--idle_spares_ == 0) StartSpare();
+      TakeTurn(*account, worker);
+      ++idle_spares_;
+    } else if (!work_for_spares_.WaitUntil(mutex_, Clock::now() + kStuckTime) && turns_ == turns &&
+               idle_workers_ == 0) {
+      stuck_at_ = turns;
+    }
+  }
+}
+
+void ThreadPool::StartSpare() {
+  const int worker = static_cast<int>(threads_.size());
+  if (worker == size_with_spares_) return;
+  try {
+    threads_.emplace_back(&ThreadPool::WorkAsSpare, this, worker);
+    ++idle_spares_;
+  } catch (const std::system_error&) {
+    return;  // The system refuses another thread, so the work waits for an existing one.
+  }
+}
+
+ThreadPool::Account* ThreadPool::Neediest(bool only_unserved) const {
+  Account* neediest = nullptr;
+  for (Account* account : busy_) {
+    if (only_unserved && account->running_turns_ > 0) continue;
+    if (neediest == nullptr || account->used_ < neediest->used_) neediest = account;
+  }
+  return neediest;
+}
+
+void ThreadPool::TakeTurn(Account& account, int worker) {
+  floor_ = std::max(floor_, account.used_);
+  Job& job = *account.jobs_.front();
+  const int items = job.ItemsForTurn(size());
+  const Clock::duration advance = items > 1 ? items * job.item_cost : account.cost_;
+  account.used_ += advance;
+  ++account.running_turns_;
+  const int first = std::exchange(job.taken, job.taken + items);
+  if (job.taken == job.count) account.jobs_.erase(account.jobs_.begin());
+  if (account.jobs_.empty()) std::erase(busy_, &account);
+
+  mutex_.Unlock();
+  const Clock::time_point start = now_();
+  for (int item = first; item < first + items; ++item) {
+    const ScopedTask scope(job.callers_task);
+    job.task(item, worker);
+  }
+  const Clock::duration cost = std::min<Clock::duration>(now_() - start, kMaxDebt);
+  mutex_.Lock();
+  --account.running_turns_;
+  account.cost_ = job.item_cost = std::max(cost / items, Clock::duration(1));
+  account.used_ += cost - advance;
+  job.finished += items;
+  if (job.finished == job.count) job.done.NotifyOne();
 }
 
 }  // namespace feedline::engine

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "core/base/task.h"
 #include "core/tensor/buffer.h"
 
 namespace feedline::engine {
@@ -46,16 +47,19 @@ class TrialSample final : public SourceSample {
   }
 
   absl::StatusOr<std::byte*> Scratch(size_t bytes) override {
-    return buffers_.emplace_back().Reserve(bytes, budget_);
+    return buffers_.emplace_back().Reserve(bytes, budget());
   }
 
-  MemoryBudget& budget() override { return budget_; }
+  MemoryBudget& budget() override {
+    MemoryBudget* const users = Task::Current().budget;
+    return users != nullptr ? *users : own_budget_;
+  }
   void Warn(const absl::Status& /*status*/) override {}
 
  private:
   const VerifiedGraph& graph_;
   const SampleId id_;
-  MemoryBudget budget_{kMaxTrialBytes};
+  MemoryBudget own_budget_{kMaxTrialBytes};  // This serves only outside a daemon.
   std::deque<Buffer> buffers_;
   std::map<int, TensorView> values_;  // The values are keyed by data node.
   const VerifiedOp* op_ = nullptr;

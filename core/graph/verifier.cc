@@ -6,6 +6,7 @@
 #include "core/graph/first_samples.h"
 #include "core/graph/hash.h"
 #include "core/graph/signature.h"
+#include "core/memory/heap_account.h"
 #include "core/order/random.h"
 
 namespace feedline::engine {
@@ -215,7 +216,9 @@ absl::StatusOr<VerifiedGraph> Verify(const OpGraph& graph, const VerifyOptions& 
     std::vector<Use> inputs;
     inputs.reserve(node.inputs.size());
     for (const int input : node.inputs) inputs.push_back(uses[input]);
-    const absl::StatusOr<std::vector<Use>> made = creator.Add(node.def, signatures[i], inputs);
+    FEEDLINE_RETURN_IF_ERROR(CheckTask());
+    const absl::StatusOr<std::vector<Use>> made =
+        Guarded([&] { return creator.Add(node.def, signatures[i], inputs); });
     if (!made.ok()) return InOperator(made.status(), node.def.name, node.def.type);
     for (const int output : node.outputs) uses[output] = (*made)[graph.data()[output].output];
   }

@@ -88,6 +88,28 @@ void AssignColumns(Plan& plan) {
   }
 }
 
+void FindShortLivedData(Plan& plan) {
+  std::vector<size_t> last_used_in(plan.data.size());
+  for (size_t pass = 0; pass < plan.passes.size(); ++pass) {
+    for (const int index : plan.passes[pass].operators) {
+      for (const int input : plan.operators[index].Reads()) last_used_in[input] = pass;
+    }
+  }
+  for (size_t next = 1; next < plan.passes.size(); ++next) {
+    Plan::Pass& read = plan.passes[next - 1];
+    Plan::Pass& host = plan.passes[next];
+    if (read.kind != PassKind::kRead || host.kind != PassKind::kHost || host.needs_whole_batch)
+      continue;
+    for (const int index : read.operators) {
+      for (const int data : plan.operators[index].outputs) {
+        if (last_used_in[data] <= next && plan.ColumnOf(data).output < 0)
+          read.short_lived.push_back(data);
+      }
+    }
+    host.runs_in_waves = !read.short_lived.empty();
+  }
+}
+
 // A register is free again after its last consumer, so a long chain needs only two.
 void AssignRegisters(Plan& plan, const Edges& edges) {
   std::vector<int> uses_left = edges.uses;
@@ -156,6 +178,7 @@ Plan Lower(const VerifiedGraph& graph) {
   FindFileConsumers(plan, edges);
   AssignPasses(plan);
   AssignColumns(plan);
+  FindShortLivedData(plan);
   AssignRegisters(plan, edges);
   LinkWindows(plan, edges);
   ListSources(plan);

@@ -36,6 +36,11 @@ struct Plan {
     // A pass on the GPU, or one with a batch operator, takes all samples at once. So none of them
     // may have failed.
     bool needs_whole_batch = false;
+    // A read pass lists here its outputs that nothing needs after the host pass that follows it,
+    // such as encoded files. A batch of large samples then goes through both passes in waves of a
+    // few samples, and never holds all of that data at once.
+    std::vector<int> short_lived;
+    bool runs_in_waves = false;  // This marks that host pass.
   };
 
   struct Home {

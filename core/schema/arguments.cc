@@ -114,9 +114,12 @@ std::optional<int64_t> Arguments::Seed(const std::string& name) const {
   return Int(name);
 }
 
-void Arguments::AppendIdentity(std::string& key) const {
+void Arguments::AppendIdentity(std::string& key) const { AppendIdentityWithout({}, key); }
+
+void Arguments::AppendIdentityWithout(const std::vector<Arg>& left_out, std::string& key) const {
   for (const auto& [name, entry] : entries_) {
-    if (!entry.arg->ignored && name != "preserve") AppendIdentity(name, key);
+    const bool is_left_out = std::ranges::count(left_out, name, &Arg::name) > 0;
+    if (!entry.arg->ignored && name != "preserve" && !is_left_out) AppendIdentity(name, key);
   }
 }
 

@@ -91,6 +91,7 @@ class Arguments {
   // Appends text that is equal only for equal arguments, given equal inputs.
   void AppendIdentity(std::string& key) const;
   void AppendIdentity(const std::string& name, std::string& key) const;
+  void AppendIdentityWithout(const std::vector<Arg>& left_out, std::string& key) const;
 
  private:
   struct Entry {

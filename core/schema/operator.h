@@ -38,7 +38,7 @@ struct LauncherEnvironment {
   cuda::Device& device;
   MemoryBudget& host_budget;
   int max_batch_size;
-  int workers;  // This is the number of threads in the pool.
+  int workers;  // Every worker of the pool has a number below this.
 };
 
 // How the inputs of two operators become those of one.

@@ -13,6 +13,12 @@
 namespace feedline::engine {
 
 struct FileInfo {
+  // File systems keep times in steps of up to two seconds, and a second write within one step
+  // leaves a file's version as it was. So a version stands for the content only after this.
+  bool HasSettledBy(std::chrono::system_clock::time_point now) const {
+    return last_change < now - std::chrono::seconds(3);
+  }
+
   size_t size = 0;
   // The version differs once the file has been written to or replaced.
   uint64_t version = 0;

@@ -12,6 +12,7 @@
 
 #include "common/mutex.h"
 #include "core/base/status.h"
+#include "core/memory/heap_account.h"
 
 namespace feedline::engine {
 
@@ -20,12 +21,24 @@ class IndexStore {
  public:
   // Returns the Index that an earlier call made for `key`, if some pipeline still uses it, or else
   // calls `make`. So the ranks of a job, which start together, read a file once and keep one copy.
-  // The key must change with the file. A `make` that hangs holds up only its own key.
+  // The key must change with the file.
+  //
+  // Calls that arrive while `make` runs get its result, and its task counts as cancelled only once
+  // all of theirs are. A `make` that hangs holds up only its own key. The index is charged to the
+  // task that made it.
   template <typename Index, typename Make>
   absl::StatusOr<std::shared_ptr<const Index>> FindOrMake(const std::string& key, Make make) {
-    const auto make_untyped = [&]() -> UntypedOr {
-      FEEDLINE_ASSIGN(Index made, make());
-      return Untyped(std::make_shared<const Index>(std::move(made)));
+    return FindOrMake<Index>(key, make, [](const Index& /*made*/) { return true; });
+  }
+
+  // Does the same for an index that depends on more than its key, such as a folder's listing.
+  // Unless `may_keep` accepts the index, it goes only to the calls that have waited for it.
+  template <typename Index, typename Make, typename MayKeep>
+  absl::StatusOr<std::shared_ptr<const Index>> FindOrMake(const std::string& key, Make make,
+                                                          MayKeep may_keep) {
+    const auto make_untyped = [&]() -> absl::StatusOr<Made> {
+      FEEDLINE_ASSIGN(const std::shared_ptr<const Index> index, MakeCharged<Index>(make));
+      return Made{index, may_keep(*index)};
     };
     FEEDLINE_ASSIGN(const Untyped index, FindOrMakeUntyped({typeid(Index), key}, make_untyped));
     return std::static_pointer_cast<const Index>(index);
@@ -51,10 +64,16 @@ class IndexStore {
   struct Entry;
   using Key = std::pair<std::type_index, std::string>;
   using Untyped = std::shared_ptr<const void>;
-  using UntypedOr = absl::StatusOr<Untyped>;
+  struct Made {
+    Untyped index;
+    bool may_keep = false;
+  };
+  using MakeUntyped = absl::FunctionRef<absl::StatusOr<Made>()>;
 
-  UntypedOr FindOrMakeUntyped(const Key& key, absl::FunctionRef<UntypedOr()> make);
-  std::shared_ptr<Entry> EntryFor(const Key& key);
+  absl::StatusOr<Untyped> FindOrMakeUntyped(const Key& key, MakeUntyped make);
+  // Returns the key's entry, and whether it is new. The caller must fill a new one.
+  std::pair<std::shared_ptr<Entry>, bool> EntryFor(const Key& key);
+  void Fill(const Key& key, Entry& entry, MakeUntyped make);
 
   mutable Mutex mutex_;
   std::map<Key, std::weak_ptr<Entry>> entries_ ABSL_GUARDED_BY(mutex_);

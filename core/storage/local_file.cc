@@ -6,6 +6,7 @@
 #include <array>
 #include <mutex>
 
+#include "core/base/task.h"
 #include "core/storage/mapping.h"
 
 namespace feedline::engine {
@@ -16,10 +17,14 @@ class LocalFile final : public FileBackend {
   LocalFile(UniqueFd fd, size_t size) : fd_(std::move(fd)), size_(size) {}
 
   absl::Status Read(std::span<const ReadRange> ranges) const override {
+    // A large range is read in pieces, so that a slow read shows progress and can be cancelled.
+    constexpr size_t kPiece = size_t{4} << 20;
     size_t end = 0;
     for (auto [offset, into] : ranges) {
       while (!into.empty()) {
-        const ssize_t got = pread(fd_.get(), into.data(), into.size(), static_cast<off_t>(offset));
+        if (IsTaskCancelled()) return absl::CancelledError();
+        const ssize_t got = pread(fd_.get(), into.data(), std::min(into.size(), kPiece),
+                                  static_cast<off_t>(offset));
         if (got < 0 && errno == EINTR) continue;
         if (got < 0) return SystemError(errno, "cannot read");
         if (got == 0) return FileShrankError();

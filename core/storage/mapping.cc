@@ -7,6 +7,10 @@
 #include <csetjmp>
 #include <csignal>
 
+#include "core/base/task.h"
+#include "core/memory/budget.h"
+#include "core/memory/resident.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -40,17 +44,28 @@ bool CatchBusErrors() {
 
 class MappedFile final : public FileBackend {
  public:
-  MappedFile(const FileBackend& file, std::span<std::byte> mapped) : file_(file), mapped_(mapped) {}
+  MappedFile(const FileBackend& file, std::span<std::byte> mapped)
+      : file_(file), mapped_(mapped), pages_(std::make_unique<MappedPages>(mapped)) {}
   MappedFile(const MappedFile&) = delete;
   ~MappedFile() override {
+    pages_.reset();
     munmap(mapped_.data(), mapped_.size());
     mapped_bytes -= Cost(mapped_.size());
   }
 
   absl::Status Read(std::span<const ReadRange> ranges) const override {
+    // A large range is copied in pieces, so that its pages can be dropped in between.
+    constexpr size_t kPiece = size_t{8} << 20;
+    MemoryBudget* const budget = Task::Current().budget;
     for (const auto& [offset, into] : ranges) {
-      if (!Copy(mapped_.subspan(offset, into.size()), into.data()))
-        return Transient(BadData("the file shrank or failed while it was being read"));
+      for (size_t at = 0; at < into.size(); at += kPiece) {
+        const size_t bytes = std::min(kPiece, into.size() - at);
+        if (at > 0 && IsTaskCancelled()) return absl::CancelledError();
+        if (!Copy(mapped_.subspan(offset + at, bytes), into.data() + at))
+          return Transient(BadData("the file shrank or failed while it was being read"));
+        pages_->NoteRead(bytes);
+        if (budget != nullptr) budget->ShedSpareMemory();
+      }
     }
     return absl::OkStatus();
   }
@@ -79,6 +94,7 @@ class MappedFile final : public FileBackend {
 
   const FileBackend& file_;
   const std::span<std::byte> mapped_;
+  std::unique_ptr<MappedPages> pages_;
 };
 
 }  // namespace

@@ -19,6 +19,10 @@ absl::StatusOr<std::string> ReadText(const Storage& files, const std::string& pa
 absl::Status ForEachLine(absl::string_view text, const std::string& path,
                          absl::FunctionRef<absl::Status(absl::string_view)> visit);
 
+// Does the same for the file at `path`, but holds only a few MiB of it at a time if it is UTF-8.
+absl::Status ForEachLineOfFile(const Storage& files, const std::string& path,
+                               absl::FunctionRef<absl::Status(absl::string_view)> visit);
+
 absl::Status AtLine(const absl::Status& status, const std::string& path, int64_t line);
 
 }  // namespace feedline::engine

@@ -1,83 +1,66 @@
 #include "core/tensor/buffer.h"
 
-#include <absl/strings/cord.h>
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdlib>
+
+#include "core/memory/block_pool.h"
 
 namespace feedline::engine {
 namespace {
 
-constexpr const char* kQuotaKey = "feedline/quota";
+constexpr size_t kAlignment = 64;
+
+size_t CapacityFor(size_t bytes, const MemoryBudget& budget) {
+  const size_t roomy = RoundUp(std::max<size_t>(WithHeadroom(bytes), 1), kAlignment);
+  if (roomy < BlockPool::kSmallest) return roomy;
+  const size_t size = BlockPool::SizeFor(std::max(bytes, BlockPool::kSmallest));
+  return size <= budget.limit() / 2 ? size : std::max(bytes, BlockPool::kSmallest);
+}
 
 }  // namespace
 
-absl::Status MemoryBudget::Refusal(size_t needed, size_t available) const {
-  const bool on_gpu = kind_ == Kind::kGpu;
-  const bool is_quota = whole_ != nullptr;
-  absl::Status refusal = absl::ResourceExhaustedError(absl::StrCat(
-      "needs ", FormatBytes(needed), on_gpu ? " of GPU memory, but " : " of memory, but ",
-      FormatBytes(available), is_quota ? " of this user's " : " of the daemon's ",
-      FormatBytes(limit_), " are available; use smaller batches or raise ",
-      on_gpu     ? "--gpu-memory-limit"
-      : is_quota ? "--user-memory-limit"
-                 : "--memory-limit"));
-  if (is_quota) refusal.SetPayload(kQuotaKey, absl::Cord());
-  return refusal;
-}
-
-bool MemoryBudget::IsRefusalByQuota(const absl::Status& status) {
-  return status.GetPayload(kQuotaKey).has_value();
-}
-
-absl::StatusOr<MemoryBudget::Charge> MemoryBudget::Take(size_t bytes) {
-  for (size_t used = used_;; used = used_) {
-    if (bytes <= limit_ - used) {
-      if (!used_.compare_exchange_weak(used, used + bytes)) continue;
-      absl::StatusOr<Charge> outer = whole_ != nullptr ? whole_->Take(bytes) : Charge();
-      if (!outer.ok()) {
-        used_ -= bytes;
-        return outer;
-      }
-      std::ignore = outer->release();  // Our own Refund returns the bytes to both budgets.
-      return Charge(this, Refund{bytes});
-    }
-    if (bytes > limit_ || !reclaim_ || !reclaim_()) {
-      const absl::Status refusal = Refusal(bytes, limit_ - used);
-      return bytes > limit_ ? refusal : Transient(refusal);
-    }
-  }
+void Buffer::Free::operator()(std::byte* block) const {
+  if (capacity < BlockPool::kSmallest) return std::free(block);
+  budget->blocks().Put(block, capacity);
+  budget->ShedSpareMemory();
 }
 
 absl::StatusOr<std::byte*> Buffer::Reserve(size_t bytes, MemoryBudget& budget) {
-  if (bytes > capacity_ / 4) idle_samples_ = 0;
-  if (data_ != nullptr && bytes <= capacity_) return data_.get();
-  constexpr size_t kAlignment = 64;
-  const size_t capacity = RoundUp(std::max<size_t>(WithHeadroom(bytes), 1), kAlignment);
-  *this = Buffer();
-  FEEDLINE_ASSIGN(MemoryBudget::Charge charge, budget.Take(capacity));
-  data_.reset(static_cast<std::byte*>(std::aligned_alloc(kAlignment, capacity)));
-  if (data_ == nullptr) return SystemError(ENOMEM, "cannot allocate " + FormatBytes(capacity));
-  if (capacity > kLargestKept) {
-    // Ask for huge pages. Such a block is often new, and faulting in small pages costs more than
-    // the work on it.
-    constexpr size_t kHugePage = size_t{2} << 20;
-    void* start = data_.get();
-    size_t room = capacity;
-    if (std::align(kHugePage, kHugePage, start, room)) madvise(start, room, MADV_HUGEPAGE);
-  }
+  if (bytes > capacity() / 4) idle_samples_ = 0;
+  if (data_ != nullptr && bytes <= capacity()) return data_.get();
+  Clear();
+  const size_t size = CapacityFor(bytes, budget);
+  FEEDLINE_ASSIGN(MemoryBudget::Charge charge, budget.Count(size));
+  std::byte* const block = size < BlockPool::kSmallest
+                               ? static_cast<std::byte*>(std::aligned_alloc(kAlignment, size))
+                               : budget.blocks().Get(size);
+  if (block == nullptr) return SystemError(ENOMEM, "cannot allocate " + FormatBytes(size));
+  // Shedding comes after Get, or it might unmap the very block that was wanted.
+  budget.ShedSpareMemory();
+  data_ = {block, Free{&budget, size}};
   charge_ = std::move(charge);
-  capacity_ = capacity;
-  return data_.get();
+  return block;
+}
+
+void Buffer::Clear() {
+  charge_.reset();
+  data_.reset();
+  idle_samples_ = 0;
 }
 
 void Buffer::Trim(size_t bytes) {
-  if (capacity_ > bytes) *this = Buffer();
+  if (capacity() > bytes) Clear();
 }
 
 void Buffer::EndSample() {
-  constexpr int kPatience = 16;
-  if (capacity_ > kLargestKept && ++idle_samples_ > kPatience) *this = Buffer();
+  constexpr int kMaxIdleSamples = 16;
+  if (capacity() > kLargestKept && ++idle_samples_ > kMaxIdleSamples) Clear();
+}
+
+void Buffer::DropPages() {
+  if (capacity() >= BlockPool::kSmallest) madvise(data_.get(), capacity(), MADV_DONTNEED);
 }
 
 }  // namespace feedline::engine

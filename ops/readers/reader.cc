@@ -112,7 +112,7 @@ absl::Status Reader::Pair(const OpContext& context, std::vector<double>& weights
   if (!own) return absl::OkStatus();
   FEEDLINE_ASSIGN(const std::vector<int64_t> order, PairedOrder(*own, earlier));
   if (order.empty()) return absl::OkStatus();
-  fingerprint_ = Reorder(order);
+  FEEDLINE_ASSIGN(fingerprint_, Reorder(order));
   const std::vector<double> listed = weights;
   for (size_t i = 0; i < weights.size(); ++i) weights[i] = listed[order[i]];
   return absl::OkStatus();

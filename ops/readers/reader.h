@@ -38,7 +38,9 @@ class Reader : public Source, public Dataset {
   virtual std::optional<Pairing> pairing() const;
   // SetUp calls this to put the samples in `order`, unless pairing() says that their order is
   // fixed. Returns the new fingerprint.
-  virtual uint64_t Reorder(std::span<const int64_t> /*order*/) { return fingerprint_; }
+  virtual absl::StatusOr<uint64_t> Reorder(std::span<const int64_t> /*order*/) {
+    return fingerprint_;
+  }
   // Only the first few warnings are kept.
   void AddWarning(const std::string& warning);
 

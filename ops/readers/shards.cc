@@ -29,6 +29,7 @@ absl::StatusOr<std::string_view> BufferedReader::At(size_t offset, size_t bytes)
   offset = std::min(offset, file_.size());
   bytes = std::min(bytes, file_.size() - offset);
   if (offset < offset_ || offset + bytes > offset_ + buffer_.size()) {
+    FEEDLINE_RETURN_IF_ERROR(CheckTask());
     // Reading on from the last read shows that headers lie close together.
     const bool is_dense = offset >= offset_ && offset <= offset_ + buffer_.size() + kLeastRead;
     const size_t ahead =

@@ -61,6 +61,7 @@ absl::StatusOr<std::vector<Shard<Index>>> IndexShards(const DataAccess& access,
   std::vector<absl::Status> statuses(all.size());
   std::atomic<bool> failed = false;
   const auto index = [&](const ShardPaths& paths, Shard<Index>& shard) -> absl::Status {
+    FEEDLINE_RETURN_IF_ERROR(CheckTask());
     shard = {paths.path, files.RealPath(paths.path)};
     FEEDLINE_ASSIGN(const File file, files.Open(shard.real_path));
     shard.version = file.version();

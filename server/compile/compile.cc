@@ -6,6 +6,7 @@
 
 #include "common/protocol.h"
 #include "core/graph/verifier.h"
+#include "core/memory/heap_account.h"
 #include "core/order/random.h"
 #include "core/schema/schema.h"
 #include "server/compile/convert.h"
@@ -95,9 +96,11 @@ std::optional<int64_t> IntegerArgument(const v1::Operator& op, const std::string
   return numbers->front();
 }
 
-absl::StatusOr<CompiledPipeline> Compile(v1::Pipeline pipeline, const DataAccess& access,
-                                         const std::string& working_directory,
-                                         const CompileOptions& options) {
+namespace {
+
+absl::StatusOr<CompiledPipeline> CompileCopy(v1::Pipeline pipeline, const DataAccess& access,
+                                             const std::string& working_directory,
+                                             const CompileOptions& options) {
   const bool is_version_1 = pipeline.format_version() == 1;
   Migrate(pipeline);
   if (options.lists_as_version_1) ListAsVersion1(pipeline);
@@ -169,6 +172,20 @@ absl::StatusOr<CompiledPipeline> Compile(v1::Pipeline pipeline, const DataAccess
                           is_unseeded,
                           seed.value_or(options.seed),
                           is_version_1 || options.lists_as_version_1 ? 1 : kPipelineFormatVersion};
+}
+
+}  // namespace
+
+absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const DataAccess& access,
+                                         const std::string& working_directory,
+                                         const CompileOptions& options) {
+  absl::StatusOr<CompiledPipeline> compiled;
+  FEEDLINE_ASSIGN(MemoryBudget::Charge memory, RunCharged([&] {
+                    compiled = CompileCopy(pipeline, access, working_directory, options);
+                    return compiled.status();
+                  }));
+  compiled->memory = std::move(memory);
+  return compiled;
 }
 
 v1::PipelineInfo CompiledPipeline::Describe() const {

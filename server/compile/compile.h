@@ -39,12 +39,15 @@ struct CompiledPipeline {
   int64_t seed;
   uint32_t listing_version;
   std::vector<std::string> warnings;  // The readers and the schedule have warnings of their own.
+  // This pays for the operators. Listings that pipelines share have charges of their own.
+  MemoryBudget::Charge memory;
 
   v1::PipelineInfo Describe() const;
 };
 
-// Lists the pipeline's datasets, but touches no GPU.
-absl::StatusOr<CompiledPipeline> Compile(v1::Pipeline pipeline, const DataAccess& access,
+// Lists the pipeline's datasets, but touches no GPU. The result is charged to the budget of the
+// thread's task.
+absl::StatusOr<CompiledPipeline> Compile(const v1::Pipeline& pipeline, const DataAccess& access,
                                          const std::string& working_directory,
                                          const CompileOptions& options = {});
 

@@ -48,7 +48,8 @@ Finding CheckSharedMemory() {
 }
 
 Finding CheckMemory(const DaemonOptions& options) {
-  const size_t most = options.memory_limit + (options.libjpeg_only ? 0 : options.index_limit);
+  const size_t most =
+      options.memory_limit + (options.libjpeg_only ? 0 : options.index_limit.value_or(0));
   const size_t available = AvailableMemory();
   const std::string detail = absl::StrCat("the limits add up to ", FormatBytes(most), " of the ",
                                           FormatBytes(available), " that it may have");

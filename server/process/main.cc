@@ -124,12 +124,11 @@ absl::Status Serve(Settings& settings) {
   // If another allocator replaces glibc's, the first malloc_trim sets glibc's up, and two threads
   // that do so at once abort later.
   malloc_trim(0);
-  // Left alone, glibc comes to keep up to 64 MiB free at the top of each thread's heap, where
-  // malloc_trim does not reach. Setting the trim threshold also stops the mmap threshold from
-  // rising by itself, so that is set to the value it would reach. The trim threshold must exceed a
-  // few of InlineBatch's chunks, or each one's pages are faulted in anew.
+  // Tensors come from the block pool, but libraries use malloc. Left alone, it comes to keep up to
+  // 64 MiB free for each thread. Both thresholds exceed InlineBatch's chunks, or each one's pages
+  // would be faulted in anew.
   mallopt(M_TRIM_THRESHOLD, 4 << 20);
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
   const sigset_t signals = BlockStopSignals();
   const absl::StatusOr<std::unique_ptr<Daemon>> daemon = Daemon::Start(settings.daemon);
   if (background) background->Report(daemon.status());

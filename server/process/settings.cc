@@ -73,7 +73,6 @@ void DeclareResources(CLI::App& app, DaemonOptions& options) {
   app.option_defaults()->group("Resources");
   options.threads = AvailableCores();
   options.memory_limit = size_t{2} << 30;
-  options.index_limit = AvailableMemory() / 20;
   app.add_option("--threads", options.threads, "Workers; by default one for each usable core")
       ->check(CLI::Range(1, 4096));
   AsSize(app.add_option("--memory-limit", options.memory_limit,

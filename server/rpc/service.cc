@@ -7,6 +7,7 @@
 
 #include "common/protocol.h"
 #include "core/graph/dot.h"
+#include "core/memory/heap_account.h"
 #include "feedline/v1/service.grpc.pb.h"
 #include "server/compile/convert.h"
 #include "server/compile/dali_import.h"
@@ -32,6 +33,24 @@ absl::Status NamingReleases(const absl::Status& refusal, const std::string& clie
                                           order > 0 ? "daemon" : "client"));
 }
 
+// Returns a test of whether the caller has left, which is cheap enough to make in any loop.
+std::function<bool()> HasLeft(const Context& context) {
+  struct Memory {
+    std::atomic<std::chrono::steady_clock::time_point> next_look;
+    std::atomic<bool> has_left = false;
+    Mutex looking;
+  };
+  return [&context, memory = std::make_shared<Memory>()] {
+    if (const auto now = std::chrono::steady_clock::now(); now >= memory->next_look.load()) {
+      const MutexLock lock(memory->looking);
+      const UncountedHeap uncounted;
+      memory->next_look = now + std::chrono::milliseconds(20);
+      if (context.IsCancelled()) memory->has_left = true;
+    }
+    return memory->has_left.load();
+  };
+}
+
 // gRPC gives each call a thread, so a stream that blocks holds up no other.
 class Service final : public v1::Feedline::Service {
  public:
@@ -51,6 +70,18 @@ class Service final : public v1::Feedline::Service {
       return grpc::Status::OK;
     }
     return {grpc::StatusCode::INTERNAL, std::string(status.message())};
+  }
+
+  // Runs `build` with its memory charged to the caller, as is that of `request` meanwhile. It is
+  // cancelled if the caller leaves.
+  template <typename Build>
+  auto BuildFor(const Context& context, const Caller& caller,
+                const google::protobuf::Message& request, Build build) -> decltype(build()) {
+    const Task task = state_.scheduler().TaskFor(caller.user, HasLeft(context));
+    const ScopedTask scope(task);
+    MemoryBudget::Charge for_request;
+    FEEDLINE_RETURN_IF_ERROR(task.budget->ResizeStanding(for_request, request.SpaceUsedLong()));
+    return build();
   }
 
   grpc::Status Stream(Context* context, BatchStream* stream) override {
@@ -86,14 +117,15 @@ class Service final : public v1::Feedline::Service {
     const absl::Cleanup forget_context = [&] {
       if (session != nullptr) session->OnClose(nullptr);
     };
-    FEEDLINE_ASSIGN(const std::shared_ptr<void> place, state_.AdmitStream(caller.user));
+    FEEDLINE_ASSIGN(std::shared_ptr<void> place, state_.AdmitStream(caller.user));
 
     const auto send = [&stream](const v1::StreamResponse& response) {
       return stream.Write(response);
     };
     const bool by_descriptor = TakesDescriptors(request.open(), caller);
-    absl::StatusOr<CompiledPipeline> compiled =
-        CompileForClient(*request.mutable_open(), state_.data_access());
+    absl::StatusOr<CompiledPipeline> compiled = BuildFor(context, caller, request, [&] {
+      return CompileForClient(*request.mutable_open(), state_.data_access());
+    });
     if (!compiled.ok()) return NamingReleases(compiled.status(), release);
     FEEDLINE_ASSIGN(const std::shared_ptr<void> membership,
                     state_.rank_groups().Join(caller.user, request.open(), compiled->schedule));
@@ -101,6 +133,8 @@ class Service final : public v1::Feedline::Service {
                     Subscription::Open(request.open(), *std::move(compiled), state_.scheduler(),
                                        {caller, session, by_descriptor, send}));
     const std::shared_ptr<void> registration = state_.Register(*subscription);
+    // Closing may wait for a hung file system, and must not use up the user's clients meanwhile.
+    const absl::Cleanup give_up_place = [&] { place.reset(); };
     request = {};  // The graph may be large.
     subscription->Start(state_.replica_describer());
     while (stream.Read(&request)) FEEDLINE_RETURN_IF_ERROR(subscription->Handle(request));
@@ -118,10 +152,12 @@ class Service final : public v1::Feedline::Service {
 
   grpc::Status Validate(Context* context, const v1::ValidateRequest* request,
                         v1::ValidateResponse* response) override {
-    return Answer(context, response, [&](const Caller& /*caller*/) -> absl::Status {
-      FEEDLINE_ASSIGN(
-          const CompiledPipeline pipeline,
-          Compile(request->pipeline(), state_.data_access(), request->working_directory()));
+    return Answer(context, response, [&](const Caller& caller) -> absl::Status {
+      const auto compile = [&] {
+        return Compile(request->pipeline(), state_.data_access(), request->working_directory());
+      };
+      FEEDLINE_ASSIGN(const CompiledPipeline pipeline,
+                      BuildFor(*context, caller, *request, compile));
       *response->mutable_info() = pipeline.Describe();
       return absl::OkStatus();
     });
@@ -205,8 +241,10 @@ class Service final : public v1::Feedline::Service {
   grpc::Status Submit(Context* context, const v1::SubmitRequest* request,
                       v1::SubmitResponse* response) override {
     return Answer(context, response, [&](const Caller& caller) -> absl::Status {
-      FEEDLINE_ASSIGN(*response->mutable_info(),
-                      state_.NamedBy(caller.user).Submit(request->named(), state_.data_access()));
+      const auto submit = [&] {
+        return state_.NamedBy(caller.user).Submit(request->named(), state_.data_access());
+      };
+      FEEDLINE_ASSIGN(*response->mutable_info(), BuildFor(*context, caller, *request, submit));
       return absl::OkStatus();
     });
   }

@@ -27,11 +27,23 @@ int StarvedOn(const AdmissionState& state, const AdmissionState::Batch& batch) {
   return kNoTier;
 }
 
-void Commit(AdmissionState& state, AdmissionState::Pipeline& pipeline) {
+bool MayPassShortage(const AdmissionState& state, const AdmissionState::Batch& batch) {
+  const AdmissionState::Pipeline& pipeline = state.pipelines[batch.pipeline];
+  if (!batch.is_needed || !pipeline.light_bytes || batch.was_short_on != kNoTier) return false;
+  for (int tier = pipeline.tiers[kHost]; tier != kNoTier; tier = state.tiers[tier].whole) {
+    if (*pipeline.light_bytes > state.tiers[tier].room_for_light) return false;
+  }
+  const int gpu = pipeline.tiers[kGpu];
+  return gpu == kNoTier || FitsTier(state.tiers[gpu], pipeline.batch_bytes[kGpu], true);
+}
+
+void Commit(AdmissionState& state, AdmissionState::Pipeline& pipeline, bool is_light) {
   --pipeline.free_runners;
   for (const int device : {kHost, kGpu}) {
-    for (int tier = pipeline.tiers[device]; tier != kNoTier; tier = state.tiers[tier].whole)
+    for (int tier = pipeline.tiers[device]; tier != kNoTier; tier = state.tiers[tier].whole) {
       state.tiers[tier].committed += pipeline.batch_bytes[device];
+      if (is_light) state.tiers[tier].room_for_light -= pipeline.light_bytes.value_or(0);
+    }
   }
 }
 
@@ -48,27 +60,21 @@ std::vector<Admission> Admit(AdmissionState state) {
   for (const int index : order) {
     const AdmissionState::Batch& batch = state.batches[index];
     AdmissionState::Pipeline& pipeline = state.pipelines[batch.pipeline];
-    if (state.tiers[kHostTier].has_starved_batch) break;
-    if (state.tiers[pipeline.tiers[kHost]].has_starved_batch || pipeline.free_runners <= 0)
-      continue;
-    const int starved_on = StarvedOn(state, batch);
-    if (starved_on != kNoTier && !batch.is_needed) continue;
-    Commit(state, pipeline);
+    if (pipeline.free_runners <= 0) continue;
+    int starved_on = kNoTier;
+    if (!MayPassShortage(state, batch)) {
+      if (state.tiers[kHostTier].has_starved_batch ||
+          state.tiers[pipeline.tiers[kHost]].has_starved_batch)
+        continue;
+      starved_on = StarvedOn(state, batch);
+      if (starved_on != kNoTier && !batch.is_needed) continue;
+    }
+    const bool is_light = pipeline.light_bytes && starved_on == kNoTier;
+    Commit(state, pipeline, is_light);
     if (starved_on != kNoTier) state.tiers[starved_on].has_starved_batch = true;
-    admitted.push_back({index, starved_on});
+    admitted.push_back({index, starved_on, is_light});
   }
   return admitted;
-}
-
-StarvationWait::Verdict StarvationWait::Decide(const Observation& seen, Time now) {
-  if (seen.has_room) return Verdict::kRun;
-  // The batch waits for each of these conditions in turn, and does not go back to an earlier one.
-  const std::array is_worth_waiting = {seen.are_others_running || seen.is_pipeline_closing,
-                                       seen.is_batch_in_transit, seen.is_pipeline_closing};
-  for (; stage_ < is_worth_waiting.size(); ++stage_, deadline_ = now + kClientTimeout) {
-    if (is_worth_waiting[stage_] && now < deadline_) return Verdict::kWait;
-  }
-  return Verdict::kEvictEverything;
 }
 
 }  // namespace feedline::engine

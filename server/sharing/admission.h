@@ -3,13 +3,17 @@
 //
 // A batch starts if its slots fit beside those that cannot be evicted. One that a client is waiting
 // for starts even if it does not fit, or if it has run out of memory before. Such a batch is
-// starved: nothing else starts on its tier until it has found room, if need be by running alone
-// with everything evicted. If the tier is a user's quota, that concerns only this user.
+// starved: no other heavy batch starts on its tier until it has found room, if need be by running
+// alone with everything evicted. If the tier is a user's quota, that concerns only this user.
+//
+// A light batch is one that needs at most an eighth of the limit, scratch memory included. If a
+// client is waiting for it, it starts in spite of any shortage, as long as all light batches
+// together take no more than a quarter. shortage_rules.h says how it then gets its memory.
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "server/sharing/footprint.h"
@@ -17,6 +21,9 @@
 namespace feedline::engine {
 
 inline constexpr int kNoTier = -1;
+
+inline bool IsLight(int64_t bytes, int64_t limit) { return bytes <= limit / 8; }
+inline int64_t RoomForLightBatches(int64_t limit) { return limit / 4; }
 
 // What the rules know of the daemon at one moment. Its parts refer to each other by index.
 struct AdmissionState {
@@ -33,6 +40,8 @@ struct AdmissionState {
     bool has_starved_batch = false;
     // A quota is a part of this other tier.
     int whole = kNoTier;
+    // Light batches may take so much more. It is negative while they are held back.
+    int64_t room_for_light = -1;
   };
 
   struct Pipeline {
@@ -40,6 +49,8 @@ struct AdmissionState {
     Footprint batch_bytes{};
     // This is how many more of the pipeline's batches may run at once.
     int free_runners = 0;
+    // If the pipeline's batches are light, this is all the host memory that one needs.
+    std::optional<int64_t> light_bytes;
   };
 
   // A batch that has been asked for, and is not running.
@@ -61,42 +72,12 @@ struct AdmissionState {
 struct Admission {
   int batch;
   int starved_on = kNoTier;
+  bool is_light = false;
 
   bool operator==(const Admission&) const = default;
 };
 
 // Returns the batches that start now, in the order in which they do.
 std::vector<Admission> Admit(AdmissionState state);
-
-// Decides how long a starved batch waits for memory to come free by itself, before everything is
-// evicted for it.
-class StarvationWait {
- public:
-  using Time = std::chrono::steady_clock::time_point;
-
-  // Another batch may hang in a read, and a client may be stopped, so each wait has a limit.
-  static constexpr std::chrono::seconds kBatchTimeout{30};
-  static constexpr std::chrono::seconds kClientTimeout{1};
-
-  struct Observation {
-    bool has_room = false;
-    // Memory will come free if any of these three holds.
-    bool are_others_running = false;
-    bool is_batch_in_transit = false;
-    bool is_pipeline_closing = false;
-  };
-
-  enum class Verdict { kRun, kWait, kEvictEverything };
-
-  explicit StarvationWait(Time now) : deadline_(now + kBatchTimeout) {}
-
-  // After kWait, ask again when something has changed, and at the latest at deadline().
-  Verdict Decide(const Observation& seen, Time now);
-  Time deadline() const { return deadline_; }
-
- private:
-  size_t stage_ = 0;
-  Time deadline_;
-};
 
 }  // namespace feedline::engine

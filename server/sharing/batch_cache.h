@@ -43,7 +43,9 @@ struct CachedBatch {
   uint64_t verified_at_arrival = 0;
   int shortages = 0;            // This counts the attempts that ran out of memory.
   bool was_over_quota = false;  // Whether the last such attempt hit the user's quota.
+  int abandonments = 0;         // This counts the attempts that were given up in a stalled read.
   bool was_sent = false;
+  // This ends the attempt in progress. If the batch is still wanted, it is then tried again.
   std::atomic<bool> cancelled = false;
 
   // `wanted` counts the clients that have asked for the batch. `held` counts those that have been

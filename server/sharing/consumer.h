@@ -1,6 +1,7 @@
 // What the scheduler knows of one client.
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <map>
 #include <memory>
@@ -26,6 +27,11 @@ struct Consumer {
     bool is_loan = false;  // A loan is a batch that the client was told to copy.
   };
 
+  // Whether the client must act before it can be sent another batch.
+  bool IsBlocked() const { return has_loan || is_sending; }
+  // Whether nothing is computed for the client until it has acted.
+  bool IsSetAside() const { return has_forfeited && IsBlocked(); }
+
   const uint64_t id;
   const std::shared_ptr<SharedPipeline> shared;
   const int prefetch;
@@ -45,6 +51,12 @@ struct Consumer {
   std::map<uint64_t, Hold> holds;  // The holds are keyed by the batch's id in its stream.
   // While the client has a loan, it is sent nothing more.
   bool has_loan = false;
+  // Whether its sender is away with a batch. For a remote client that is stopped, that never ends.
+  bool is_sending = false;
+  // Whether the daemon has taken back the client's loans, since it last sent it a batch.
+  bool has_forfeited = false;
+  // This is when the client last took or released a batch, or moved.
+  std::chrono::steady_clock::time_point last_active = std::chrono::steady_clock::now();
   // These are the starts of the last `prefetch` batches that were sent.
   std::deque<Cursor> recent;
 

@@ -6,7 +6,6 @@ namespace feedline::engine {
 
 int DefaultPrefetch(const CompiledPipeline& pipeline, int64_t gpu_allowance) {
   constexpr int kLeast = 2;
-  constexpr int kMax = 8;
   const Plan& plan = pipeline.plan;
   // The depth also says how far ahead a source runs, and how far clients in lockstep may drift.
   if (!plan.UsesGpu() || !plan.external_sources.empty() || pipeline.lockstep > 0) return kLeast;
@@ -18,7 +17,7 @@ int DefaultPrefetch(const CompiledPipeline& pipeline, int64_t gpu_allowance) {
                    static_cast<double>(SizeOf(spec.dtype)) * pipeline.batch_size;
   }
   const double fitting = static_cast<double>(gpu_allowance) / std::max(batch_bytes, 1.0);
-  return static_cast<int>(std::clamp<double>(fitting, kLeast, kMax));
+  return static_cast<int>(std::clamp<double>(fitting, kLeast, kMaxDefaultPrefetch));
 }
 
 }  // namespace feedline::engine

@@ -43,11 +43,31 @@ bool IsAnyBatchInTransit(const Pipelines& pipelines) {
   };
   for (const auto& [key, pipeline] : pipelines) {
     for (const Consumer* consumer : pipeline->consumers()) {
+      if (consumer->IsSetAside()) continue;
       if (pipeline->CanSend(*consumer) || std::ranges::any_of(consumer->holds, is_loan))
         return true;
     }
   }
   return false;
+}
+
+void TakeBackFrom(Consumer& consumer, Forfeit forfeit) {
+  if (forfeit == Forfeit::kNothing) return;
+  SharedPipeline& pipeline = *consumer.shared;
+  for (auto& [id, hold] : consumer.holds) {
+    // A lease that is still being sent has not reached the client, so it is as good as a loan.
+    const bool is_kept = !hold.is_loan && !consumer.is_sending && forfeit == Forfeit::kLoans;
+    if (hold.batch == nullptr || is_kept) continue;
+    pipeline.WriteOff(hold);
+  }
+  if (!consumer.IsBlocked()) return;
+  consumer.has_forfeited = true;
+  for (const Consumer::Request& request : consumer.requests) {
+    // Copy the pointer, because Redo replaces the one in the request.
+    const std::shared_ptr<CachedBatch> batch = request.batch;
+    if (batch->result.outputs.empty() || batch->held > 0 || batch->wanted > 1) continue;
+    pipeline.Redo(batch);
+  }
 }
 
 void ReclaimAll(const Pipelines& pipelines, bool leases) {

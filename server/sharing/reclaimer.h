@@ -6,6 +6,7 @@
 
 #include "server/sharing/pipeline_key.h"
 #include "server/sharing/shared_pipeline.h"
+#include "server/sharing/shortage_rules.h"
 
 namespace feedline::engine {
 
@@ -19,6 +20,9 @@ bool ReclaimSome(const Pipelines& pipelines, const Tier& tier, const SlotPool* a
 
 // Whether a batch is about to be sent, or a client is about to give one back.
 bool IsAnyBatchInTransit(const Pipelines& pipelines);
+
+// Takes back what a silent client holds, and what has been computed for it alone.
+void TakeBackFrom(Consumer& consumer, Forfeit forfeit);
 
 // Writes off all loans, and also all leases if `leases` is true. Then evicts every batch that no
 // client holds, even one that is asked for.

@@ -1,6 +1,5 @@
 #include "server/sharing/scheduler.h"
 
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -11,12 +10,8 @@
 namespace feedline::engine {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 // A trainer shares its GPU with the daemon, so unless told otherwise the cache takes little of it.
 constexpr int64_t kDefaultGpuCache = int64_t{2} << 30;
-// After so many shortages a batch runs on one worker, and its failure is final.
-constexpr int kMaxShortages = 2;
 
 // Each slot costs a descriptor and a mapping.
 int64_t MaxSlots() {
@@ -25,42 +20,7 @@ int64_t MaxSlots() {
   return static_cast<int64_t>(std::min<rlim_t>(files.rlim_cur / 4, 16384));
 }
 
-// Whether all that cannot be evicted fits, which includes the batches that have been admitted.
-bool IsWithinLimits(const Tiers& tiers) {
-  for (const Tier* own : tiers) {
-    for (const Tier* tier = own; tier != nullptr; tier = tier->whole) {
-      if (tier->committed > tier->LimitIfNeeded()) return false;
-    }
-  }
-  return true;
-}
-
-void CountRunning(const SharedPipeline& pipeline, int change) {
-  for (Tier* tier = pipeline.tiers()[kHost]; tier != nullptr; tier = tier->whole)
-    tier->running += change;
-}
-
 }  // namespace
-
-// Holds the lock, and before letting go of it acts on whatever has changed.
-class ABSL_SCOPED_LOCKABLE Scheduler::ScopedReschedule {
- public:
-  explicit ScopedReschedule(Scheduler& scheduler) ABSL_EXCLUSIVE_LOCK_FUNCTION(scheduler.mutex_)
-      : scheduler_(scheduler) {
-    scheduler.mutex_.Lock();
-  }
-  ScopedReschedule(const ScopedReschedule&) = delete;
-  // The check does not know that `scheduler_` is the one whose lock the constructor took.
-  ~ScopedReschedule() ABSL_UNLOCK_FUNCTION() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-    scheduler_.StartWhatFits();
-    scheduler_.WakeSenders();
-    scheduler_.changed_.NotifyAll();
-    scheduler_.mutex_.Unlock();
-  }
-
- private:
-  Scheduler& scheduler_;
-};
 
 Scheduler::Scheduler(Runtime& runtime, const Options& options)
     : runtime_(runtime),
@@ -69,6 +29,16 @@ Scheduler::Scheduler(Runtime& runtime, const Options& options)
       host_(runtime.budget, INT64_MAX, static_cast<int64_t>(runtime.budget.limit() / 2)) {
   runtime.budget.OnShortage(
       [this] { return Reclaim(nullptr, host_) || runtime_.FreeIdleRegisters(); });
+  housekeeper_ = std::thread(&Scheduler::KeepHouse, this);
+}
+
+Scheduler::~Scheduler() {
+  {
+    const MutexLock lock(mutex_);
+    is_stopping_ = true;
+    stop_.NotifyAll();
+  }
+  housekeeper_.join();
 }
 
 absl::StatusOr<std::shared_ptr<Consumer>> Scheduler::Join(
@@ -94,7 +64,7 @@ absl::StatusOr<std::shared_ptr<Consumer>> Scheduler::Join(
       compiled->prefetch != 0 ? compiled->prefetch : DefaultPrefetch(*compiled, gpu_allowance);
   if (const MutexLock lock(mutex_); options_.user_pipelines) {
     // A pipeline that the user has just closed may not have left yet.
-    const Clock::time_point deadline = Clock::now() + StarvationWait::kClientTimeout;
+    const Clock::time_point deadline = Clock::now() + kClientTimeout;
     while (!HasPlaceFor(key) && changed_.WaitUntil(mutex_, deadline)) continue;
   }
 
@@ -180,10 +150,18 @@ void Scheduler::Leave(Consumer& consumer) {
       std::erase_if(pipelines_, [&](const auto& entry) { return entry.second == consumer.shared; });
   }
   if (!was_last) return;
-  consumer.shared->executor().Close();
-  consumer.shared->slots().DropSpares();
-  runtime_.FreeIdleRegisters();
-  malloc_trim(0);
+  SharedPipeline& pipeline = *consumer.shared;
+  bool is_stuck = false;
+  {
+    const MutexLock lock(mutex_);
+    const Clock::time_point deadline = Clock::now() + kClientTimeout;
+    while (pipeline.IsBusy() && changed_.WaitUntil(mutex_, deadline)) continue;
+    is_stuck = pipeline.IsBusy();
+    if (is_stuck) orphans_.push_back(consumer.shared);
+  }
+  is_stuck ? pipeline.executor().FreeIdleRunners() : pipeline.executor().Close();
+  pipeline.slots().DropSpares();
+  runtime_.ReturnFreeMemory();
   const ScopedReschedule reschedule(*this);
   --closing_;
 }
@@ -216,6 +194,9 @@ bool Scheduler::IsOwedABatch(const Consumer& consumer) const {
 
 absl::Status Scheduler::AwaitNews(Consumer& consumer) {
   const MutexLock lock(mutex_);
+  const bool was_set_aside = consumer.IsSetAside();
+  consumer.is_sending = false;
+  if (was_set_aside) StartWhatFits();
   while (!consumer.shared->HasNews(consumer)) consumer.news.Wait(mutex_);
   consumer.retirements_seen = consumer.shared->slots().retirements();
   return consumer.ending;
@@ -223,23 +204,35 @@ absl::Status Scheduler::AwaitNews(Consumer& consumer) {
 
 std::optional<Delivery> Scheduler::Take(Consumer& consumer) {
   SharedPipeline& pipeline = *consumer.shared;
-  std::shared_ptr<CachedBatch> unchecked;
+  // The check may hang, and must then keep no slot alive.
+  std::weak_ptr<CachedBatch> unchecked;
+  std::shared_ptr<const Step> step;
   uint64_t arrivals = 0;
   {
     const ScopedReschedule reschedule(*this);
     if (!pipeline.CanSend(consumer)) return std::nullopt;
-    if (consumer.requests.front().batch->verified_at_arrival >= consumer.arrival) {
+    const std::shared_ptr<CachedBatch> batch = consumer.requests.front().batch;
+    consumer.is_sending = true;
+    if (batch->verified_at_arrival >= consumer.arrival)
       return pipeline.Send(consumer, LeaseCeiling(pipeline.tiers()));
+    // A sample that failed or drew a warning may have been repaired since.
+    if (!batch->result.status.ok() || !batch->result.reports.empty()) {
+      pipeline.Redo(batch);
+      return std::nullopt;
     }
-    unchecked = consumer.requests.front().batch;
+    consumer.last_active = Clock::now();
+    unchecked = batch;
+    step = batch->step;
     arrivals = arrivals_;
   }
-  const bool is_fresh = pipeline.MatchesStorage(unchecked->result);
+  const uint64_t file_versions = pipeline.FileVersions(*step);
   const ScopedReschedule reschedule(*this);
-  if (is_fresh) {
-    unchecked->verified_at_arrival = std::max(unchecked->verified_at_arrival, arrivals);
+  const std::shared_ptr<CachedBatch> batch = unchecked.lock();
+  if (batch == nullptr) return std::nullopt;
+  if (file_versions == batch->result.file_versions) {
+    batch->verified_at_arrival = std::max(batch->verified_at_arrival, arrivals);
   } else {
-    pipeline.Redo(unchecked);
+    pipeline.Redo(batch);
   }
   return std::nullopt;
 }
@@ -264,30 +257,12 @@ v1::StreamStatus Scheduler::Describe(const Consumer& consumer) const {
   return consumer.shared->Describe(consumer);
 }
 
-Pipelines Scheduler::Within(const Tier& host) const {
+Pipelines Scheduler::Within(const Tier& host, bool with_light) const {
   Pipelines within = pipelines_;
-  std::erase_if(within,
-                [&](const auto& entry) { return !host.Holds(entry.second->tiers()[kHost]); });
+  std::erase_if(within, [&](const auto& entry) {
+    return !host.Holds(entry.second->tiers()[kHost]) || (!with_light && entry.second->LightBytes());
+  });
   return within;
-}
-
-void Scheduler::StartWhatFits() {
-  if (host_.starved != nullptr || !cuda::FatalError().ok()) return;
-  const WaitingBatches waiting(pipelines_, host_);
-  for (const Admission& admission : Admit(waiting.state)) {
-    const AdmissionState::Batch& described = waiting.state.batches[admission.batch];
-    SharedPipeline* const pipeline = waiting.pipelines[described.pipeline];
-    const std::shared_ptr<CachedBatch>& batch = waiting.batches[admission.batch];
-    Tier* const starved_on =
-        admission.starved_on == kNoTier ? nullptr : waiting.tiers[admission.starved_on];
-    if (starved_on != nullptr) starved_on->starved = batch.get();
-    CountRunning(*pipeline, +1);
-    pipeline->Begin(*batch, arrivals_);
-    pipeline->executor().Start(
-        [this, pipeline, batch = batch, priority = described.priority, starved_on]() mutable {
-          Compute(*pipeline, std::move(batch), priority, starved_on);
-        });
-  }
 }
 
 void Scheduler::WakeSenders() {
@@ -314,53 +289,6 @@ Footprint Scheduler::LeaseCeiling(const Tiers& tiers) const {
     }
   }
   return ceiling;
-}
-
-void Scheduler::Compute(SharedPipeline& pipeline, std::shared_ptr<CachedBatch> batch,
-                        int64_t priority, Tier* starved_on) {
-  if (starved_on != nullptr && !AwaitRoom(pipeline, *batch, *starved_on))
-    EvictEverything(*batch, *starved_on, pipeline.tiers()[kGpu]);
-  const bool last_try = batch->shortages == kMaxShortages;
-  BatchResult result =
-      pipeline.executor().Run(*batch->step, {batch->cancelled, priority, last_try});
-  const ScopedReschedule reschedule(*this);
-  CountRunning(pipeline, -1);
-  if (starved_on != nullptr && starved_on->starved == batch.get()) starved_on->starved = nullptr;
-  // Clients are about to be told to reconnect, and must not take this for a bad batch and move on.
-  if (pipeline.tiers()[kGpu] != nullptr && !cuda::FatalError().ok()) return;
-  pipeline.Finish(*batch, std::move(result), last_try);
-  batch.reset();  // If it was dropped, its slots are free by the time that anyone looks.
-}
-
-bool Scheduler::AwaitRoom(SharedPipeline& pipeline, const CachedBatch& batch, Tier& starved_on) {
-  const MutexLock lock(mutex_);
-  StarvationWait wait(Clock::now());
-  while (true) {
-    const StarvationWait::Verdict verdict = wait.Decide(
-        {.has_room = batch.cancelled || (batch.shortages == 0 && IsWithinLimits(pipeline.tiers())),
-         .are_others_running = starved_on.running > 1,
-         .is_batch_in_transit = IsAnyBatchInTransit(Within(starved_on)),
-         .is_pipeline_closing = closing_ > 0},
-        Clock::now());
-    if (verdict == StarvationWait::Verdict::kEvictEverything) return false;
-    if (verdict == StarvationWait::Verdict::kRun) break;
-    changed_.WaitUntil(mutex_, wait.deadline());
-  }
-  starved_on.starved = nullptr;
-  StartWhatFits();
-  return true;
-}
-
-void Scheduler::EvictEverything(const CachedBatch& batch, const Tier& host, const Tier* gpu) {
-  Pipelines all;
-  {
-    const ScopedReschedule reschedule(*this);
-    all = Within(host);
-    ReclaimAll(all, /*leases=*/batch.shortages == kMaxShortages);
-  }
-  for (const auto& [key, pipeline] : all) pipeline->executor().FreeIdleRunners();
-  runtime_.FreeIdleRegisters();
-  if (gpu != nullptr) SharedSlot::AwaitUnmapping(StarvationWait::kClientTimeout);
 }
 
 }  // namespace feedline::engine

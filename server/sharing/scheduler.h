@@ -2,12 +2,14 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
+#include <thread>
 
 #include "common/mutex.h"
+#include "core/base/task.h"
 #include "server/sharing/reclaimer.h"
 
 namespace feedline::engine {
@@ -16,8 +18,10 @@ namespace feedline::engine {
 // file is read or a client is written to. Every consumer must leave before the scheduler is
 // destroyed.
 //
-// admission.h has the rules by which batches start. A batch can fail for lack of memory only after
-// it has run alone, with everything else evicted.
+// admission.h has the rules by which batches start, and shortage_rules.h those by which they get
+// memory that others hold. A batch can fail for lack of memory only after it has run alone, with
+// everything else evicted. scheduler.cc serves the clients, and scheduler_runs.cc sees batches
+// through.
 class Scheduler {
  public:
   struct Options {
@@ -34,11 +38,18 @@ class Scheduler {
   };
 
   Scheduler(Runtime& runtime, const Options& options);
+  // Waits for the batches that are still running, which may be for ever if a read hangs.
+  ~Scheduler();
+
+  // Returns the task under which to build a pipeline for that user, or to take other memory on the
+  // user's behalf. If memory is short, batches make room for it.
+  Task TaskFor(const std::string& user, std::function<bool()> is_cancelled = nullptr);
 
   // Adds a client to that user's pipeline that equals `compiled`, or to a new one.
   absl::StatusOr<std::shared_ptr<Consumer>> Join(
       const std::shared_ptr<const CompiledPipeline>& compiled, const ClientInfo& client);
-  // Removes the client. The memory of the batches that it still holds is never written again.
+  // Removes the client. The memory of the batches that it still holds is never written again. This
+  // does not wait for a read that hangs.
   void Leave(Consumer& consumer);
   // Makes AwaitNews return `reason` for this client from now on.
   void Dismiss(Consumer& consumer, const absl::Status& reason);
@@ -64,7 +75,32 @@ class Scheduler {
   v1::StreamStatus Describe(const Consumer& consumer) const;
 
  private:
+  using Clock = std::chrono::steady_clock;
+  using Urgency = MemoryWait::Urgency;
   class ScopedReschedule;
+
+  // One attempt at a batch. The lock guards its members that are not const.
+  struct Run {
+    Run(SharedPipeline& of, std::shared_ptr<CachedBatch> at, int64_t place_in_queue, bool is_last)
+        : pipeline(of), batch(std::move(at)), priority(place_in_queue), is_last_try(is_last) {}
+    // A run that was admitted as light stops being so once it has asked for too much.
+    bool IsLight() const;
+
+    SharedPipeline& pipeline;
+    const std::shared_ptr<CachedBatch> batch;
+    const int64_t priority;
+    const bool is_last_try;
+    const Clock::time_point started_at = Clock::now();
+    // While this is set, the run keeps heavy batches from starting on that tier.
+    Tier* starved_on = nullptr;
+    // If the run was admitted as light, this is what it adds to its tiers' `light_bytes`.
+    std::optional<int64_t> light_bytes;
+    bool has_begun = false;
+    int waiting_threads = 0;  // So many of its threads are waiting for memory.
+    bool is_abandoned = false;
+    RunProgress progress;
+  };
+
   struct Quota {
     Quota(size_t limit, Tier& host)
         : budget(limit, host.budget),
@@ -81,16 +117,32 @@ class Scheduler {
 
   Tier& HostTierOf(const std::string& user) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool HasPlaceFor(const PipelineKey& key) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Pipelines Within(const Tier& host) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Pipelines Within(const Tier& host, bool with_light = true) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void StartWhatFits() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WakeSenders() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Footprint LeaseCeiling(const Tiers& tiers) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // These run on the batch's own thread.
-  void Compute(SharedPipeline& pipeline, std::shared_ptr<CachedBatch> batch, int64_t priority,
-               Tier* starved_on);
-  bool AwaitRoom(SharedPipeline& pipeline, const CachedBatch& batch, Tier& starved_on);
-  void EvictEverything(const CachedBatch& batch, const Tier& host, const Tier* gpu);
+  // These run on the batch's own thread, or on one that works for it.
+  void Compute(std::list<Run>::iterator run);
+  void AwaitRoom(Run& run);
+  bool AwaitMemoryForRun(Run& run, const MemoryBudget& short_of, size_t bytes,
+                         absl::FunctionRef<bool()> fits);
+  // Waits as MemoryWait says, and evicts everything on `tier` if `has_room` is still false then.
+  // Returns whether there was room without that. `self` is null for work that is not a batch.
+  bool WaitOrEvict(Tier& tier, Run* self, Urgency urgency, absl::FunctionRef<bool()> has_room);
+  MemoryWait::Observation Observe(const Tier& tier, const Run* self, Urgency urgency) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void InterruptHeavyBatch(const Tier& tier, absl::FunctionRef<bool()> has_room)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndHold(Run& run) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Takes memory back from the hung batches and silent clients on `tier`, except those of `asker`.
+  void Relieve(const Tier& tier, const SharedPipeline* asker, Pressure pressure)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  // A thread of its own does this, ten times a second.
+  void KeepHouse();
+  void RelieveWaitingPipelines() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Runtime& runtime_;
   const Options options_;
@@ -108,8 +160,34 @@ class Scheduler {
   int64_t tickets_ ABSL_GUARDED_BY(mutex_) = 0;
   // This counts the pipelines that have lost their last client, but still hold memory.
   int closing_ ABSL_GUARDED_BY(mutex_) = 0;
-  // Starved batches wait for this, and so do clients whose user has too many pipelines.
+  // These have lost their last client while a batch was stuck, and live until that ends.
+  std::list<std::shared_ptr<SharedPipeline>> orphans_ ABSL_GUARDED_BY(mutex_);
+  std::list<Run> runs_ ABSL_GUARDED_BY(mutex_);  // The newest run is the last.
+  // Whoever waits for memory waits for this, and so do clients whose user has too many pipelines.
   CondVar changed_;
+  bool is_stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  CondVar stop_;
+  std::thread housekeeper_;
+};
+
+// Holds the lock, and before letting go of it acts on whatever has changed.
+class ABSL_SCOPED_LOCKABLE Scheduler::ScopedReschedule {
+ public:
+  explicit ScopedReschedule(Scheduler& scheduler) ABSL_EXCLUSIVE_LOCK_FUNCTION(scheduler.mutex_)
+      : scheduler_(scheduler) {
+    scheduler.mutex_.Lock();
+  }
+  ScopedReschedule(const ScopedReschedule&) = delete;
+  // The check does not know that `scheduler_` is the one whose lock the constructor took.
+  ~ScopedReschedule() ABSL_UNLOCK_FUNCTION() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    scheduler_.StartWhatFits();
+    scheduler_.WakeSenders();
+    scheduler_.changed_.NotifyAll();
+    scheduler_.mutex_.Unlock();
+  }
+
+ private:
+  Scheduler& scheduler_;
 };
 
 }  // namespace feedline::engine

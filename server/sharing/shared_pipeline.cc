@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "server/compile/convert.h"
+#include "server/sharing/admission.h"
 
 namespace feedline::engine {
 namespace {
@@ -61,15 +62,13 @@ SharedPipeline::SharedPipeline(std::shared_ptr<const CompiledPipeline> compiled,
       cache_(tiers),
       estimate_(slots_.FixedBytes()) {}
 
-bool SharedPipeline::MatchesStorage(const BatchResult& result) const {
-  // A sample that failed or drew a warning may have been repaired since.
-  if (!result.status.ok() || !result.reports.empty()) return false;
+uint64_t SharedPipeline::FileVersions(const Step& step) const {
   uint64_t file_versions = 0;
   for (const NamedDataset& reader : compiled_->plan.readers) {
-    for (const SampleId& sample : result.step.samples)
+    for (const SampleId& sample : step.samples)
       file_versions += reader.dataset->FileVersion(sample.index);
   }
-  return file_versions == result.file_versions;
+  return file_versions;
 }
 
 void SharedPipeline::Add(Consumer& consumer) {
@@ -121,6 +120,7 @@ int SharedPipeline::Move(Consumer& consumer, const Cursor& cursor) {
   }
   SetCursor(consumer, cursor);
   consumer.recent.clear();
+  consumer.last_active = std::chrono::steady_clock::now();
   return static_cast<int>(withdrawn.size());
 }
 
@@ -183,6 +183,8 @@ Delivery SharedPipeline::Send(Consumer& consumer, const Footprint& lease_ceiling
     batch.leased += is_loan ? 0 : 1;
   });
   consumer.has_loan = is_loan;
+  consumer.has_forfeited = false;
+  consumer.last_active = std::chrono::steady_clock::now();
   const auto id = static_cast<uint64_t>(++consumer.batches);
   consumer.holds[id] = {request.batch, is_loan};
   SetCursor(consumer, request.step->next);
@@ -200,6 +202,7 @@ absl::Status SharedPipeline::Release(Consumer& consumer, uint64_t id, bool freez
   auto node = consumer.holds.extract(id);
   if (!node) return Invalid("released batch ", id, ", which is not leased");
   if (node.mapped().is_loan) consumer.has_loan = false;
+  consumer.last_active = std::chrono::steady_clock::now();
   freeze ? WriteOff(node.mapped()) : Unhold(node.mapped());
   Trim();
   return absl::OkStatus();
@@ -220,6 +223,12 @@ void SharedPipeline::Unhold(Consumer::Hold& hold) {
   });
 }
 
+std::chrono::nanoseconds SharedPipeline::SilentFor(
+    const Consumer& consumer, std::chrono::steady_clock::time_point now) const {
+  const bool is_awaited = consumer.IsBlocked() || !IsWaitingForBatch(consumer);
+  return is_awaited ? now - consumer.last_active : std::chrono::nanoseconds::zero();
+}
+
 void SharedPipeline::Redo(const std::shared_ptr<CachedBatch>& batch) {
   cache_.Update(*batch, [&] { batch->reusable = false; });
   for (Consumer* consumer : consumers_) {
@@ -229,6 +238,14 @@ void SharedPipeline::Redo(const std::shared_ptr<CachedBatch>& batch) {
       Bind(request, batch->ticket);
     }
   }
+}
+
+std::optional<int64_t> SharedPipeline::LightBytesWith(int64_t sample_bytes) const {
+  const int64_t bytes = estimate_[kHost] + sample_bytes;
+  const bool is_light =
+      IsLight(bytes, tiers_[kHost]->limit()) &&
+      (tiers_[kGpu] == nullptr || IsLight(estimate_[kGpu], tiers_[kGpu]->limit()));
+  return is_light ? std::optional(bytes) : std::nullopt;
 }
 
 int SharedPipeline::FreeRunners() const {
@@ -250,8 +267,23 @@ void SharedPipeline::Begin(CachedBatch& batch, uint64_t arrivals) {
   });
 }
 
-void SharedPipeline::Finish(CachedBatch& batch, BatchResult result, bool last_try) {
+void SharedPipeline::NoteAbandoned(CachedBatch& batch) {
+  batch.cancelled = true;
+  ++batch.abandonments;
+  cache_.Update(batch, [&] { batch.bytes = {}; });
+}
+
+void SharedPipeline::Finish(CachedBatch& batch, BatchResult result, bool last_try,
+                            int64_t sample_bytes) {
   --running_;
+  // An attempt that ended early shows only that a batch needs at least so much.
+  const bool is_average = result.status.ok() && computed_batches_ > 0;
+  sample_bytes_ =
+      is_average ? (3 * sample_bytes_ + sample_bytes) / 4 : std::max(sample_bytes_, sample_bytes);
+  if (batch.cancelled && !result.status.ok()) {
+    batch.cancelled = false;
+    return cache_.Update(batch, [&] { batch.state = State::kWaiting; });
+  }
   if (absl::IsResourceExhausted(result.status) && IsTransient(result.status) && !last_try) {
     serial_batches_left_ = kCautiousBatches;
     ++batch.shortages;

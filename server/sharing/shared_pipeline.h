@@ -37,8 +37,8 @@ class SharedPipeline {
   const Tiers& tiers() const { return tiers_; }
   SlotPool& slots() { return slots_; }
   Executor& executor() { return *executor_; }
-  // Whether computing the batch again would read the same files. This may block.
-  bool MatchesStorage(const BatchResult& result) const;
+  // Returns what BatchResult::file_versions would be if the step were computed now. This may block.
+  uint64_t FileVersions(const Step& step) const;
 
   const std::vector<Consumer*>& consumers() const { return consumers_; }
   void Add(Consumer& consumer);
@@ -60,17 +60,27 @@ class SharedPipeline {
   absl::Status Release(Consumer& consumer, uint64_t id, bool freeze);
   // Leaves a held batch's memory to the client for good.
   void WriteOff(Consumer::Hold& hold);
+  // Returns for how long the daemon has been waiting for the client, or 0 if it is not.
+  std::chrono::nanoseconds SilentFor(const Consumer& consumer,
+                                     std::chrono::steady_clock::time_point now) const;
   // Has `batch`, which is done, computed again for the clients that have asked for it.
   void Redo(const std::shared_ptr<CachedBatch>& batch);
 
   // Returns the size of one batch's slots, as far as it is known.
   const Footprint& estimate() const { return estimate_; }
+  // Returns all the host memory that one batch needs, if that makes it light. A new pipeline is
+  // taken to be light until its first batch shows otherwise.
+  std::optional<int64_t> LightBytes() const { return LightBytesWith(sample_bytes_); }
+  std::optional<int64_t> LightBytesWith(int64_t sample_bytes) const;
   // Returns how many more of this pipeline's batches may run at once.
   int FreeRunners() const;
   bool IsBusy() const { return running_ > 0; }
   void Begin(CachedBatch& batch, uint64_t arrivals);
-  // A batch that ran out of memory goes back to waiting, unless that was its `last_try`.
-  void Finish(CachedBatch& batch, BatchResult result, bool last_try);
+  // Notes that a running batch has given up its memory.
+  void NoteAbandoned(CachedBatch& batch);
+  // A batch that was interrupted goes back to waiting. So does one that ran out of memory, unless
+  // that was its `last_try`. `sample_bytes` is what RunProgress has counted.
+  void Finish(CachedBatch& batch, BatchResult result, bool last_try, int64_t sample_bytes);
 
   // Returns how many batches the cache can hold, if `shared_pipelines` pipelines need it equally.
   int64_t CacheDepth(int shared_pipelines) const;
@@ -106,6 +116,7 @@ class SharedPipeline {
   std::vector<Consumer*> consumers_;
 
   Footprint estimate_;
+  int64_t sample_bytes_ = 0;  // This is a moving average of RunProgress::sample_bytes.
   int running_ = 0;
   // After a shortage of memory, batches run one by one until this count has fallen to 0.
   int serial_batches_left_ = 0;

@@ -75,6 +75,15 @@ void SharedSlot::Retire() {
   retired.blocks.insert(gpu_memory_.get());
 }
 
+bool SharedSlot::DropMemory() {
+  if (mmap(data_, size_, PROT_READ | PROT_WRITE,
+           MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
+    return false;
+  fd_ = UniqueFd();
+  charge_.reset();
+  return true;
+}
+
 void SharedSlot::AwaitUnmapping(std::chrono::milliseconds timeout) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   const MutexLock lock(retired.mutex);

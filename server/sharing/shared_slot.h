@@ -51,6 +51,9 @@ class SharedSlot final : public Slot, public std::enable_shared_from_this<Shared
   // Marks a slot in which no batch will be sent again, so that clients are told to unmap it.
   void Retire();
   bool is_retired() const { return retired_; }
+  // Frees the memory of a host slot that no client is reading, but leaves its addresses valid.
+  // Returns false if the system refuses.
+  bool DropMemory();
   // Waits for all retired GPU slots to be freed. Those that a client has not unmapped by then count
   // as that client's memory, and no longer against the limit.
   static void AwaitUnmapping(std::chrono::milliseconds timeout);

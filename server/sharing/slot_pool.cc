@@ -65,9 +65,15 @@ std::shared_ptr<SharedSlot> SlotPool::TakeSpare(int output, size_t bytes) {
 }
 
 void SlotPool::TakeBack(int output, std::shared_ptr<SharedSlot> slot) {
+  if (slot->is_retired()) return;  // It was abandoned.
   if (slot->is_frozen()) return Retire(*slot);
   const MutexLock lock(mutex_);
   spare_[output].push_back(std::move(slot));
+}
+
+void SlotPool::Abandon(Slot& slot) {
+  auto& shared = static_cast<SharedSlot&>(slot);
+  if (shared.DropMemory()) Retire(shared);
 }
 
 bool SlotPool::DropSpare(const Tier& tier) {

@@ -30,6 +30,7 @@ class SlotPool final : public SlotSource {
 
   // The result is a SharedSlot.
   absl::StatusOr<std::shared_ptr<Slot>> Acquire(int output, size_t bytes) override;
+  void Abandon(Slot& slot) override;
   // Retires the largest slot on that tier that is not in use. Returns whether there was one.
   bool DropSpare(const Tier& tier);
   void DropSpares();

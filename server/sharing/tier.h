@@ -6,12 +6,10 @@
 #include <atomic>
 #include <cstdint>
 
-#include "core/tensor/buffer.h"
+#include "core/memory/budget.h"
 #include "server/sharing/footprint.h"
 
 namespace feedline::engine {
-
-struct CachedBatch;
 
 // Scratch memory takes what it needs. A batch that a client is waiting for may take all the rest.
 // The cache and prefetching stay below Room(), and clients may keep batches up to `lease_ceiling`.
@@ -45,10 +43,11 @@ struct Tier {
   // client may keep. The scheduler's lock guards them.
   int64_t committed = 0;
   int64_t leased = 0;
-  // These two are used only on the host's tiers. They hold the number of batches in progress, and
-  // the batch that is waiting for room here.
-  int running = 0;
-  const CachedBatch* starved = nullptr;
+  // The rest is used only on the host's tiers. This counts the batches and builds that are waiting
+  // for room here or running alone, and this those of them that hold back light batches too.
+  int starved = 0;
+  int holding_back_light = 0;
+  int64_t light_bytes = 0;  // The light batches in progress are expected to need so much.
 };
 
 // Holds one pipeline's host tier and GPU tier. The GPU tier is null if the pipeline uses no GPU.

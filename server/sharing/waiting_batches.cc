@@ -14,6 +14,7 @@ WaitingBatches::WaitingBatches(const Pipelines& all, Tier& host) {
   for (const auto& [key, pipeline] : all) {
     if (pipeline->FreeRunners() <= 0) continue;
     for (const Consumer* consumer : pipeline->consumers()) {
+      if (consumer->IsSetAside()) continue;
       for (const Consumer::Request& request : consumer->requests) {
         if (request.batch->state != CachedBatch::State::kWaiting) continue;
         IndexOf(&host);  // The host must be the first tier.
@@ -51,8 +52,10 @@ int WaitingBatches::IndexOf(Tier* tier) {
   if (const auto known = std::ranges::find(tiers, tier); known != tiers.end())
     return static_cast<int>(known - tiers.begin());
   const int whole = IndexOf(tier->whole);
-  state.tiers.push_back(
-      {tier->committed, tier->LimitIfNeeded(), tier->Room(), tier->starved != nullptr, whole});
+  const int64_t room_for_light =
+      tier->holding_back_light > 0 ? -1 : RoomForLightBatches(tier->limit()) - tier->light_bytes;
+  state.tiers.push_back({tier->committed, tier->LimitIfNeeded(), tier->Room(), tier->starved > 0,
+                         whole, room_for_light});
   tiers.push_back(tier);
   return static_cast<int>(tiers.size()) - 1;
 }
@@ -62,7 +65,8 @@ int WaitingBatches::IndexOf(SharedPipeline& pipeline) {
   if (pipelines.empty() || pipelines.back() != &pipeline) {
     state.pipelines.push_back({{IndexOf(pipeline.tiers()[kHost]), IndexOf(pipeline.tiers()[kGpu])},
                                pipeline.estimate(),
-                               pipeline.FreeRunners()});
+                               pipeline.FreeRunners(),
+                               pipeline.LightBytes()});
     pipelines.push_back(&pipeline);
   }
   return static_cast<int>(pipelines.size()) - 1;

@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "core/memory/resident.h"
 #include "ops/decoders/jpeg/seek_index.h"
 #include "ops/simd.h"
 
@@ -59,8 +60,11 @@ DaemonState::DaemonState(const DaemonOptions& options, const LocalStorage& files
                             options.user_pipelines, rules.is_shared()}),
       side_(rules, MaxConnections()) {
   if (options.metrics) runtime_.operator_times = std::make_unique<OperatorTimes>();
-  if (!options.libjpeg_only)
-    runtime_.indexes.Install(std::make_shared<jpeg::SeekIndex>(options.index_limit));
+  if (options.libjpeg_only) return;
+  // An index with no limit of its own takes a part of the memory limit.
+  runtime_.indexes.Install(
+      std::make_shared<jpeg::SeekIndex>(options.index_limit.value_or(options.memory_limit / 4),
+                                        options.index_limit ? nullptr : &runtime_.budget));
 }
 
 NamedPipelines& DaemonState::NamedBy(const std::string& user) {
@@ -127,6 +131,8 @@ v1::GetStatusResponse DaemonState::Describe(const std::string& user) {
   status.set_simd(SimdTargetName());
   status.set_memory_limit(runtime_.budget.limit());
   status.set_memory_used(runtime_.budget.used());
+  status.set_memory_standing(runtime_.budget.standing());
+  status.set_memory_resident(ResidentBytes());
   if (const jpeg::SeekIndex* index = runtime_.indexes.Installed<jpeg::SeekIndex>())
     DescribeIndex(*index, *status.mutable_jpeg_index());
   for (cuda::Device* gpu : cuda::Device::Opened()) DescribeGpu(*gpu, *status.add_gpus());

@@ -38,6 +38,8 @@ absl::StatusOr<v1::PipelineInfo> NamedPipelines::Submit(v1::NamedPipeline named,
   *named.mutable_info() = compiled.Describe();
   named.set_batch_size(compiled.batch_size);
   named.clear_client_pids();
+  MemoryBudget::Charge charge;
+  FEEDLINE_RETURN_IF_ERROR(Task::Current().budget->ResizeStanding(charge, named.SpaceUsedLong()));
 
   const MutexLock lock(mutex_);
   size_t bytes = named.ByteSizeLong();
@@ -64,6 +66,7 @@ absl::StatusOr<v1::PipelineInfo> NamedPipelines::Submit(v1::NamedPipeline named,
         absl::StrCat("the daemon keeps at most ", kMaxNames, " named pipelines, of ",
                      FormatBytes(kMaxRequestBytes), " in all; stop some"));
   }
+  charges_[named.name()] = std::move(charge);
   v1::NamedPipeline& kept = by_name_[named.name()];
   kept = std::move(named);
   return kept.info();
@@ -77,6 +80,7 @@ absl::StatusOr<v1::NamedPipeline> NamedPipelines::Get(const std::string& name) c
 
 absl::Status NamedPipelines::Forget(const std::string& name) {
   const MutexLock lock(mutex_);
+  charges_.erase(name);
   return by_name_.erase(name) > 0 ? absl::OkStatus() : Unknown(name);
 }
 

@@ -17,7 +17,7 @@ class NamedPipelines {
   explicit NamedPipelines(std::optional<int> quota) : quota_(quota) {}
 
   // Submitting the same pipeline again changes nothing. Another pipeline under a name in use is
-  // refused.
+  // refused. The graph is charged to the budget of the thread's task.
   absl::StatusOr<v1::PipelineInfo> Submit(v1::NamedPipeline named, const DataAccess& access);
   absl::StatusOr<v1::NamedPipeline> Get(const std::string& name) const;
   absl::Status Forget(const std::string& name);
@@ -31,6 +31,7 @@ class NamedPipelines {
   const std::optional<int> quota_;
   mutable Mutex mutex_;
   std::map<std::string, v1::NamedPipeline> by_name_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, MemoryBudget::Charge> charges_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace feedline::engine

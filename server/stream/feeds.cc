@@ -87,16 +87,21 @@ absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd
 }
 
 absl::StatusOr<std::shared_ptr<Feed>> ReadInlineFeed(const v1::Feed& message,
-                                                     const MemoryBudget& budget,
+                                                     absl::StatusOr<MemoryBudget::Charge> charge,
                                                      const CompiledPipeline& pipeline) {
   const std::string& data = message.data();
-  const bool fits = data.size() <= budget.limit();
+  const bool fits = charge.ok();
   UniqueFd memory(memfd_create("feedline-feed", MFD_CLOEXEC));
   if (!memory || (fits && write(memory.get(), data.data(), data.size()) != std::ssize(data)))
     return SystemError(errno, "cannot keep fed data");
   FEEDLINE_ASSIGN(std::shared_ptr<Feed> feed, ReadFeed(message, std::move(memory), pipeline));
-  if (!fits)
-    feed->status = WithContext(budget.Refusal(data.size(), budget.limit()), "the fed data");
+  if (fits) {
+    feed->charge = *std::move(charge);
+  } else {
+    // Trying the batch again would not help, since its data is gone.
+    feed->status =
+        absl::ResourceExhaustedError(absl::StrCat("the fed data: ", charge.status().message()));
+  }
   return feed;
 }
 

@@ -19,10 +19,10 @@ void DeclareSources(const google::protobuf::RepeatedPtrField<v1::SourceType>& ty
 absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd memory,
                                                const CompiledPipeline& pipeline);
 
-// The same for a remote client's, which has its data inside. The copy must be within the limit of
-// `budget`, but is not charged to it: what cannot be evicted would crowd out the batch before it.
+// Does the same for a remote client's message, which has its data inside. The copy keeps `charge`.
+// If that is an error, the batch fails with it.
 absl::StatusOr<std::shared_ptr<Feed>> ReadInlineFeed(const v1::Feed& message,
-                                                     const MemoryBudget& budget,
+                                                     absl::StatusOr<MemoryBudget::Charge> charge,
                                                      const CompiledPipeline& pipeline);
 
 // The step at `cursor`, with the feed's samples. With no reader, it has as many as the feed.

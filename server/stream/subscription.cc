@@ -8,6 +8,7 @@
 
 #include "common/protocol.h"
 #include "server/compile/convert.h"
+#include "server/sharing/prefetch.h"
 #include "server/stream/feeds.h"
 #include "server/stream/history.h"
 #include "server/stream/navigator.h"
@@ -17,6 +18,8 @@ namespace {
 
 // A training loop holds its last batch while it fetches the next, and often one more.
 constexpr int kLeaseQuota = 3;
+// This is an allowance for a stream's threads and for gRPC's state.
+constexpr size_t kStreamBytes = 64 << 10;
 
 void DescribeOutput(const OutputBatch& output, v1::OutputData& data) {
   const std::vector<Shape>& shapes = output.shapes;
@@ -37,12 +40,21 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Open(const v1::Open&
   if (client.caller.is_remote() && pipeline->plan.UsesGpu())
     return Invalid(std::string(kNoRemoteGpu));
   FEEDLINE_ASSIGN(std::vector<v1::Numbering> numberings, CheckNumberings(request, pipeline->plan));
+  const Task task = scheduler.TaskFor(client.caller.user);
+  const ScopedTask scope(task);
+  // Each batch that may be asked for has a list of its samples.
+  const int most_batches =
+      (pipeline->prefetch != 0 ? pipeline->prefetch : kMaxDefaultPrefetch) + kLeaseQuota;
+  MemoryBudget::Charge bookkeeping;
+  FEEDLINE_RETURN_IF_ERROR(task.budget->ResizeStanding(
+      bookkeeping, kStreamBytes + sizeof(SampleId) * pipeline->batch_size * most_batches));
   FEEDLINE_ASSIGN(std::shared_ptr<Consumer> consumer,
                   scheduler.Join(pipeline, {client.caller.user, request.gpu_uuid(),
                                             client.takes_gpu_descriptors, request.resumes()}));
   std::unique_ptr<Subscription> subscription(
       new Subscription(request, pipeline, scheduler, std::move(consumer), std::move(client)));
   subscription->numberings_ = std::move(numberings);
+  subscription->bookkeeping_ = std::move(bookkeeping);
   return subscription;
 }
 
@@ -105,6 +117,13 @@ void Subscription::Answer(const v1::StreamResponse& response) {
 }
 
 absl::Status Subscription::Handle(const v1::StreamRequest& request) {
+  // This may wait for batches to be sent, which needs the lock.
+  absl::StatusOr<MemoryBudget::Charge> for_fed_data = MemoryBudget::Charge();
+  if (is_remote() && request.has_feed()) {
+    const Task task = scheduler_.TaskFor(user());
+    const ScopedTask scope(task);
+    for_fed_data = task.budget->Take(request.feed().data().size());
+  }
   const MutexLock lock(asking_);
   if (request.has_flow()) {
     FEEDLINE_RETURN_IF_ERROR(Apply(request.flow()));
@@ -121,7 +140,7 @@ absl::Status Subscription::Handle(const v1::StreamRequest& request) {
     leaders.order = OrderKind::kUnknown;  // To join is to take their order, whatever it is.
     MoveTo(ToProto(leaders));
   } else if (request.has_feed()) {
-    FEEDLINE_RETURN_IF_ERROR(Accept(request.feed()));
+    FEEDLINE_RETURN_IF_ERROR(Accept(request.feed(), std::move(for_fed_data)));
   } else if (v1::StreamResponse response; request.has_navigate()) {
     *response.mutable_navigated() = Navigate(*pipeline_, cursors_, request.navigate());
     Answer(response);
@@ -161,7 +180,8 @@ absl::Status Subscription::Release(uint64_t batch, bool freeze) {
   return absl::OkStatus();
 }
 
-absl::Status Subscription::Accept(const v1::Feed& feed) {
+absl::Status Subscription::Accept(const v1::Feed& feed,
+                                  absl::StatusOr<MemoryBudget::Charge> charge) {
   if (!may_ask_) return absl::OkStatus();  // It goes to the next daemon.
   if (std::ssize(feeds_) >= capacity_) return Invalid("more batches were fed than may wait");
   UniqueFd memory;
@@ -170,7 +190,7 @@ absl::Status Subscription::Accept(const v1::Feed& feed) {
   }
   if (pipeline_->plan.external_sources.empty()) return absl::OkStatus();  // They were pruned.
   FEEDLINE_ASSIGN(std::shared_ptr<Feed> read,
-                  is_remote() ? ReadInlineFeed(feed, shared().tiers()[kHost]->budget, *pipeline_)
+                  is_remote() ? ReadInlineFeed(feed, std::move(charge), *pipeline_)
                               : ReadFeed(feed, std::move(memory), *pipeline_));
   feeds_.push_back(std::move(read));
   return absl::OkStatus();

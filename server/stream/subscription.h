@@ -75,7 +75,8 @@ class Subscription {
   absl::Status Apply(const v1::Flow& flow) ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
   void MoveTo(const v1::Cursor& target, uint32_t index = 0, uint32_t count = 1)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
-  absl::Status Accept(const v1::Feed& feed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
+  absl::Status Accept(const v1::Feed& feed, absl::StatusOr<MemoryBudget::Charge> charge)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
   void AskForWhatIsAllowed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
 
   void SendUntilClosed();
@@ -98,6 +99,7 @@ class Subscription {
   const uint64_t process_id_;
   const uint64_t identity_;
   std::vector<v1::Numbering> numberings_;  // They are kept only until `opened` is sent.
+  MemoryBudget::Charge bookkeeping_;
   const std::shared_ptr<SlotTable> slots_ = std::make_shared<SlotTable>();
 
   FailureTally failures_;

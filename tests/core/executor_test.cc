@@ -273,7 +273,7 @@ TEST(Executor, ReadsOnlyThePartOfAFileThatItsConsumerAsksFor) {
 
 TEST(ThreadPool, SharesTimeAndNotTurns) {
   static std::chrono::steady_clock::time_point now;
-  ThreadPool pool(1, [] { return now; });
+  ThreadPool pool(1, 0, [] { return now; });
   ThreadPool::Account costly;
   ThreadPool::Account cheap;
   std::latch both_queued(1);

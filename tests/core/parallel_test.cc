@@ -82,7 +82,7 @@ TEST(ThreadPool, RunsEachOfManyCheapItemsOnce) {
 TEST(ThreadPool, TakesCheapItemsSeveralAtATime) {
   static std::chrono::steady_clock::time_point now;
   static int readings = 0;
-  ThreadPool pool(1, [] { return ++readings, now; });
+  ThreadPool pool(1, 0, [] { return ++readings, now; });
   ThreadPool::Account account;
   const auto turns = [&](std::chrono::microseconds cost) {
     readings = 0;

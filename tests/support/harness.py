@@ -11,6 +11,7 @@ FEEDLINE_TEST_LOGS    a folder in which to keep every daemon's log
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -101,6 +102,21 @@ class Daemon:
 
     def status(self):
         return json.loads(cli("status", "--json", "--address", self.address, check=True).stdout)
+
+    def memory(self, field="VmHWM"):
+        """A size in bytes from the kernel's status of the process, by default its peak."""
+        text = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s*(\d+)", text)[1]) << 10
+
+    def assert_stayed_within_its_limit(self):
+        # A sanitizer's own memory is many times the daemon's.
+        if not WRAPPER and "FEEDLINE_TEST_DAEMON" not in os.environ:
+            assert self.memory() <= 1.15 * self.status()["memory_limit"] + (64 << 20)
+
+    def batch_memory(self):
+        """What counts against the limit, apart from graphs, listings and the JPEG index."""
+        status = self.status()
+        return status["memory_used"] - status["memory_standing"]
 
     def shared(self):
         """The status of its only pipeline."""

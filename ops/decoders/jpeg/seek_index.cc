@@ -17,7 +17,8 @@ constexpr size_t kMapOverhead = 64;
 
 }  // namespace
 
-SeekIndex::SeekIndex(size_t limit) : limit_(limit), seed_(RandomId()) {}
+SeekIndex::SeekIndex(size_t limit, MemoryBudget* budget)
+    : limit_(limit), budget_(budget), seed_(RandomId()) {}
 
 SeekIndex::~SeekIndex() = default;
 
@@ -33,11 +34,18 @@ std::optional<std::span<const Entry>> SeekIndex::Find(const Key& key) const {
   return found->second;
 }
 
+bool SeekIndex::Grow(size_t bytes) {
+  if (bytes_ + bytes > limit_) return false;
+  if (budget_ != nullptr && !budget_->TryResizeStanding(charge_, bytes_ + bytes)) return false;
+  bytes_ += bytes;
+  return true;
+}
+
 bool SeekIndex::Add(const Key& key, std::span<const Entry> entries) {
   const MutexLock lock(mutex_);
-  if (!HasRoomFor(entries.size())) return false;
-  if (files_.try_emplace(key, entries.begin(), entries.end()).second)
-    bytes_ += Cost(entries.size());
+  if (files_.contains(key)) return true;
+  if (!Grow(Cost(entries.size()))) return false;
+  files_.try_emplace(key, entries.begin(), entries.end());
   return true;
 }
 
@@ -51,8 +59,7 @@ const FileMap* SeekIndex::AddMap(const Key& key, std::unique_ptr<FileMap>& map) 
   const size_t cost = map->MemoryBytes() + kMapOverhead + kMapKeyCost;
   const MutexLock lock(mutex_);
   if (const auto found = map_keys_.find(key); found != map_keys_.end()) return found->second;
-  if (bytes_ + cost > limit_) return nullptr;
-  bytes_ += cost;
+  if (!Grow(cost)) return nullptr;
   const FileMap* const kept = maps_.emplace_back(std::move(map)).get();
   map_keys_.emplace(key, kept);
   return kept;
@@ -62,7 +69,7 @@ void SeekIndex::AddAlias(const Key& key, const FileMap& map) {
   // Check first, so that a full index is not locked for every sample.
   if (bytes_ + kMapKeyCost > limit_) return;
   const MutexLock lock(mutex_);
-  if (bytes_ + kMapKeyCost <= limit_ && map_keys_.emplace(key, &map).second) bytes_ += kMapKeyCost;
+  if (!map_keys_.contains(key) && Grow(kMapKeyCost)) map_keys_.emplace(key, &map);
 }
 
 SeekIndex::Usage SeekIndex::usage() const {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/mutex.h"
+#include "core/memory/budget.h"
 #include "ops/decoders/jpeg/frame.h"
 
 namespace feedline::engine::jpeg {
@@ -34,7 +35,8 @@ class SeekIndex {
     std::array<int64_t, kUses> decodes;
   };
 
-  explicit SeekIndex(size_t limit);
+  // If there is a budget, the index is charged to it, and grows only while that has memory free.
+  explicit SeekIndex(size_t limit, MemoryBudget* budget = nullptr);
   ~SeekIndex();
 
   Key KeyOf(std::span<const uint8_t> file) const;
@@ -61,11 +63,16 @@ class SeekIndex {
   // of a hash table that has just doubled.
   static size_t Cost(size_t entries) { return entries * sizeof(Entry) + 112; }
 
+  // Counts `bytes` more, if there is room for them.
+  bool Grow(size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   const size_t limit_;
+  MemoryBudget* const budget_;
   const uint64_t seed_;  // The seed is secret, so that files cannot be made to collide.
   std::atomic<size_t> bytes_ = 0;
   std::array<std::atomic<int64_t>, kUses> decodes_{};
   mutable SharedMutex mutex_;
+  MemoryBudget::Charge charge_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<Key, std::vector<Entry>> files_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::unique_ptr<FileMap>> maps_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<Key, const FileMap*> map_keys_ ABSL_GUARDED_BY(mutex_);

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/memory/heap_account.h"
 #include "core/storage/text_file.h"
 #include "ops/readers/coco/coco_masks.h"
 
@@ -252,18 +253,48 @@ absl::Status CheckSyntax(const std::string& text) {
   return checker.status;
 }
 
+// simdjson allocates six times the text's size, for the worst case, but touches only about four
+// bytes for each token. So the tokens are charged in place of its allocations.
+class JsonLibrary {
+ public:
+  JsonLibrary() = default;
+  JsonLibrary(const JsonLibrary&) = delete;
+  ~JsonLibrary() {
+    if (account_ != nullptr) account_->Add(-touched_bytes_);
+    const UncountedHeap uncounted;
+    parser = json::parser();
+  }
+
+  absl::Status AllocateFor(std::string_view text) {
+    const auto is_separator = [](char c) { return c == ',' || c == ':' || c == '[' || c == '{'; };
+    touched_bytes_ = 8 * std::ranges::count_if(text, is_separator);
+    if (account_ != nullptr) account_->Add(touched_bytes_);
+    FEEDLINE_RETURN_IF_ERROR(CheckTask());
+    const UncountedHeap uncounted;
+    if (parser.allocate(text.size()) == simdjson::SUCCESS) return absl::OkStatus();
+    return SystemError(ENOMEM, "cannot parse");
+  }
+
+  json::parser parser;
+
+ private:
+  HeapAccount* const account_ = Task::Current().heap;
+  int64_t touched_bytes_ = 0;
+};
+
 }  // namespace
 
 absl::StatusOr<CocoFile> CocoFile::Read(const Storage& files, const std::string& path,
                                         bool with_segmentations) {
   FEEDLINE_ASSIGN(std::string text, ReadText(files, path));
   text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
-  json::parser library;
+  JsonLibrary library;
+  FEEDLINE_RETURN_IF_ERROR(WithContext(library.AllocateFor(text), Quote(path)));
   json::document document;
   Parser parser(document, with_segmentations);
   std::string problem;
   try {
-    document = library.iterate(text.data(), text.size(), text.capacity());
+    document = library.parser.iterate(text.data(), text.size(), text.capacity());
     return parser.Run();
   } catch (const simdjson::simdjson_error& error) {
     FEEDLINE_RETURN_IF_ERROR(WithContext(CheckSyntax(text), Quote(path)));

@@ -62,16 +62,22 @@ class FileReader final : public ListedReader {
                             !args.Bool("balance_classes"),
                             args.Has("decimal")};
     if (args.Has("weight_column")) columns.weight = args.String("weight_column");
-    FEEDLINE_ASSIGN(Labels labels, Labels::Create(args, static_cast<int>(columns.labels.size()),
-                                                  args.Bool("normalize_names")));
+    FEEDLINE_ASSIGN(const Labels labels,
+                    Labels::Create(args, static_cast<int>(columns.labels.size()),
+                                   args.Bool("normalize_names")));
     if (labels.count() == 0) columns.labels.clear();
     const std::string path = JoinPath(context.working_directory, args.String("path"));
     const std::string root = RootFor(context, path);
-    absl::StatusOr<Manifest> manifest = ReadManifest(
-        files(), path, NameChecker(files(), root, NameOptionsOf(args)), columns, std::move(labels));
-    FEEDLINE_RETURN_IF_ERROR(InArgument(manifest.status(), "path"));
-    Adopt(root, std::move(manifest->listing), files().RealPath(path));
-    return Finish(context, std::move(manifest->weights));
+    const auto from_table = [&](NameChecker checker,
+                                Extras& extras) -> absl::StatusOr<FileListing> {
+      FEEDLINE_ASSIGN(Manifest manifest,
+                      ReadManifest(files(), path, std::move(checker), columns, labels));
+      extras.weights = std::move(manifest.weights);
+      return std::move(manifest.listing);
+    };
+    FEEDLINE_RETURN_IF_ERROR(InArgument(ListOnce(context, root, path, from_table), "path"));
+    SetTable(files().RealPath(path));
+    return Finish(context, listed_weights());
   }
 
   std::vector<TensorSpec> Outputs() const override {

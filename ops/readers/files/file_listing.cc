@@ -136,14 +136,17 @@ uint64_t Names::Fingerprint() const {
                               XXH3_64bits(text_.data(), text_.size()));
 }
 
-std::shared_ptr<const FileListing> FileListing::Deduplicate(FileListing listing,
-                                                            IndexStore& indexes) {
+absl::StatusOr<std::shared_ptr<const FileListing>> FileListing::MakeShared(
+    IndexStore& indexes, absl::FunctionRef<absl::StatusOr<FileListing>()> make) {
+  using Shared = std::shared_ptr<const FileListing>;
+  FEEDLINE_ASSIGN(const Shared made, MakeCharged<FileListing>(make));
   std::string key =
-      absl::StrCat(listing.Fingerprint(), Name(listing.labels.dtype()), listing.labels.count());
-  for (const auto& [name, label] : listing.labels.classes())
+      absl::StrCat(made->Fingerprint(), Name(made->labels.dtype()), made->labels.count());
+  for (const auto& [name, label] : made->labels.classes())
     absl::StrAppend(&key, " ", label, Quote(name));
-  return *indexes.FindOrMake<FileListing>(
-      key, [&]() -> absl::StatusOr<FileListing> { return std::move(listing); });
+  FEEDLINE_ASSIGN(const std::shared_ptr<const Shared> first,
+                  indexes.FindOrMake<Shared>(key, [&] { return absl::StatusOr<Shared>(made); }));
+  return Shared(first, first->get());
 }
 
 std::string NameChecker::OnDisk(absl::string_view name) {
@@ -180,12 +183,15 @@ absl::Status NameChecker::Add(absl::string_view name, Names& names) {
 absl::StatusOr<FileListing> ReadFileList(const Storage& files, const std::string& path,
                                          NameChecker checker, Labels labels,
                                          std::optional<std::string> label_separators) {
-  FEEDLINE_ASSIGN(const std::string text, ReadText(files, path));
   FileListing listing{std::move(labels)};
-  listing.names.Reserve(text.size());
   ListReader reader(checker, listing, std::move(label_separators));
-  FEEDLINE_RETURN_IF_ERROR(
-      ForEachLine(text, path, [&](absl::string_view line) { return reader.AddLine(line); }));
+  FEEDLINE_RETURN_IF_ERROR(ForEachLineOfFile(files, path, [&](absl::string_view line) {
+    // By now the file is known to be text, and its names cannot take more than it does.
+    if (listing.names.size() == 0)
+      listing.names.Reserve(files.Stat(path).value_or(FileInfo()).size);
+    return reader.AddLine(line);
+  }));
+  listing.names.ShrinkIfSparse();
   if (listing.names.size() == 0) return Invalid(Quote(path), " lists no files");
   FEEDLINE_RETURN_IF_ERROR(listing.labels.Finish());
   return listing;

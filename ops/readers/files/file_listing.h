@@ -18,6 +18,10 @@ namespace feedline::engine {
 class Names {
  public:
   void Reserve(size_t bytes) { text_.reserve(bytes); }
+  // Gives back what Reserve took, if most of it has stayed unused.
+  void ShrinkIfSparse() {
+    if (text_.size() < text_.capacity() / 2) text_.shrink_to_fit();
+  }
   void Add(std::string_view name) {
     text_ += name;
     ends_.push_back(text_.size());
@@ -36,8 +40,9 @@ class Names {
 };
 
 struct FileListing {
-  // Returns one copy for all the pipelines whose listings are equal, such as the ranks of a job.
-  static std::shared_ptr<const FileListing> Deduplicate(FileListing listing, IndexStore& indexes);
+  // Returns what `make` returns, but one copy of it for all the pipelines whose listings are equal.
+  static absl::StatusOr<std::shared_ptr<const FileListing>> MakeShared(
+      IndexStore& indexes, absl::FunctionRef<absl::StatusOr<FileListing>()> make);
   uint64_t Fingerprint() const { return labels.Fingerprint(names.Fingerprint()); }
 
   Labels labels;

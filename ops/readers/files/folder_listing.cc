@@ -54,9 +54,10 @@ void SortOutUnmatched(const Storage& files, const std::string& path, std::string
 
 absl::StatusOr<Folder> ReadFolder(const Storage& files, const std::string& path,
                                   const FolderFilters& filters) {
+  FEEDLINE_RETURN_IF_ERROR(CheckTask());
   Folder folder;
   const absl::StatusOr<FolderId> id = files.List(path, [&](std::string_view entry, EntryKind kind) {
-    if (entry.starts_with('.') || entry == "__MACOSX") return;
+    if (entry.starts_with('.') || entry == "__MACOSX" || IsTaskCancelled()) return;
     std::string name(entry);
     if (kind == EntryKind::kFolder) {
       folder.folders.push_back(std::move(name));

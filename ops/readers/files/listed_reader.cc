@@ -12,6 +12,23 @@ bool HasRoot(const Arguments& args) {
   return args.Has("file_root") && !args.String("file_root").empty();
 }
 
+// Notes whether anything was looked up in the storage.
+class WatchedStorage final : public StorageLayer {
+ public:
+  using StorageLayer::StorageLayer;
+
+  absl::StatusOr<File> Open(const std::string& path) const override {
+    was_used = true;
+    return StorageLayer::Open(path);
+  }
+  absl::StatusOr<FolderId> List(const std::string& folder, EntryVisitor visit) const override {
+    was_used = true;
+    return StorageLayer::List(folder, visit);
+  }
+
+  mutable std::atomic<bool> was_used = false;
+};
+
 }  // namespace
 
 std::vector<Arg> ListedReaderArgs() {
@@ -46,39 +63,66 @@ absl::Status ListedReader::List(const OpContext& context, const FolderFilters& f
   const std::string list =
       JoinPath(context.working_directory, args.Has("file_list") ? args.String("file_list") : "");
   const std::string root = RootFor(context, list);
-  NameChecker checker(files(), root, NameOptionsOf(args));
-  absl::StatusOr<FileListing> listing = Invalid("needs file_root, file_list or files");
   if (args.Has("files")) {
-    listing = FileListing{std::move(labels)};
-    for (const std::string& name : args.StringList("files")) {
-      FEEDLINE_RETURN_IF_ERROR(label_of(listing->names.size(), listing->labels));
-      FEEDLINE_RETURN_IF_ERROR(listing->labels.EndSample());
-      listing->names.Add(checker.OnDisk(name));
-    }
-    FEEDLINE_RETURN_IF_ERROR(listing->labels.Finish());
-  } else if (args.Has("file_list")) {
-    listing = ReadFileList(files(), list, std::move(checker), std::move(labels),
-                           std::move(label_separators));
-    FEEDLINE_RETURN_IF_ERROR(InArgument(listing.status(), "file_list"));
-  } else if (HasRoot(args)) {
-    if (args.Has("file_suffix"))
-      return InArgument(Invalid("can only be given with file_list or files"), "file_suffix");
-    pairing_.order = Pairing::Order::kOfFolder;
-    Strings remarks;
-    listing = ListFolder(context, root, filters, std::move(labels), remarks);
-    FEEDLINE_RETURN_IF_ERROR(InArgument(listing.status(), "file_root"));
-    for (const std::string& remark : remarks) AddWarning(remark);
+    const auto from_argument = [&]() -> absl::StatusOr<FileListing> {
+      NameChecker checker(files(), root, NameOptionsOf(args));
+      FileListing listing{std::move(labels)};
+      for (const std::string& name : args.StringList("files")) {
+        FEEDLINE_RETURN_IF_ERROR(label_of(listing.names.size(), listing.labels));
+        FEEDLINE_RETURN_IF_ERROR(listing.labels.EndSample());
+        listing.names.Add(checker.OnDisk(name));
+      }
+      FEEDLINE_RETURN_IF_ERROR(listing.labels.Finish());
+      return listing;
+    };
+    SetRoot(root);
+    FEEDLINE_ASSIGN(listing_, FileListing::MakeShared(indexes_, from_argument));
+    return absl::OkStatus();
   }
-  FEEDLINE_RETURN_IF_ERROR(listing.status());
-  Adopt(root, *std::move(listing));
+  if (args.Has("file_list")) {
+    const auto from_list = [&](NameChecker checker, Extras& /*extras*/) {
+      return ReadFileList(files(), list, std::move(checker), labels, label_separators);
+    };
+    return InArgument(ListOnce(context, root, list, from_list), "file_list");
+  }
+  if (!HasRoot(args)) return Invalid("needs file_root, file_list or files");
+  if (args.Has("file_suffix"))
+    return InArgument(Invalid("can only be given with file_list or files"), "file_suffix");
+  pairing_.order = Pairing::Order::kOfFolder;
+  const auto from_folder = [&](const NameChecker& /*checker*/, Extras& extras) {
+    return ListFolder(context, root, filters, labels, extras.remarks);
+  };
+  return InArgument(ListOnce(context, root, "", from_folder), "file_root");
+}
+
+absl::Status ListedReader::ListOnce(const OpContext& context, const std::string& root,
+                                    const std::string& source, Lister lister) {
+  SetRoot(root);
+  const FileInfo info = source.empty() ? FileInfo() : files().Stat(source).value_or(FileInfo());
+  const bool has_settled = info.version != 0 && info.HasSettledBy(std::chrono::system_clock::now());
+  // The kind of reader matters too: each has its own defaults.
+  std::string key = absl::StrCat(typeid(*this).name(), " ", info.version, " ", root.size(), root,
+                                 real_root_.size(), real_root_, source.size(), source);
+  context.args.AppendIdentityWithout(OrderArgs(), key);
+  const auto list = [&]() -> absl::StatusOr<Listed> {
+    const WatchedStorage for_names(files());
+    Listed listed;
+    FEEDLINE_ASSIGN(listed.listing, FileListing::MakeShared(indexes_, [&] {
+                      return lister({for_names, root, NameOptionsOf(context.args)}, listed.extras);
+                    }));
+    listed.is_lasting = has_settled && !for_names.was_used;
+    return listed;
+  };
+  FEEDLINE_ASSIGN(listed_,
+                  indexes_.FindOrMake<Listed>(key, list, std::mem_fn(&Listed::is_lasting)));
+  listing_ = listed_->listing;
+  for (const std::string& remark : listed_->extras.remarks) AddWarning(remark);
   return absl::OkStatus();
 }
 
-void ListedReader::Adopt(std::string root, FileListing listing, std::string table) {
-  pairing_.table = std::move(table);
-  root_ = std::move(root);
+void ListedReader::SetRoot(const std::string& root) {
+  root_ = root;
   real_root_ = files().RealPath(root_);
-  listing_ = FileListing::Deduplicate(std::move(listing), indexes_);
 }
 
 absl::Status ListedReader::SetUp(const OpContext& context, const Strings& settings,
@@ -87,10 +131,13 @@ absl::Status ListedReader::SetUp(const OpContext& context, const Strings& settin
   return Reader::SetUp(context, listing_->Fingerprint(), real_root_, settings, std::move(weights));
 }
 
-uint64_t ListedReader::Reorder(std::span<const int64_t> order) {
-  FileListing reordered{listing_->labels.Reordered(order)};
-  for (const int64_t index : order) reordered.names.Add(listing_->names[index]);
-  listing_ = FileListing::Deduplicate(std::move(reordered), indexes_);
+absl::StatusOr<uint64_t> ListedReader::Reorder(std::span<const int64_t> order) {
+  const auto reorder = [&]() -> absl::StatusOr<FileListing> {
+    FileListing reordered{listing_->labels.Reordered(order)};
+    for (const int64_t index : order) reordered.names.Add(listing_->names[index]);
+    return reordered;
+  };
+  FEEDLINE_ASSIGN(listing_, FileListing::MakeShared(indexes_, reorder));
   return listing_->Fingerprint();
 }
 

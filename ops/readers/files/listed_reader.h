@@ -27,8 +27,21 @@ class ListedReader : public Reader {
   absl::Status List(const OpContext& context, const FolderFilters& filters, Labels labels,
                     absl::FunctionRef<absl::Status(size_t, Labels&)> label_of,
                     std::optional<std::string> label_separators = std::nullopt);
-  // `table` is the path of the one that names the files, if one does.
-  void Adopt(std::string root, FileListing listing, std::string table = "");
+  // What a reader finds, besides its files and their labels.
+  struct Extras {
+    Strings remarks;  // These become warnings.
+    std::vector<double> weights;
+  };
+  // Gets a checker for the names that a list or a table gives.
+  using Lister = absl::FunctionRef<absl::StatusOr<FileListing>(NameChecker, Extras&)>;
+  // Takes the listing that `lister` makes of the files beneath `root`. `source` is the list or the
+  // table that names them, or else empty. Readers that ask for one dataset at the same time, as the
+  // ranks of a job do, share one call of `lister`.
+  absl::Status ListOnce(const OpContext& context, const std::string& root,
+                        const std::string& source, Lister lister);
+  // Readers that have one table are paired by its rows.
+  void SetTable(std::string path) { pairing_.table = std::move(path); }
+  const std::vector<double>& listed_weights() const { return listed_->extras.weights; }
   absl::Status SetUp(const OpContext& context, const Strings& settings,
                      std::vector<double> weights = {});
 
@@ -36,8 +49,16 @@ class ListedReader : public Reader {
   const Labels& labels() const { return listing_->labels; }
 
  private:
+  struct Listed {
+    std::shared_ptr<const FileListing> listing;
+    Extras extras;
+    // Whether a reader that comes later would find the same, as long as its source is unchanged.
+    bool is_lasting = false;
+  };
+
   std::optional<Pairing> pairing() const final { return pairing_; }
-  uint64_t Reorder(std::span<const int64_t> order) final;
+  absl::StatusOr<uint64_t> Reorder(std::span<const int64_t> order) final;
+  void SetRoot(const std::string& root);
 
   IndexStore& indexes_;
   Pairing pairing_{this, Pairing::Order::kOfList};
@@ -45,6 +66,7 @@ class ListedReader : public Reader {
   // Links in the root are followed once, so that moving one changes no running pipeline.
   std::string real_root_;
   std::shared_ptr<const FileListing> listing_;
+  std::shared_ptr<const Listed> listed_;  // This is null if the argument `files` names the files.
 };
 
 // Where the names in the file at `list` start: at the argument file_root, or else beside it.

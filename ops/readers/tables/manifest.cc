@@ -166,8 +166,10 @@ absl::StatusOr<Manifest> ReadManifest(const Storage& files, const std::string& p
   manifest.listing.names.Reserve(text.size());
   RowReader reader(header, columns, std::move(checker), manifest);
   FEEDLINE_RETURN_IF_ERROR(AtLine(reader.FindColumns(), path, header.line));
+  int64_t rows = 0;
   const auto add = [&](const Strings& cells, int64_t line) -> absl::StatusOr<bool> {
     if (line > header.line) FEEDLINE_RETURN_IF_ERROR(reader.Add(cells));
+    if (++rows % 4096 == 0) FEEDLINE_RETURN_IF_ERROR(CheckTask());
     return true;
   };
   const TableDialect dialect{header.delimiter, columns.quoting, header.cells.size(),
@@ -175,6 +177,7 @@ absl::StatusOr<Manifest> ReadManifest(const Storage& files, const std::string& p
   FEEDLINE_RETURN_IF_ERROR(ForEachRow(text, dialect, path, add));
   if (const absl::Status status = reader.Finish(); !status.ok())
     return WithContext(status, Quote(path));
+  manifest.listing.names.ShrinkIfSparse();
   if (manifest.listing.names.size() == 0) return Invalid(Quote(path), " lists no files");
   FEEDLINE_RETURN_IF_ERROR(manifest.listing.labels.Finish());
   return manifest;

@@ -34,7 +34,8 @@ def test_closing_gives_the_memory_back(connect, dataset, new_daemon):
     client.loop()
     assert daemon.status()["memory_used"] >= mapped_slots(daemon) > 10 << 20
     client.close()
-    wait_until(lambda: daemon.status()["memory_used"] == mapped_slots(daemon) == 0)
+    wait_until(lambda: daemon.batch_memory() == mapped_slots(daemon) == 0)
+    wait_until(lambda: (s := daemon.status())["memory_used"] == s["jpeg_index"]["bytes"])
     assert daemon.status()["streams"] == daemon.status()["pipelines"] == []
 
 
@@ -116,13 +117,16 @@ def test_huge_images_are_decoded_one_at_a_time_if_need_be(tmp_path, new_daemon):
 def test_a_ragged_batch_that_cannot_fit_fails_alone(tmp_path, files, new_daemon):
     daemon = new_daemon("--memory-limit", "8MiB")
     picture(1400, 1400).save(tmp_path / "large.jpg")
-    pipe = decode(
-        [files[0], tmp_path / "large.jpg", files[1]], batch_size=1, address=daemon.address
-    )
+
+    def define():  # The image and its mirror image each fit, but not together.
+        encoded, _ = fn.readers.file(files=[files[0], tmp_path / "large.jpg", files[1]])
+        return fn.flip(fn.decoders.image(encoded))
+
+    pipe = build(define, address=daemon.address)
     pipe.run()
     with pytest.raises(feedline.BatchError, match=r"needs 5\.6 MiB.*--memory-limit"):
         pipe.run()
-    np.testing.assert_array_equal(pipe.run()[0].at(0), pillow(files[1]))
+    np.testing.assert_array_equal(pipe.run()[0].at(0), pillow(files[1])[:, ::-1])
 
 
 def test_early_clients_leave_room_for_later_ones(dataset, new_daemon):
