@@ -60,6 +60,7 @@ nav:
       - augmentation.md
   - Running the daemon:
       - daemon.md
+      - limits.md
       - monitoring.md
       - security.md
       - deploy/systemd.md
