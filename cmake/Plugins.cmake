@@ -8,7 +8,8 @@ file(GLOB plugin_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
   core/storage/kept_file.h core/storage/storage.h common/mutex.h
   common/unique_fd.h core/cuda/device.h core/cuda/kernel.h core/cuda/kernel_log.cuh
   core/cuda/launch.cuh core/cuda/tile.h core/cuda/wide_copy.cuh
-  ops/axes.h ops/grid.h ops/framework/job_operator.h ops/framework/per_item.h ops/framework/work.h)
+  ops/axes.h ops/grid.h ops/framework/cancellation.h ops/framework/job_operator.h
+  ops/framework/per_item.h ops/framework/work.h)
 set(folder ${CMAKE_INSTALL_INCLUDEDIR}/feedline/engine)
 
 # They are C++ classes, so a plugin fits only a daemon with the very same ones.

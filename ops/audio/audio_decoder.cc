@@ -4,6 +4,7 @@
 #include "ops/audio/resample.h"
 #include "ops/audio/sound_file.h"
 #include "ops/axes.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -32,6 +33,8 @@ class AudioDecoder final : public SampleOperator {
   }
 
   absl::Status Run(CpuSample& sample) const override {
+    FEEDLINE_ASSIGN(const MemoryBudget::Charge charge,
+                    sample.budget().Take(SoundDecoderBytes(sample.input(0).Bytes())));
     FEEDLINE_ASSIGN(const auto file, OpenSoundFile(sample.input(0).Bytes(), options_));
     const SoundInfo& info = file->info();
     FEEDLINE_ASSIGN(const double asked, rate_.GetScalar(sample));
@@ -67,8 +70,10 @@ class AudioDecoder final : public SampleOperator {
     int channels = file.info().channels;
     FEEDLINE_ASSIGN(std::span<float> sound, floats(file.info().frames * channels));
     FEEDLINE_RETURN_IF_ERROR(file.Read(DType::kFloat32, sound.data()));
+    CancellationCheck cancellation;
     if (downmixes_ && channels > 1) {
       for (int64_t i = 0; i < file.info().frames; ++i) {
+        if (cancellation.ShouldStop(channels)) return absl::CancelledError();
         const float* const frame = &sound[i * channels];
         sound[i] = std::accumulate(frame, frame + channels, 0.0F) / static_cast<float>(channels);
       }
@@ -77,13 +82,16 @@ class AudioDecoder final : public SampleOperator {
     }
     const std::span direct(reinterpret_cast<float*>(out.data), Volume(out.shape));
     if (ratio != 1) {
-      if (dtype_ == DType::kFloat32) return Resample(sound, channels, ratio, quality_, direct);
+      if (dtype_ == DType::kFloat32)
+        return Resample(sound, channels, ratio, quality_, sample.budget(), direct);
       FEEDLINE_ASSIGN(const std::span<float> resampled, floats(Volume(out.shape)));
-      FEEDLINE_RETURN_IF_ERROR(Resample(sound, channels, ratio, quality_, resampled));
+      FEEDLINE_RETURN_IF_ERROR(
+          Resample(sound, channels, ratio, quality_, sample.budget(), resampled));
       sound = resampled;
     }
     const double unit = dtype_ == DType::kInt16 ? 0x7fff : dtype_ == DType::kInt32 ? 0x7fffffff : 1;
-    for (int64_t i = 0; i < std::ssize(sound); ++i) StoreFrom(sound[i] * unit, out.data, dtype_, i);
+    for (int64_t i = 0; i < std::ssize(sound) && !cancellation.ShouldStop(); ++i)
+      StoreFrom(sound[i] * unit, out.data, dtype_, i);
     return absl::OkStatus();
   }
 

@@ -70,8 +70,13 @@ class MelFilterBank final : public JobOperator<> {
     const Shape& shape = work.shape();
     const int64_t bins = sample.input(0).shape[axis_];
     const double step = top_ / static_cast<double>(bins - 1);
+    const size_t most_weights = 2 * bins;  // A frequency lies under at most two filters.
+    FEEDLINE_RETURN_IF_ERROR(
+        work.Charge(edges_.size() * sizeof(MelJob::Band) + most_weights * sizeof(float)));
     absl::InlinedVector<MelJob::Band, 128> bands;
     absl::InlinedVector<float, 1024> weights;
+    bands.reserve(shape[axis_]);
+    weights.reserve(most_weights);
     for (size_t i = 0; i + 2 < edges_.size(); ++i) {
       const double low = edges_[i];
       const double peak = edges_[i + 1];

@@ -4,6 +4,7 @@
 
 #include "ops/audio/sound_headers.h"
 #include "ops/audio/sound_stream.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -64,6 +65,7 @@ absl::StatusOr<MpegSurvey> SurveyMpeg(std::string_view bytes) {
   for (int result = mpg123_framebyframe_next(handle);
        result == MPG123_OK || result == MPG123_NEW_FORMAT;
        result = mpg123_framebyframe_next(handle)) {
+    if (IsCancelled()) return absl::CancelledError();
     size_t body_size = 0;
     if (mpg123_framedata(handle, nullptr, nullptr, &body_size) != MPG123_OK) break;
     const auto start = static_cast<size_t>(mpg123_framepos(handle));
@@ -129,7 +131,15 @@ class MpegStream final : public SoundStream {
     const size_t frame_bytes = info_.channels * sizeof(float);
     const size_t wanted = info_.frames * frame_bytes;
     size_t done = 0;
-    if (wanted > 0) mpg123_read(decoder_.get(), out, wanted, &done);
+    while (done < wanted) {
+      if (IsCancelled()) return absl::CancelledError();
+      const size_t piece =
+          std::min(wanted - done, CancellationCheck::kStepsBetweenChecks * frame_bytes);
+      size_t more = 0;
+      mpg123_read(decoder_.get(), static_cast<char*>(out) + done, piece, &more);
+      done += more;
+      if (more < piece) break;
+    }
     if (done == wanted) return absl::OkStatus();
     return BadData("the sound is damaged: only ", done / frame_bytes, " of ", info_.frames,
                    " frames decode");

@@ -2,23 +2,26 @@
 
 #include "ops/audio/signal.h"
 #include "ops/axes.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
 
 // Sets each sum to the sum of squares of the `window` samples that end there. Returns the greatest
-// sum.
+// sum. It stops early if the task is cancelled.
 template <typename T>
 float SumSquares(const T* signal, int64_t length, int64_t window, float* sums) {
   const auto square = [&](int64_t i) {
     return Convert<double>(signal[i]) * Convert<double>(signal[i]);
   };
   float most = 0;
+  CancellationCheck cancellation;
   for (int64_t start = 0; start < length; start += 4 * window) {
     // Starting afresh now and then keeps rounding errors out of a later silence.
     double sum = 0;
     for (int64_t i = std::max<int64_t>(start - window, 0); i < start; ++i) sum += square(i);
     for (int64_t i = start; i < std::min(start + 4 * window, length); ++i) {
+      if (cancellation.ShouldStop()) return most;
       sum += square(i) - (i >= window ? square(i - window) : 0);
       most = std::max(most, sums[i] = static_cast<float>(sum));
     }
@@ -45,6 +48,7 @@ class NonsilentRegion final : public SampleOperator {
     const float most = VisitDType(input.dtype, [&](auto zero) {
       return SumSquares(reinterpret_cast<const decltype(zero)*>(input.data), length, window, sums);
     });
+    if (IsCancelled()) return absl::CancelledError();
     const double least =
         least_ratio_ * (reference_ > 0 ? reference_ * static_cast<double>(window) : most);
     int64_t end = length;

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "ops/framework/cancellation.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -56,6 +58,7 @@ absl::StatusOr<std::vector<std::string_view>> SplitOggLinks(std::string_view fil
     return SoundIsCut("an Ogg stream has no page that marks its end");
   };
   for (size_t at = 0; at < file.size();) {
+    if (IsCancelled()) return absl::CancelledError();
     const std::string_view rest = file.substr(at);
     if (!kOggMagic.starts_with(rest.substr(0, kOggMagic.size()))) {
       // A tag may follow the end of a link, but nothing may lie between its pages.

@@ -5,6 +5,7 @@
 #include "ops/audio/ogg_links.h"
 #include "ops/audio/sound_headers.h"
 #include "ops/audio/sound_stream.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -46,6 +47,7 @@ class SndfileStream final : public SoundStream {
   absl::Status CountFrames(int64_t max_samples) {
     int64_t frames = 0;
     while (frames <= max_samples / info_.channels) {
+      if (IsCancelled()) return absl::CancelledError();
       const int64_t more = SkipSome();
       FEEDLINE_RETURN_IF_ERROR(DecodingStatus());
       if (more <= 0) break;
@@ -66,12 +68,18 @@ class SndfileStream final : public SoundStream {
   const SoundInfo& info() const override { return info_; }
 
   absl::Status Read(DType dtype, void* out) override {
-    SNDFILE* const file = file_.get();
-    const sf_count_t frames =
-        dtype == DType::kInt16   ? sf_readf_short(file, static_cast<int16_t*>(out), info_.frames)
-        : dtype == DType::kInt32 ? sf_readf_int(file, static_cast<int32_t*>(out), info_.frames)
-                                 : sf_readf_float(file, static_cast<float*>(out), info_.frames);
-    FEEDLINE_RETURN_IF_ERROR(DecodingStatus());
+    const int64_t at_once = CancellationCheck::kStepsBetweenChecks / info_.channels + 1;
+    const size_t frame_bytes = info_.channels * SizeOf(dtype);
+    int64_t frames = 0;
+    while (frames < info_.frames) {
+      if (IsCancelled()) return absl::CancelledError();
+      const int64_t wanted = std::min(at_once, info_.frames - frames);
+      const int64_t more =
+          ReadFrames(dtype, static_cast<char*>(out) + frames * frame_bytes, wanted);
+      FEEDLINE_RETURN_IF_ERROR(DecodingStatus());
+      frames += more;
+      if (more < wanted) break;
+    }
     if (frames != info_.frames)
       return SoundIsCut("it has ", frames, " of ", info_.frames, " frames");
     if (must_end_there_ && SkipSome() > 0)
@@ -88,6 +96,13 @@ class SndfileStream final : public SoundStream {
       if (at >= start && at < start + copied) to[at - start] = patch_.bytes[i];
     }
     return copied;
+  }
+
+  int64_t ReadFrames(DType dtype, void* to, int64_t count) {
+    SNDFILE* const file = file_.get();
+    return dtype == DType::kInt16   ? sf_readf_short(file, static_cast<int16_t*>(to), count)
+           : dtype == DType::kInt32 ? sf_readf_int(file, static_cast<int32_t*>(to), count)
+                                    : sf_readf_float(file, static_cast<float*>(to), count);
   }
 
   // Decodes a few frames, and returns how many there were.

@@ -4,6 +4,7 @@
 
 #include "ops/audio/ogg_links.h"
 #include "ops/audio/sound_headers.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -17,6 +18,7 @@ class OggChain final : public SoundStream {
 
   absl::Status Open() {
     for (const std::string_view link : links_) {
+      if (IsCancelled()) return absl::CancelledError();
       FEEDLINE_ASSIGN(const auto stream, OpenWithSndfile(link, {}, options_));
       const SoundInfo& own = stream->info();
       if (info_.channels == 0) info_ = {.channels = own.channels, .rate = own.rate};
@@ -69,6 +71,16 @@ bool StartsWithMpegFrame(std::string_view bytes) {
 }
 
 }  // namespace
+
+// The decoders of FLAC and Ogg copy a file's tags and cover art, of which a FLAC block holds at
+// most 16 MiB. An Ogg file also needs a list of its links. Other formats need only small buffers.
+size_t SoundDecoderBytes(std::span<const uint8_t> file) {
+  constexpr size_t kLargestBlock = size_t{16} << 20;
+  const std::string_view bytes =
+      WithoutId3Tags({reinterpret_cast<const char*>(file.data()), file.size()});
+  if (bytes.starts_with("OggS")) return bytes.size();
+  return bytes.starts_with("fLaC") ? std::min(bytes.size(), kLargestBlock) : 0;
+}
 
 SoundStreamOr OpenSoundFile(std::span<const uint8_t> file, const SoundOptions& options) {
   if (file.empty()) return BadData("the file is empty");

@@ -10,4 +10,7 @@ namespace feedline::engine {
 // `file` must outlive the result.
 SoundStreamOr OpenSoundFile(std::span<const uint8_t> file, const SoundOptions& options);
 
+// Returns an estimate of the memory that the file's decoder holds while it is open.
+size_t SoundDecoderBytes(std::span<const uint8_t> file);
+
 }  // namespace feedline::engine

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "ops/batch/mix_job.h"
+#include "ops/framework/cancellation.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/batch/mix_simd.cc"
@@ -29,10 +30,12 @@ void MixOnTarget(const MixJob& job) {
     std::memcpy(static_cast<char*>(job.output) + begin * size,
                 static_cast<const char*>(from) + begin * size, (end - begin) * size);
   };
+  CancellationCheck cancellation;
   int64_t done = 0;
   for (int64_t slice = 0; job.weight != 1 && slice < job.grid.planes * job.grid.depth; ++slice) {
     for (int64_t y = job.window.y; y < job.window.y + job.window.height; ++y) {
       const int64_t begin = job.grid.Index(0, slice, y, job.window.x);
+      if (cancellation.ShouldStop(job.grid.width * job.grid.channels)) return;
       copy(job.own, done, begin);
       done = begin + job.window.width * job.grid.channels;
       if (job.weight == 0) {

@@ -1,4 +1,5 @@
 #include "ops/boxes/boxes.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -17,9 +18,10 @@ class BoxFlip final : public SampleOperator {
     const Numbers in = NumbersOf(sample.input(0));
     FEEDLINE_ASSIGN(std::byte* const bytes, sample.Allocate(0, sample.input(0).shape));
     auto* const out = reinterpret_cast<float*>(bytes);
+    CancellationCheck cancellation;
     for (int axis = 0; axis < 2; ++axis) {
       FEEDLINE_ASSIGN(const double flag, flags_[axis].GetScalar(sample));
-      for (int64_t i = axis; i < 4 * count; i += 4) {
+      for (int64_t i = axis; i < 4 * count && !cancellation.ShouldStop(); i += 4) {
         const auto start = static_cast<float>(in[i]);
         const auto second = static_cast<float>(in[i + 2]);
         out[i] = flag == 0 ? start : 1 - (has_corners_ ? second : start + second);

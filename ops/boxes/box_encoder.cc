@@ -2,6 +2,7 @@
 
 #include "ops/boxes/anchors.h"
 #include "ops/boxes/boxes.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -58,8 +59,11 @@ class BoxEncoder final : public SampleOperator {
     std::fill_n(matches.overlaps, anchors, 0.0F);
     std::fill_n(matches.boxes, anchors, 0);
     const Numbers boxes = NumbersOf(sample.input(0));
-    for (int32_t box = 0; box < count; ++box)
+    CancellationCheck cancellation;
+    for (int32_t box = 0; box < count; ++box) {
+      if (cancellation.ShouldStop(anchors)) return absl::CancelledError();
       MatchBox(anchors_, CornersAt(boxes, box), box, matches);
+    }
 
     auto* const encoded = reinterpret_cast<Corners*>(boxes_out);
     for (int64_t i = 0; i < anchors; ++i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/axes.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -167,10 +168,12 @@ absl::StatusOr<CropSearch::Crop> CropSearch::Find(std::span<const Box> boxes, co
   const Crop whole{.shape = size ? image : Point{1, 1, 1}, .keeps_all = true};
   Crop best = whole;
   float best_score = -1;
+  CancellationCheck cancellation;
   for (int64_t tried = 0; tried < total_attempts_;) {
     const int64_t choice = random.Below(std::ssize(thresholds_) + (may_not_crop_ ? 1 : 0));
     if (choice == std::ssize(thresholds_)) return whole;
     for (int64_t i = 0; i < attempts_; ++i) {
+      if (cancellation.ShouldStop(1 + std::ssize(boxes))) return absl::CancelledError();
       ++tried;
       const std::optional<Crop> crop =
           size ? DrawPixels(image, *size, random) : DrawShare(image, random);

@@ -2,6 +2,7 @@
 
 #include "ops/boxes/boxes.h"
 #include "ops/boxes/crop_search.h"
+#include "ops/framework/cancellation.h"
 #include "ops/image/layout.h"
 
 namespace feedline::engine {
@@ -108,7 +109,9 @@ class RandomBoxCrop final : public SampleOperator {
     FEEDLINE_ASSIGN(std::byte* const scratch,
                     sample.Scratch(count * (sizeof(Box) + sizeof(int32_t))));
     const std::span boxes(reinterpret_cast<Box*>(scratch), count);
+    CancellationCheck cancellation;
     for (int64_t row = 0; row < count; ++row) {
+      if (cancellation.ShouldStop()) return absl::CancelledError();
       FEEDLINE_ASSIGN(boxes[row], format_.Read(NumbersOf(sample.input(0)), row));
     }
     FEEDLINE_ASSIGN(const std::optional<Point> image, ReadShape(image_, sample));

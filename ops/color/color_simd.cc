@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/color/color_job.h"
+#include "ops/framework/cancellation.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/color/color_simd.cc"
@@ -101,7 +102,15 @@ namespace feedline::engine {
 
 HWY_EXPORT(MapColorsOnTarget);
 
-void ColorJob::RunOnCpu() const { HWY_DYNAMIC_DISPATCH(MapColorsOnTarget)(*this); }
+void ColorJob::RunOnCpu() const {
+  RunInPieces(pixels, [&](int64_t begin, int64_t end) {
+    ColorJob piece = *this;
+    piece.input = static_cast<const char*>(input) + begin * in_channels * SizeOf(in_type);
+    piece.output = static_cast<char*>(output) + begin * out_channels * SizeOf(out_type);
+    piece.pixels = end - begin;
+    HWY_DYNAMIC_DISPATCH(MapColorsOnTarget)(piece);
+  });
+}
 
 }  // namespace feedline::engine
 #endif

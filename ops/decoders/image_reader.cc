@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "ops/framework/cancellation.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -120,8 +122,10 @@ int ImageReader::Orientation() {
 absl::Status ImageReader::Decode(const DecodeOptions& options, MemoryBudget& budget,
                                  std::byte* out) {
   RowSink sink(header_, options, out);
-  if (DecodeByIndex(options, budget, sink)) return absl::OkStatus();
-  FEEDLINE_ASSIGN(scratch_, budget.Take(ScratchBytes(sink)));
+  const bool is_decoded = DecodeByIndex(options, budget, sink);
+  if (IsCancelled()) return absl::CancelledError();
+  if (is_decoded) return absl::OkStatus();
+  FEEDLINE_ASSIGN(scratch_, budget.Take(ScratchBytes(sink) + sink.ScratchBytes()));
   FEEDLINE_RETURN_IF_ERROR(DecodeRows(options, sink));
   return sink.Verdict();
 }

@@ -44,7 +44,7 @@ class ImageReader {
                              const RowSink& /*sink*/) {
     return false;
   }
-  // Returns the memory that DecodeRows holds, beyond a few rows, until the reader is destroyed.
+  // Returns the memory that DecodeRows holds until the reader is destroyed, without the sink's.
   virtual size_t ScratchBytes(const RowSink& sink) = 0;
   virtual absl::Status DecodeRows(const DecodeOptions& options, RowSink& sink) = 0;
 

@@ -77,6 +77,13 @@ void RowSink::ChooseLevels() {
   }
 }
 
+size_t RowSink::ScratchBytes() const {
+  // A palette's entry has four bytes. A level has at most two, and any other value eight.
+  const int64_t mapped = header_.has_palette ? 4 : levels_.empty() ? 0 : 2 * header_.channels();
+  const int64_t value_bytes = header_.values == ValueKind::kLevels ? 2 : 8;
+  return window_.width * (mapped + channels_ * value_bytes);
+}
+
 void RowSink::Put(int64_t y, const uint8_t* row, int64_t first_x) {
   if (check_) check_->Add(row);
   if (!IsInWindow(y)) return;

@@ -35,6 +35,8 @@ class RowSink {
   bool Wants(int64_t y) const { return checks_values() || IsInWindow(y); }
   // Returns the size of a pixel in the rows that Put takes. With a palette, a pixel is an index.
   int64_t pixel_bytes() const { return pixel_bytes_; }
+  // Returns a bound on the memory in which Put converts a row.
+  size_t ScratchBytes() const;
   // Returns the palette for the decoder to fill in. It has at least 256 entries, which start as
   // opaque black.
   Palette palette() { return palette_; }

@@ -20,8 +20,9 @@ struct AxisFilterJob {
     StorePixel(sum, output, out_type, item);
   }
 
+  size_t CpuScratchBytes() const;
   // Gives the same results as Compute.
-  void RunOnCpu() const;
+  void RunOnCpu(void* scratch) const;
 
   const void* input;
   void* output;

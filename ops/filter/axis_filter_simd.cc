@@ -1,9 +1,9 @@
 // A piece of the axis, with its mirrored ends, is turned into floats that stay in cache. A step
 // along the axis is then a fixed distance in those, so all lanes of a vector share their weights.
 #include <algorithm>
-#include <vector>
 
 #include "ops/filter/axis_filter_job.h"
+#include "ops/framework/cancellation.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/filter/axis_filter_simd.cc"
@@ -21,6 +21,16 @@ constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
 constexpr int64_t kAtOnce = 4 * kLanes;  // Four sums hide the latency of adding.
 constexpr int64_t kWidestPiece = 256;
 constexpr int64_t kPieceFloats = 16 << 10;
+
+int64_t LongestPiece(const AxisFilterJob& job) {
+  return std::max(kPieceFloats / std::clamp<int64_t>(job.inner, 1, kWidestPiece),
+                  int64_t{job.radius});
+}
+
+// Returns the number of floats in a piece with its mirrored ends.
+int64_t PaddedFloats(const AxisFilterJob& job, int64_t width, int64_t length) {
+  return (length + 2 * int64_t{job.radius}) * width + kAtOnce;
+}
 
 // This function rounds `count` up to a multiple of kAtOnce.
 void Convolve(const AxisFilterJob& job, const float* from, int64_t step, int64_t count,
@@ -44,12 +54,10 @@ void Convolve(const AxisFilterJob& job, const float* from, int64_t step, int64_t
 // Filters a piece that has `length` steps along the axis from `start` on. Each step has `width`
 // elements from `corner` on.
 void FilterPiece(const AxisFilterJob& job, int64_t corner, int64_t width, int64_t start,
-                 int64_t length) {
-  thread_local std::vector<float> scratch;
-  const int64_t padded = (length + 2 * int64_t{job.radius}) * width + kAtOnce;
-  scratch.resize(std::max<size_t>(scratch.size(), 2 * padded));
-  float* const in = scratch.data() + job.radius * width;
-  float* const out = scratch.data() + padded;
+                 int64_t length, float* scratch) {
+  float* const in = scratch + job.radius * width;
+  float* const out = scratch + PaddedFloats(job, width, length);
+  std::fill_n(out - kAtOnce, kAtOnce, 0.0F);  // The last vectors read past the piece.
   // If the piece spans the whole inner axis, its steps are contiguous and can be loaded together.
   const int64_t together = width == job.inner ? length : 1;
   for (int64_t i = -job.radius; i < length + job.radius;) {
@@ -66,15 +74,20 @@ void FilterPiece(const AxisFilterJob& job, int64_t corner, int64_t width, int64_
 
 }  // namespace
 
-void FilterAxisOnTarget(const AxisFilterJob& job) {
+size_t AxisFilterBytesOnTarget(const AxisFilterJob& job) {
+  const int64_t length = std::min(job.extent, LongestPiece(job));
+  return 2 * PaddedFloats(job, std::min(job.inner, kWidestPiece), length) * sizeof(float);
+}
+
+void FilterAxisOnTarget(const AxisFilterJob& job, float* scratch) {
   if (job.Items() == 0) return;
-  const int64_t length =
-      std::max(kPieceFloats / std::min(job.inner, kWidestPiece), int64_t{job.radius});
+  const int64_t length = LongestPiece(job);
   for (int64_t outer = 0; outer < job.outer; ++outer) {
     for (int64_t start = 0; start < job.extent; start += length) {
       for (int64_t x = 0; x < job.inner; x += kWidestPiece) {
+        if (IsCancelled()) return;
         FilterPiece(job, outer * job.extent * job.inner + x, std::min(job.inner - x, kWidestPiece),
-                    start, std::min(job.extent - start, length));
+                    start, std::min(job.extent - start, length), scratch);
       }
     }
   }
@@ -86,9 +99,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace feedline::engine {
 
+HWY_EXPORT(AxisFilterBytesOnTarget);
 HWY_EXPORT(FilterAxisOnTarget);
 
-void AxisFilterJob::RunOnCpu() const { HWY_DYNAMIC_DISPATCH(FilterAxisOnTarget)(*this); }
+size_t AxisFilterJob::CpuScratchBytes() const {
+  return HWY_DYNAMIC_DISPATCH(AxisFilterBytesOnTarget)(*this);
+}
+
+void AxisFilterJob::RunOnCpu(void* scratch) const {
+  HWY_DYNAMIC_DISPATCH(FilterAxisOnTarget)(*this, static_cast<float*>(scratch));
+}
 
 }  // namespace feedline::engine
 #endif

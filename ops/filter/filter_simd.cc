@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/filter/filter_job.h"
+#include "ops/framework/cancellation.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/filter/filter_simd.cc"
@@ -33,7 +34,8 @@ void LoadRow(const FilterJob& job, int64_t row, int64_t first, int64_t count, fl
   for (int64_t i = end; i < count; ++i) to[i] = outside(i);
 }
 
-void FilterPiece(const FilterJob& job, const Grid::Point& at, int64_t first, int64_t count) {
+void FilterPiece(const FilterJob& job, const Grid::Point& at, int64_t first, int64_t count,
+                 CancellationCheck& cancellation) {
   float sums[kPiece];
   float line[2 * kPiece];
   std::fill_n(sums, count, 0.0F);
@@ -46,6 +48,7 @@ void FilterPiece(const FilterJob& job, const Grid::Point& at, int64_t first, int
       for (int64_t i = 0; i < job.size[2]; i += taps_at_once) {
         const int64_t taps = std::min(taps_at_once, job.size[2] - i);
         const int64_t length = count + (taps - 1) * channels;
+        if (cancellation.ShouldStop(count * taps)) return;
         if (z < 0 || y < 0) {
           std::fill_n(line, length, job.Constant());
         } else {
@@ -67,9 +70,13 @@ void FilterPiece(const FilterJob& job, const Grid::Point& at, int64_t first, int
 
 void FilterOnTarget(const FilterJob& job) {
   const int64_t length = job.out.width * job.out.channels;
+  CancellationCheck cancellation;
   for (int64_t point = 0; point < job.out.Points(); point += job.out.width) {
-    for (int64_t first = 0; first < length; first += kPiece)
-      FilterPiece(job, job.out.PointAt(point), first, std::min(kPiece, length - first));
+    for (int64_t first = 0; first < length; first += kPiece) {
+      FilterPiece(job, job.out.PointAt(point), first, std::min(kPiece, length - first),
+                  cancellation);
+      if (cancellation.ShouldStop()) return;
+    }
   }
 }
 

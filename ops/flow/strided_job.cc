@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ops/flow/copy_blocks.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 void StridedJob::RunOnCpu() const {
@@ -21,10 +22,16 @@ void StridedJob::RunOnCpu() const {
   const int64_t step = axis >= 0 ? strides[axis] * element_bytes : 0;
   const int64_t bytes = block * element_bytes;
   const auto copy = BlockCopier(bytes);
+  CancellationCheck cancellation;
   for (int64_t row = 0; row < count; row += block * places * blocks) {
     for (int64_t item = row; item < row + block * places; item += block) {
-      copy(static_cast<const char*>(input) + SourceOf(item) * element_bytes, step,
-           static_cast<char*>(output) + item * element_bytes, bytes * places, blocks, bytes);
+      const char* const from = static_cast<const char*>(input) + SourceOf(item) * element_bytes;
+      char* const to = static_cast<char*>(output) + item * element_bytes;
+      RunInPieces(blocks, [&](int64_t begin, int64_t end) {
+        copy(from + begin * step, step, to + begin * bytes * places, bytes * places, end - begin,
+             bytes);
+      });
+      if (cancellation.ShouldStop(blocks * block)) return;
     }
   }
 }

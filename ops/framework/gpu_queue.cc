@@ -8,8 +8,25 @@ namespace feedline::engine {
 void GpuQueue::StartBatch() {
   uploads_.Reset();
   scratch_.Reset();
-  groups_.clear();
+  DropGroups();
   status_ = absl::OkStatus();
+}
+
+void GpuQueue::DropGroups() {
+  groups_.clear();
+  listed_bytes_ = 0;
+  charges_.clear();
+}
+
+absl::Status GpuQueue::ChargeLists(size_t bytes) {
+  // Only whole units are charged, so the lists of a usual batch take nothing from the budget.
+  constexpr size_t kUnit = size_t{256} << 10;
+  const size_t units = (listed_bytes_ + bytes) / kUnit - listed_bytes_ / kUnit;
+  listed_bytes_ += bytes;
+  if (units == 0) return absl::OkStatus();
+  // A vector that grows holds its contents twice.
+  FEEDLINE_ASSIGN(charges_.emplace_back(), host_budget_.Take(2 * units * kUnit));
+  return absl::OkStatus();
 }
 
 GpuQueue::Staged GpuQueue::Take(GpuArena& arena, size_t bytes) {
@@ -30,7 +47,9 @@ const std::byte* GpuQueue::Upload(std::span<const std::byte> bytes) {
 }
 
 void GpuQueue::Add(int step, const Kernel& kernel, const void* job, int64_t size) {
-  if (size == 0) return;
+  if (size == 0 || !status_.ok()) return;
+  status_ = ChargeLists(kernel.job_bytes + (kernel.is_cooperative ? size * sizeof(cuda::Tile) : 0));
+  if (!status_.ok()) return;
   auto group = std::ranges::find_if(groups_, [&](const Group& other) {
     return other.step == step && other.kernel.launch == kernel.launch;
   });
@@ -55,6 +74,7 @@ absl::Status GpuQueue::Launch(cuda::Stream& stream) {
   FEEDLINE_RETURN_IF_ERROR(status_);
   FEEDLINE_RETURN_IF_ERROR(uploads_.Upload(stream));
   for (const Group& group : groups_) FEEDLINE_RETURN_IF_ERROR(Launch(group, stream));
+  DropGroups();
   return absl::OkStatus();
 }
 

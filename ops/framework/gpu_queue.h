@@ -16,8 +16,11 @@ class GpuQueue {
  public:
   using Staged = GpuArena::Piece;
 
-  explicit GpuQueue(cuda::Device& device)
-      : uploads_(device, /*is_staged=*/true), scratch_(device, /*is_staged=*/false) {}
+  // The lists of jobs and tiles are charged to `host_budget`.
+  GpuQueue(cuda::Device& device, MemoryBudget& host_budget)
+      : host_budget_(host_budget),
+        uploads_(device, /*is_staged=*/true),
+        scratch_(device, /*is_staged=*/false) {}
 
   // Forgets the previous batch, whose work on the GPU must have finished.
   void StartBatch();
@@ -46,11 +49,17 @@ class GpuQueue {
   };
 
   Staged Take(GpuArena& arena, size_t bytes);
+  // Counts `bytes` more in the lists of the groups.
+  absl::Status ChargeLists(size_t bytes);
+  void DropGroups();
   static absl::Status Launch(const Group& group, cuda::Stream& stream);
 
+  MemoryBudget& host_budget_;
   GpuArena uploads_;
   GpuArena scratch_;
   std::vector<Group> groups_;
+  size_t listed_bytes_ = 0;
+  std::vector<MemoryBudget::Charge> charges_;
   absl::Status status_;
 };
 

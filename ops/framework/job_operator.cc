@@ -13,7 +13,7 @@ namespace {
 class CpuWork final : public Work {
  public:
   CpuWork(CpuSample& sample, const OutputShapes& shapes)
-      : Work(/*on_gpu=*/false), sample_(sample), shapes_(shapes) {}
+      : Work(/*on_gpu=*/false, sample.budget()), sample_(sample), shapes_(shapes) {}
 
   absl::StatusOr<void*> Output(int output) override {
     return sample_.Allocate(output, shapes_[output]);
@@ -31,7 +31,10 @@ class CpuWork final : public Work {
     return &flag_;
   }
 
-  absl::Status Outcome() { return flag_ != 0 ? Invalid(failure_) : TakeStatus(); }
+  absl::Status Outcome() {
+    if (IsCancelled()) return absl::CancelledError();
+    return flag_ != 0 ? Invalid(failure_) : TakeStatus();
+  }
 
  private:
   const Shape& OutputShape(int output) const override { return shapes_[output]; }
@@ -39,8 +42,22 @@ class CpuWork final : public Work {
     return bytes.data();
   }
 
+  // The first job gets a buffer that the worker keeps. A later job uses the same if it fits.
+  void* JobScratch(size_t bytes) override {
+    if (job_scratch_.data() != nullptr && bytes <= job_scratch_.size()) return job_scratch_.data();
+    const absl::StatusOr<std::byte*> memory =
+        job_scratch_.data() == nullptr ? sample_.Scratch(bytes)
+                                       : larger_scratch_.Reserve(bytes, sample_.budget());
+    Check(memory.status());
+    if (!memory.ok()) return nullptr;
+    job_scratch_ = {*memory, bytes};
+    return *memory;
+  }
+
   CpuSample& sample_;
   const OutputShapes& shapes_;
+  std::span<std::byte> job_scratch_;
+  Buffer larger_scratch_;
   int flag_ = 0;
   const char* failure_ = "";
 };
@@ -48,12 +65,17 @@ class CpuWork final : public Work {
 // Serves the samples of one batch in turn.
 class GpuWork final : public Work {
  public:
-  GpuWork(GpuBatch& batch, GpuQueue& queue, const std::vector<bool>& inputs_on_gpu)
-      : Work(/*on_gpu=*/true), batch_(batch), queue_(queue), inputs_on_gpu_(inputs_on_gpu) {}
+  GpuWork(GpuBatch& batch, GpuQueue& queue, MemoryBudget& budget,
+          const std::vector<bool>& inputs_on_gpu)
+      : Work(/*on_gpu=*/true, budget),
+        batch_(batch),
+        queue_(queue),
+        inputs_on_gpu_(inputs_on_gpu) {}
 
   void StartSample(int row) {
     row_ = row;
     step_ = 0;
+    RefundCharges();
   }
   using Work::TakeStatus;
 
@@ -129,8 +151,12 @@ class GpuWork final : public Work {
 
 class JobOperatorBase::JobLauncher final : public Launcher {
  public:
-  JobLauncher(const JobOperatorBase& op, std::unique_ptr<Rows> rows, cuda::Device& device)
-      : op_(op), rows_(std::move(rows)), queue_(device) {}
+  JobLauncher(const JobOperatorBase& op, std::unique_ptr<Rows> rows,
+              const LauncherEnvironment& environment)
+      : op_(op),
+        rows_(std::move(rows)),
+        budget_(environment.host_budget),
+        queue_(environment.device, budget_) {}
 
   absl::StatusOr<OutputShapes> Prepare(const Sample& sample, int row) override {
     return rows_->Describe(sample, row);
@@ -138,9 +164,10 @@ class JobOperatorBase::JobLauncher final : public Launcher {
 
   absl::Status Launch(GpuBatch& batch) override {
     queue_.StartBatch();
-    GpuWork work(batch, queue_, op_.inputs_on_gpu_);
+    GpuWork work(batch, queue_, budget_, op_.inputs_on_gpu_);
     bool has_failed = false;
     for (int row = 0; row < batch.size(); ++row) {
+      if (IsCancelled()) return absl::CancelledError();
       work.StartSample(row);
       absl::Status status = rows_->Emit(SampleInBatch(batch, row), row, work);
       status.Update(work.TakeStatus());
@@ -157,6 +184,7 @@ class JobOperatorBase::JobLauncher final : public Launcher {
  private:
   const JobOperatorBase& op_;
   const std::unique_ptr<Rows> rows_;
+  MemoryBudget& budget_;
   GpuQueue queue_;
 };
 
@@ -167,9 +195,9 @@ absl::Status JobOperatorBase::EmitOnCpu(CpuSample& sample, const OutputShapes& s
   return work.Outcome();
 }
 
-std::unique_ptr<Launcher> JobOperatorBase::LauncherFor(std::unique_ptr<Rows> rows,
-                                                       cuda::Device& device) const {
-  return std::make_unique<JobLauncher>(*this, std::move(rows), device);
+std::unique_ptr<Launcher> JobOperatorBase::LauncherFor(
+    std::unique_ptr<Rows> rows, const LauncherEnvironment& environment) const {
+  return std::make_unique<JobLauncher>(*this, std::move(rows), environment);
 }
 
 }  // namespace feedline::engine

@@ -47,7 +47,8 @@ class JobOperatorBase {
 
   static absl::Status EmitOnCpu(CpuSample& sample, const OutputShapes& shapes,
                                 absl::FunctionRef<absl::Status(Work&)> emit);
-  std::unique_ptr<Launcher> LauncherFor(std::unique_ptr<Rows> rows, cuda::Device& device) const;
+  std::unique_ptr<Launcher> LauncherFor(std::unique_ptr<Rows> rows,
+                                        const LauncherEnvironment& environment) const;
 
  private:
   class JobLauncher;
@@ -82,8 +83,7 @@ class JobOperator : public Kind, public JobOperatorBase {
 
   absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(
       const LauncherEnvironment& environment) const final {
-    return LauncherFor(std::make_unique<TypedRows>(*this, environment.max_batch_size),
-                       environment.device);
+    return LauncherFor(std::make_unique<TypedRows>(*this, environment.max_batch_size), environment);
   }
 
   // These three override those of SampleOperator. BatchOperator has no such methods, so they cannot

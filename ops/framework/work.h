@@ -12,16 +12,23 @@
 // A .cu file instantiates the launch of the first two forms. The CPU computes the items in a loop,
 // unless the job has a faster way:
 //     void RunOnCpu() const;
+// If that needs temporary memory, it asks for it in this way, which counts as one call of Scratch
+// however many jobs do so. The memory is uninitialised, and aligned for any vector.
+//     size_t CpuScratchBytes() const;
+//     void RunOnCpu(void* scratch) const;
+// A long loop in RunOnCpu must stop if its batch is cancelled. See cancellation.h.
 #pragma once
 
 #include <cstdlib>
 #include <span>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "core/cuda/kernel.h"
 #include "core/cuda/tile.h"
 #include "core/schema/operator.h"
+#include "ops/framework/cancellation.h"
 
 // A plugin that is built without nvcc defines this as 1, and so refers to no kernel.
 #ifndef FEEDLINE_WITHOUT_KERNELS
@@ -80,6 +87,10 @@ class Work {
   // Returns uninitialised memory for this sample's jobs. The CPU allows CpuSample::kMaxScratches
   // calls.
   virtual absl::StatusOr<void*> Scratch(const Shape& shape, DType dtype) = 0;
+
+  // Counts host memory that the emit step or a library is about to allocate against the daemon's
+  // limit, until the emit step returns. Small amounts are not counted.
+  absl::Status Charge(size_t bytes);
   // Returns a pointer through which jobs can read a container's values. The container must live
   // until those jobs have been passed to Run or RunBeside.
   template <typename Values>
@@ -114,13 +125,18 @@ class Work {
   }
 
  protected:
-  explicit Work(bool on_gpu) : on_gpu_(on_gpu) {}
+  Work(bool on_gpu, MemoryBudget& budget) : on_gpu_(on_gpu), budget_(budget) {}
   ~Work() = default;
 
   // Returns the first error that Check was given, and forgets it.
   absl::Status TakeStatus() { return std::exchange(status_, absl::OkStatus()); }
 
+  void RefundCharges() { charges_.clear(); }
+
   virtual const Shape& OutputShape(int output) const = 0;
+  // Returns scratch memory for the next job on the CPU, or null if the sample has failed for lack
+  // of it.
+  virtual void* JobScratch(size_t /*bytes*/) { return nullptr; }
   virtual const void* UploadBytes(std::span<const std::byte> bytes, bool is_member) = 0;
   // `size` is the job's number of items or tiles.
   virtual void Queue(const Kernel& /*kernel*/, const void* /*job*/, int64_t /*size*/,
@@ -130,10 +146,16 @@ class Work {
   template <typename Job>
   void Give(const Job& job, bool waits) {
     if (on_gpu_) return GiveToGpu(job, waits);
-    if constexpr (requires { job.RunOnCpu(); }) {
+    // An earlier job may have left this one's input unwritten.
+    if (!status_.ok() || IsCancelled()) return;
+    if constexpr (requires { job.CpuScratchBytes(); }) {
+      if (void* const scratch = JobScratch(job.CpuScratchBytes())) job.RunOnCpu(scratch);
+    } else if constexpr (requires { job.RunOnCpu(); }) {
       job.RunOnCpu();
     } else if constexpr (requires { job.Compute(0); }) {
-      for (int64_t item = 0, items = job.Items(); item < items; ++item) job.Compute(item);
+      RunInPieces(job.Items(), [&](int64_t begin, int64_t end) {
+        for (int64_t item = begin; item < end; ++item) job.Compute(item);
+      });
     } else {
       static_assert(Kernel::kIsCooperative<Job>, "only a cooperative job may lack a CPU form");
       std::abort();  // Such a job is given only by RunOnGpu.
@@ -155,6 +177,8 @@ class Work {
   }
 
   const bool on_gpu_;
+  MemoryBudget& budget_;
+  std::vector<MemoryBudget::Charge> charges_;
   absl::Status status_;
 };
 

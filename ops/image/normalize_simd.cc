@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/framework/cancellation.h"
 #include "ops/image/window_job.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -71,7 +72,8 @@ void NormalizeRows(const WindowJob& job) {
                               {hn::Set(df, job.mean[1]), hn::Set(df, job.scale[1])},
                               {hn::Set(df, job.mean[2]), hn::Set(df, job.scale[2])}};
 
-  for (int64_t y = inner.y; y < inner.y + inner.height; ++y) {
+  CancellationCheck cancellation;
+  for (int64_t y = inner.y; y < inner.y + inner.height && !cancellation.ShouldStop(width); ++y) {
     const uint8_t* from =
         static_cast<const uint8_t*>(job.input) + job.in.Index(job.SourceRow(y), left, 0);
     auto* to = static_cast<Lane<Out>*>(job.output) + job.out.Index(y, inner.x, 0);

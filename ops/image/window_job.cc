@@ -18,12 +18,14 @@ void MovePixels(const WindowJob& job, const Window& inner) {
   const auto copy = BlockCopier(pixel);
   const int64_t from_step = (job.flip_y ? -pixel : pixel) * job.in.width;
   const int64_t to_step = pixel * job.out.width;
+  CancellationCheck cancellation;
   for (int64_t plane = 0; plane < (job.in.planar ? job.in.channels : 1); ++plane) {
     const char* const from =
         static_cast<const char*>(job.input) +
         job.in.Index(job.SourceRow(inner.y), job.SourceColumn(inner.x), plane) * size;
     char* const to = static_cast<char*>(job.output) + job.out.Index(inner.y, inner.x, plane) * size;
     for (int64_t y = 0; y < inner.height; ++y) {
+      if (cancellation.ShouldStop(inner.width)) return;
       if (job.flip_x) {
         copy(from + y * from_step, -pixel, to + y * to_step, pixel, inner.width, pixel);
       } else {
@@ -38,6 +40,7 @@ template <typename Bits>
 void LookUp(const WindowJob& job, const Window& inner) {
   const int64_t from_step = (job.flip_x ? -1 : 1) * job.in.Index(0, 1, 0);
   const int64_t to_step = job.out.Index(0, 1, 0);
+  CancellationCheck cancellation;
   for (int64_t c = 0; c < job.out.channels; ++c) {
     const bool is_padding = c >= job.in.channels;
     alignas(Bits) std::byte table[256 * sizeof(Bits)];
@@ -47,6 +50,7 @@ void LookUp(const WindowJob& job, const Window& inner) {
                 table, job.out_type, value);
     }
     for (int64_t y = inner.y; y < inner.y + inner.height; ++y) {
+      if (cancellation.ShouldStop(inner.width)) return;
       const uint8_t* from =
           static_cast<const uint8_t*>(job.input) +
           job.in.Index(job.SourceRow(y), job.SourceColumn(inner.x), is_padding ? 0 : c);
@@ -61,8 +65,10 @@ void LookUp(const WindowJob& job, const Window& inner) {
 // Handles the case of crop in which pixels keep their order but change their type.
 void ConvertRows(const WindowJob& job, const Window& inner) {
   const int64_t channels = job.in.planar ? 1 : job.in.channels;
+  CancellationCheck cancellation;
   for (int64_t plane = 0; plane < job.in.channels / channels; ++plane) {
     for (int64_t y = inner.y; y < inner.y + inner.height; ++y) {
+      if (cancellation.ShouldStop(inner.width * channels)) return;
       ConvertRun(job.input, job.in_type, job.in.Index(job.SourceRow(y), job.x + inner.x, plane),
                  job.output, job.out_type, job.out.Index(y, inner.x, plane),
                  inner.width * channels);
@@ -75,8 +81,10 @@ void NormalizeFloats(const WindowJob& job, const Window& inner) {
   const int64_t from_step = (job.flip_x ? -1 : 1) * job.in.Index(0, 1, 0);
   const int64_t to_step = job.out.Index(0, 1, 0);
   const float shift = job.shift;
+  CancellationCheck cancellation;
   for (int64_t y = inner.y; y < inner.y + inner.height; ++y) {
     for (int64_t c = 0; c < job.in.channels; ++c) {
+      if (cancellation.ShouldStop(inner.width)) return;
       const float* from = static_cast<const float*>(job.input) +
                           job.in.Index(job.SourceRow(y), job.SourceColumn(inner.x), c);
       float* to = static_cast<float*>(job.output) + job.out.Index(y, inner.x, c);
@@ -149,8 +157,10 @@ void WindowJob::RunOnCpu() const {
   const Window inner = Inner();
   const bool meets_input = in.channels > 0 && inner.width > 0 && inner.height > 0;
   WindowJob slice = *this;  // The functions above see only the slice that its pointers lead to.
+  CancellationCheck cancellation;
   for (int64_t frame = 0; frame < out.frames; ++frame) {
     for (int64_t out_z = 0; out_z < out.depth; ++out_z) {
+      if (cancellation.ShouldStop(out.Pixels() * out.channels)) return;
       slice.output = static_cast<char*>(output) + out.SliceStart(frame, out_z) * SizeOf(out_type);
       const int64_t in_z = SourceSlice(out_z);
       if (!meets_input || in_z < 0 || in_z >= in.depth) {
@@ -163,6 +173,7 @@ void WindowJob::RunOnCpu() const {
         continue;
       }
       for (int64_t out_y = 0; out_y < out.height; ++out_y) {
+        if (cancellation.ShouldStop(out.width * out.channels)) return;
         for (int64_t out_x = 0; out_x < out.width; ++out_x)
           ComputePixel(frame, out_z, out_y, out_x);
       }

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "ops/framework/cancellation.h"
 #include "ops/math/expression_job.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -174,8 +175,10 @@ void RunTiles(const ExpressionJob& job) {
   thread_local std::vector<uint64_t> scratch(ExpressionJob::kMaxInstructions * kTileWords + 8);
   // Align the scratch memory. Otherwise every other vector would straddle two cache lines.
   TileRunner runner(job, scratch.data() + (-reinterpret_cast<uintptr_t>(scratch.data()) & 63) / 8);
+  CancellationCheck cancellation;
   for (int64_t start = 0; start < job.count; start += kTile) {
     runner.Run(start, static_cast<int>(std::min<int64_t>(kTile, job.count - start)));
+    if (cancellation.ShouldStop(kTile)) return;
   }
 }
 

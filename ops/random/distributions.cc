@@ -3,6 +3,7 @@
 
 #include "core/order/random.h"
 #include "ops/axes.h"
+#include "ops/framework/cancellation.h"
 #include "ops/random/normal.h"
 
 namespace feedline::engine {
@@ -63,7 +64,9 @@ class RandomOperator final : public SampleOperator {
         return absl::OkStatus();
       }
     }
-    for (int64_t i = 0; i < count; ++i) StoreFrom(draw(random), out, spec_.dtype, i);
+    CancellationCheck cancellation;
+    for (int64_t i = 0; i < count && !cancellation.ShouldStop(); ++i)
+      StoreFrom(draw(random), out, spec_.dtype, i);
     return absl::OkStatus();
   }
 

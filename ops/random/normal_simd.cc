@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "ops/framework/cancellation.h"
 #include "ops/random/normal.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -25,7 +26,8 @@ HWY_FLATTEN void FillNormalOnTarget(const RandomStream& random, double mean, dou
   const auto counter = random.counter();
   int64_t bits[2][kPiece];
   float draws[kPiece];
-  for (size_t first = 0; first < out.size(); first += kPiece) {
+  CancellationCheck cancellation;
+  for (size_t first = 0; first < out.size() && !cancellation.ShouldStop(kPiece); first += kPiece) {
     for (uint32_t i = 0; i < kPiece; ++i) {  // The compiler vectorises this loop.
       const r123::Philox4x32::ctr_type block = r123::Philox4x32()(
           {{static_cast<uint32_t>(first) + i, counter[1], counter[2], counter[3]}},

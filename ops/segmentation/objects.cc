@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/framework/cancellation.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -42,6 +44,7 @@ class Labeller {
       const T* const labels = reinterpret_cast<const T*>(sample_.input(0).data) + row * width;
       for (int64_t x = 0, end = 0; x < width; x = end) {
         end = EndOfRun(labels, x, width);
+        if (cancellation_.ShouldStop(end - x)) return absl::CancelledError();
         const auto label = Convert<int64_t>(labels[x]);
         if (label == background) continue;
         if (runs_.size() == runs_.capacity()) FEEDLINE_RETURN_IF_ERROR(Grow());
@@ -66,6 +69,7 @@ class Labeller {
                     sample_.Scratch(2 * count * rank * sizeof(int32_t)));
     const std::span objects(reinterpret_cast<MaskObject*>(objects_at), count);
     for (size_t i = 0; i < count; ++i) {
+      if (cancellation_.ShouldStop()) return absl::CancelledError();
       int32_t* const corners = reinterpret_cast<int32_t*>(corners_at) + 2 * i * rank;
       objects[i] = {0, {corners, rank}, {corners + rank, rank}};
       std::fill_n(corners, shape_.size(), std::numeric_limits<int32_t>::max());
@@ -74,6 +78,7 @@ class Labeller {
     }
     for (int64_t row = 0; row < rows_; ++row) {
       for (const Run& run : RunsOf(row)) {
+        if (cancellation_.ShouldStop()) return absl::CancelledError();
         MaskObject& object = objects[run.parent];
         object.label = run.label;
         const auto extend = [&](size_t axis, int64_t begin, int64_t end) {
@@ -129,6 +134,7 @@ class Labeller {
   int64_t* first_run_ = nullptr;  // This has an entry for each row.
   MemoryBudget::Charge charge_;
   std::vector<Run> runs_;
+  CancellationCheck cancellation_;
 };
 
 }  // namespace

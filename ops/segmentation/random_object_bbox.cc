@@ -4,6 +4,7 @@
 
 #include "core/order/random.h"
 #include "ops/axes.h"
+#include "ops/framework/cancellation.h"
 #include "ops/segmentation/objects.h"
 
 namespace feedline::engine {
@@ -17,6 +18,23 @@ int64_t BoxVolume(const MaskObject& object) {
   return volume;
 }
 
+// Sorts the objects by `key`, unless the task is cancelled first. Objects with equal keys come in
+// the order in which they were found, which is the order of their corners in memory. Unlike
+// std::stable_sort, this needs no memory.
+template <typename Key>
+void SortObjects(std::span<MaskObject> objects, Key key) {
+  const auto precedes = [&](const MaskObject& a, const MaskObject& b) {
+    return std::pair(key(a), a.start.data()) < std::pair(key(b), b.start.data());
+  };
+  if (IsCancelled()) return;
+  if (std::ssize(objects) <= CancellationCheck::kStepsBetweenChecks)
+    return std::sort(objects.begin(), objects.end(), precedes);
+  const auto half = std::ssize(objects) / 2;
+  std::nth_element(objects.begin(), objects.begin() + half, objects.end(), precedes);
+  SortObjects(objects.first(half), key);
+  SortObjects(objects.subspan(half), key);
+}
+
 // One sample's classes.
 struct Classes {
   double WeightOf(int64_t label) const {
@@ -25,6 +43,7 @@ struct Classes {
   }
 
   int64_t background;
+  MemoryBudget::Charge charge;
   absl::flat_hash_map<int64_t, double> weights;  // This is empty if all labels count alike.
 };
 
@@ -34,8 +53,11 @@ std::span<MaskObject> DrawClass(std::span<MaskObject> objects, const Classes& cl
                                 RandomStream& random) {
   std::span<MaskObject> chosen;
   double total = 0;
-  for (auto first = objects.begin(); first != objects.end();) {
-    const auto last = std::ranges::upper_bound(objects, first->label, {}, &MaskObject::label);
+  CancellationCheck cancellation;
+  for (auto first = objects.begin(); first != objects.end() && !cancellation.ShouldStop();) {
+    const auto last = std::find_if(first, objects.end(), [&](const MaskObject& object) {
+      return object.label != first->label;
+    });
     const double weight = classes.WeightOf(first->label);
     total += weight;
     if (random.Uniform() * total < weight) chosen = {first, last};
@@ -104,16 +126,22 @@ class RandomObjectBox final : public SampleOperator {
   }
 
  private:
-  absl::StatusOr<Classes> ReadClasses(const Sample& sample) const {
+  absl::StatusOr<Classes> ReadClasses(CpuSample& sample) const {
     FEEDLINE_ASSIGN(const double background, background_.GetScalar(sample));
     FEEDLINE_ASSIGN(const Numbers labels, classes_.Get(sample));
     FEEDLINE_ASSIGN(const Numbers weights, weights_.Get(sample));
     if (labels.size() > 0 && weights.size() > 0 && labels.size() != weights.size())
       return Invalid("has ", labels.size(), " classes and ", weights.size(), " weights");
     Classes classes{static_cast<int64_t>(background)};
+    const size_t count = std::max(labels.size(), weights.size());
+    // An entry takes 17 bytes, and a table may be less than half full.
+    FEEDLINE_ASSIGN(classes.charge, sample.budget().Take(40 * count));
+    classes.weights.reserve(count);
+    CancellationCheck cancellation;
     int64_t label = 0;
     int64_t lowest = 0;
-    for (size_t i = 0; i < std::max(labels.size(), weights.size()); ++i) {
+    for (size_t i = 0; i < count; ++i) {
+      if (cancellation.ShouldStop()) return absl::CancelledError();
       label = labels.size() > 0 ? static_cast<int64_t>(labels[i])
                                 : label + (label + 1 == classes.background ? 2 : 1);
       lowest = std::min(lowest, label);
@@ -141,11 +169,11 @@ class RandomObjectBox final : public SampleOperator {
     };
     objects = {objects.begin(), std::remove_if(objects.begin(), objects.end(), is_small)};
     if (!ignores_class_) {
-      std::ranges::stable_sort(objects, {}, &MaskObject::label);
+      SortObjects(objects, [](const MaskObject& object) { return object.label; });
       objects = DrawClass(objects, classes, random);
     }
     if (largest_ > 0 && largest_ < std::ssize(objects)) {
-      std::ranges::stable_sort(objects, std::greater(), BoxVolume);
+      SortObjects(objects, [](const MaskObject& object) { return -BoxVolume(object); });
       objects = objects.first(largest_);
     }
     return objects.empty() ? nullptr : &objects[random.Below(std::ssize(objects))];

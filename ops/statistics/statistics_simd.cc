@@ -2,6 +2,7 @@
 // depend on the target, so neither do the sums.
 #include <algorithm>
 
+#include "ops/framework/cancellation.h"
 #include "ops/statistics/statistics_jobs.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -35,14 +36,18 @@ class Strip {
     for (int64_t i = 0; i < lanes; ++i) to[i] = i < width ? value(corner + i) : to[i - width];
   }
 
-  // Calls `visit(element, count)` for runs of elements, each of which starts at lane 0.
+  // Calls `visit(element, count)` for runs of elements, each of which starts at lane 0. Returns
+  // false if it stopped because the task is cancelled.
   template <typename Visit>
-  HWY_INLINE void ForEachRun(Visit visit) const {
+  HWY_INLINE bool ForEachRun(CancellationCheck& cancellation, Visit visit) const {
     for (int64_t index = 0; index < fold_.length; index += extent_) {
       const int64_t corner = fold_.ElementOf(first_, index);
-      for (int64_t i = 0; i < extent_; i += together_)
+      for (int64_t i = 0; i < extent_; i += together_) {
+        if (cancellation.ShouldStop(lanes)) return false;
         visit(corner + i * inner_, std::min(together_, extent_ - i) * width);
+      }
     }
+    return true;
   }
 
   int64_t width;
@@ -72,6 +77,7 @@ void Reduce(const ReduceJob& job) {
   const DType dtype = job.in_type;
   T totals[kLanes];
   [[maybe_unused]] double centres[kLanes];
+  CancellationCheck cancellation;
   for (int64_t first = 0; first < job.fold.outputs;) {
     const Strip strip(job.fold, first);
     if constexpr (kKind == Reduction::kMin || kKind == Reduction::kMax) {
@@ -81,7 +87,7 @@ void Reduce(const ReduceJob& job) {
     }
     if constexpr (kKind == Reduction::kSquares)
       strip.Spread(centres, [&](int64_t element) { return job.centre.At(element); });
-    strip.ForEachRun([&](int64_t element, int64_t count) {
+    const bool is_done = strip.ForEachRun(cancellation, [&](int64_t element, int64_t count) {
       const void* const from = input;  // No store of bytes can alias this copy.
       T* HWY_RESTRICT to = totals;
       for (int64_t i = 0; i < count; ++i) {
@@ -91,6 +97,7 @@ void Reduce(const ReduceJob& job) {
         to[i] = Combine<kKind>(to[i], value);
       }
     });
+    if (!is_done) return;
     for (int64_t i = strip.lanes - strip.width; i-- > 0;)
       totals[i] = Combine<kKind>(totals[i], totals[i + strip.width]);
     for (int64_t i = 0; i < strip.width; ++i) job.Store(totals[i], first++);
@@ -114,11 +121,12 @@ template <typename In>
 void Normalize(const NormalizeJob& job) {
   float means[kLanes];
   float factors[kLanes];
+  CancellationCheck cancellation;
   for (int64_t first = 0; first < job.fold.outputs;) {
     const Strip strip(job.fold, first);
     strip.Spread(means, [&](int64_t element) { return static_cast<float>(job.mean.At(element)); });
     strip.Spread(factors, [&](int64_t element) { return job.FactorAt(element); });
-    strip.ForEachRun([&](int64_t element, int64_t count) {
+    const bool is_done = strip.ForEachRun(cancellation, [&](int64_t element, int64_t count) {
       const float shift = job.shift;
       for (int64_t i = 0; i < count; ++i) {
         const float value =
@@ -130,6 +138,7 @@ void Normalize(const NormalizeJob& job) {
         }
       }
     });
+    if (!is_done) return;
     first += strip.width;
   }
 }

@@ -52,8 +52,13 @@ class Erase final : public JobOperator<> {
                  .boxes = static_cast<int>(anchors.size() / axes_.size())};
     FEEDLINE_RETURN_IF_ERROR(CheckOperationCount(static_cast<double>(job.count) * job.boxes));
     std::ranges::copy(input.shape, job.extents);
+    const size_t span_count = job.boxes * input.shape.size();
+    FEEDLINE_RETURN_IF_ERROR(work.Charge(span_count * sizeof(EraseJob::Span)));
     absl::InlinedVector<EraseJob::Span, 16> spans;
+    spans.reserve(span_count);
+    CancellationCheck cancellation;
     for (size_t next = 0; next < anchors.size();) {
+      if (cancellation.ShouldStop()) return absl::CancelledError();
       const size_t box = spans.size();
       for (const int64_t extent : input.shape) spans.push_back({0, extent});
       for (const int axis : axes_) {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "ops/framework/cancellation.h"
 #include "ops/tensor/fill.h"
 
 namespace feedline::engine {
@@ -33,19 +34,22 @@ struct EraseJob {
   void RunOnCpu() const {
     if (count == 0) return;
     std::memcpy(output, input, count * SizeOf(dtype));
-    for (int box = 0; box < boxes; ++box) {
+    CancellationCheck cancellation;
+    for (int box = 0; box < boxes && !cancellation.ShouldStop(count); ++box) {
       const Span* const own = spans + int64_t{box} * rank;
       int last = rank - 1;  // The box spans all axes after this one.
       while (last > 0 && own[last].end - own[last].begin == extents[last]) --last;
-      FillBox(own, 0, last, 0, count);
+      FillBox(own, 0, last, 0, count, cancellation);
     }
   }
 
-  void FillBox(const Span* box, int axis, int last, int64_t first, int64_t size) const {
+  void FillBox(const Span* box, int axis, int last, int64_t first, int64_t size,
+               CancellationCheck& cancellation) const {
     const int64_t step = size / extents[axis];
     const auto [begin, end] = box[axis];
     if (axis == last) return fill.Write(output, dtype, first + begin * step, (end - begin) * step);
-    for (int64_t i = begin; i < end; ++i) FillBox(box, axis + 1, last, first + i * step, step);
+    for (int64_t i = begin; i < end && !cancellation.ShouldStop(); ++i)
+      FillBox(box, axis + 1, last, first + i * step, step, cancellation);
   }
 
   const void* input;

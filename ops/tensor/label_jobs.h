@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "ops/framework/cancellation.h"
 #include "ops/tensor/fill.h"
 
 namespace feedline::engine {
@@ -21,7 +22,8 @@ struct OneHotJob {
 
   void RunOnCpu() const {
     Fill{{1, {off}}}.Write(output, out_type, 0, Items());
-    for (int64_t i = 0; i < outer * inner; ++i) {
+    CancellationCheck cancellation;
+    for (int64_t i = 0; i < outer * inner && !cancellation.ShouldStop(); ++i) {
       const int64_t own = ClassAt(i);
       if (own >= 0)
         StoreFrom(on, output, out_type, (i / inner * classes + own) * inner + i % inner);
@@ -66,14 +68,19 @@ struct LookupJob {
 
   void RunOnCpu() const {
     if (in_type != DType::kUint8) {
-      for (int64_t item = 0; item < count; ++item) Compute(item);
+      CancellationCheck cancellation;
+      for (int64_t item = 0; item < count && !cancellation.ShouldStop(); ++item) Compute(item);
       return;
     }
     VisitDType(out_type, [*this](auto zero) {
       using T = decltype(zero);
       const auto* const from = static_cast<const uint8_t*>(input);
-      std::transform(from, from + count, static_cast<T*>(output),
-                     [values = static_cast<const T*>(table)](uint8_t key) { return values[key]; });
+      const auto look_up = [values = static_cast<const T*>(table)](uint8_t key) {
+        return values[key];
+      };
+      RunInPieces(count, [&](int64_t begin, int64_t end) {
+        std::transform(from + begin, from + end, static_cast<T*>(output) + begin, look_up);
+      });
     });
   }
 

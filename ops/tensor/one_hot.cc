@@ -69,7 +69,9 @@ class OneHot final : public JobOperator<OneHotJob> {
       job.found_stray = work.FailureFlag(kStrayLabel);
     } else if (checks_labels_) {
       job.input = work.Input(0);
+      CancellationCheck cancellation;
       for (int64_t i = 0; i < job.outer * job.inner; ++i) {
+        if (cancellation.ShouldStop()) return absl::CancelledError();
         if (job.IsStray(i))
           return Invalid("got ", LoadAs<double>(job.input, job.in_type, i),
                          " with num_classes=", job.classes, ": ", kStrayLabel);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/framework/cancellation.h"
 #include "ops/warp/warp_job.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -108,12 +109,14 @@ void WarpOnTarget(const WarpJob& job) {
                           : job.in.channels == 3     ? WarpPiece<3>
                           : job.in.channels == 4     ? WarpPiece<4>
                                                      : nullptr;
+  CancellationCheck cancellation;
   for (int64_t row = 0; row < job.Items(); row += job.out.width) {
     for (Grid::Point at = job.out.PointAt(row); at.x < job.out.width;) {
       const int count =
           warp_piece ? static_cast<int>(std::min<int64_t>(kPiece, job.out.width - at.x)) : 1;
       warp_piece ? warp_piece(job, at, count) : job.ComputeAt(at, row + at.x);
       at.x += count;
+      if (cancellation.ShouldStop(count * job.in.channels)) return;
     }
   }
 }

@@ -123,7 +123,8 @@ class KernelBatch {
       next += 3 * item.image.window.width * item.image.window.height;
       images.push_back(&item.image);
     }
-    IndexedDecoder decoder(device);
+    MemoryBudget host_budget(1 << 30);
+    IndexedDecoder decoder(device, host_budget);
     const auto in_turn = [](int count, absl::FunctionRef<void(int)> task) {
       for (int i = 0; i < count; ++i) task(i);
     };

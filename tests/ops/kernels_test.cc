@@ -43,11 +43,22 @@ Bytes OutputOf(const Job& job) {
   return Bytes(job.out.Slices() * job.out.Pixels() * job.out.channels * SizeOf(job.out_type), 0xAB);
 }
 
+// A job that needs scratch memory gets exactly what it asks for, full of garbage.
+template <typename Job>
+void RunOnCpu(const Job& job) {
+  if constexpr (requires { job.CpuScratchBytes(); }) {
+    Bytes scratch(job.CpuScratchBytes(), 0xFF);
+    job.RunOnCpu(scratch.data());
+  } else {
+    job.RunOnCpu();
+  }
+}
+
 template <typename Job>
 Bytes Result(Job job) {
   Bytes out = OutputOf(job);
   job.output = out.data();
-  job.RunOnCpu();
+  RunOnCpu(job);
   return out;
 }
 
@@ -84,10 +95,11 @@ uint8_t Filtered(const ResizeTable& table, int64_t index, const uint8_t* line, i
 }
 
 Bytes ResizeInIntegers(const ResizeJob& job) {
-  ResizeTable rows;
-  ResizeTable columns;
-  rows.Build(job.y, job.in.height, job.out.height);
-  columns.Build(job.x, job.in.width, job.out.width);
+  const auto down = ResizeTableJob::For(job.y, job.in.height, job.out.height);
+  const auto across = ResizeTableJob::For(job.x, job.in.width, job.out.width);
+  Bytes memory(ResizeTable::Bytes(down) + ResizeTable::Bytes(across));
+  const ResizeTable rows(down, memory.data());
+  const ResizeTable columns(across, memory.data() + ResizeTable::Bytes(down));
   const int64_t channels = job.in.channels;
   Bytes line(job.in.width * channels);
   Bytes out;
@@ -241,7 +253,7 @@ bool AgreesWithCompute(Job job, int64_t elements) {
   Bytes fast(elements * SizeOf(job.out_type));
   Bytes plain = fast;
   job.output = fast.data();
-  job.RunOnCpu();
+  RunOnCpu(job);
   job.output = plain.data();
   for (int64_t item = 0; item < job.Items(); ++item) job.Compute(item);
   return fast == plain;

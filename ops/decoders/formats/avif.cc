@@ -5,6 +5,7 @@
 
 #include "ops/decoders/formats/avif_library.h"
 #include "ops/decoders/image_reader.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -81,6 +82,7 @@ class AvifReader final : public ImageReader {
     decoder_->imageSizeLimit = std::clamp<int64_t>(2 * coded_width_ * coded_height_, kTilePixels,
                                                    decoder_->imageSizeLimit);
     FEEDLINE_RETURN_IF_ERROR(Check(avif_->next_image(decoder_)));
+    if (IsCancelled()) return absl::CancelledError();
     const avifImage& image = *decoder_->image;
     if (image.width != coded_width_ || image.height != coded_height_ || image.depth != depth_ ||
         (header().format <= PixelFormat::kGrayAlpha &&
@@ -96,6 +98,7 @@ class AvifReader final : public ImageReader {
     rgb.rowBytes = coded_width_ * pixel_bytes;
     FEEDLINE_RETURN_IF_ERROR(Check(avif_->yuv_to_rgb(&image, &rgb)));
     for (int64_t y = 0; y < header().height; ++y) {
+      if (IsCancelled()) return absl::CancelledError();
       if (!sink.Wants(y)) continue;
       uint8_t* const row = &pixels[((crop_.y + y) * coded_width_ + crop_.x) * pixel_bytes];
       header().is_deep() ? Compact(reinterpret_cast<uint16_t*>(row)) : Compact(row);

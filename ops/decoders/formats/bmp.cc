@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/decoders/image_reader.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -75,6 +76,7 @@ class BmpReader final : public ImageReader {
     if (start + (header().height - 1) * stride + used > encoded_.size()) return Truncated();
     std::vector<uint8_t> row(ScratchBytes(sink));
     for (int64_t stored = 0; stored < header().height; ++stored) {
+      if (IsCancelled()) return absl::CancelledError();
       if (!sink.Wants(RowOf(stored))) continue;
       const size_t offset = start + stored * stride;
       header().has_palette ? UnpackBits(&encoded_[offset], bits_, width, row.data())
@@ -119,10 +121,12 @@ class BmpReader final : public ImageReader {
   // Pixels that the runs leave out have index 0.
   absl::Status DecodeRuns(size_t at, RowSink& sink) const {
     std::vector<uint8_t> row(header().width);
+    CancellationCheck cancellation;
     int64_t x = 0;
     int64_t y = 0;
     const auto move_down = [&](int64_t rows) {
-      for (const int64_t end = std::min(y + rows, header().height); y < end; ++y) {
+      for (const int64_t end = std::min(y + rows, header().height);
+           y < end && !cancellation.ShouldStop(header().width); ++y) {
         sink.Put(RowOf(y), row.data());
         std::ranges::fill(row, 0);
       }
@@ -131,6 +135,7 @@ class BmpReader final : public ImageReader {
       if (x < header().width) row[x++] = bits_ == 8 ? byte : place % 2 == 0 ? byte >> 4 : byte & 15;
     };
     while (y < header().height) {
+      if (cancellation.ShouldStop(16)) return absl::CancelledError();
       if (at + 2 > encoded_.size()) {
         if (y < header().height - 1 || x < header().width) return Truncated();
         move_down(1);

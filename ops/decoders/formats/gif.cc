@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ops/decoders/image_reader.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -63,6 +64,7 @@ class GifReader final : public ImageReader {
     }
     std::vector<uint8_t> row(header().width, std::max(transparent_, 0));
     for (int64_t y = 0; y < header().height; ++y) {
+      if (IsCancelled()) return absl::CancelledError();
       if (y < frame.Top || y >= frame.Top + frame.Height || frame.Width == 0)
         sink.Put(y, row.data());
     }
@@ -71,6 +73,7 @@ class GifReader final : public ImageReader {
     for (const auto& [first, step] :
          frame.Interlace ? std::span(kPasses).subspan(1) : std::span(kPasses).first(1)) {
       for (int y = first; y < frame.Height && frame.Width > 0; y += step) {
+        if (IsCancelled()) return absl::CancelledError();
         if (DGifGetLine(gif_, &row[frame.Left], frame.Width) != GIF_OK) return Failure(gif_->Error);
         sink.Put(frame.Top + y, row.data());
       }

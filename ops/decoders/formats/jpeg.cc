@@ -12,6 +12,7 @@
 
 #include "ops/decoders/image_reader.h"
 #include "ops/decoders/jpeg/cpu_decoder.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -83,13 +84,15 @@ class JpegReader final : public ImageReader {
     return true;
   }
 
-  // A file of several scans needs all its coefficients in memory.
+  // A file of several scans needs all its coefficients in memory. Any file needs some rows, which
+  // are libjpeg's own and those of ReadWindow.
   size_t ScratchBytes(const RowSink& /*sink*/) override {
     size_t blocks = 0;
     for (const jpeg_component_info& plane : std::span(info_.comp_info, info_.num_components)) {
       blocks += size_t{plane.width_in_blocks} * plane.height_in_blocks;
     }
-    return jpeg_has_multiple_scans(&info_) ? blocks * sizeof(JBLOCK) : 0;
+    const size_t rows = size_t{info_.image_width} * info_.num_components * 4 * kRowsPerCall;
+    return rows + (jpeg_has_multiple_scans(&info_) ? blocks * sizeof(JBLOCK) : 0);
   }
 
   bool DecodeByIndex(const DecodeOptions& options, MemoryBudget& budget,
@@ -112,7 +115,7 @@ class JpegReader final : public ImageReader {
     if (setjmp(jump_) != 0) return Failure();
     if (header().format == PixelFormat::kInvertedCmyk) info_.out_color_space = JCS_CMYK;
     if (options.fast_idct) info_.dct_method = JDCT_IFAST;
-    if (info_.progressive_mode) info_.progress = &progress_;
+    info_.progress = &progress_;
     jpeg_start_decompress(&info_);
     ReadWindow(sink);
     if (!EndsWithMarker()) CheckComplete();
@@ -212,6 +215,7 @@ class JpegReader final : public ImageReader {
   }
 
   absl::Status Failure() {
+    if (IsCancelled()) return absl::CancelledError();
     if (ran_out_)
       return BadData("bad JPEG: the file is truncated after ", encoded_.size(), " bytes");
     if (info_.input_scan_number > kMaxScans) return BadData("bad JPEG: over ", kMaxScans, " scans");
@@ -243,7 +247,9 @@ class JpegReader final : public ImageReader {
   }
 
   static void OnProgress(j_common_ptr info) {
-    if (Of(info).info_.input_scan_number > kMaxScans) OnError(info);
+    const jpeg_decompress_struct& state = Of(info).info_;
+    if (IsCancelled() || (state.progressive_mode && state.input_scan_number > kMaxScans))
+      OnError(info);
   }
 
   static constexpr int kRowsPerCall = 16;

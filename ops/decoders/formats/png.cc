@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ops/decoders/image_reader.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -62,14 +63,19 @@ class PngReader final : public ImageReader {
   }
 
   // An interlaced image builds up each row over several passes. Row 0 takes what is not wanted.
-  size_t ScratchBytes(const RowSink& sink) override {
+  int64_t KeptRows(const RowSink& sink) const {
     const int64_t wanted = sink.checks_values() ? header().height : sink.window().height;
-    return header().width * sink.pixel_bytes() * (passes_ > 1 ? wanted + 1 : 1);
+    return passes_ > 1 ? wanted + 1 : 1;
+  }
+
+  // libpng has two rows of its own.
+  size_t ScratchBytes(const RowSink& sink) override {
+    return header().width * sink.pixel_bytes() * (KeptRows(sink) + 2);
   }
 
   absl::Status DecodeRows(const DecodeOptions& /*options*/, RowSink& sink) override {
     const int64_t stride = header().width * sink.pixel_bytes();
-    rows_.resize(ScratchBytes(sink));
+    rows_.resize(stride * KeptRows(sink));
     if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
     ChooseTransforms(sink);
     if (static_cast<int64_t>(png_get_rowbytes(png_, info_)) != stride)
@@ -77,6 +83,7 @@ class PngReader final : public ImageReader {
     for (int pass = 1; pass <= passes_; ++pass) {
       // Read every row, so that whether a damaged file fails does not depend on the window.
       for (int64_t y = 0; y < header().height; ++y) {
+        if (IsCancelled()) return absl::CancelledError();
         const int64_t top = sink.checks_values() ? 0 : sink.window().y;
         uint8_t* row = &rows_[sink.Wants(y) && passes_ > 1 ? (y - top + 1) * stride : 0];
         png_read_row(png_, row, nullptr);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/decoders/image_reader.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -35,7 +36,9 @@ class PnmReader final : public ImageReader {
     return absl::OkStatus();
   }
 
-  size_t ScratchBytes(const RowSink& sink) override { return header().width * sink.pixel_bytes(); }
+  size_t ScratchBytes(const RowSink& /*sink*/) override {
+    return header().width * header().channels() * sizeof(uint16_t);
+  }
 
   absl::Status DecodeRows(const DecodeOptions& /*options*/, RowSink& sink) override {
     const int64_t values = header().width * Channels(header().format);
@@ -45,6 +48,7 @@ class PnmReader final : public ImageReader {
     std::vector<uint16_t> row(values);
     auto* const bytes = reinterpret_cast<uint8_t*>(row.data());
     for (int64_t y = 0; y < header().height; ++y) {
+      if (IsCancelled()) return absl::CancelledError();
       const uint8_t* const stored = is_text_ ? nullptr : &unread_[y * row_bytes];
       if (!is_text_ && (max_ == 255 || !sink.Wants(y))) {
         sink.Put(y, stored);

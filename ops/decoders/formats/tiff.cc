@@ -11,6 +11,7 @@
 
 #include "ops/decoders/formats/tiff_values.h"
 #include "ops/decoders/image_reader.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -124,9 +125,18 @@ class TiffReader final : public ImageReader {
   int ReadOrientation() override { return Tag<uint16_t>(TIFFTAG_ORIENTATION); }
 
   size_t ScratchBytes(const RowSink& sink) override {
-    if (!is_direct_) return block_bytes_ * planes_ + header().width * header().height * 4;
-    // With many bands, this reader's row and the sink's two rows are large enough to count.
-    return BandBytes() + 3 * header().width * sink.pixel_bytes();
+    const size_t pixels =
+        is_direct_ ? BandBytes() : block_bytes_ * planes_ + header().width * header().height * 4;
+    return pixels + header().width * sink.pixel_bytes() + CodecBytes();
+  }
+
+  // The common codecs stream. The others may hold a block of their own, as pixels, as a dictionary
+  // or as JPEG's 16-bit coefficients.
+  size_t CodecBytes() const {
+    constexpr std::array kStreaming = {COMPRESSION_NONE, COMPRESSION_LZW, COMPRESSION_PACKBITS,
+                                       COMPRESSION_DEFLATE, COMPRESSION_ADOBE_DEFLATE};
+    const bool streams = std::ranges::count(kStreaming, Tag<uint16_t>(TIFFTAG_COMPRESSION)) > 0;
+    return streams ? 0 : 2 * block_bytes_;
   }
 
   int PlanesRead() const { return header().has_palette ? 1 : planes_; }
@@ -144,6 +154,7 @@ class TiffReader final : public ImageReader {
       const int64_t rows = std::min(block_height_, header().height - top);
       FEEDLINE_RETURN_IF_ERROR(ReadBand(top, rows, band.data()));
       for (int64_t y = 0; y < rows; ++y) {
+        if (IsCancelled()) return absl::CancelledError();
         if (!sink.Wants(top + y)) continue;
         GatherRow(&band[y * BlockStride()], sink.pixel_bytes(), row.data());
         if (header().values != ValueKind::kLevels) {
@@ -164,6 +175,7 @@ class TiffReader final : public ImageReader {
     const auto size = static_cast<tmsize_t>(block_bytes_);
     for (int64_t left = 0; left < header().width; left += block_width_) {
       for (int plane = 0; plane < PlanesRead(); ++plane, block += size) {
+        if (IsCancelled()) return absl::CancelledError();
         const tmsize_t got =
             TIFFIsTiled(tiff) != 0
                 ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, plane), block, size)
@@ -230,6 +242,7 @@ class TiffReader final : public ImageReader {
     }
     std::vector<uint8_t> row(width * 3);
     for (int64_t y = 0; y < header().height; ++y) {
+      if (IsCancelled()) return absl::CancelledError();
       for (int64_t i = 0; i < width * 3; ++i) row[i] = pixels[y * width + i / 3] >> (8 * (i % 3));
       sink.Put(y, row.data());
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/decoders/image_reader.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
@@ -52,9 +53,29 @@ class WebpReader final : public ImageReader {
     config.output.colorspace = header().format == PixelFormat::kRgb ? MODE_RGB : MODE_RGBA;
     config.output.is_external_memory = 1;
     config.output.u.RGBA = {target.data(), static_cast<int>(stride), target.size()};
-    FEEDLINE_RETURN_IF_ERROR(Check(WebPDecode(frame.fragment.bytes, frame.fragment.size, &config)));
-    for (int64_t y = 0; y < header().height; ++y) sink.Put(y, &canvas[y * stride]);
+    FEEDLINE_RETURN_IF_ERROR(DecodeFrame(frame.fragment, config));
+    for (int64_t y = 0; y < header().height; ++y) {
+      if (IsCancelled()) return absl::CancelledError();
+      sink.Put(y, &canvas[y * stride]);
+    }
     return absl::OkStatus();
+  }
+
+  // libwebp cannot be interrupted, so its incremental decoder gets a large image's data in pieces.
+  absl::Status DecodeFrame(const WebPData& data, WebPDecoderConfig& config) const {
+    constexpr int64_t kMostPixelsAtOnce = 1 << 22;
+    if (header().height * header().width <= kMostPixelsAtOnce)
+      return Check(WebPDecode(data.bytes, data.size, &config));
+    const std::unique_ptr<WebPIDecoder, void (*)(WebPIDecoder*)> decoder(
+        WebPIDecode(nullptr, 0, &config), WebPIDelete);
+    if (decoder == nullptr) return Check(VP8_STATUS_OUT_OF_MEMORY);
+    constexpr size_t kPieces = 64;
+    VP8StatusCode code = VP8_STATUS_SUSPENDED;
+    for (size_t piece = 1; piece <= kPieces && code == VP8_STATUS_SUSPENDED; ++piece) {
+      if (IsCancelled()) return absl::CancelledError();
+      code = WebPIUpdate(decoder.get(), data.bytes, (data.size * piece + kPieces - 1) / kPieces);
+    }
+    return Check(code);
   }
 
   using Owner = std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)>;

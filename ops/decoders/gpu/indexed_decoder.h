@@ -26,7 +26,7 @@ class IndexedDecoder {
   // Calls `task` for items [0, count), in any order and on any threads.
   using ForEach = absl::FunctionRef<void(int count, absl::FunctionRef<void(int)> task)>;
 
-  explicit IndexedDecoder(cuda::Device& device) : queue_(device) {}
+  IndexedDecoder(cuda::Device& device, MemoryBudget& host_budget) : queue_(device, host_budget) {}
 
   // The images are not needed once this returns.
   absl::Status Decode(std::span<const IndexedImage* const> images, ForEach for_each,

@@ -21,7 +21,7 @@ class MixedDecoder final : public Launcher {
         backends_(backends),
         workers_(std::move(workers)),
         hardware_(std::move(hardware)),
-        indexed_(environment.device),
+        indexed_(environment.device, host_budget_),
         rows_(environment.max_batch_size),
         worker_used_(environment.workers) {}
 

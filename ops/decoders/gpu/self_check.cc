@@ -10,6 +10,8 @@
 // This needs <cstdio> first.
 #include <jpeglib.h>
 
+#include "core/base/task.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -91,6 +93,9 @@ absl::Status Compare(const TestSampling& sampling, std::span<const uint8_t> expe
 
 absl::Status CheckDecoder(cuda::Device& device, cuda::Stream& stream,
                           std::span<const TestSampling> samplings, BatchDecode decode) {
+  // The verdict outlives the batch that asks for it, so it must not be cancelled with that batch.
+  const Task uncancellable;
+  const ScopedTask scope(uncancellable);
   std::vector<std::vector<uint8_t>> files;
   for (const TestSampling& sampling : samplings) files.push_back(EncodePicture(sampling));
   const size_t count = files.size() * std::size(kCrops);

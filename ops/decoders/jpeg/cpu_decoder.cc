@@ -4,6 +4,7 @@
 
 #include "core/tensor/buffer.h"
 #include "ops/decoders/jpeg/lanes.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine::jpeg {
 namespace {
@@ -96,7 +97,7 @@ class Strips {
 void DecodeOnCpu(const Frame& frame, const Scan& scan, RowSink& sink) {
   Lanes lanes(frame);
   Strips strips(frame, scan.mcus, sink);
-  for (std::span<const Run> runs = scan.runs; !runs.empty();) {
+  for (std::span<const Run> runs = scan.runs; !runs.empty() && !IsCancelled();) {
     const int end = runs.front().y + strips.rows();
     const size_t count = std::ranges::lower_bound(runs, end, {}, &Run::y) - runs.begin();
     lanes.Decode(scan.data.bytes.get(), runs.first(count), strips.planes());

@@ -5,6 +5,7 @@
 #include "ops/decoders/jpeg/bits.h"
 #include "ops/decoders/jpeg/lookup.h"
 #include "ops/decoders/jpeg/scan.h"
+#include "ops/framework/cancellation.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/decoders/jpeg/entries_simd.cc"
@@ -151,7 +152,9 @@ jpeg::FoundEntries FindEntriesOnTarget(const jpeg::Frame& frame, const jpeg::Cod
   const auto stops_early = [&]() HWY_ATTR {
     return (walker.BitsFrom(bytes) + 7) / 8 < data.starts[interval + 1];
   };
+  CancellationCheck cancellation;
   for (int mcu = 0; mcu < count;) {
+    if (cancellation.ShouldStop(int64_t{64} * jpeg::kSegmentBlocks)) return {};
     if (mcu > 0 && frame.restart_interval != 0 && mcu % frame.restart_interval == 0) {
       found.has_spare_bytes |= stops_early();
       walker = Walker(bytes + data.starts[++interval]);

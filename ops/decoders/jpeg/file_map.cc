@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/framework/cancellation.h"
+
 namespace feedline::engine::jpeg {
 namespace {
 
@@ -88,7 +90,7 @@ absl::StatusOr<std::unique_ptr<FileMap>> FileMap::Survey(ImageReader& reader,
   Frame frame{};
   const std::span<const uint8_t> coded = reader.DescribeBaseline(frame);
   if (coded.empty() || file.size() > UINT32_MAX || !HasUsableSize(frame, coded)) return nullptr;
-  FEEDLINE_ASSIGN(const MemoryBudget::Charge charge, budget.Take(coded.size()));
+  FEEDLINE_ASSIGN(const MemoryBudget::Charge charge, budget.Take(ScanBytes(frame, coded)));
   auto map = std::make_unique<FileMap>();
   map->header = reader.header();
   map->geometry = static_cast<const Geometry&>(frame);
@@ -99,6 +101,7 @@ absl::StatusOr<std::unique_ptr<FileMap>> FileMap::Survey(ImageReader& reader,
   const std::optional<CodedData> data = Unstuff(frame, coded);
   if (!data) return map;
   const FoundEntries found = FindEntries(frame, *data, frame.Mcus());
+  if (IsCancelled()) return absl::CancelledError();
   if (found.entries.empty()) return map;
   map->verdict = found.has_spare_bytes ? Verdict::kSpareBytes : Verdict::kClean;
   if (!for_kernels || !frame.HasUsualSampling()) return map;

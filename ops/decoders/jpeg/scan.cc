@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/framework/cancellation.h"
+
 namespace feedline::engine::jpeg {
 namespace {
 
@@ -38,6 +40,15 @@ bool HasUsableSize(const Geometry& geometry, std::span<const uint8_t> coded) {
   // A block takes two bits at least, so a header cannot ask for more work than its file is long.
   return coded.size() <= kLargestScan &&
          int64_t{geometry.Mcus()} * geometry.McuBlocks() <= 4 * std::ssize(coded);
+}
+
+size_t ScanBytes(const Geometry& geometry, std::span<const uint8_t> coded) {
+  // A segment has an entry, a run and perhaps a restart marker. A growing list takes twice its
+  // size.
+  constexpr size_t kSegmentBytes = 2 * (sizeof(Entry) + sizeof(Run) + sizeof(uint32_t));
+  // The decoder keeps two rows of MCUs, and a few rows of pixels.
+  const size_t planes = size_t{3} * 64 * geometry.McusAcross() * geometry.McuBlocks();
+  return coded.size() + geometry.Segments() * kSegmentBytes + planes;
 }
 
 std::optional<CodedData> Unstuff(const Geometry& geometry, std::span<const uint8_t> coded) {
@@ -84,7 +95,7 @@ std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file
   const SeekIndex::Key key = index.KeyOf(file);
   const std::optional<std::span<const Entry>> known = index.Find(key);
   if (known && known->empty()) return std::nullopt;
-  absl::StatusOr<MemoryBudget::Charge> charge = budget.Take(coded.size());
+  absl::StatusOr<MemoryBudget::Charge> charge = budget.Take(ScanBytes(frame, coded));
   if (!charge.ok()) return std::nullopt;
   std::optional<CodedData> data = Unstuff(frame, coded);
   if (!data) return std::nullopt;
@@ -101,6 +112,7 @@ std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file
     const int mcus =
         static_cast<int>(std::min<int64_t>(rows, frame.McusDown())) * frame.McusAcross();
     found = FindEntries(frame, scan.data, mcus).entries;
+    if (IsCancelled()) return std::nullopt;
     use = fits && index.Add(key, found) ? SeekIndex::kFirstSight : SeekIndex::kNoRoom;
   }
   if (!ListRuns(frame, known.value_or(found), scan)) return std::nullopt;

@@ -27,6 +27,9 @@ struct CodedData {
 // `coded` is a file from the end of its headers on. Returns whether its size suits our decoders.
 bool HasUsableSize(const Geometry& geometry, std::span<const uint8_t> coded);
 
+// Returns a bound on the memory that a Scan of the whole image needs, with its making and decoding.
+size_t ScanBytes(const Geometry& geometry, std::span<const uint8_t> coded);
+
 // Returns nothing unless the data's markers are all the restart markers, in order, followed by the
 // end of the image.
 std::optional<CodedData> Unstuff(const Geometry& geometry, std::span<const uint8_t> coded);
@@ -62,9 +65,9 @@ bool ForEachRun(const Geometry& geometry, const Window& mcus, Visit visit) {
 // Holds all that is needed to decode one window.
 struct Scan {
   // `coded` is `file` from the end of its headers on. Returns nothing if the data is unusual or
-  // damaged, or `budget` has no room for a copy of it. Whether that happens may depend on `index`
-  // only where libjpeg decodes the window without a complaint. The scan covers `wanted`, which is a
-  // part of the window.
+  // damaged, or `budget` has no room for it, or the task is cancelled. Whether that happens may
+  // depend on `index` only where libjpeg decodes the window without a complaint. The scan covers
+  // `wanted`, which is a part of the window.
   static std::optional<Scan> Open(const Frame& frame, std::span<const uint8_t> file,
                                   std::span<const uint8_t> coded, const Window& window,
                                   const Window& wanted, SeekIndex& index, MemoryBudget& budget);
@@ -83,6 +86,8 @@ struct FoundEntries {
 };
 
 // Goes through `count` MCUs from the first on, or a few more, and returns their segments' entries.
+// It also returns none if the task is cancelled, so a caller must rule that out before it records
+// the file as damaged.
 FoundEntries FindEntries(const Frame& frame, const CodedData& data, int count);
 
 }  // namespace feedline::engine::jpeg

@@ -17,7 +17,8 @@ struct ResizeAxisJob {
     kFixedPointImage,  // Computes in integers, from bytes to bytes.
   };
 
-  void RunOnCpu() const;
+  size_t CpuScratchBytes() const;
+  void RunOnCpu(void* scratch) const;
   void RunOnGpu(Work& work) const;
 
   const void* input;

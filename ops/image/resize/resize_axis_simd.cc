@@ -1,8 +1,8 @@
 // All lanes of a vector share their weights. They are neighbours after the axis where there are
 // enough of those, and otherwise lines of the tensor, transposed.
 #include <algorithm>
-#include <vector>
 
+#include "ops/framework/cancellation.h"
 #include "ops/image/resize/resize_axis_job.h"
 #include "ops/image/resize/resize_table.h"
 
@@ -36,6 +36,7 @@ HWY_INLINE void Sum(const ResizeTable& table, int64_t at, int64_t count, Source 
 void ResizeRows(const ResizeAxisJob& job, const ResizeTable& table) {
   float line[kPiece];
   float sums[kPiece];
+  CancellationCheck cancellation;
   for (int64_t outer = 0; outer < job.outer; ++outer) {
     for (int64_t x = 0; x < job.inner; x += kPiece) {
       const int64_t count = std::min(kPiece, job.inner - x);
@@ -46,6 +47,7 @@ void ResizeRows(const ResizeAxisJob& job, const ResizeTable& table) {
         return line;
       };
       for (int64_t at = 0; at < job.out_extent; ++at) {
+        if (cancellation.ShouldStop(count * table.taps)) return;
         Sum(table, at, count, source, sums);
         StoreFloats(sums, count, job.output, job.out_type,
                     (outer * job.out_extent + at) * job.inner + x);
@@ -69,18 +71,27 @@ void Transpose(const float* from, int64_t rows, int64_t columns, float* HWY_REST
   }
 }
 
-void ResizeLines(const ResizeAxisJob& job, const ResizeTable& table) {
+// Returns the number of floats in each of ResizeLines' two buffers, or 0 if it does not suit the
+// job.
+int64_t LineBufferFloats(const ResizeAxisJob& job) {
+  constexpr int64_t kLongestLine = 1 << 15;  // This bounds the scratch memory.
+  const int64_t line = std::max(job.in_extent, job.out_extent) * job.inner;
+  return job.inner < kLines && line <= kLongestLine ? kLines * ((line + 3) / 4 * 4) : 0;
+}
+
+void ResizeLines(const ResizeAxisJob& job, const ResizeTable& table, float* scratch) {
   const int64_t in_length = job.in_extent * job.inner;
   const int64_t out_length = job.out_extent * job.inner;
   const int64_t in_pitch = (in_length + 3) / 4 * 4;
   const int64_t out_pitch = (out_length + 3) / 4 * 4;
-  std::vector<float> a(kLines * std::max(in_pitch, out_pitch));
-  std::vector<float> b(a.size());
-  for (int64_t outer = 0; outer < job.outer; outer += kLines) {
+  float* const a = scratch;
+  float* const b = a + LineBufferFloats(job);
+  std::fill(a, b, 0.0F);  // The last lines may not fill all lanes.
+  for (int64_t outer = 0; outer < job.outer && !IsCancelled(); outer += kLines) {
     const int64_t lines = std::min(kLines, job.outer - outer);
     for (int64_t i = 0; i < lines; ++i)
       LoadFloats(job.input, job.in_type, (outer + i) * in_length, in_length, &a[i * in_pitch]);
-    Transpose(a.data(), kLines, in_pitch, b.data());
+    Transpose(a, kLines, in_pitch, b);
     for (int64_t at = 0; at < job.out_extent; ++at) {
       for (int64_t c = 0; c < job.inner; ++c) {
         float sums[kLines];
@@ -89,7 +100,7 @@ void ResizeLines(const ResizeAxisJob& job, const ResizeTable& table) {
         std::copy_n(sums, kLines, &a[(at * job.inner + c) * kLines]);
       }
     }
-    Transpose(a.data(), out_pitch, kLines, b.data());
+    Transpose(a, out_pitch, kLines, b);
     for (int64_t i = 0; i < lines; ++i)
       StoreFloats(&b[i * out_pitch], out_length, job.output, job.out_type,
                   (outer + i) * out_length);
@@ -98,13 +109,17 @@ void ResizeLines(const ResizeAxisJob& job, const ResizeTable& table) {
 
 }  // namespace
 
-void ResizeAxisOnTarget(const ResizeAxisJob& job) {
-  constexpr int64_t kLongestLine = 1 << 15;  // This bounds the scratch memory.
-  thread_local ResizeTable table;
-  table.Build(job.axis, job.in_extent, job.out_extent);
-  const int64_t line = std::max(job.in_extent, job.out_extent) * job.inner;
-  if (job.inner < kLines && line <= kLongestLine) return ResizeLines(job, table);
-  ResizeRows(job, table);
+// The scratch memory holds the buffers of ResizeLines, and then the table.
+size_t ResizeAxisBytesOnTarget(const ResizeAxisJob& job) {
+  return 2 * LineBufferFloats(job) * sizeof(float) +
+         ResizeTable::Bytes(ResizeTableJob::For(job.axis, job.in_extent, job.out_extent));
+}
+
+void ResizeAxisOnTarget(const ResizeAxisJob& job, float* scratch) {
+  const ResizeTable table(ResizeTableJob::For(job.axis, job.in_extent, job.out_extent),
+                          scratch + 2 * LineBufferFloats(job));
+  if (IsCancelled()) return;
+  LineBufferFloats(job) > 0 ? ResizeLines(job, table, scratch) : ResizeRows(job, table);
 }
 
 }  // namespace feedline::engine::HWY_NAMESPACE
@@ -113,9 +128,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace feedline::engine {
 
+HWY_EXPORT(ResizeAxisBytesOnTarget);
 HWY_EXPORT(ResizeAxisOnTarget);
 
-void ResizeAxisJob::RunOnCpu() const { HWY_DYNAMIC_DISPATCH(ResizeAxisOnTarget)(*this); }
+size_t ResizeAxisJob::CpuScratchBytes() const {
+  return HWY_DYNAMIC_DISPATCH(ResizeAxisBytesOnTarget)(*this);
+}
+
+void ResizeAxisJob::RunOnCpu(void* scratch) const {
+  HWY_DYNAMIC_DISPATCH(ResizeAxisOnTarget)(*this, static_cast<float*>(scratch));
+}
 
 }  // namespace feedline::engine
 #endif

@@ -12,12 +12,14 @@ namespace {
 
 template <typename In, typename Out>
 void ResizeInFloat(const In* input, int64_t in_width, int64_t channels, const ResizeTable& rows,
-                   const ResizeTable& columns, Out* corner, int64_t out_width) {
-  thread_local std::vector<float> line;
+                   const ResizeTable& columns, Out* corner, int64_t out_width, void* scratch) {
+  const std::span line(static_cast<float*>(scratch), (columns.end - columns.begin) * channels);
+  CancellationCheck cancellation;
   for (size_t y = 0; y < rows.first.size(); ++y) {
     Out* output = corner + y * out_width * channels;
-    line.assign((columns.end - columns.begin) * channels, 0);
+    std::ranges::fill(line, 0.0F);
     for (int tap = 0; tap < rows.taps; ++tap) {
+      if (cancellation.ShouldStop(std::ssize(line))) return;
       const float weight = rows.weights[y * rows.taps + tap];
       if (weight == 0) continue;  // Zero times infinity would not be zero.
       const In* from = input + ((rows.first[y] + tap) * in_width + columns.begin) * channels;
@@ -25,6 +27,7 @@ void ResizeInFloat(const In* input, int64_t in_width, int64_t channels, const Re
       for (size_t i = 0, n = line.size(); i < n; ++i) to[i] += weight * static_cast<float>(from[i]);
     }
     for (size_t x = 0; x < columns.first.size(); ++x) {
+      if (cancellation.ShouldStop(channels * columns.taps)) return;
       const float* from = line.data() + (columns.first[x] - columns.begin) * channels;
       const float* weights = &columns.weights[x * columns.taps];
       for (int64_t c = 0; c < channels; ++c) {
@@ -39,31 +42,43 @@ void ResizeInFloat(const In* input, int64_t in_width, int64_t channels, const Re
 }
 
 template <typename In>
-void ResizePlanes(const ResizeJob& job, const ResizeTable& rows, const ResizeTable& columns) {
+void ResizePlanes(const ResizeJob& job, const ResizeTable& rows, const ResizeTable& columns,
+                  void* scratch) {
   const int64_t channels = job.in.planar ? 1 : job.in.channels;
   // However frames and planes are nested, they follow each other in the same order on both sides.
   for (int64_t plane = 0; plane < job.in.frames * job.in.channels / channels; ++plane) {
+    if (IsCancelled()) return;  // This also guards against unfinished tables.
     const In* input = static_cast<const In*>(job.input) + plane * job.in.Pixels() * channels;
     const int64_t offset =
         (plane * job.out.Pixels() + job.wanted.y * job.out.width + job.wanted.x) * channels;
     if (job.out_type == DType::kFloat32) {
       ResizeInFloat(input, job.in.width, channels, rows, columns,
-                    static_cast<float*>(job.output) + offset, job.out.width);
+                    static_cast<float*>(job.output) + offset, job.out.width, scratch);
       continue;
     }
     In* output = static_cast<In*>(job.output) + offset;
     if constexpr (std::is_same_v<In, uint8_t>) {
       if (job.IsFixedPoint()) {
-        ResizeBytes(input, job.in.width, channels, rows, columns, output, job.out.width);
+        ResizeBytes(input, job.in.width, channels, rows, columns, output, job.out.width, scratch);
         continue;
       }
     }
-    ResizeInFloat(input, job.in.width, channels, rows, columns, output, job.out.width);
+    ResizeInFloat(input, job.in.width, channels, rows, columns, output, job.out.width, scratch);
   }
 }
 
 Window OutputWindow(const ResizeJob& job) {
   return job.wanted.width > 0 ? job.wanted : Window{0, 0, job.out.width, job.out.height};
+}
+
+ResizeTableJob RowsOf(const ResizeJob& job) {
+  const Window window = OutputWindow(job);
+  return ResizeTableJob::For(job.y, job.in.height, window.height, window.y);
+}
+
+ResizeTableJob ColumnsOf(const ResizeJob& job) {
+  const Window window = OutputWindow(job);
+  return ResizeTableJob::For(job.x, job.in.width, window.width, window.x);
 }
 
 // Resizes on the GPU through an intermediate image. This works for any type and any number of
@@ -107,11 +122,8 @@ bool ResizeJob::IsFixedPoint() const {
 }
 
 std::optional<Window> ResizeJob::WindowRead() const {
-  const Window window = OutputWindow(*this);
-  const auto [top, height] =
-      ResizeTable::InputUsed(ResizeTableJob::For(y, in.height, window.height, window.y));
-  const auto [left, width] =
-      ResizeTable::InputUsed(ResizeTableJob::For(x, in.width, window.width, window.x));
+  const auto [top, height] = ResizeTable::InputUsed(RowsOf(*this));
+  const auto [left, width] = ResizeTable::InputUsed(ColumnsOf(*this));
   return Window{left, top, width, height};
 }
 
@@ -119,21 +131,34 @@ void ResizeJob::RunOnGpu(Work& work) const {
   if (!TryToResample(*this, work)) work.Check(ResizeInTwoPasses(*this, work));
 }
 
-void ResizeJob::RunOnCpu() const {
-  thread_local ResizeTable rows;
-  thread_local ResizeTable columns;
-  const Window window = OutputWindow(*this);
-  rows.Build(y, in.height, window.height, window.y);
-  columns.Build(x, in.width, window.width, window.x);
+// The scratch memory holds the two tables, and then the rows that are being filtered.
+size_t ResizeJob::CpuScratchBytes() const {
+  const ResizeTableJob rows = RowsOf(*this);
+  const ResizeTableJob columns = ColumnsOf(*this);
+  const int64_t channels = in.planar ? 1 : in.channels;
+  const int64_t in_length = ResizeTable::InputUsed(columns).second * channels;
+  return ResizeTable::Bytes(rows) + ResizeTable::Bytes(columns) +
+         (IsFixedPoint() ? ResizeBytesScratch(ResizeTable::InputUsed(rows).second, in_length,
+                                              columns.count * channels)
+                         : in_length * sizeof(float));
+}
+
+void ResizeJob::RunOnCpu(void* scratch) const {
+  auto* rest = static_cast<std::byte*>(scratch);
+  const auto build = [&](const ResizeTableJob& job) {
+    return ResizeTable(job, std::exchange(rest, rest + ResizeTable::Bytes(job)));
+  };
+  const ResizeTable rows = build(RowsOf(*this));
+  const ResizeTable columns = build(ColumnsOf(*this));
   switch (in_type) {
     case DType::kUint8:
-      return ResizePlanes<uint8_t>(*this, rows, columns);
+      return ResizePlanes<uint8_t>(*this, rows, columns, rest);
     case DType::kUint16:
-      return ResizePlanes<uint16_t>(*this, rows, columns);
+      return ResizePlanes<uint16_t>(*this, rows, columns, rest);
     case DType::kInt16:
-      return ResizePlanes<int16_t>(*this, rows, columns);
+      return ResizePlanes<int16_t>(*this, rows, columns, rest);
     default:
-      return ResizePlanes<float>(*this, rows, columns);
+      return ResizePlanes<float>(*this, rows, columns, rest);
   }
 }
 

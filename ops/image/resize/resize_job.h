@@ -14,7 +14,8 @@ class Work;
 // The job filters down the columns first, and then along the rows. Both devices use the same
 // weights and round at the same points, so they give the same bytes. Neither image may be empty.
 struct ResizeJob {
-  void RunOnCpu() const;
+  size_t CpuScratchBytes() const;
+  void RunOnCpu(void* scratch) const;
   void RunOnGpu(Work& work) const;
   std::optional<Window> WindowRead() const;
   // Returns whether it computes in integers, and rounds to bytes between the two passes.

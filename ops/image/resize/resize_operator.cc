@@ -5,7 +5,7 @@
 namespace feedline::engine {
 namespace {
 
-// These bound a worker's scratch memory, and the time that one sample can take.
+// These bound a sample's scratch memory, and the time that one sample can take.
 constexpr int64_t kMaxRowElements = int64_t{1} << 20;
 constexpr int64_t kMaxIntermediateElements = int64_t{1} << 32;
 

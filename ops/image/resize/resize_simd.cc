@@ -3,9 +3,9 @@
 // transpose, filter "vertically" again, transpose back. A strip stays in cache throughout.
 #include <algorithm>
 #include <cstring>
-#include <vector>
 
 #include "core/tensor/buffer.h"
+#include "ops/framework/cancellation.h"
 #include "ops/image/resize/resize_table.h"
 #include "ops/simd.h"
 
@@ -22,6 +22,12 @@ namespace {
 
 using ByteTag = hn::ScalableTag<uint8_t>;
 constexpr int64_t kLanes = hn::MaxLanes(ByteTag());
+
+// Returns the distance between the rows of a strip. It is an odd number of cache lines, so that the
+// rows do not all fall in the same cache sets.
+int64_t PitchFor(int64_t in_length, int64_t out_length) {
+  return static_cast<int64_t>(RoundUp(std::max(in_length, out_length), 64) | 64);
+}
 
 // Returns one vector of the weighted sum of `taps` rows, `stride` apart. `kPairs` is 0 if the
 // number is not known.
@@ -110,9 +116,14 @@ void Transpose(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t c
 
 }  // namespace
 
+// The scratch memory holds two strips, and then any rows that had to be padded.
+size_t ResizeScratchOnTarget(int64_t in_rows, int64_t in_length, int64_t out_length) {
+  return (2 * PitchFor(in_length, out_length) + (in_length < kLanes ? in_rows : 0)) * kLanes;
+}
+
 void ResizeOnTarget(const uint8_t* input, int64_t in_width, int64_t channels,
                     const ResizeTable& rows, const ResizeTable& columns, uint8_t* output,
-                    int64_t out_width) {
+                    int64_t out_width, uint8_t* scratch) {
   const int64_t out_height = std::ssize(rows.first);
   const int64_t out_columns = std::ssize(columns.first);
   const int64_t out_length = out_columns * channels;
@@ -120,26 +131,22 @@ void ResizeOnTarget(const uint8_t* input, int64_t in_width, int64_t channels,
   int64_t in_stride = in_width * channels;
   const uint8_t* top = input + rows.begin * in_stride + columns.begin * channels;
 
-  thread_local std::vector<uint8_t> widened;  // This pads rows that are shorter than a vector.
+  const int64_t pitch = PitchFor(in_length, out_length);
+  uint8_t* const a = scratch;
+  uint8_t* const b = a + pitch * kLanes;
   if (in_length < kLanes) {
-    widened.resize((rows.end - rows.begin) * kLanes);
+    // Pad rows that are shorter than a vector.
+    uint8_t* const widened = b + pitch * kLanes;
     for (int64_t y = 0; y < rows.end - rows.begin; ++y) {
       std::memcpy(&widened[y * kLanes], top + y * in_stride, in_length);
     }
-    top = widened.data();
+    top = widened;
     in_length = in_stride = kLanes;
   }
 
-  // The pitch is an odd number of cache lines, so that a strip's rows do not all fall in the same
-  // cache sets.
-  const auto pitch = static_cast<int64_t>(RoundUp(std::max(in_length, out_length), 64) | 64);
-  thread_local std::vector<uint8_t> scratch;
-  scratch.resize(std::max<size_t>(scratch.size(), 2 * pitch * kLanes + 64));
-  uint8_t* const a = scratch.data() + (-reinterpret_cast<uintptr_t>(scratch.data()) & 63);
-  uint8_t* const b = a + pitch * kLanes;
-
   const int64_t pixel_bytes = channels * kLanes;  // This is a pixel's size in a transposed strip.
   for (int64_t y = 0; y < out_height; y += kLanes) {
+    if (IsCancelled()) return;
     const int64_t count = std::min(kLanes, out_height - y);
 
     FilterRowsFor(rows)(top, in_stride, rows.begin, rows, y, count, in_length, a, pitch);
@@ -162,11 +169,18 @@ HWY_AFTER_NAMESPACE();
 namespace feedline::engine {
 
 HWY_EXPORT(ResizeOnTarget);
+HWY_EXPORT(ResizeScratchOnTarget);
 HWY_EXPORT(NameOfTarget);
 
 void ResizeBytes(const uint8_t* input, int64_t in_width, int64_t channels, const ResizeTable& rows,
-                 const ResizeTable& columns, uint8_t* output, int64_t out_width) {
-  HWY_DYNAMIC_DISPATCH(ResizeOnTarget)(input, in_width, channels, rows, columns, output, out_width);
+                 const ResizeTable& columns, uint8_t* output, int64_t out_width, void* scratch) {
+  auto* const bytes = static_cast<uint8_t*>(scratch);
+  const auto resize = HWY_DYNAMIC_DISPATCH(ResizeOnTarget);
+  resize(input, in_width, channels, rows, columns, output, out_width, bytes);
+}
+
+size_t ResizeBytesScratch(int64_t in_rows, int64_t in_length, int64_t out_length) {
+  return HWY_DYNAMIC_DISPATCH(ResizeScratchOnTarget)(in_rows, in_length, out_length);
 }
 
 std::string SimdTargetName() { return HWY_DYNAMIC_DISPATCH(NameOfTarget)(); }

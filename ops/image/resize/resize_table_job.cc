@@ -1,7 +1,9 @@
 #include "ops/image/resize/resize_table_job.h"
 
 #include <algorithm>
+#include <cstring>
 #include <tuple>
+#include <vector>
 
 #include "ops/framework/work.h"
 #include "ops/image/resize/resize_table.h"
@@ -10,7 +12,8 @@ namespace feedline::engine {
 
 void ResizeTableJob::RunOnCpu() const {
   const ResizeTableJob job = *this;  // No store can change a copy, so it stays in registers.
-  for (int64_t item = 0; item < job.count; ++item) {
+  CancellationCheck cancellation;
+  for (int64_t item = 0; item < job.count && !cancellation.ShouldStop(job.axis.taps); ++item) {
     job.Build(item,
               [&](const ResizeAxis::Reach& reach, int tap) { return job.axis.Weight(reach, tap); });
   }
@@ -25,21 +28,22 @@ std::pair<int64_t, int64_t> ResizeTable::InputUsed(const ResizeTableJob& job) {
   return {least, most - least + job.taps};
 }
 
-void ResizeTable::Build(const ResizeAxis& axis, int64_t in_extent, int64_t out_extent,
-                        int64_t out_first) {
-  Build(ResizeTableJob::For(axis, in_extent, out_extent, out_first));
+size_t ResizeTable::Bytes(const ResizeTableJob& job) {
+  const size_t entry =
+      sizeof(int32_t) + job.taps * sizeof(float) + job.fixed_taps * sizeof(int16_t);
+  return RoundUp(job.count * entry, 64);
 }
 
-void ResizeTable::Build(ResizeTableJob job) {
-  taps = job.taps;
-  pairs = job.fixed_taps / 2;
-  first.resize(job.count);
-  weights.assign(job.count * job.taps, 0);
-  fixed.assign(job.count * job.fixed_taps, 0);
+ResizeTable::ResizeTable(ResizeTableJob job, void* memory)
+    : taps(job.taps), pairs(job.fixed_taps / 2) {
+  std::memset(memory, 0, Bytes(job));
   job.is_zeroed = true;
-  job.first = first.data();
-  job.weights = weights.data();
-  job.fixed = fixed.data();
+  job.first = static_cast<int32_t*>(memory);
+  job.weights = reinterpret_cast<float*>(job.first + job.count);
+  job.fixed = reinterpret_cast<int16_t*>(job.weights + job.count * job.taps);
+  first = std::span(job.first, job.count);
+  weights = std::span(job.weights, job.count * job.taps);
+  fixed = std::span(job.fixed, job.count * job.fixed_taps);
   job.RunOnCpu();
   std::tie(begin, end) = InputUsed(job);
   end += begin;
@@ -48,8 +52,10 @@ void ResizeTable::Build(ResizeTableJob job) {
 absl::Status BuildOnGpu(ResizeTableJob& job, Work& work) {
   if (!job.axis.IsPolynomial()) {
     // Only the host can give these filters the very weights that the CPU's kernels use.
-    ResizeTable table;
-    table.Build(job);
+    FEEDLINE_RETURN_IF_ERROR(work.Charge(ResizeTable::Bytes(job)));
+    std::vector<std::byte> memory(ResizeTable::Bytes(job));
+    const ResizeTable table(job, memory.data());
+    if (IsCancelled()) return absl::CancelledError();
     job.first = const_cast<int32_t*>(work.Upload(table.first));
     job.weights = const_cast<float*>(work.Upload(table.weights));
     job.fixed = const_cast<int16_t*>(work.Upload(table.fixed));

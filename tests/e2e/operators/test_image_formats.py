@@ -33,6 +33,19 @@ def test_every_format_equals_pillow_whatever_its_name(every_format, device):
         assert difference(image, pillow(path)).max() <= 16 * by_nvjpeg, path.name
 
 
+@pytest.mark.parametrize(("mode", "lossless"), [("RGB", False), ("RGBA", False), ("RGB", True)])
+def test_a_webp_that_is_decoded_in_pieces_equals_pillow(mode, lossless, tmp_path):
+    whole, cut = tmp_path / "whole.webp", tmp_path / "cut.webp"
+    image = picture(21, 21).resize((2100, 2000), Image.Resampling.NEAREST)
+    if mode == "RGBA":
+        image.putalpha(image.getchannel("R"))
+    image.save(whole, lossless=lossless, method=0, quality=10)
+    np.testing.assert_array_equal(epoch(decode([whole]))[0], pillow(whole))
+    cut.write_bytes(whole.read_bytes()[:-100])
+    with pytest.raises(feedline.BatchError, match="truncated"):
+        epoch(decode([cut]))
+
+
 def test_public_images_equal_pillow():
     paths = [public_data(f"jpeg/{name}") for name in ("shira_bird8.bmp", "testorig.ppm")]
     for path, image in zip(paths, epoch(decode(paths)), strict=True):
