@@ -19,7 +19,7 @@ target_link_libraries(feedline_ops PUBLIC
   PkgConfig::AUDIO PkgConfig::ISAL ${CSV_LIBRARY}
   simdjson::simdjson nlohmann_json::nlohmann_json)
 target_include_directories(feedline_ops SYSTEM PRIVATE
-  ${AVIF_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
+  ${AVIF_INCLUDE_DIR} ${POCKETFFT_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
 
 set_property(SOURCE ${simd_sources} PROPERTY COMPILE_OPTIONS ${FEEDLINE_SIMD_OPTIONS})
 if(NOT FEEDLINE_SANITIZE)

@@ -1,5 +1,8 @@
 #include <numbers>
+#include <optional>
 
+#include "ops/audio/fft/chirp_job.h"
+#include "ops/audio/fft/host_fft.h"
 #include "ops/audio/signal.h"
 #include "ops/audio/spectrogram_job.h"
 #include "ops/axes.h"
@@ -36,8 +39,7 @@ class Spectrogram final : public JobOperator<SpectrogramJob> {
       : JobOperator(context,
                     {DType::kFloat32, ShapeOf(job, kVaries), job.time_major ? "tf" : "ft"}),
         settings_(job),
-        is_centred_(context.args.Bool("center_windows")),
-        effort_(SumOfPrimeFactors(job.size)) {
+        is_centred_(context.args.Bool("center_windows")) {
     constexpr double kTurn = 2 * std::numbers::pi;
     for (int t = 0; t < job.window_length; ++t) {
       window_.push_back(
@@ -45,9 +47,20 @@ class Spectrogram final : public JobOperator<SpectrogramJob> {
                                  ? context.args.FloatList("window_fn")[t]
                                  : (1 - std::cos(kTurn * (t + 0.5) / job.window_length)) / 2));
     }
-    for (int i = 0; i < job.size; ++i) {
-      twiddles_.push_back(static_cast<float>(std::cos(kTurn * i / job.size)));
-      twiddles_.push_back(static_cast<float>(std::sin(kTurn * i / job.size)));
+    // A GPU takes hundreds of steps at once.
+    constexpr double kGpuWidth = 256;
+    if (!inputs_on_gpu()[0]) {
+      steps_ = host_fft_.emplace(job.size).steps();
+    } else if (const int steps = ChirpJob::StepsFor(job); 2 * steps < job.plan.steps) {
+      // The chirp's steps count double in this choice, because they are in global memory.
+      steps_ = steps / kGpuWidth;
+      chirp_tables_ = ChirpJob::TablesFor(job);
+    } else {
+      steps_ = job.plan.steps / kGpuWidth;
+      for (int i = 0; i < job.size; ++i) {
+        twiddles_.push_back(static_cast<float>(std::cos(kTurn * i / job.size)));
+        twiddles_.push_back(static_cast<float>(std::sin(kTurn * i / job.size)));
+      }
     }
   }
 
@@ -62,24 +75,43 @@ class Spectrogram final : public JobOperator<SpectrogramJob> {
     if (const int64_t least = is_centred_ ? 1 : job.window_length; job.length < least)
       return Invalid("the sound is too short: it has ", job.length, " samples, and needs ", least);
     job.frames = (job.length - (is_centred_ ? 0 : job.window_length)) / job.step + 1;
-    // A GPU takes hundreds of steps at once.
-    const double steps = inputs_on_gpu()[0] ? job.plan.steps / 256.0 : effort_;
     FEEDLINE_RETURN_IF_ERROR(
-        CheckOperationCount(static_cast<double>(job.frames) * job.size * steps));
+        CheckOperationCount(static_cast<double>(job.frames) * job.size * steps_));
     return ShapeOf(job, job.frames);
   }
 
   absl::Status Emit(const Sample& sample, SpectrogramJob& job, Work& work) const override {
     job.window = work.UploadMember(window_);
-    job.twiddles = work.UploadMember(twiddles_);
+    if (!chirp_tables_.empty()) return EmitChirp(job, work);
+    if (host_fft_) {
+      FEEDLINE_RETURN_IF_ERROR(work.Charge(host_fft_->TemporaryBytes()));
+      job.host_fft = &*host_fft_;
+    } else {
+      job.twiddles = work.UploadMember(twiddles_);
+    }
     return JobOperator::Emit(sample, job, work);
+  }
+
+  absl::Status EmitChirp(const SpectrogramJob& spectrogram, Work& work) const {
+    ChirpJob job{spectrogram, ChirpJob::LengthFor(spectrogram), work.UploadMember(chirp_tables_)};
+    FEEDLINE_ASSIGN(void* const output, work.Output(0));
+    FEEDLINE_ASSIGN(void* const scratch,
+                    work.Scratch({job.Tiles(), 2, job.length, 2}, DType::kFloat32));
+    job.spectrogram.input = static_cast<const float*>(work.Input(0));
+    job.spectrogram.output = static_cast<float*>(output);
+    job.scratch = static_cast<float*>(scratch);
+    work.Run(job);
+    return absl::OkStatus();
   }
 
   const SpectrogramJob settings_;
   const bool is_centred_;
-  const int effort_;
+  double steps_;  // Each point of a frame counts as this many steps.
   std::vector<float> window_;
+  // The operator has one of these three: for the CPU, or for either of the GPU's kernels.
+  std::optional<RealFft> host_fft_;
   std::vector<float> twiddles_;
+  std::vector<float> chirp_tables_;
 };
 
 const bool kRegistered = Register({

@@ -1,70 +1,67 @@
 #include "ops/audio/spectrogram_job.h"
 
-#include <kiss_fftr.h>
-
 #include <algorithm>
-#include <vector>
+
+#include "ops/audio/fft/host_fft.h"
+#include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
 namespace {
 
-// Wraps KissFFT's real transform. That refuses an odd size, for which the complex transform is
-// used.
-class Transform {
- public:
-  explicit Transform(int size) : in(size), out(size), complex_in_(size % 2 == 0 ? 0 : size) {
-    size_t bytes = 0;
-    // Round 0 only gets the size.
-    for (int round = 0; round < 2; ++round, bytes = memory_.size()) {
-      size % 2 == 0 ? static_cast<void>(real_ = kiss_fftr_alloc(size, 0, memory_.data(), &bytes))
-                    : static_cast<void>(complex_ = kiss_fft_alloc(size, 0, memory_.data(), &bytes));
-      memory_.resize(bytes);
+using Lanes = RealFft::Lanes;
+
+// This many frames are stored together, so that each frequency gets a whole cache line at once.
+constexpr int64_t kFramesTogether = 16;
+
+// Loads a frame into each lane, from `first` on. Lanes past the last frame repeat that frame.
+void LoadFrames(const SpectrogramJob& job, int64_t first, Lanes* to) {
+  const int64_t step = job.step;
+  const int64_t start = first * step - job.lead;
+  const int64_t end = start + (RealFft::kLanes - 1) * step + job.window_length;
+  if (start >= 0 && end <= job.length) {
+    const float* const from = job.input + start;
+    for (int t = 0; t < job.window_length; ++t) {
+      to[t] =
+          Lanes{from[t], from[t + step], from[t + 2 * step], from[t + 3 * step]} * job.window[t];
+    }
+  } else {
+    for (int lane = 0; lane < RealFft::kLanes; ++lane) {
+      const int64_t frame = std::min(first + lane, job.frames - 1);
+      for (int t = 0; t < job.window_length; ++t) to[t][lane] = job.Windowed(frame, t);
     }
   }
+  for (int t = job.window_length; t < job.size; ++t) to[t] = Lanes{};
+}
 
-  void Run() {
-    if (real_ != nullptr) return kiss_fftr(real_, in.data(), out.data());
-    for (size_t i = 0; i < in.size(); ++i) complex_in_[i] = {in[i], 0};
-    kiss_fft(complex_, complex_in_.data(), out.data());
+// `spectra` has the result of RealFft for each group of lanes, for `count` frames from `first` on.
+void StoreFrames(const SpectrogramJob& job, const Lanes* spectra, int64_t first, int64_t count) {
+  const int64_t frame_stride = job.Place(1, 0);
+  for (int bin = 0; bin < job.Bins(); ++bin) {
+    const bool is_real = bin == 0 || 2 * bin == job.size;
+    const Lanes* real = spectra + std::max(2 * bin - 1, 0);
+    float* const to = job.output + job.Place(first, bin);
+    for (int64_t frame = 0; frame < count; frame += RealFft::kLanes, real += job.size) {
+      const Lanes power = is_real ? real[0] * real[0] : real[0] * real[0] + real[1] * real[1];
+      for (int64_t lane = 0; lane < RealFft::kLanes && frame + lane < count; ++lane)
+        to[(frame + lane) * frame_stride] = job.takes_root ? std::sqrt(power[lane]) : power[lane];
+    }
   }
-
-  std::vector<float> in;
-  std::vector<kiss_fft_cpx> out;
-
- private:
-  std::vector<kiss_fft_cpx> complex_in_;
-  std::vector<std::byte> memory_;
-  kiss_fftr_cfg real_ = nullptr;
-  kiss_fft_cfg complex_ = nullptr;
-};
+}
 
 }  // namespace
 
-void SpectrogramJob::RunOnCpu() const {
-  // This many frames are transformed together, so that each frequency gets a whole cache line at
-  // once.
-  constexpr int64_t kTogether = 16;
-  const int bins = Bins();
-  Transform transform(size);
-  std::vector<float> block(kTogether * bins);
-  for (int64_t first = 0; first < frames; first += kTogether) {
-    const int64_t count = std::min(kTogether, frames - first);
-    for (int64_t frame = first; frame < first + count; ++frame) {
-      const int64_t start = frame * step - lead;
-      float* const in = transform.in.data();
-      if (start >= 0 && start + window_length <= length) {
-        for (int t = 0; t < window_length; ++t) in[t] = input[start + t] * window[t];
-      } else {
-        for (int t = 0; t < window_length; ++t) in[t] = Windowed(frame, t);
-      }
-      transform.Run();
-      float* const to = time_major ? output + Place(frame, 0) : &block[(frame - first) * bins];
-      const kiss_fft_cpx* const out = transform.out.data();
-      for (int bin = 0; bin < bins; ++bin) to[bin] = Magnitude(out[bin].r, out[bin].i, takes_root);
+size_t SpectrogramJob::CpuScratchBytes() const { return kFramesTogether * size * sizeof(float); }
+
+void SpectrogramJob::RunOnCpu(void* scratch) const {
+  auto* const spectra = static_cast<Lanes*>(scratch);
+  for (int64_t first = 0; first < frames && !IsCancelled(); first += kFramesTogether) {
+    const int64_t count = std::min(kFramesTogether, frames - first);
+    Lanes* values = spectra;
+    for (int64_t frame = first; frame < first + count; frame += RealFft::kLanes, values += size) {
+      LoadFrames(*this, frame, values);
+      host_fft->Run(values);
     }
-    for (int bin = 0; !time_major && bin < bins; ++bin) {
-      for (int64_t i = 0; i < count; ++i) output[Place(first + i, bin)] = block[i * bins + bin];
-    }
+    StoreFrames(*this, spectra, first, count);
   }
 }
 

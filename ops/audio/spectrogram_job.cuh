@@ -1,7 +1,7 @@
 // The spectrogram's kernel. A tile windows a few units, transforms them, and stores their powers.
 #pragma once
 
-#include "ops/audio/fft.cuh"
+#include "ops/audio/fft/fft.cuh"
 #include "ops/audio/spectrogram_job.h"
 
 namespace feedline::engine {

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cmath>
+#include <cstddef>
 
-#include "ops/audio/fft_plan.h"
+#include "ops/audio/fft/fft_plan.h"
 #include "ops/filter/border.h"
 
 namespace feedline::engine {
+
+class RealFft;
 
 // The two devices have different FFTs, so their results differ by rounding.
 struct SpectrogramJob {
@@ -15,7 +18,8 @@ struct SpectrogramJob {
   int64_t Tiles() const {
     return (frames * plan.units_per_frame - 1) / plan.units_per_tile.value + 1;
   }
-  void RunOnCpu() const;
+  size_t CpuScratchBytes() const;
+  void RunOnCpu(void* scratch) const;
 
   FEEDLINE_HOST_DEVICE int Bins() const { return size / 2 + 1; }
   FEEDLINE_HOST_DEVICE float Windowed(int64_t frame, int t) const {
@@ -43,7 +47,8 @@ struct SpectrogramJob {
   const float* twiddles;  // This holds the cosine and sine of each of `size` angles.
   bool takes_root;
   bool time_major;
-  FftPlan plan;  // Only the GPU uses the plan.
+  FftPlan plan;             // Only the GPU uses the plan and the twiddles.
+  const RealFft* host_fft;  // Only the CPU uses this.
 };
 
 }  // namespace feedline::engine

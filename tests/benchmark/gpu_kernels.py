@@ -93,6 +93,7 @@ WORKLOADS: dict[str, Callable[[Inputs], Node]] = {
     "one_hot": lambda x: fn.one_hot(x.labels(), num_classes=8, dtype=types.UINT8),
     "preemphasis_filter": lambda x: fn.preemphasis_filter(x.sounds()),
     "spectrogram": lambda x: fn.spectrogram(x.sounds(), nfft=512),
+    "spectrogram, prime": lambda x: fn.spectrogram(x.sounds(), nfft=521),
     "mel_filter_bank": lambda x: fn.mel_filter_bank(x.spectra(), nfilter=80),
     "to_decibels": lambda x: fn.to_decibels(x.spectra()),
 }

@@ -24,6 +24,9 @@ pytestmark = pytest.mark.parametrize("device", ["gpu"], indirect=True)
         (1102, 1102),  # Passes of 19 and 29.
         (101, 101),  # A prime.
         (30, 2053),  # A prime that does not fit in shared memory.
+        (257, 257),  # A prime that takes Bluestein's algorithm, with two tiles.
+        (1000, 1103),  # The same with a last pass of 2.
+        (4099, 4099),  # The same beyond shared memory.
         (10, 2 * 1021),  # A window that is summed directly.
         (6000, 6075),  # An odd number of units.
         (50000, 65536),

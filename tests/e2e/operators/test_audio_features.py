@@ -25,7 +25,7 @@ def test_preemphasis_subtracts_the_sample_before(device, border, mode):
         np.testing.assert_allclose(result, x - 0.97 * np.pad(x, (1, 0), mode)[:-1], atol=1e-6)
 
 
-@pytest.mark.parametrize(("length", "nfft"), [(64, 64), (40, 64), (25, 45)])
+@pytest.mark.parametrize(("length", "nfft"), [(64, 64), (40, 64), (25, 45), (53, 211)])
 @pytest.mark.parametrize("pads", ["reflect", "constant", None])
 def test_a_spectrogram_is_numpys(device, length, nfft, pads):
     def define(x):
@@ -40,6 +40,17 @@ def test_a_spectrogram_is_numpys(device, length, nfft, pads):
         expected = np.abs(np.fft.rfft(frames * hann, nfft))
         np.testing.assert_allclose(amplitude, expected, atol=1e-4)
         np.testing.assert_allclose(power, expected.T**2, atol=1e-3)
+
+
+@pytest.mark.parametrize("nfft", [65521, 2 * 32749])
+def test_a_large_prime_factor_is_within_the_step_limit(nfft):
+    """An FFT that takes p steps at each point for a prime factor p would be refused."""
+    sound = np.random.default_rng(0).standard_normal(nfft + 19, np.float32)
+    options = {"window_length": nfft, "window_step": 1, "center_windows": False}
+    result = run(fn.spectrogram, sound, power=1, **options).T
+    hann = np.sin(np.pi * (np.arange(nfft) + 0.5) / nfft) ** 2
+    expected = np.abs(np.fft.rfft([sound[:nfft] * hann, sound[19:] * hann]))
+    np.testing.assert_allclose(result[[0, 19]], expected, rtol=0, atol=2e-6 * expected.max())
 
 
 @pytest.mark.parametrize("layout", ["ft", "tf"])

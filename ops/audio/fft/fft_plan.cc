@@ -1,4 +1,4 @@
-#include "ops/audio/fft_plan.h"
+#include "ops/audio/fft/fft_plan.h"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 
 #include <cuda_runtime.h>
 
-#include "ops/audio/fft_plan.h"
+#include "ops/audio/fft/fft_plan.h"
 
 namespace feedline::engine::fft {
 

@@ -5,6 +5,8 @@
 //     parts, and the odd samples its imaginary parts.
 //   Split: otherwise size = length * spacing, and unit r gives the frequencies r, r + spacing, ...
 //     The units above spacing / 2 would only mirror the others, and are left out.
+//
+// A prime factor p costs p steps for each point. So where that is large, ChirpJob is used instead.
 #pragma once
 
 #include <cstdint>
