@@ -94,6 +94,7 @@ class Harness {
  private:
   static Outcome Unpack(BatchResult result) {
     Outcome outcome{std::move(result)};
+    outcome.bookkeeping.reset();  // The outcome may outlive the budget.
     for (OutputBatch& output : outcome.outputs) {
       const auto* values = reinterpret_cast<const int64_t*>(output.slot->data());
       for (const Shape& shape : output.shapes) {
