@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <set>
@@ -42,6 +43,12 @@ absl::StatusOr<std::shared_ptr<SharedSlot>> SharedSlot::OnHost(size_t bytes, Mem
   FEEDLINE_ASSIGN(slot->charge_, budget.Take(slot->size_));
   slot->fd_ = UniqueFd(memfd_create("feedline-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!slot->fd_ || ftruncate(slot->fd(), static_cast<off_t>(slot->size_)) != 0) {
+    if (rlimit limit{}; errno == EFBIG && getrlimit(RLIMIT_FSIZE, &limit) == 0) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "an output of ", FormatBytes(slot->size_), " exceeds the daemon's file size limit of ",
+          FormatBytes(limit.rlim_cur), ", which also applies to shared memory; raise `ulimit -f` ",
+          "or LimitFSIZE= for the daemon, or lower the batch size"));
+    }
     return SystemError(errno, "cannot create shared memory");
   }
   void* const data = mmap(nullptr, slot->size_, PROT_READ | PROT_WRITE, MAP_SHARED, slot->fd(), 0);
