@@ -62,19 +62,6 @@ inline std::string GrpcTarget(const std::string& path) {
   return target;
 }
 
-// Returns the folder in which the user's own daemon keeps its sockets and log.
-inline std::string OwnRuntimeDirectory() {
-  if (const char* dir = std::getenv("FEEDLINE_RUNTIME_DIR"); dir != nullptr && *dir != 0) {
-    return dir;
-  }
-  if (const char* dir = std::getenv("XDG_RUNTIME_DIR"); dir != nullptr && *dir != 0) {
-    return std::string(dir) + "/feedline";
-  }
-  return "/tmp/feedline-" + std::to_string(geteuid());
-}
-
-inline std::string OwnAddress() { return "unix:" + OwnRuntimeDirectory() + "/feedline.sock"; }
-
 // Returns an id that is equal for processes that see each other's pids alike. It is never 0.
 inline uint64_t PidNamespace() {
   struct stat info {};

@@ -3,6 +3,8 @@
 #include <iostream>
 
 #include "client/cli/commands.h"
+#include "client/cpp/src/transport/connection.h"
+#include "client/cpp/src/transport/own_daemon.h"
 #include "common/text.h"
 
 namespace feedline::cli {
@@ -44,6 +46,13 @@ CLI::App* AddScanCommand(CLI::App& app, ScanFlags& flags) {
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
   return scan;
+}
+
+// A command that only looks at the user's own daemon wants the running one, even if a trainer in
+// this terminal would need another.
+std::string ToInspect(const std::string& address) {
+  return internal::GivenAddress(address).empty() ? internal::FindOwnDaemon(/*to_inspect=*/true)
+                                                 : address;
 }
 
 int Main(int argc, char** argv) {
@@ -90,14 +99,14 @@ int Main(int argc, char** argv) {
   bool as_json = false;
   CLI::App* ls = app.add_subcommand("ls", "List the submitted pipelines");
   ls->add_flag("--json", as_json);
-  ls->callback([&] { ListNamed(address, as_json); });
+  ls->callback([&] { ListNamed(ToInspect(address), as_json); });
 
   std::string name;
   bool end_clients = false;
   CLI::App* stop = app.add_subcommand("stop", "Forget a submitted pipeline");
   stop->add_option("NAME", name)->required();
   stop->add_flag("--clients", end_clients, "Also end the streams of the clients attached to it");
-  stop->callback([&] { StopNamed(address, name, end_clients); });
+  stop->callback([&] { StopNamed(ToInspect(address), name, end_clients); });
 
   CLI::App* ops = app.add_subcommand("ops", "List the operators, or describe one");
   ops->add_option("NAME", name);
@@ -105,14 +114,14 @@ int Main(int argc, char** argv) {
 
   CLI::App* status = app.add_subcommand("status", "Show what the daemon is doing");
   status->add_flag("--json", as_json);
-  status->callback([&] { ShowStatus(address, as_json); });
+  status->callback([&] { ShowStatus(ToInspect(address), as_json); });
 
   double interval = 1;
   int64_t views = 0;
   CLI::App* top = app.add_subcommand("top", "Watch pipelines, clients and what each waits for");
   top->add_option("--interval", interval, "Seconds; by default 1")->check(CLI::Range(0.05, 3600.0));
   top->add_option("-n,--count", views, "Exit after so many views")->check(positive);
-  top->callback([&] { Top(address, interval, views); });
+  top->callback([&] { Top(ToInspect(address), interval, views); });
 
   bool needs_gpu = false;
   CLI::App* doctor = app.add_subcommand("doctor", "Check driver, nvJPEG, socket and limits");

@@ -61,6 +61,10 @@ SideServer::~SideServer() {
 }
 
 absl::Status SideServer::Listen(const std::string& path) {
+  if (thread_.joinable()) {
+    eventfd_write(stop_event_.get(), 1);
+    thread_.join();
+  }
   stop_event_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
   FEEDLINE_RETURN_IF_ERROR(listener_.Listen(path, SOCK_SEQPACKET));
   thread_ = std::thread(&SideServer::Watch, this);

@@ -62,6 +62,7 @@ class SideServer {
       : listener_(rules), max_per_user_(max_per_user) {}
   ~SideServer();
 
+  // A second call replaces the socket, and keeps the connections that came through the old one.
   absl::Status Listen(const std::string& path);
   // Returns the session that was given `token`. Each token can be claimed once, and so opens one
   // stream.

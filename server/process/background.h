@@ -10,13 +10,14 @@ namespace feedline::engine {
 
 class Background {
  public:
-  // Closes the descriptors that the starter left open, and forgets its choice of GPUs: one daemon
-  // serves all of a user's trainers. Call it first.
-  static void DropInheritance();
-
   // Forks, and returns only in the child, whose output now goes to the log. The parent waits for
-  // Report and exits with the outcome. Call it before any thread exists.
-  static absl::StatusOr<Background> Enter(const std::string& log_path);
+  // Report and exits with the outcome, having printed `announcement` if all is well. Call it before
+  // any thread exists.
+  static absl::StatusOr<Background> Enter(const std::string& log_path,
+                                          const std::string& announcement);
+
+  // Sends the process's output to that path again, in case the log was deleted.
+  static absl::Status ReopenLog(const std::string& log_path);
 
   // Tells the waiting parent whether the daemon has started. Call it only once.
   void Report(const absl::Status& startup);

@@ -61,7 +61,10 @@ class GrpcDaemon final : public Daemon {
       FEEDLINE_ASSIGN(metrics_, ServeMetrics(state_, *options_.metrics));
       spdlog::info("metrics are at http://{}/metrics", options_.metrics->ToString());
     }
-    if (options_.socket_path.empty()) return absl::OkStatus();
+    return options_.socket_path.empty() ? absl::OkStatus() : ListenLocally();
+  }
+
+  absl::Status ListenLocally() override {
     FEEDLINE_RETURN_IF_ERROR(local_.Listen(options_.socket_path));
     spdlog::info("listening on unix:{}", options_.socket_path);
     // The side socket comes last, because clients take it as the sign that the daemon is ready.

@@ -19,6 +19,8 @@ class Daemon {
   static absl::StatusOr<std::unique_ptr<Daemon>> Start(const DaemonOptions& options);
 
   virtual ~Daemon() = default;
+  // Makes the Unix sockets again, after their files were deleted. Clients stay connected.
+  virtual absl::Status ListenLocally() = 0;
   // Returns true, and takes no more clients, once there has been none for `duration` and no
   // pipeline has a name.
   virtual bool RetireIfIdle(absl::Duration duration) = 0;

@@ -1,4 +1,4 @@
-// feedlined: signals, and the order of starting and stopping.
+// feedlined: the order of starting and stopping.
 #include <absl/synchronization/mutex.h>
 #include <absl/time/clock.h>
 #include <malloc.h>
@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <sysexits.h>
 
-#include <cmath>
 #include <csignal>
 #include <filesystem>
 #include <iostream>
@@ -16,53 +15,34 @@
 #include "common/protocol.h"
 #include "common/text.h"
 #include "core/cuda/device.h"
-#include "server/access/socket_claim.h"
 #include "server/compile/plugins.h"
 #include "server/process/background.h"
+#include "server/process/inheritance.h"
 #include "server/process/logging.h"
+#include "server/process/placement.h"
 #include "server/process/settings.h"
+#include "server/process/socket_repair.h"
+#include "server/process/stop_signal.h"
 #include "server/process/supervisor.h"
 
 namespace feedline::engine {
 namespace {
 
-// A read from a hung file system must not keep the daemon from stopping.
-constexpr int kShutdownSeconds = 10;
+// A read from a hung file system must not keep the daemon from stopping. So the process ends this
+// long after the drain should have.
+constexpr absl::Duration kShutdownTime = absl::Seconds(10);
 
-// Several clients may start the user's daemon at once, or just as an idle one is leaving or systemd
-// restarts it. Returns null if another daemon turns out to be serving.
-absl::StatusOr<std::unique_ptr<SocketClaim>> ClaimUnlessServed(const std::string& path) {
-  for (int attempt = 0;; ++attempt) {
-    const bool is_last = attempt == 100 * 3 * kShutdownSeconds;
-    if (is_last || !Supervisor::IsExpectedAt(path)) {
-      absl::StatusOr<std::unique_ptr<SocketClaim>> claim = SocketClaim::Take(path);
-      if (is_last || !absl::IsAlreadyExists(claim.status())) return claim;
-    }
-    if (ConnectUnix(SideSocketPath(path), SOCK_SEQPACKET | SOCK_NONBLOCK)) return nullptr;
-    absl::SleepFor(absl::Milliseconds(10));
-  }
-}
-
-// Call this before any thread starts, so that all threads inherit the mask.
-sigset_t BlockStopSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  pthread_sigmask(SIG_SETMASK, &signals, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGALRM, SIG_DFL);
-  return signals;
+void WatchForStop(const Settings& settings) {
+  StopSignal::Watch(absl::Seconds(settings.drain_seconds) + kShutdownTime);
 }
 
 // Waits until the daemon should stop. If the reason is a fault that it cannot go on after, returns
 // that fault.
-absl::Status WaitForStop(Daemon& daemon, Supervisor& supervisor, const sigset_t& signals,
+absl::Status WaitForStop(Daemon& daemon, Supervisor& supervisor, SocketRepair& repair,
                          double idle_seconds) {
-  const timespec tick{.tv_nsec = 100'000'000};
   while (true) {
     supervisor.Beat([&] { return daemon.Summary(); });
-    if (const int number = sigtimedwait(&signals, nullptr, &tick); number > 0) {
+    if (const int number = StopSignal::Wait(absl::Milliseconds(100)); number > 0) {
       spdlog::info("stopping on {}", number == SIGTERM ? "SIGTERM" : "SIGINT");
       return absl::OkStatus();
     }
@@ -71,11 +51,15 @@ absl::Status WaitForStop(Daemon& daemon, Supervisor& supervisor, const sigset_t&
       spdlog::info("stopping after {} s without a client", idle_seconds);
       return absl::OkStatus();
     }
+    FEEDLINE_RETURN_IF_ERROR(repair.Check(daemon));
   }
 }
 
 void PrepareProcess() {
   umask(0077);  // The sockets are the owner's alone, unless they are shared.
+  std::signal(SIGPIPE, SIG_IGN);
+  // Growing a memfd or the log past `ulimit -f` is then an error, and not the end of the process.
+  std::signal(SIGXFSZ, SIG_IGN);
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
@@ -87,39 +71,43 @@ void PrepareProcess() {
 #endif
 }
 
-// Returns whether the socket path is that of the user's own daemon.
-absl::StatusOr<bool> SettleSocketPath(Settings& settings) {
+absl::Status SettlePaths(Settings& settings) {
   DaemonOptions& options = settings.daemon;
   std::string& path = options.socket_path;
-  if (path.empty() && options.port) {
-    if (settings.background) return Invalid("--background needs --listen unix:PATH, for its log");
-    return false;
-  }
-  const bool is_own = path.empty() || "unix:" + path == OwnAddress();
-  if (is_own) FEEDLINE_RETURN_IF_ERROR(EnsurePrivateFolder(OwnRuntimeDirectory()));
-  if (is_own) path = OwnAddress().substr(std::size("unix"));
+  if (path.empty() && options.port && settings.background)
+    return Invalid("--background needs --listen unix:PATH, for its log");
   for (std::string* file :
        {&path, &options.tls_cert, &options.tls_key, &options.client_ca, &options.token_file}) {
     // A daemon in the background leaves the working directory, so its paths must be absolute.
     if (settings.background && !file->empty()) *file = std::filesystem::absolute(*file);
   }
   for (std::string& root : options.data_roots) root = std::filesystem::absolute(root);
-  if (!SocketPath("unix:" + path)) return Invalid(std::string(kAddressForm), "; got ", Quote(path));
-  return is_own;
+  return absl::OkStatus();
+}
+
+absl::Status LoadPlugins(const Settings& settings) {
+  for (const std::string& plugin : settings.plugins) FEEDLINE_RETURN_IF_ERROR(LoadPlugin(plugin));
+  return absl::OkStatus();
 }
 
 absl::Status Serve(Settings& settings) {
+  if (!settings.background) WatchForStop(settings);
   PrepareProcess();
-  FEEDLINE_ASSIGN(const bool is_own, SettleSocketPath(settings));
-  const std::string& path = settings.daemon.socket_path;
-  std::unique_ptr<SocketClaim> claim;
-  if (!path.empty()) {
-    FEEDLINE_ASSIGN(claim, settings.background ? ClaimUnlessServed(path) : SocketClaim::Take(path));
-    if (claim == nullptr) return absl::OkStatus();
+  FEEDLINE_RETURN_IF_ERROR(SettlePaths(settings));
+  FEEDLINE_ASSIGN(Placement place, FindPlace(settings));
+  // Whoever did not name the address needs to be told it.
+  const std::string announcement =
+      settings.daemon.socket_path.empty() ? "unix:" + place.path + "\n" : "";
+  if (place.is_served) {
+    std::cout << announcement;
+    return absl::OkStatus();
   }
+  settings.daemon.socket_path = place.path;
+  FEEDLINE_RETURN_IF_ERROR(LoadPlugins(settings));
   std::optional<Background> background;
   if (settings.background) {
-    FEEDLINE_ASSIGN(background, Background::Enter(path + ".log"));
+    FEEDLINE_ASSIGN(background, Background::Enter(place.path + ".log", announcement));
+    WatchForStop(settings);
   }
   // If another allocator replaces glibc's, the first malloc_trim sets glibc's up, and two threads
   // that do so at once abort later.
@@ -129,32 +117,35 @@ absl::Status Serve(Settings& settings) {
   // would be faulted in anew.
   mallopt(M_TRIM_THRESHOLD, 4 << 20);
   mallopt(M_MMAP_THRESHOLD, 2 << 20);
-  const sigset_t signals = BlockStopSignals();
   const absl::StatusOr<std::unique_ptr<Daemon>> daemon = Daemon::Start(settings.daemon);
+  if (place.claim != nullptr) place.claim->AdoptSockets();
   if (background) background->Report(daemon.status());
   FEEDLINE_RETURN_IF_ERROR(daemon.status());
-  Supervisor supervisor(is_own ? path : "");
+  Supervisor supervisor(place.is_own ? place.path : "");
   Supervisor::Ready();
 
-  const absl::Status fault = WaitForStop(**daemon, supervisor, signals, settings.idle_seconds);
+  SocketRepair repair(place, settings.background);
+  const absl::Status fault = WaitForStop(**daemon, supervisor, repair, settings.idle_seconds);
   Supervisor::Stopping();
-  alarm(kShutdownSeconds + static_cast<unsigned>(std::ceil(settings.drain_seconds)));
+  StopSignal::Raise();
   if (fault.ok()) {
     (*daemon)->Drain(absl::Seconds(settings.drain_seconds));
     return absl::OkStatus();
   }
   spdlog::critical("{}; exiting, to be restarted", std::string(fault.message()));
   (*daemon)->DismissClients(fault);
-  claim.reset();
+  place.claim.reset();
   _exit(EX_TEMPFAIL);  // No destructor may wait for the GPU.
 }
 
 absl::Status Run(Settings& settings) {
-  if (settings.background) Background::DropInheritance();
+  if (settings.background) DropDescriptorsAndVariables();
+  if (!settings.for_client.empty()) DropRestrictions();
+  ApplyMachineDefaults(settings);
   StartLogging(settings.log_level, settings.log_format == "json");
-  for (const std::string& plugin : settings.plugins) FEEDLINE_RETURN_IF_ERROR(LoadPlugin(plugin));
+  if (!settings.check_config && !settings.print_schemas) return Serve(settings);
+  FEEDLINE_RETURN_IF_ERROR(LoadPlugins(settings));
   if (settings.check_config) return Daemon::Check(settings.daemon);
-  if (!settings.print_schemas) return Serve(settings);
   std::cout << SchemasAsJson() << '\n';
   return absl::OkStatus();
 }

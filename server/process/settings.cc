@@ -1,6 +1,7 @@
 #include "server/process/settings.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
@@ -12,12 +13,14 @@
 #include "common/text.h"
 #include "core/base/machine.h"
 #include "server/access/local_rules.h"
+#include "server/process/cluster_job.h"
 #include "server/process/config_file.h"
 
 namespace feedline::engine {
 namespace {
 
 constexpr const char* kCommands = "Only as flags";
+constexpr double kClientsIdleSeconds = 60;
 
 CLI::Option* AsSize(CLI::Option* option, size_t least = size_t{1} << 20) {
   return option->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
@@ -71,16 +74,16 @@ void DeclareAccess(CLI::App& app, DaemonOptions& options) {
 
 void DeclareResources(CLI::App& app, DaemonOptions& options) {
   app.option_defaults()->group("Resources");
-  options.threads = AvailableCores();
-  options.memory_limit = size_t{2} << 30;
   app.add_option("--threads", options.threads, "Workers; by default one for each usable core")
       ->check(CLI::Range(1, 4096));
   AsSize(app.add_option("--memory-limit", options.memory_limit,
-                        "Host memory for batches, their cache and scratch; by default 2GiB"));
+                        "Host memory for batches, their cache and scratch; by default a fifth to a "
+                        "quarter of what the machine or the cgroup has"));
   AsSize(app.add_option("--gpu-memory-limit", options.gpu_memory_limit,
                         "The same on each GPU; by default all of it, but only 2GiB for the cache"));
   AsSize(app.add_option("--index-limit", options.index_limit,
-                        "Memory for the JPEG seek index; by default a twentieth of all there is"),
+                        "Memory for the JPEG seek index, beside --memory-limit; by default it "
+                        "takes up to a quarter of that limit"),
          0);
   app.add_option("--user-clients", options.user_clients, "Streams that one user may have open")
       ->check(CLI::Range(1, 1 << 14));
@@ -128,6 +131,12 @@ bool TakesPaths(const CLI::Option& option) {
   return type.starts_with("DIR") || type.starts_with("FILE");
 }
 
+// A client that starts its own daemon passes its environment on, which may be meant for another
+// daemon. So only a flag can give the address of a daemon in the background.
+bool IsOnlyAFlag(const CLI::Option& option, const Settings& settings) {
+  return settings.background && option.get_name() == "--listen";
+}
+
 // Sets the option, unless a flag or a source of higher precedence has already set it.
 absl::Status Set(CLI::Option& option, const std::vector<std::string>& values,
                  const std::string& place) {
@@ -142,12 +151,12 @@ absl::Status Set(CLI::Option& option, const std::vector<std::string>& values,
   }
 }
 
-absl::Status ApplyEnvironment(CLI::App& app) {
+absl::Status ApplyEnvironment(CLI::App& app, const Settings& settings) {
   for (CLI::Option* option : app.get_options(IsSetting)) {
     std::string name = absl::StrReplaceAll(option->get_lnames().front(), {{"-", "_"}});
     name = "FEEDLINE_" + absl::AsciiStrToUpper(name == "plugin" ? "plugins" : name);
     const char* const text = std::getenv(name.c_str());
-    if (text == nullptr) continue;
+    if (text == nullptr || IsOnlyAFlag(*option, settings)) continue;
     const char separator = !IsList(*option) ? '\0' : TakesPaths(*option) ? ':' : ',';
     FEEDLINE_RETURN_IF_ERROR(
         Set(*option, absl::StrSplit(text, separator, absl::SkipEmpty()), name));
@@ -155,7 +164,7 @@ absl::Status ApplyEnvironment(CLI::App& app) {
   return absl::OkStatus();
 }
 
-absl::Status ApplyFile(CLI::App& app, const std::string& path) {
+absl::Status ApplyFile(CLI::App& app, const std::string& path, const Settings& settings) {
   FEEDLINE_ASSIGN(std::vector<ConfigEntry> entries, ReadConfigFile(path));
   const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
   for (auto& [key, values, place] : entries) {
@@ -163,6 +172,7 @@ absl::Status ApplyFile(CLI::App& app, const std::string& path) {
     if (option == nullptr || !IsSetting(option))
       return Invalid(place, ": there is no setting ", Quote(key),
                      "; `feedlined --help` lists them");
+    if (IsOnlyAFlag(*option, settings)) continue;
     for (std::string& value : values) {
       if (TakesPaths(*option)) value = folder / value;
     }
@@ -171,7 +181,27 @@ absl::Status ApplyFile(CLI::App& app, const std::string& path) {
   return absl::OkStatus();
 }
 
+// Writes the settings so that equal ones have equal text: sizes in bytes, and paths in full.
+void RecordGiven(CLI::App& app, Settings& settings) {
+  for (const CLI::Option* option : app.get_options(IsSetting)) {
+    if (option->count() == 0 || option->get_name() == "--listen") continue;
+    std::vector<std::string> values = option->results();
+    for (std::string& value : values) {
+      if (TakesPaths(*option)) value = std::filesystem::absolute(value).lexically_normal();
+    }
+    settings.given[option->get_name()] = absl::StrJoin(values, " ");
+  }
+  if (settings.daemon.port) settings.given["--listen"] = settings.daemon.port->ToString();
+}
+
 }  // namespace
+
+void ApplyMachineDefaults(Settings& settings) {
+  DaemonOptions& options = settings.daemon;
+  if (!settings.given.contains("--threads")) options.threads = AvailableCores();
+  if (!settings.given.contains("--memory-limit"))
+    options.memory_limit = DefaultMemoryLimit(std::min(AvailableMemory(), ClusterJobMemory()));
+}
 
 std::variant<Settings, int> ReadSettings(int argc, char** argv) {
   CLI::App app("Prepares training batches and serves them to many processes.", "feedlined");
@@ -193,17 +223,27 @@ std::variant<Settings, int> ReadSettings(int argc, char** argv) {
   app.add_flag("--check-config", settings.check_config, "Check the settings, and exit");
   app.add_flag("--background", settings.background,
                "Return once a daemon serves the address, starting one that logs to PATH.log");
+  CLI::Option* const for_client =
+      app.add_option("--for-client", settings.for_client,
+                     "Print the address of the own daemon for a client of that release, starting "
+                     "one if need be")
+          ->type_name("RELEASE")
+          ->excludes("--listen");
+  app.add_flag("--to-inspect", settings.to_inspect,
+               "With --for-client, accept a running daemon whatever its settings are")
+      ->needs(for_client);
   app.add_flag("--print-schemas", settings.print_schemas, "Print the operators as JSON, and exit");
   CLI11_PARSE(app, argc, argv);
+  settings.background |= !settings.for_client.empty();
 
-  // A client that starts its own daemon passes its environment on, but looks for the daemon only at
-  // the user's own address. So the environment may not change that address.
-  absl::Status status = settings.background
-                            ? Set(*app.get_option("--listen"), {OwnAddress()}, "--background")
-                            : absl::OkStatus();
-  status.Update(ApplyEnvironment(app));
-  if (status.ok() && !config.empty()) status = ApplyFile(app, config);
-  if (status.ok()) return settings;
+  absl::Status status = ApplyEnvironment(app, settings);
+  if (status.ok() && !config.empty()) status = ApplyFile(app, config, settings);
+  if (status.ok()) {
+    RecordGiven(app, settings);
+    if (!settings.for_client.empty() && !settings.given.contains("--idle-exit"))
+      settings.idle_seconds = kClientsIdleSeconds;
+    return settings;
+  }
   std::cerr << "feedlined: " << Printable(std::string(status.message())) << '\n';
   return 1;
 }

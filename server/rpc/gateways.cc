@@ -98,6 +98,10 @@ LocalGateways::~LocalGateways() {
 }
 
 absl::Status LocalGateways::Listen(const std::string& path) {
+  if (thread_.joinable()) {
+    eventfd_write(stop_event_.get(), 1);
+    thread_.join();
+  }
   stop_event_ = UniqueFd(eventfd(0, EFD_CLOEXEC));
   FEEDLINE_RETURN_IF_ERROR(listener_.Listen(path, SOCK_STREAM));
   thread_ = std::thread(&LocalGateways::Watch, this);

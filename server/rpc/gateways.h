@@ -46,6 +46,7 @@ class LocalGateways {
   LocalGateways(DaemonState& state, const LocalRules& rules) : state_(state), listener_(rules) {}
   ~LocalGateways();
 
+  // A second call replaces the socket, and keeps the connections that came through the old one.
   absl::Status Listen(const std::string& path);
   void ReportNotServing();
 

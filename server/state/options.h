@@ -29,7 +29,7 @@ struct DaemonOptions {
   std::optional<int> user_clients;
   std::optional<int> user_pipelines;
   std::optional<size_t> user_memory_limit;
-  std::optional<size_t> index_limit;
+  std::optional<size_t> index_limit;  // This is empty unless the user gave it.
   bool libjpeg_only = false;
   std::string gpu_sharing = "auto";
 };

@@ -14,7 +14,6 @@ import time
 import zlib
 from pathlib import Path
 
-import feedline
 from pipelines import decode, train
 
 KINDS = 4
@@ -39,12 +38,7 @@ def run(root, address, kind, log, seed):
     lines = Path(log).read_text().splitlines()
     step, _, checkpoint = json.loads(lines[-1]) if lines else (-1, 0, None)
     pipe = define(root, kind, address=address, checkpoint=checkpoint)
-    while True:
-        try:
-            pipe.build()
-            break
-        except feedline.DaemonUnavailable:  # The first connection does not wait.
-            time.sleep(0.02)
+    pipe.build()
     generator = random.Random(seed)
     held = []
     with open(log, "ab", buffering=0) as out:

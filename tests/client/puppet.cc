@@ -7,6 +7,7 @@
 
 #include <array>
 #include <fstream>
+#include <future>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -78,6 +79,11 @@ json Obey(Pipeline& pipeline, const std::string& command, const json& argument) 
       batches.push_back(ToJson(batch));
       if (argument == batches.size()) break;
     }
+  }
+  if (command == "run_on_threads") {
+    std::vector<std::future<Batch>> runs(argument.get<size_t>());
+    for (auto& run : runs) run = std::async(std::launch::async, &Pipeline::Run, &pipeline);
+    for (auto& run : runs) batches.push_back(ToJson(run.get()));
   }
   if (command == "states_beside_kept_loop") {
     const Pipeline::Iterator kept_loop = pipeline.begin();

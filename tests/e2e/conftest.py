@@ -73,9 +73,11 @@ def own_environment(socket_folder):
     env = os.environ | {"FEEDLINE_RUNTIME_DIR": str(socket_folder), "FEEDLINE_DAEMON": str(DAEMON)}
     del env["FEEDLINE_ADDRESS"]
     yield env
-    if (socket_folder / "feedline.sock").exists():
-        os.kill(json.loads(cli("status", "--json", env=env).stdout)["pid"], signal.SIGTERM)
-        wait_until(lambda: not (socket_folder / "feedline.sock").exists())
+    for path in socket_folder.glob("*.sock"):
+        status = cli("status", "--json", "--address", f"unix:{path}")
+        if status.returncode == 0:
+            os.kill(json.loads(status.stdout)["pid"], signal.SIGTERM)
+            wait_until(lambda path=path: not path.exists())
 
 
 @pytest.fixture(scope="session")

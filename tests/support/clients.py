@@ -1,6 +1,7 @@
 """The Python and C++ clients behind one interface, so that one set of tests covers both."""
 
 import base64
+import concurrent.futures
 import contextlib
 import itertools
 import json
@@ -48,6 +49,10 @@ class PythonClient:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", feedline.SampleWarning)
             return self._describe(self._pipe.run(), len(caught))
+
+    def run_on_threads(self, count):
+        with concurrent.futures.ThreadPoolExecutor(count) as threads:
+            return list(threads.map(lambda _: self._describe(self._pipe.run()), range(count)))
 
     def keep(self):
         self._kept.append(self._pipe.run())

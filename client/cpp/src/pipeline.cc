@@ -1,6 +1,7 @@
 #include "feedline/pipeline.h"
 
 #include <filesystem>
+#include <mutex>
 
 #include "client/cpp/src/checkpoint.h"
 #include "client/cpp/src/playback.h"
@@ -8,11 +9,35 @@
 
 namespace feedline {
 
-using internal::Connection;
+namespace {
+
 using Stub = v1::Feedline::Stub;
+
+// Makes one call on a connection of its own, once there is a daemon.
+template <typename Request, typename Response>
+Response CallDaemon(const internal::Destination& destination,
+                    grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                    const Request& request) {
+  Response response;
+  internal::AwaitDaemon(destination.reconnect_timeout, [&] {
+    response = internal::Connection(destination).Call(method, request);
+  });
+  return response;
+}
+
+}  // namespace
 
 struct Pipeline::State : internal::Playback {
   using Playback::Playback;
+
+  // Makes threads take turns. A forked child takes no lock, as it lacks the thread that held it.
+  std::unique_lock<std::mutex> Lock() {
+    return internal::SideSocket::InForkedChild() ? std::unique_lock<std::mutex>()
+                                                 : std::unique_lock(mutex);
+  }
+  internal::Destination destination() { return {link().address(), link().reconnect_timeout()}; }
+
+  std::mutex mutex;
 };
 
 Pipeline::Pipeline(const Graph& graph, const PipelineOptions& options, const std::string& address)
@@ -25,7 +50,7 @@ Pipeline Pipeline::Deserialize(const std::string& serialized, const std::string&
   if (MayBeDaliPipeline(serialized)) {
     v1::ImportDaliRequest request;
     request.set_serialized(serialized);
-    pipeline = Connection(address).Call(&Stub::ImportDali, request).pipeline();
+    pipeline = CallDaemon({address}, &Stub::ImportDali, request).pipeline();
   } else if (!pipeline.ParseFromString(serialized) || pipeline.marker() != kPipelineMarker) {
     throw Error("not a serialized Feedline or DALI pipeline, or a damaged one");
   }
@@ -37,7 +62,7 @@ Pipeline Pipeline::Deserialize(const std::string& serialized, const std::string&
 Pipeline Pipeline::Attach(const std::string& name, const std::string& address, int64_t batch_size) {
   v1::GetNamedRequest request;
   request.set_name(name);
-  const v1::NamedPipeline named = Connection(address).Call(&Stub::GetNamed, request).named();
+  const v1::NamedPipeline named = CallDaemon({address}, &Stub::GetNamed, request).named();
   v1::Open open;
   *open.mutable_pipeline() = named.pipeline();
   if (batch_size != 0) open.mutable_pipeline()->set_batch_size(batch_size);
@@ -52,61 +77,81 @@ Pipeline& Pipeline::operator=(Pipeline&& other) noexcept = default;
 Pipeline::~Pipeline() = default;
 
 std::string Pipeline::Serialize() const {
+  const auto lock = state_->Lock();
   return state_->link().request().pipeline().SerializeAsString();
 }
 
-const PipelineInfo& Pipeline::Build() { return state_->Info(); }
+const PipelineInfo& Pipeline::Build() {
+  const auto lock = state_->Lock();
+  return state_->Info();
+}
 
 PipelineInfo Pipeline::Validate() const {
+  const auto lock = state_->Lock();
   v1::ValidateRequest request;
   *request.mutable_pipeline() = state_->link().request().pipeline();
   request.set_working_directory(state_->link().request().working_directory());
-  return internal::FromProto(
-      Connection(state_->link().address()).Call(&Stub::Validate, request).info());
+  return internal::FromProto(CallDaemon(state_->destination(), &Stub::Validate, request).info());
 }
 
 PipelineInfo Pipeline::Submit(const std::string& name) const {
+  const auto lock = state_->Lock();
   v1::SubmitRequest request;
   v1::NamedPipeline& named = *request.mutable_named();
   named.set_name(name);
   *named.mutable_pipeline() = state_->link().request().pipeline();
   named.set_working_directory(state_->link().request().working_directory());
-  return internal::FromProto(
-      Connection(state_->link().address()).Call(&Stub::Submit, request).info());
+  return internal::FromProto(CallDaemon(state_->destination(), &Stub::Submit, request).info());
 }
 
 std::string Pipeline::ToDot() const {
+  const auto lock = state_->Lock();
   v1::ExportDotRequest request;
   *request.mutable_pipeline() = state_->link().request().pipeline();
-  return Connection(state_->link().address()).Call(&Stub::ExportDot, request).dot();
+  return CallDaemon(state_->destination(), &Stub::ExportDot, request).dot();
 }
 
 void Pipeline::SetReconnectTimeout(std::chrono::duration<double> timeout) {
-  state_->link().set_reconnect_timeout(timeout);
+  const auto lock = state_->Lock();
+  state_->link().SetReconnectTimeout(timeout);
 }
 
 void Pipeline::Feed(const std::string& name, const FedBatch& batch) {
+  const auto lock = state_->Lock();
   state_->link().feeder().Add(name, batch);
 }
 
-Batch Pipeline::Run() { return state_->Run(); }
+Batch Pipeline::Run() {
+  const auto lock = state_->Lock();
+  return state_->Run();
+}
 
-void Pipeline::SetEpoch(int64_t epoch) { state_->SetEpoch(epoch); }
+void Pipeline::SetEpoch(int64_t epoch) {
+  const auto lock = state_->Lock();
+  state_->SetEpoch(epoch);
+}
 
-std::string Pipeline::SaveState() { return internal::ToCheckpoint(state_->CursorToSave()); }
+std::string Pipeline::SaveState() {
+  const auto lock = state_->Lock();
+  return internal::ToCheckpoint(state_->CursorToSave());
+}
 
 void Pipeline::LoadState(const std::string& state) {
+  const auto lock = state_->Lock();
   state_->Load(internal::FromCheckpoint(state));
 }
 
 Pipeline::Iterator Pipeline::begin() {
+  auto lock = state_->Lock();
   Iterator first(*this, state_->BeginLoop());
+  lock = {};
   ++first;
   return first;
 }
 
 Pipeline::Iterator& Pipeline::Iterator::operator++() {
   batch_.reset();
+  const auto lock = pipeline_->state_->Lock();
   batch_ = pipeline_->state_->Next(*loop_);
   return *this;
 }

@@ -77,7 +77,8 @@ class Loop:
         return self
 
     def __next__(self) -> Batch:
-        return self._playback.step(self)
+        with self._playback.link.options.patience.guard.lock:
+            return self._playback.step(self)
 
 
 class Playback:
@@ -91,10 +92,9 @@ class Playback:
         options: StreamOptions,
         lines: Mapping[str, str],
         feeder: Feeder,
-        reconnect_timeout: float,
         start: Start | None,
     ) -> None:
-        self.link = Link(options, feeder, reconnect_timeout)
+        self.link = Link(options, feeder)
         self.place = Place(0, service_pb2.Cursor(), feeder)  # It is the pipeline's own.
         self._places = {0: self.place}
         self._loops: weakref.WeakValueDictionary[int, Loop] = weakref.WeakValueDictionary()
@@ -237,8 +237,10 @@ class Playback:
             return stream.cursor
 
         if self._must_join:
-            self.place.cursor = self._on_stream(self.cursor, join)
-            self._must_join = False
+            with self.link.options.patience.guard.lock:  # A checkpoint does not hold it yet.
+                if self._must_join:
+                    self.place.cursor = self._on_stream(self.cursor, join)
+                    self._must_join = False
 
     def cursor_to_save(self) -> service_pb2.Cursor:
         self.settle()

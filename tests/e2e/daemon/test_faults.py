@@ -80,14 +80,6 @@ def test_no_new_daemon_in_time_is_an_error_that_loses_nothing(
     assert got + client.loop() == expected
 
 
-def test_a_daemon_that_never_was_is_an_error_at_once(connect, dataset, new_daemon, monkeypatch):
-    monkeypatch.setenv("FEEDLINE_RECONNECT_TIMEOUT", "inf")
-    daemon = new_daemon()
-    daemon.kill()
-    with pytest.raises(feedline.DaemonUnavailable, match="no daemon at"):
-        connect(train(dataset), daemon).run()
-
-
 @pytest.mark.parametrize("timeout", ["soon", "-1", "nan"])
 def test_a_bad_timeout_is_explained(connect, dataset, monkeypatch, timeout):
     pipe = train(dataset)

@@ -37,9 +37,9 @@ struct FedBatch {
   std::string layout;
 };
 
-// Not thread-safe. Methods throw feedline::Error. If the daemon is lost, they wait for another and
-// continue with the same batch; so does the call after a DaemonUnavailable. Destroying the pipeline
-// frees its memory in the daemon.
+// Threads that call methods at the same time take turns. Methods throw feedline::Error. If the
+// daemon has not started yet, or is lost, they wait for one and continue with the same batch; so
+// does the call after a DaemonUnavailable. Destroying the pipeline frees its memory in the daemon.
 //
 // `address` is "unix:PATH", or "HOST:PORT" with commas between replicas. If it is empty,
 // FEEDLINE_ADDRESS is used, or else the user's own daemon, which is started if none runs.
@@ -61,15 +61,15 @@ class Pipeline {
 
   std::string Serialize() const;
   // Connects to the daemon and verifies the graph. Calling it is optional, because every method
-  // that needs the daemon does so.
+  // that needs the daemon does so. Later calls update the result, so threads should copy it first.
   const PipelineInfo& Build();
   // Verifies the graph without running anything or touching a GPU.
   PipelineInfo Validate() const;
   std::string ToDot() const;
   // Validates the pipeline, and leaves it with the daemon under `name` for others to attach to.
   PipelineInfo Submit(const std::string& name) const;
-  // Sets how long to wait for a lost daemon. The default is FEEDLINE_RECONNECT_TIMEOUT seconds, or
-  // else 60.
+  // Sets how long to wait for a daemon that is absent, lost or frozen. The default is
+  // FEEDLINE_RECONNECT_TIMEOUT seconds, or else 60.
   void SetReconnectTimeout(std::chrono::duration<double> timeout);
 
   // Copies a batch for the external source of that name. Each Run takes one from every source.

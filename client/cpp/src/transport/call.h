@@ -19,6 +19,8 @@ class Call {
 
   const Connection& connection() const { return connection_; }
   void Cancel() { context_.TryCancel(); }
+  // Hold the result while waiting for the daemon. See Connection::Watch.
+  Watchdog::Wait Watch() { return connection_.Watch(context_); }
   // If this fails, Receive finds out why.
   void Send(const v1::StreamRequest& request);
   // Throws at the end of the call, and must not be called after that.

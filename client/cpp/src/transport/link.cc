@@ -1,26 +1,43 @@
 #include "client/cpp/src/transport/link.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
+#include <iostream>
 #include <thread>
 
-#include "client/cpp/src/transport/environment.h"
 #include "common/protocol.h"
 
 namespace feedline::internal {
 namespace {
 
-using Seconds = std::chrono::duration<double>;
-
-Seconds DefaultReconnectTimeout() {
-  const std::string text = Variable("FEEDLINE_RECONNECT_TIMEOUT");
-  double seconds = 60;
-  if (text.empty() || (absl::SimpleAtod(text, &seconds) && seconds >= 0)) return Seconds(seconds);
-  throw Error("FEEDLINE_RECONNECT_TIMEOUT is 0 or more seconds, got \"" + text + "\"");
+// Calls `action` until a daemon serves it. `loss` says why that has to be waited for.
+void Retry(const std::function<void()>& action, const std::string& loss, Seconds timeout) {
+  const auto start = std::chrono::steady_clock::now();
+  for (Seconds pause(0.01);; pause = std::min(2 * pause, Seconds(0.25))) {
+    std::this_thread::sleep_for(pause);
+    try {
+      return action();
+    } catch (const DaemonFrozen&) {
+      throw;
+    } catch (const DaemonUnavailable& error) {
+      if (std::chrono::steady_clock::now() - start < timeout) continue;
+      throw DaemonUnavailable(absl::StrCat(loss, "; gave up after the reconnect_timeout of ",
+                                           timeout.count(), " s: ", error.what()));
+    }
+  }
 }
 
 }  // namespace
+
+void AwaitDaemon(Seconds timeout, const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const DaemonAbsent& error) {
+    if (timeout <= Seconds(0)) throw;
+    std::clog << "feedline: " << error.what() << "; waiting up to " << timeout.count() << " s\n";
+    Retry(action, "no daemon has started", timeout);
+  }
+}
 
 Link::Link(std::string address, v1::Open request)
     : address_(std::move(address)), request_(std::move(request)), feeder_(request_.pipeline()) {
@@ -30,6 +47,12 @@ Link::Link(std::string address, v1::Open request)
 Link::~Link() {
   // In a forked child, closing would cancel the parent's call.
   if (owner_ != getpid()) std::ignore = stream_.release();
+}
+
+void Link::SetReconnectTimeout(Seconds timeout) {
+  // An open stream would go on judging the daemon's silence by the old timeout.
+  if (timeout != timeout_ && owner_ == getpid()) stream_.reset();
+  timeout_ = timeout;
 }
 
 void Link::PrepareFor(const v1::Cursor& target) {
@@ -48,10 +71,12 @@ void Link::PrepareFor(const v1::Cursor& target) {
 
 void Link::Call(const Action& action) {
   Connection::CheckNotForked();
-  if (!timeout_) timeout_ = DefaultReconnectTimeout();
-  const Seconds timeout = *timeout_;
+  const Seconds timeout = timeout_.emplace(reconnect_timeout());
+  const auto attempt = [&] { Try(action); };
   try {
-    Try(action);
+    owner_ == 0 ? AwaitDaemon(timeout, attempt) : attempt();
+  } catch (const DaemonFrozen&) {
+    throw;
   } catch (const DaemonUnavailable& error) {
     const auto* const loss = dynamic_cast<const DaemonLost*>(&error);
     const bool has_connected = owner_ != 0;
@@ -60,7 +85,7 @@ void Link::Call(const Action& action) {
     const bool may_wait = !feeder_.has_sources() || (loss != nullptr && loss->was_drained());
     if (!may_wait && !Redial(action)) throw;
     if (has_connected) request_.set_resumes(true);
-    if (may_wait) Retry(action, error.what(), timeout);
+    if (may_wait) Retry(attempt, error.what(), timeout);
   }
 }
 
@@ -77,25 +102,11 @@ bool Link::Redial(const Action& action) {
   return remote_daemon_ == known;
 }
 
-void Link::Retry(const Action& action, const std::string& loss, Seconds timeout) {
-  const auto start = std::chrono::steady_clock::now();
-  for (Seconds pause(0.01);; pause = std::min(2 * pause, Seconds(0.25))) {
-    std::this_thread::sleep_for(pause);
-    try {
-      return Try(action);
-    } catch (const DaemonUnavailable& error) {
-      if (std::chrono::steady_clock::now() - start < timeout) continue;
-      throw DaemonUnavailable(absl::StrCat(loss, "; gave up after the reconnect_timeout of ",
-                                           timeout.count(), " s: ", error.what()));
-    }
-  }
-}
-
 void Link::Try(const Action& action) {
   try {
     if (stream_ == nullptr) {
       feeder_.Declare(request_);
-      stream_ = Connect(address_, request_, feeder_.has_sources(), traits_);
+      stream_ = Connect({address_, reconnect_timeout()}, request_, feeder_.has_sources(), traits_);
       remote_daemon_ = stream_->opened().replica().id();
       owner_ = getpid();
     }

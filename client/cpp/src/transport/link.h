@@ -11,6 +11,9 @@
 
 namespace feedline::internal {
 
+// Calls `action`, and again for up to `timeout` while no daemon serves its address yet.
+void AwaitDaemon(Seconds timeout, const std::function<void()>& action);
+
 // Not thread-safe.
 class Link {
  public:
@@ -24,7 +27,8 @@ class Link {
   // Each new stream is opened with this.
   v1::Open& request() { return request_; }
   Feeder& feeder() { return feeder_; }
-  void set_reconnect_timeout(std::chrono::duration<double> timeout) { timeout_ = timeout; }
+  Seconds reconnect_timeout() const { return timeout_ ? *timeout_ : DefaultReconnectTimeout(); }
+  void SetReconnectTimeout(Seconds timeout);
 
   // A stream's seed and listing are fixed when it opens, so a cursor may need another stream.
   void PrepareFor(const v1::Cursor& target);
@@ -32,7 +36,6 @@ class Link {
   void Call(const Action& action);
 
  private:
-  void Retry(const Action& action, const std::string& loss, std::chrono::duration<double> timeout);
   // Returns whether it was only the connection to a remote daemon that was lost, and `action` ran.
   bool Redial(const Action& action);
   void Try(const Action& action);
@@ -40,7 +43,7 @@ class Link {
   const std::string address_;
   v1::Open request_;
   Feeder feeder_;
-  std::optional<std::chrono::duration<double>> timeout_;
+  std::optional<Seconds> timeout_;
 
   std::unique_ptr<BatchSource> stream_;
   Traits traits_;

@@ -11,6 +11,7 @@
 #include <map>
 #include <sstream>
 
+#include "client/cpp/src/transport/connection.h"
 #include "client/cpp/src/transport/environment.h"
 #include "feedline/error.h"
 
@@ -62,7 +63,7 @@ std::vector<Target> Resolve(const std::vector<HostPort>& hosts) {
       sorted[{number.data(), named.port}] = {{number.data(), named.port}, named};
     }
   }
-  if (sorted.empty()) throw DaemonUnavailable(problem);
+  if (sorted.empty()) throw DaemonAbsent(problem);
   std::vector<Target> targets;
   targets.reserve(sorted.size());
   for (const auto& [key, target] : sorted) targets.push_back(target);

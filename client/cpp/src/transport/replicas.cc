@@ -27,8 +27,9 @@ struct Member {
   Traits traits;
 };
 
-Member Examine(const std::string& address, const v1::Open& request, const Target& target) {
-  Member member{std::make_unique<Stream>(address, request, &target), {target.endpoint.ToString()}};
+Member Examine(const Destination& destination, const v1::Open& request, const Target& target) {
+  Member member{std::make_unique<Stream>(destination, request, &target),
+                {target.endpoint.ToString()}};
   member.traits = member.stream->Next(nullptr).message.traits();
   return member;
 }
@@ -36,12 +37,13 @@ Member Examine(const std::string& address, const v1::Open& request, const Target
 using Found = std::vector<std::pair<std::string, std::future<Member>>>;  // With its endpoint.
 
 // Opens all that are not `known` at once, since each may take long to answer.
-Found Search(const std::string& address, const v1::Open& request, const Endpoints& known) {
+Found Search(const Destination& destination, const v1::Open& request, const Endpoints& known) {
   Found found;
-  for (const Target& target : Resolve(ParseHosts(address))) {
+  for (const Target& target : Resolve(ParseHosts(destination.address))) {
     if (known.contains(target.endpoint.ToString())) continue;
-    found.emplace_back(target.endpoint.ToString(), std::async(std::launch::async, Examine, address,
-                                                              std::cref(request), target));
+    found.emplace_back(
+        target.endpoint.ToString(),
+        std::async(std::launch::async, Examine, destination, std::cref(request), target));
   }
   for (const auto& [endpoint, member] : found) member.wait();
   return found;
@@ -57,9 +59,9 @@ struct Problem {
 
 class Replicas final : public BatchSource {
  public:
-  Replicas(std::string address, v1::Open request, Traits& traits)
-      : address_(std::move(address)), request_(std::move(request)), traits_(traits) {
-    const std::vector<Problem> problems = Admit(Search(address_, request_, {}));
+  Replicas(Destination destination, v1::Open request, Traits& traits)
+      : destination_(std::move(destination)), request_(std::move(request)), traits_(traits) {
+    const std::vector<Problem> problems = Admit(Search(destination_, request_, {}));
     for (const Problem& problem : problems) {
       // At the very start, nothing tells which of two that differ is right.
       if (!traits.empty() || problem.may_pass) continue;
@@ -164,7 +166,7 @@ class Replicas final : public BatchSource {
     if (!search_.valid() && Clock::now() >= next_search_) {
       Endpoints known;
       for (const Member& member : members_) known.merge(Endpoints(member.endpoints));
-      search_ = std::async(std::launch::async, Search, address_, std::cref(request_), known);
+      search_ = std::async(std::launch::async, Search, destination_, std::cref(request_), known);
     }
     if (!search_.valid() || search_.wait_for(Clock::duration()) != std::future_status::ready)
       return;
@@ -217,7 +219,7 @@ class Replicas final : public BatchSource {
       std::clog << "feedline: " << Printable(complaint) << '\n';
   }
 
-  const std::string address_;
+  const Destination destination_;
   const v1::Open request_;
   Traits traits_;
   v1::StreamRequest tally_;
@@ -236,13 +238,13 @@ class Replicas final : public BatchSource {
 
 }  // namespace
 
-std::unique_ptr<BatchSource> Connect(const std::string& address, const v1::Open& request,
+std::unique_ptr<BatchSource> Connect(const Destination& destination, const v1::Open& request,
                                      bool is_fed, Traits& traits) {
-  const std::string given = GivenAddress(address);
+  const Destination given{GivenAddress(destination.address), destination.reconnect_timeout};
   // These need one daemon that sees every batch.
   const bool takes_one =
       is_fed || request.pipeline().lockstep() > 0 || request.pipeline().join_leaders();
-  if (takes_one || !MayBeSeveral(ParseHosts(given)))
+  if (takes_one || !MayBeSeveral(ParseHosts(given.address)))
     return std::make_unique<Stream>(given, request);
   return std::make_unique<Replicas>(given, request, traits);
 }

@@ -10,7 +10,7 @@ using Traits = google::protobuf::RepeatedPtrField<v1::Trait>;
 // A Stream, unless the address may have several replicas. Then it is lost only when the last of
 // those is, and takes in those that come later. The first replica that serves a pipeline sets
 // `traits`, and all later ones must have the same.
-std::unique_ptr<BatchSource> Connect(const std::string& address, const v1::Open& request,
+std::unique_ptr<BatchSource> Connect(const Destination& destination, const v1::Open& request,
                                      bool is_fed, Traits& traits);
 
 }  // namespace feedline::internal

@@ -31,8 +31,8 @@ PipelineInfo FromProto(const v1::PipelineInfo& info) {
   return result;
 }
 
-Stream::Stream(const std::string& address, const v1::Open& request, const Target* replica)
-    : connection_(address, replica),
+Stream::Stream(const Destination& destination, const v1::Open& request, const Target* replica)
+    : connection_(destination, replica),
       // A remote daemon says why it cannot use one.
       gpu_(!connection_.is_remote() && UsesGpu(request.pipeline())
                ? Gpu::Open(request.pipeline().device_id())
@@ -49,6 +49,7 @@ v1::Opened Stream::Open(const v1::Open& request, bool compares) {
   open.set_process_id(ProcessId());
   open.set_compares(compares);
   if (gpu_ != nullptr) open.set_gpu_uuid(gpu_->uuid());
+  const Watchdog::Wait wait = call_.Watch();
   call_.Send(first);
   return call_.Receive().opened();
 }
@@ -66,6 +67,7 @@ std::optional<Error> Stream::Move(const std::optional<v1::Cursor>& cursor) {
 }
 
 v1::StreamResponse Stream::Ask(const v1::StreamRequest& question) {
+  const Watchdog::Wait wait = call_.Watch();
   call_.Send(question);
   return receiver_.TakeAnswer();
 }
@@ -82,6 +84,7 @@ uint32_t Stream::Deal(const v1::Cursor& cursor, uint32_t index, uint32_t count) 
 }
 
 v1::Moved Stream::AwaitMove(const v1::StreamRequest& request) {
+  const Watchdog::Wait wait = call_.Watch();
   call_.Send(request);
   for (;; ++unsent_credits_) {
     const Receiver::Item item = receiver_.Take();
@@ -108,6 +111,7 @@ void Stream::Feed(const PackedFeed& feed) {
 }
 
 Arrival Stream::Next(std::deque<PackedFeed>* feeds) {
+  const Watchdog::Wait wait = call_.Watch();
   for (; feeds != nullptr && fed_ < std::min(feeds->size(), size_t{opened_.prefetch()}); ++fed_)
     Feed((*feeds)[fed_]);
   if (unsent_credits_ > 0) receiver_.SendFlow(std::exchange(unsent_credits_, 0));

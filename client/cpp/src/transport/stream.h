@@ -30,7 +30,7 @@ class BatchSource {
 
 class Stream final : public BatchSource {
  public:
-  Stream(const std::string& address, const v1::Open& request, const Target* replica = nullptr);
+  Stream(const Destination& destination, const v1::Open& request, const Target* replica = nullptr);
 
   const v1::Opened& opened() const override { return opened_; }
   const v1::Cursor& cursor() const override { return cursor_; }

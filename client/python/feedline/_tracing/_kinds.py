@@ -7,7 +7,7 @@ from feedline.fn._kinds import KINDS
 from feedline.v1.schema_pb2 import OperatorSchema
 
 
-def has_source(operators: set[str], address: str | None) -> bool:
+def has_source(operators: set[str], address: str | None, timeout: float | None = None) -> bool:
     """Returns whether any of these operator types is a reader.
 
     The daemon at `address` is asked only if the answer depends on a plugin's operators.
@@ -16,5 +16,5 @@ def has_source(operators: set[str], address: str | None) -> bool:
         return True
     return not operators <= KINDS.keys() and any(
         schema.name in operators and schema.kind == OperatorSchema.SOURCE
-        for schema in _plugins.list_operators(address)
+        for schema in _plugins.list_operators(address, timeout)
     )

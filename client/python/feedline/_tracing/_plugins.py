@@ -33,10 +33,12 @@ def _function(schema: schema_pb2.OperatorSchema) -> Any:
     return function
 
 
-def list_operators(address: str | None) -> Sequence[schema_pb2.OperatorSchema]:
+def list_operators(
+    address: str | None, timeout: float | None = None
+) -> Sequence[schema_pb2.OperatorSchema]:
     request = service_pb2.ListOperatorsRequest()
     return _connection.call(
-        address, "ListOperators", request, service_pb2.ListOperatorsResponse
+        address, "ListOperators", request, service_pb2.ListOperatorsResponse, timeout
     ).operators
 
 
@@ -49,8 +51,9 @@ def find(prefix: str, name: str) -> Any:
     missing = functools.partial("there is no operator {!r}{}".format, kind)
     if name.startswith("_"):
         raise AttributeError(missing(""))
+    scope = _scope.current.get()
     try:
-        schemas = list_operators(_scope.current.get().address)
+        schemas = list_operators(scope.address, scope.reconnect_timeout)
     except Error as error:
         raise AttributeError(missing(f", unless in a plugin; {error}")) from None
     for schema in schemas:

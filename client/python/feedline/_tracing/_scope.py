@@ -53,10 +53,17 @@ class Scope:
     """
 
     def __init__(
-        self, label: str, tag: str = "", *, conditionals: bool = False, address: str | None = None
+        self,
+        label: str,
+        tag: str = "",
+        *,
+        conditionals: bool = False,
+        address: str | None = None,
+        reconnect_timeout: float = 0,
     ) -> None:
         self.label = label
         self.address = address
+        self.reconnect_timeout = reconnect_timeout
         self.conditionals = conditionals
         self.preserved: list[Operator] = []
         self.branch = ROOT

@@ -5,39 +5,41 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import dataclasses
+import logging
 import os
 import queue
 import select
-import shutil
 import socket
 import struct
-import subprocess
-import sysconfig
 import time
 import urllib.parse
 import weakref
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar, cast
 
 import grpc
 from google.protobuf.message import Message
 
-from feedline._transport import _remote
+from feedline._transport import _own_daemon, _remote, _waiting
 from feedline.errors import DaemonUnavailable, Error
 from feedline.v1 import service_pb2
 
 PROTOCOL_VERSION = 1
-# The user's thread waits no longer at a time: a Ctrl-C just before a wait would not wake it.
-WAKE_SECONDS = 0.1
 _TOKEN_BYTES = 16
 _MAX_OUTPUTS = 64
 _LONGEST_PATH = 104
-_GREETING_SECONDS = 30
+_DESCRIPTOR_SECONDS = 30
 _REMOTE_GREETING_SECONDS = 10
 _RECONNECT_SECONDS = 60
+# One missed probe proves nothing: this process may have been suspended along with the daemon.
+_MOST_MISSES = 4
 _SERVICE = "/feedline.v1.Feedline/"
 _EXHAUSTED, _UNAVAILABLE, _UNAUTHENTICATED = 8, 14, 16  # Of gRPC's status codes.
 _CHUNK_TAG = service_pb2.StreamResponse(chunk=b"x").SerializeToString()[0]
 
+_log = logging.getLogger("feedline")
+_Item = TypeVar("_Item")
 _Response = TypeVar("_Response", bound=Message)
 _Error = TypeVar("_Error", bound=Error)
 
@@ -46,6 +48,14 @@ class DaemonLost(DaemonUnavailable):
     """It was there, so another may take its place."""
 
     was_drained = False  # It stopped in good order.
+
+
+class DaemonAbsent(DaemonUnavailable):
+    """No daemon serves the address, but one may be about to."""
+
+
+class DaemonFrozen(DaemonUnavailable):
+    """It has answered nothing for the whole reconnect_timeout, so there is no more to wait for."""
 
 
 class NotNow(Error):
@@ -60,6 +70,14 @@ def to_exception(error: service_pb2.Error, kind: type[_Error]) -> _Error:
 def given_address(address: str | None) -> str:
     """Empty for the user's own daemon."""
     return address or os.environ.get("FEEDLINE_ADDRESS", "")
+
+
+def resolve(hosts: list[_remote.HostPort]) -> list[_remote.Target]:
+    """A service's name may have no address until its first daemon is ready."""
+    try:
+        return _remote.resolve(hosts)
+    except DaemonUnavailable as error:
+        raise DaemonAbsent(str(error)) from None
 
 
 def pid_namespace() -> int:
@@ -80,12 +98,44 @@ def reconnect_timeout(given: object) -> float:
     )
 
 
-def _own_address() -> str:
-    shared = os.environ.get("XDG_RUNTIME_DIR")
-    folder = os.environ.get("FEEDLINE_RUNTIME_DIR") or (
-        f"{shared}/feedline" if shared else f"/tmp/feedline-{os.geteuid()}"
-    )
-    return f"unix:{folder}/feedline.sock"
+@dataclasses.dataclass(frozen=True)
+class Patience:
+    """How long a client waits for its daemon, and the guard through which `close()` ends a wait."""
+
+    timeout: float = dataclasses.field(default_factory=lambda: reconnect_timeout(None))
+    guard: _waiting.Guard = dataclasses.field(default_factory=_waiting.Guard)
+
+    @property
+    def silence_limit(self) -> float:
+        """A busy daemon needs a moment to answer, even if the client would wait for no other."""
+        return max(self.timeout or 10, 2)
+
+    def await_daemon(self, action: Callable[[], _Item]) -> _Item:
+        """Calls `action`, and again while no daemon serves its address yet."""
+        try:
+            return action()
+        except DaemonAbsent as error:
+            if not self.timeout:
+                raise
+            _log.warning("feedline: %s; waiting up to %g s", error, self.timeout)
+        return self.retry(action, "no daemon has started")
+
+    def retry(self, action: Callable[[], _Item], loss: str) -> _Item:
+        """Calls `action` until a daemon serves it. `loss` says why that has to be waited for."""
+        deadline = time.monotonic() + self.timeout
+        pause = 0.01
+        while True:
+            time.sleep(pause)
+            self.guard.check()
+            try:
+                return action()
+            except DaemonFrozen:
+                raise
+            except DaemonUnavailable as error:
+                if time.monotonic() >= deadline:
+                    waited = f"gave up after the reconnect_timeout of {self.timeout:g} s"
+                    raise DaemonUnavailable(f"{loss}; {waited}: {error}") from None
+            pause = min(2 * pause, 0.25)
 
 
 def _socket_path(address: str) -> str:
@@ -98,29 +148,16 @@ def _socket_path(address: str) -> str:
     return path
 
 
-def _start_own_daemon() -> None:
-    program = (
-        os.environ.get("FEEDLINE_DAEMON")
-        or shutil.which("feedlined", path=sysconfig.get_path("scripts"))
-        or "feedlined"
-    )
-    try:
-        command = [program, "--background", "--idle-exit", "60"]
-        result = subprocess.run(command, capture_output=True, check=False)
-    except OSError as error:
-        raise DaemonUnavailable(
-            f"cannot start a daemon: {error}; set FEEDLINE_DAEMON or FEEDLINE_ADDRESS"
-        ) from None
-    if result.returncode != 0:
-        reason = result.stderr.decode(errors="backslashreplace").strip()
-        raise DaemonUnavailable(f"cannot start a daemon: {reason}")
-
-
 def call(
-    address: str | None, method: str, request: Message, response: type[_Response]
+    address: str | None,
+    method: str,
+    request: Message,
+    response: type[_Response],
+    timeout: float | None = None,
 ) -> _Response:
-    """One call on a connection of its own."""
-    connection = Connection(address)
+    """Makes one call on a connection of its own. `timeout` is a reconnect_timeout."""
+    patience = Patience(reconnect_timeout(timeout))
+    connection = patience.await_daemon(lambda: Connection(address, patience=patience))
     try:
         reply = connection.call(method, request, response)
     finally:
@@ -140,20 +177,27 @@ class Connection:
     _all: ClassVar[weakref.WeakSet[Connection]] = weakref.WeakSet()
     _grpc_started_in: ClassVar[int | None] = None
 
-    def __init__(self, address: str | None, replica: _remote.Target | None = None) -> None:
+    def __init__(
+        self,
+        address: str | None,
+        replica: _remote.Target | None = None,
+        patience: Patience | None = None,
+    ) -> None:
         """Of several addresses, it takes `replica`, or else the first that answers."""
         self.check_not_forked()
         # gRPC reads this when its first channel is made. Its fork handlers cannot stop the threads
         # of an open stream, and then they log each fork and at times crash the child.
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+        self._patience = patience or Patience()
+        check = self._patience.guard.check
         given = given_address(address)
-        self.address = given or _own_address()
+        self.address = given or _waiting.shielded(_own_daemon.find, check)
         hosts = _remote.parse(self.address)
         self.is_remote = bool(hosts)
         self.token = b""
         self.metadata = _remote.metadata() if hosts else []
         self.resources = contextlib.ExitStack()
-        self.close = weakref.finalize(self, self.resources.close)
+        self.close = weakref.finalize(self, _waiting.uninterrupted, self.resources.close)
         options: list[tuple[str, Any]] = [
             ("grpc.max_receive_message_length", -1),
             # Or a new channel would inherit the back-off of one whose daemon died.
@@ -166,7 +210,9 @@ class Connection:
         Connection._all.add(self)
         Connection._grpc_started_in = os.getpid()
         if hosts:
-            self._reach([replica] if replica else _remote.resolve(hosts), options)
+            _waiting.shielded(
+                lambda: self._reach([replica] if replica else resolve(hosts), options), check
+            )
             return
         options.append(("grpc.default_authority", "localhost"))
         target = "unix:" + urllib.parse.quote(os.fsencode(path))
@@ -174,12 +220,13 @@ class Connection:
 
     def _reach(self, targets: list[_remote.Target], options: list[tuple[str, Any]]) -> None:
         problems = []
+        seconds = min(_REMOTE_GREETING_SECONDS, self._patience.silence_limit)
         for target in targets:
             self.address = str(target.endpoint)
             self.channel = self.resources.enter_context(_remote.open_channel(target, options))
             greet = self.channel.unary_unary(_SERVICE + "GetStatus")
             try:
-                greet(b"", metadata=self.metadata, timeout=_REMOTE_GREETING_SECONDS)
+                greet(b"", metadata=self.metadata, timeout=seconds)
                 return
             except grpc.RpcError as error:
                 self.resources.close()
@@ -189,7 +236,7 @@ class Connection:
         suspects = "FEEDLINE_CA_FILE"
         if os.environ.get("FEEDLINE_CLIENT_CERT"):
             suspects += ", FEEDLINE_CLIENT_CERT and FEEDLINE_CLIENT_KEY"
-        raise DaemonUnavailable(f"{problems[0]}; if it runs, check {suspects}")
+        raise DaemonAbsent(f"{problems[0]}; if it runs, check {suspects}")
 
     @classmethod
     def check_not_forked(cls) -> None:
@@ -212,35 +259,37 @@ class Connection:
     def _greet(self, path: str) -> tuple[socket.socket, bytes]:
         with contextlib.ExitStack() as on_failure:
             side = on_failure.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-            side.settimeout(_GREETING_SECONDS)
+            side.settimeout(_DESCRIPTOR_SECONDS)
+            no_daemon = f"no daemon at {self.address}"
             try:
                 side.connect(path + ".fd")
+                self._await_greeting(side)
                 token = side.recv(_TOKEN_BYTES)
                 reason = "" if token else side.recv(1024).decode(errors="replace")
             except PermissionError:
-                token, reason = (
-                    b"",
-                    "permission denied; it serves only its owner, or its folder does",
-                )
+                token = b""
+                reason = "permission denied; it serves only its owner, or its folder does"
             except OSError as error:
-                token, reason = b"", error.strerror or "it does not answer"
+                raise DaemonAbsent(f"{no_daemon}: {error.strerror or error}") from None
+            if reason:
+                raise DaemonUnavailable(f"{no_daemon}: {reason}")
             if not token:
-                reason = reason or "it is stopping, or serves another user"
-                raise DaemonUnavailable(f"no daemon at {self.address}: {reason}")
+                raise DaemonAbsent(f"{no_daemon}: it is stopping")
             on_failure.pop_all()
         return side, token
 
+    def _await_greeting(self, side: socket.socket) -> None:
+        greeting = select.poll()
+        greeting.register(side, select.POLLIN)
+        waited = 0.0  # This leaves out any time for which the process was suspended.
+        while not greeting.poll(_waiting.WAKE_SECONDS * 1000):
+            self._patience.guard.check()
+            waited += _waiting.WAKE_SECONDS
+            if waited >= self._patience.silence_limit:
+                raise self._frozen()
+
     def _greet_own(self, path: str) -> tuple[socket.socket, bytes]:
-        # More than once, because the daemon that we find may be leaving for want of clients.
-        for attempt in range(6):
-            try:
-                side, token = self._greet(path)
-                break
-            except DaemonUnavailable:
-                time.sleep(0.1 * attempt)
-                _start_own_daemon()
-        else:
-            side, token = self._greet(path)
+        side, token = self._greet(path)
         _, user, _ = struct.unpack(
             "iII", side.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         )
@@ -253,12 +302,54 @@ class Connection:
         return side, token
 
     def call(self, method: str, request: Message, response: type[_Response]) -> _Response:
-        invoke = self.channel.unary_unary(_SERVICE + method)
+        def invoke() -> bytes:
+            stub = self.channel.unary_unary(_SERVICE + method)
+            try:
+                return cast("bytes", stub(request.SerializeToString(), metadata=self.metadata))
+            except grpc.RpcError as error:
+                raise self.failure(error) from None
+
+        return response.FromString(_waiting.shielded(invoke, self.watch()))
+
+    def watch(self) -> Callable[[], None]:
+        """Returns the `check` for one wait. It raises if the daemon is frozen, not just slow."""
+        period = self._patience.silence_limit / (_MOST_MISSES + 2)
+        due = time.monotonic() + period
+        is_frozen = False
+
+        def probe() -> None:
+            nonlocal due, is_frozen
+            is_frozen = not any(self._answers(period) for _ in range(_MOST_MISSES))
+            due = time.monotonic() + period
+
+        def check() -> None:
+            nonlocal due
+            self._patience.guard.check()
+            if is_frozen:
+                raise self._frozen()
+            if time.monotonic() >= due:
+                due = float("inf")
+                _waiting.detach(probe)
+
+        return check
+
+    def _answers(self, seconds: float) -> bool:
+        """Any outcome but silence counts, since the wait itself will learn of a lost daemon."""
         try:
-            reply: bytes = invoke(request.SerializeToString(), metadata=self.metadata)
+            stub = self.channel.unary_unary(_SERVICE + "GetStatus")
+            stub(b"", metadata=self.metadata, timeout=seconds)
         except grpc.RpcError as error:
-            raise self.failure(error) from None
-        return response.FromString(reply)
+            return error.code() != grpc.StatusCode.DEADLINE_EXCEEDED
+        except ValueError:  # The channel has been closed meanwhile.
+            pass
+        return True
+
+    def _frozen(self) -> DaemonFrozen:
+        return DaemonFrozen(
+            f"the daemon at {self.address} does not answer within "
+            f"{self._patience.silence_limit:g} s; if it is suspended, continue or kill it, and if "
+            "it is only overloaded, raise reconnect_timeout"
+        )
 
     def receive_descriptors(self) -> list[int]:
         """The next message of the side socket. The caller closes them."""
@@ -300,7 +391,10 @@ class Connection:
 
 
 class Call:
-    """One Stream call, which ends with its connection. Any thread may send, and one may receive."""
+    """One Stream call, which ends with its connection. Any thread may send, and one may receive.
+
+    The user's thread may only send. See _waiting.py for the reason.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection

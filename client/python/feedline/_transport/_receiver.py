@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from feedline import _cuda
 from feedline._gpu import Gpu
-from feedline._transport import _connection
+from feedline._transport import _connection, _waiting
 from feedline._transport._slots import Slots
 from feedline.errors import Error
 from feedline.tensors import Batch
@@ -109,7 +109,7 @@ class Receiver:
         """Closes the connection soon. This never waits, so garbage collection may call it."""
         if os.getpid() == self._pid:
             self._abandoned = True
-            self._call.cancel()
+            _waiting.detach(self._call.cancel)
 
     def unreleased(self) -> int:
         """The batches that the daemon takes this client to hold."""

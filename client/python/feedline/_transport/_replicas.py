@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from feedline._transport import _connection, _remote
+from feedline._transport import _connection, _remote, _waiting
 from feedline._transport._feeder import Feeder
 from feedline._transport._receiver import Arrival
 from feedline._transport._stream import Stream, StreamOptions
@@ -71,15 +71,14 @@ def _search(
             found.append((target, error))
 
     try:
-        targets = [target for target in _remote.resolve(hosts) if target not in known]
+        targets = [target for target in _connection.resolve(hosts) if target not in known]
     except Error as error:
         return [(None, error)]
     threads = [threading.Thread(target=attempt, args=[t], daemon=True) for t in targets]
     for thread in threads:
         thread.start()
     for thread in threads:
-        while thread.is_alive():
-            thread.join(_connection.WAKE_SECONDS)
+        thread.join()
     return sorted(found, key=lambda entry: entry[0] or ())
 
 
@@ -101,7 +100,9 @@ class Replicas:
         self._tally, self._verdict = service_pb2.Tally(), service_pb2.Verdict()
         self._complaints: set[str] = set()
         self._searched: queue.SimpleQueue[_Found] = queue.SimpleQueue()
-        problems = self._admit(_search(hosts, set(), open_at))
+        guard = options.patience.guard
+        found = _waiting.shielded(lambda: _search(hosts, set(), open_at), guard.check)
+        problems = self._admit(found)
         self._next_search = time.monotonic() + _SEARCH_SECONDS
         # At the very start, nothing tells which of two that differ is right.
         passing = (DaemonUnavailable, _connection.NotNow)
@@ -202,7 +203,7 @@ class Replicas:
             self._next_search = float("inf")
             known = {target for member in self._members for target in member.targets}
             arguments, report = (self._hosts, known, self._open_at), self._searched.put
-            threading.Thread(target=lambda: report(_search(*arguments)), daemon=True).start()
+            _waiting.detach(lambda: report(_search(*arguments)))
 
     def _admit(self, found: _Found) -> list[Exception]:
         """Returns why the others were left out."""

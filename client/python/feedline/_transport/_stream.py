@@ -13,7 +13,7 @@ from feedline import _history, v1
 from feedline._gpu import Gpu
 from feedline._gpu_memory import Allocator
 from feedline._job import Job
-from feedline._transport import _connection, _remote
+from feedline._transport import _connection, _remote, _waiting
 from feedline._transport._feeder import Feeder, PackedFeed
 from feedline._transport._receiver import Arrival, Receiver
 from feedline.errors import Error
@@ -32,6 +32,7 @@ class StreamOptions:
     attached_to: str = ""
     # Where GPU batches are copied to. It may be set while a stream is open.
     allocator: Allocator | None = None
+    patience: _connection.Patience = dataclasses.field(default_factory=_connection.Patience)
     job: Job = dataclasses.field(default_factory=Job)
     # The client will seek to this cursor. It may also hold just a fresh seed.
     origin: service_pb2.Cursor | None = None
@@ -79,14 +80,14 @@ class Stream:
             compares=replica is not None,
             earlier_numberings=options.earlier_numberings,
         )
-        self._connection = _connection.Connection(options.address, replica)
+        self._connection = _connection.Connection(options.address, replica, options.patience)
         self.close = self._connection.close
         try:
             opened = self._open(request, options)
+            weakref.finalize(self, self._receiver.abandon).atexit = False
         except BaseException:
             self.close()
             raise
-        weakref.finalize(self, self._receiver.abandon).atexit = False
         self.opened = opened
         self.cursor = opened.cursor  # Where the next batch starts.
         # Held back until a batch is asked for, since a seek often comes first.
@@ -104,10 +105,15 @@ class Stream:
             # Before the side socket closes, which tells the daemon that it may free the slots.
             self._connection.resources.callback(gpu.close)
             request.gpu_uuid = gpu.device.uuid
-        self._call = _connection.Call(self._connection)
-        self._call.send(service_pb2.StreamRequest(open=request))
-        opened = self._call.receive().opened
-        self._receiver = Receiver(self._call, opened, gpu)
+        connection = self._connection
+
+        def begin() -> tuple[_connection.Call, service_pb2.Opened, Receiver]:
+            call = _connection.Call(connection)
+            call.send(service_pb2.StreamRequest(open=request))
+            opened = call.receive().opened
+            return call, opened, Receiver(call, opened, gpu)
+
+        self._call, opened, self._receiver = _waiting.shielded(begin, connection.watch())
         return opened
 
     def move(
@@ -173,13 +179,8 @@ class Stream:
             self._unsent_credits, self._waited = 0, 0
 
     def _take(self, box: queue.SimpleQueue[_Item | Exception]) -> _Item:
-        while True:
-            try:
-                item = box.get(timeout=_connection.WAKE_SECONDS)
-                break
-            except queue.Empty:
-                continue
-        if isinstance(item, Exception):
+        try:
+            return _waiting.take(box, self._connection.watch())
+        except Exception:
             self.has_ended = True
-            raise item
-        return item
+            raise

@@ -26,6 +26,7 @@ from feedline._tracing._sources import Source
 from feedline._transport import _connection
 from feedline._transport._feeder import Feeder
 from feedline._transport._stream import StreamOptions
+from feedline._transport._waiting import Guard
 from feedline.data_node import DataNode
 from feedline.errors import GraphError
 from feedline.tensors import Batch
@@ -39,7 +40,7 @@ class Pipeline:
     """A graph of operators, and this client's place in the batches that it makes.
 
     Use `pipeline_def`; or call operators inside `with pipeline:` and then `set_outputs`; or
-    override `define_graph`. Threads may not use one pipeline at the same time.
+    override `define_graph`. Threads that use one pipeline at the same time take turns.
 
     num_threads: Accepted, but the daemon's threads serve all pipelines.
     device_id: The GPU for mixed and GPU operators, in this process's numbering. By default 0.
@@ -56,7 +57,8 @@ class Pipeline:
         and num_shards: from torch.distributed, torchrun, Lightning, MPI or Slurm.
     on_dataset_change: With "next_epoch", a checkpoint for other files goes on with the next epoch.
     output_dtype, output_ndim, output_layout: Checked at build: one for all outputs, or a list.
-    reconnect_timeout: Seconds to wait for a lost daemon: else FEEDLINE_RECONNECT_TIMEOUT, or 60.
+    reconnect_timeout: Seconds to wait for a daemon that is absent, lost or frozen. By default
+        FEEDLINE_RECONNECT_TIMEOUT, or else 60.
     checkpoint: What `checkpoint()` returned, to continue from.
     address: "unix:PATH", or "HOST:PORT" with commas between replicas. By default FEEDLINE_ADDRESS,
         or else your own daemon, started if need be.
@@ -106,18 +108,27 @@ class Pipeline:
         _settings.expect_outputs(self._message, output_dtype, output_ndim, output_layout)
         self._reconnect_timeout = _connection.reconnect_timeout(reconnect_timeout)
         self._start = None if checkpoint is None else _checkpoint.from_text(checkpoint)
+        self._guard = Guard()
         self._address = address
         self._folder = os.getcwd()
         self._attached_to = ""
         self._copied_from: Start | None = None
         label = f"the pipeline made at {_scope.callers_line()}"
-        self._scope = _scope.Scope(label, conditionals=enable_conditionals, address=address)
+        self._scope = self._new_scope(label, conditionals=enable_conditionals)
         self._entered: list[contextvars.Token[_scope.Scope]] = []
         self._lines: dict[str, str] = {}  # This has the source line that made each operator.
         self._sources: dict[str, Source] = {}
         self._feeder: Feeder | None = None
         self._playback: Playback | None = None
         self._allocator: Allocator | None = None
+
+    def _new_scope(self, label: str, *, conditionals: bool) -> _scope.Scope:
+        return _scope.Scope(
+            label,
+            conditionals=conditionals,
+            address=self._address,
+            reconnect_timeout=self._reconnect_timeout,
+        )
 
     def _set(self, setting: str, value: Any) -> None:
         _settings.assign(self._message, setting, value)
@@ -139,25 +150,28 @@ class Pipeline:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has its own connection, and goes on from the same place by itself."""
-        start = self._copied_from
-        if self._playback is not None:
-            start = self._playback.start_of_a_copy()
-        scope = (self._scope.label, self._scope.conditionals)
-        return self.__dict__ | {
-            "_message": self._message.SerializeToString(),
-            "_start": self._start if self._playback is None else None,
-            "_copied_from": start,
-            "_feeder": self._feeder if self._playback is None else self._playback.place.feeder,
-            "_scope": scope,
-            "_entered": [],
-            "_playback": None,
-        }
+        with self._guard.lock:
+            start = self._copied_from
+            if self._playback is not None:
+                start = self._playback.start_of_a_copy()
+            scope = (self._scope.label, self._scope.conditionals)
+            return self.__dict__ | {
+                "_message": self._message.SerializeToString(),
+                "_start": self._start if self._playback is None else None,
+                "_copied_from": start,
+                "_feeder": self._feeder if self._playback is None else self._playback.place.feeder,
+                "_scope": scope,
+                "_entered": [],
+                "_playback": None,
+                "_guard": None,
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._message = graph_pb2.Pipeline.FromString(state["_message"])
         label, enabled = state["_scope"]
-        self._scope = _scope.Scope(label, conditionals=enabled, address=self._address)
+        self._scope = self._new_scope(label, conditionals=enabled)
+        self._guard = Guard()
         if self._feeder is not None:
             self._feeder.iter_setup = self._bound_setup()
 
@@ -238,13 +252,15 @@ class Pipeline:
         if (serialized_pipeline is None) == (filename is None):
             raise GraphError("give either the serialized bytes or a filename")
         data = Path(filename).read_bytes() if filename is not None else serialized_pipeline
-        return cls._around(_parse(data, overrides.get("address")), overrides)
+        return cls._around(
+            _parse(data, overrides.get("address"), overrides.get("reconnect_timeout")), overrides
+        )
 
     def deserialize_and_build(self, serialized_pipeline: bytes) -> None:
         """Loads a serialized graph and builds it. This pipeline's settings replace the stored."""
         if self._message.operators:
             raise GraphError("the pipeline has a graph already")
-        message = _parse(serialized_pipeline, self._address)
+        message = _parse(serialized_pipeline, self._address, self._reconnect_timeout)
         _settings.override(message, self._message)
         self._message = message
         self.build()
@@ -257,7 +273,11 @@ class Pipeline:
         """
         request = service_pb2.GetNamedRequest(name=os.fsencode(name))
         named = _connection.call(
-            overrides.get("address"), "GetNamed", request, service_pb2.GetNamedResponse
+            overrides.get("address"),
+            "GetNamed",
+            request,
+            service_pb2.GetNamedResponse,
+            overrides.get("reconnect_timeout"),
         ).named
         pipeline = cls._around(named.pipeline, overrides)
         pipeline._folder = os.fsdecode(named.working_directory)
@@ -280,13 +300,19 @@ class Pipeline:
         request.named.name = os.fsencode(name)
         request.named.pipeline.ParseFromString(self.serialize())
         request.named.working_directory = os.fsencode(self._folder)
-        _connection.call(self._address, "Submit", request, service_pb2.SubmitResponse)
+        _connection.call(
+            self._address, "Submit", request, service_pb2.SubmitResponse, self._reconnect_timeout
+        )
 
     def save_graph_to_dot_file(self, filename: str | os.PathLike[str], **_style: object) -> None:
         """Writes the graph in Graphviz's format."""
         request = service_pb2.ExportDotRequest(pipeline=self._defined())
         response = _connection.call(
-            self._address, "ExportDot", request, service_pb2.ExportDotResponse
+            self._address,
+            "ExportDot",
+            request,
+            service_pb2.ExportDotResponse,
+            self._reconnect_timeout,
         )
         Path(filename).write_text(response.dot, encoding="utf-8")
 
@@ -297,13 +323,17 @@ class Pipeline:
         if isinstance(node, DataNode):
             op = node.operator
             node = (op.producers[0] if op.type == "to_gpu" else op).name
-        self._fed().add(node, data, layout)
+        with self._guard.lock:
+            self._fed().add(node, data, layout)
 
     def _fed(self) -> Feeder:
-        if self._feeder is None:
-            message = self._defined()
-            self._feeder = Feeder(message, self._sources.values(), self._bound_setup())
-        return self._feeder
+        if self._feeder is not None:
+            return self._feeder
+        with self._guard.lock:
+            if self._feeder is None:
+                message = self._defined()
+                self._feeder = Feeder(message, self._sources.values(), self._bound_setup())
+            return self._feeder
 
     def _bound_setup(self) -> Callable[[], None] | None:
         pipeline = weakref.proxy(self)
@@ -315,8 +345,9 @@ class Pipeline:
 
         If the type of an external source is not yet known, that waits until it has been fed.
         """
-        if self._learn_types():
-            self._built()
+        with self._guard.lock:
+            if self._learn_types():
+                self._built()
 
     def _learn_types(self) -> bool:
         feeder = self._fed()
@@ -329,29 +360,37 @@ class Pipeline:
 
     def _built(self, start: Start | None = None) -> Playback:
         """Builds the pipeline if need be. Then `start` replaces any other place to start from."""
-        if self._playback is None:
-            self._learn_types()
-            if start is None and self._start is not None:
-                start = Start(_checkpoint.from_state(self._start))
-            # None of these refers to self, so that dropping the pipeline closes its stream at once.
-            options = StreamOptions(
-                self._message, self._address, self._folder, self._attached_to, self._allocator
-            )
-            self._playback = Playback(
-                options,
-                self._lines,
-                self._fed(),
-                self._reconnect_timeout,
-                start or self._copied_from,
-            )
-            for warning in self._playback.info.warnings:
-                warnings.warn(warning, stacklevel=3)
-        return self._playback
+        if self._playback is not None:
+            return self._playback
+        with self._guard.lock:
+            if self._playback is None:
+                self._learn_types()
+                if start is None and self._start is not None:
+                    start = Start(_checkpoint.from_state(self._start))
+                # None of these refers to self, so dropping the pipeline closes its stream at once.
+                options = StreamOptions(
+                    self._message,
+                    self._address,
+                    self._folder,
+                    self._attached_to,
+                    self._allocator,
+                    _connection.Patience(self._reconnect_timeout, self._guard),
+                )
+                self._playback = Playback(
+                    options,
+                    self._lines,
+                    self._fed(),
+                    start or self._copied_from,
+                )
+                for warning in self._playback.info.warnings:
+                    warnings.warn(warning, stacklevel=3)
+            return self._playback
 
     def _info(self) -> service_pb2.PipelineInfo:
-        playback = self._built()
-        playback.notice_job()
-        return playback.info
+        with self._guard.lock:
+            playback = self._built()
+            playback.notice_job()
+            return playback.info
 
     def _use_allocator(self, allocator: Allocator) -> None:
         """For framework plugins: GPU batches that arrive from now on are copied into its memory."""
@@ -360,22 +399,32 @@ class Pipeline:
             self._playback.link.options.allocator = allocator
 
     def _has_reader(self) -> bool:
-        return _kinds.has_source({op.type for op in self._defined().operators}, self._address)
+        operators = {op.type for op in self._defined().operators}
+        return _kinds.has_source(operators, self._address, self._reconnect_timeout)
 
     def _adopt_last_batch(self, policy: str | None) -> str:
         """For iterators. Without a `policy`, the pipeline's own holds, or else DALI's "fill"."""
-        if self._has_reader():
-            self._set(
-                "last_batch", policy or (None if self._message.HasField("last_batch") else "fill")
-            )
-        if self._playback is not None and self._message.last_batch != self._info().last_batch:
-            self._playback.reopen()
-        return _settings.CHOICES["last_batch"][self._message.last_batch]
+        with self._guard.lock:
+            if self._has_reader():
+                self._set(
+                    "last_batch",
+                    policy or (None if self._message.HasField("last_batch") else "fill"),
+                )
+            if self._playback is not None and self._message.last_batch != self._info().last_batch:
+                self._playback.reopen()
+            return _settings.CHOICES["last_batch"][self._message.last_batch]
 
     def close(self) -> None:
-        """Frees the daemon's memory now. Batches stay valid, and a later call connects again."""
-        if self._playback is not None:
-            self._playback.close()
+        """Frees the daemon's memory now. Batches stay valid, and a later call connects again.
+
+        A call that is waiting for the daemon on another thread raises Error.
+        """
+
+        def disconnect() -> None:
+            if self._playback is not None:
+                self._playback.close()
+
+        self._guard.close(disconnect)
 
     def run(self, /, **inputs: object) -> Batch:
         """Returns the next batch. After an epoch's last batch comes the first of the next.
@@ -383,10 +432,11 @@ class Pipeline:
         `inputs` are fed first, to the external sources of those names. Raises StopIteration, once,
         when an external source ends its epoch.
         """
-        for name, data in inputs.items():
-            self.feed_input(name, data)
-        playback = self._built()
-        return playback.take(playback.place)
+        with self._guard.lock:
+            for name, data in inputs.items():
+                self.feed_input(name, data)
+            playback = self._built()
+            return playback.take(playback.place)
 
     def reset(self) -> None:
         """Does nothing, since the next epoch starts by itself. DALI's scripts call it."""
@@ -410,7 +460,8 @@ class Pipeline:
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next loop start this epoch. A state just loaded in it keeps its position."""
-        self._built().set_epoch(operator.index(epoch))
+        with self._guard.lock:
+            self._built().set_epoch(operator.index(epoch))
 
     def _has_fresh_seed(self) -> bool:
         """Whether the seed was drawn for this run, and no checkpoint has replaced it."""
@@ -418,7 +469,8 @@ class Pipeline:
 
     def _skip(self, batches: int) -> None:
         """For frameworks that resume by counting. Past the epoch's end, the next loop is empty."""
-        self._built().skip(batches)
+        with self._guard.lock:
+            self._built().skip(batches)
 
     def state_dict(self) -> dict[str, Any]:
         """Returns a checkpoint, fit for JSON. It counts batches handed over, not prefetched."""
@@ -432,12 +484,13 @@ class Pipeline:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continues from a state of any rank, at any batch size and number of ranks."""
-        cursor = _checkpoint.from_state(state)
-        is_built = self._playback is not None
-        playback = self._built(Start(cursor))
-        if is_built:
-            playback.notice_job()
-            playback.load(cursor)
+        with self._guard.lock:
+            cursor = _checkpoint.from_state(state)
+            is_built = self._playback is not None
+            playback = self._built(Start(cursor))
+            if is_built:
+                playback.notice_job()
+                playback.load(cursor)
 
     @overload
     def epoch_size(self, name: str) -> int: ...
@@ -478,14 +531,14 @@ class Pipeline:
         return meta if name is None else meta[name]
 
 
-def _parse(data: object, address: str | None) -> graph_pb2.Pipeline:
+def _parse(data: object, address: str | None, timeout: float | None) -> graph_pb2.Pipeline:
     if isinstance(data, bytes | bytearray | memoryview):
         data = bytes(data)
         # DALI's have no marker, but start with their field 1 or 2.
         if data.startswith((b"\x08", b"\x10")):
             request = service_pb2.ImportDaliRequest(serialized=data)
             return _connection.call(
-                address, "ImportDali", request, service_pb2.ImportDaliResponse
+                address, "ImportDali", request, service_pb2.ImportDaliResponse, timeout
             ).pipeline
         with contextlib.suppress(DecodeError):
             if (message := graph_pb2.Pipeline.FromString(data)).marker == _MARKER:
