@@ -64,6 +64,7 @@ nav:
       - monitoring.md
       - security.md
       - deploy/systemd.md
+      - deploy/slurm.md
       - deploy/kubernetes.md
       - remote.md
   - Reference:
