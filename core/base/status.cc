@@ -4,6 +4,9 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
+#include <sys/resource.h>
+
+#include <cerrno>
 
 #include "common/text.h"
 
@@ -33,7 +36,14 @@ std::string Payload(const absl::Status& status, const char* key) {
 }  // namespace
 
 absl::Status SystemError(int error, const std::string& what) {
-  return Transient(absl::ErrnoToStatus(error, what));
+  absl::Status status = Transient(absl::ErrnoToStatus(error, what));
+  if (error == ENFILE) return WithAdvice(status, "raise the machine's fs.file-max");
+  if (error != EMFILE) return status;
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return WithAdvice(status, absl::StrCat("the daemon may have ", files.rlim_cur,
+                                         " files open; run fewer clients, or restart it with a "
+                                         "higher `ulimit -n` or LimitNOFILE="));
 }
 
 absl::Status Transient(absl::Status status) {

@@ -1,10 +1,10 @@
 #include "core/storage/kept_file.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <atomic>
 #include <utility>
+
+#include "core/storage/descriptor_shortage.h"
 
 namespace feedline::engine {
 namespace {
@@ -17,11 +17,7 @@ constexpr std::chrono::seconds kReopenInterval{5};
 std::atomic<size_t> kept_files = 0;
 
 bool TakeDescriptor() {
-  static const size_t limit = [] {
-    rlimit files{};
-    getrlimit(RLIMIT_NOFILE, &files);
-    return std::min<size_t>(files.rlim_cur / 8, 16384);
-  }();
+  static const size_t limit = std::min<size_t>(DescriptorLimit() / 8, 16384);
   if (++kept_files <= limit) return true;
   --kept_files;
   return false;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "core/storage/descriptor_shortage.h"
 #include "core/storage/local_file.h"
 
 namespace feedline::engine {
@@ -57,20 +58,22 @@ absl::StatusOr<UniqueFd> LocalStorage::OpenChecked(const std::string& path, int 
     if (!fd) return SystemError(errno, "cannot open");
     return fd;
   };
-  if (roots_.empty()) return open_to_read(path);
+  if (roots_.empty()) return OpenWhenPossible([&] { return open_to_read(path); });
 
   // O_PATH only finds the file, where opening a device might act. Asking where that descriptor
   // leads, and opening through it, leaves no gap between the check and the use.
-  const UniqueFd found(open(path.c_str(), O_PATH | O_CLOEXEC));
-  if (!found) {
-    const int error = errno;
-    return Allows(NearestThatExists(path)) ? SystemError(error, "cannot open") : Outside();
-  }
-  const std::string link = absl::StrCat("/proc/self/fd/", found.get());
-  std::error_code error;
-  const std::string real = std::filesystem::read_symlink(link, error);
-  if (error) return SystemError(error.value(), "cannot check against --data-root");
-  return Allows(real) ? open_to_read(link) : Outside();
+  return OpenWhenPossible([&]() -> absl::StatusOr<UniqueFd> {
+    const UniqueFd found(open(path.c_str(), O_PATH | O_CLOEXEC));
+    if (!found) {
+      const int error = errno;
+      return Allows(NearestThatExists(path)) ? SystemError(error, "cannot open") : Outside();
+    }
+    const std::string link = absl::StrCat("/proc/self/fd/", found.get());
+    std::error_code error;
+    const std::string real = std::filesystem::read_symlink(link, error);
+    if (error) return SystemError(error.value(), "cannot check against --data-root");
+    return Allows(real) ? open_to_read(link) : Outside();
+  });
 }
 
 bool LocalStorage::Allows(const std::string& real_path) const {
@@ -133,7 +136,13 @@ std::vector<uint64_t> LocalStorage::Sizes(std::span<const std::string> paths) co
     const bool is_plain = folder.ok() &&
                           fstatat(folder->get(), &path[name], &info, AT_SYMLINK_NOFOLLOW) == 0 &&
                           S_ISREG(info.st_mode);
-    sizes.push_back(is_plain ? info.st_size : Stat(path).value_or(FileInfo()).size);
+    const absl::StatusOr<FileInfo> found =
+        is_plain ? FileInfo{static_cast<size_t>(info.st_size)} : Stat(path);
+    // A lack of descriptors must not make this replica's files look different from another's.
+    const bool is_found_by_name = absl::IsResourceExhausted(found.status()) &&
+                                  Allows(RealPath(path)) && stat(path.c_str(), &info) == 0 &&
+                                  S_ISREG(info.st_mode);
+    sizes.push_back(is_found_by_name ? info.st_size : found.value_or(FileInfo()).size);
   }
   return sizes;
 }

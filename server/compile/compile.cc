@@ -9,6 +9,7 @@
 #include "core/memory/heap_account.h"
 #include "core/order/random.h"
 #include "core/schema/schema.h"
+#include "core/storage/descriptor_shortage.h"
 #include "server/compile/convert.h"
 #include "server/compile/migration.h"
 
@@ -128,8 +129,11 @@ absl::StatusOr<CompiledPipeline> CompileCopy(v1::Pipeline pipeline, const DataAc
   const int64_t ranks_seed =
       options.rank == 0 ? options.seed
                         : static_cast<int64_t>(MakeKey("rank", {options.seed, options.rank}));
-  FEEDLINE_ASSIGN(const VerifiedGraph verified,
-                  Verify(graph, {seed.value_or(ranks_seed), access, working_directory}));
+  const DescriptorShortageWatch shortage;
+  absl::StatusOr<VerifiedGraph> outcome =
+      Verify(graph, {seed.value_or(ranks_seed), access, working_directory});
+  FEEDLINE_RETURN_IF_ERROR(shortage.Check());
+  FEEDLINE_ASSIGN(const VerifiedGraph verified, std::move(outcome));
   FEEDLINE_RETURN_IF_ERROR(CheckOutputTypes(pipeline, verified));
   GraphHash hash = HashGraph(verified);
   Plan plan = Lower(verified);
