@@ -18,7 +18,7 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(WEBP REQUIRED IMPORTED_TARGET libwebp libwebpdemux)
 pkg_check_modules(AUDIO REQUIRED IMPORTED_TARGET sndfile libmpg123 ogg vorbisfile soxr)
-pkg_check_modules(SERVICE REQUIRED IMPORTED_TARGET libsystemd libcrypto prometheus-cpp-pull)
+pkg_check_modules(SERVICE REQUIRED IMPORTED_TARGET libsystemd libcrypto libssl prometheus-cpp-core)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_path(AVIF_INCLUDE_DIR avif/avif.h REQUIRED)  # The library is loaded at run time.

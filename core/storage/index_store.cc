@@ -3,6 +3,8 @@
 #include <atomic>
 #include <chrono>
 
+#include "core/storage/descriptor_shortage.h"
+
 namespace feedline::engine {
 
 struct IndexStore::Entry {
@@ -51,7 +53,9 @@ void IndexStore::Fill(const Key& key, Entry& entry, MakeUntyped make) {
   };
   {
     const ScopedTask scope(shared);
+    const DescriptorShortageWatch shortage;
     entry.made = Guarded(make);
+    if (const absl::Status status = shortage.Check(); !status.ok()) entry.made = status;
   }
   if (!entry.made.ok() || !entry.made->may_keep) {
     const MutexLock lock(mutex_);

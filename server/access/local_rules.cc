@@ -8,20 +8,9 @@
 
 #include <algorithm>
 
+#include "server/access/peer_groups.h"
+
 namespace feedline::engine {
-namespace {
-
-std::vector<gid_t> SupplementaryGroups(int socket) {
-  socklen_t size = 0;
-  // This call fails, but gives the size that is needed.
-  gid_t none = 0;
-  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, &none, &size);
-  std::vector<gid_t> groups(size / sizeof(gid_t));
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) != 0) groups.clear();
-  return groups;
-}
-
-}  // namespace
 
 std::string Owner() { return std::to_string(geteuid()); }
 
@@ -57,13 +46,15 @@ absl::StatusOr<Peer> LocalRules::Admit(int socket) const {
   if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
     return SystemError(errno, "cannot identify a client");
   const auto is_allowed = [&](gid_t group) { return groups_.contains(group); };
+  const std::optional<std::vector<gid_t>> groups = SupplementaryGroups(socket);
   if (peer.uid == geteuid() || users_.contains(peer.uid) || is_allowed(peer.gid) ||
-      std::ranges::any_of(SupplementaryGroups(socket), is_allowed)) {
+      (groups && std::ranges::any_of(*groups, is_allowed))) {
     return Peer{std::to_string(peer.uid), peer.pid};
   }
   return absl::PermissionDeniedError(
       absl::StrCat("user ", peer.uid, " is not the daemon's owner, user ", Owner(),
-                   ", and no --allow-user or --allow-group admits it"));
+                   ", and no --allow-user or --allow-group admits it",
+                   groups || groups_.empty() ? "" : "; this kernel tells only its primary group"));
 }
 
 }  // namespace feedline::engine

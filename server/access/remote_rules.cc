@@ -5,11 +5,9 @@
 #include <absl/strings/str_split.h>
 #include <grpc/grpc_security_constants.h>
 #include <grpcpp/security/auth_metadata_processor.h>
-#include <openssl/pem.h>
 #include <openssl/sha.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/storage/text_file.h"
 
@@ -34,41 +32,16 @@ absl::StatusOr<std::string> ReadSetting(const char* flag, const std::string& pat
   const std::string setting = absl::StrCat(flag, " ", Quote(path));
   absl::StatusOr<std::string> text = ReadText(LocalStorage(), path);
   FEEDLINE_RETURN_IF_ERROR(WithContext(text.status(), flag));
-  if (is_secret && files.Allows(std::filesystem::canonical(path)))
+  if (is_secret && files.Allows(files.RealPath(path)))
     return Invalid(setting, " is beneath a --data-root, where any client could read it");
   if (text->empty()) return Invalid(setting, " is empty");
   return text;
 }
 
-// Parses an object from PEM text, or returns null if the text does not hold one. An encrypted key
-// is tried with an empty password, so that OpenSSL does not prompt for one.
-template <typename Object, typename Read>
-std::unique_ptr<Object, void (*)(Object*)> FromPem(const std::string& text, Read read,
-                                                   void (*free)(Object*)) {
-  const std::unique_ptr<BIO, decltype(&BIO_free)> source(BIO_new_mem_buf(text.c_str(), -1),
-                                                         BIO_free);
-  return {read(source.get(), nullptr, nullptr, std::string().data()), free};
-}
-
-// Checks the TLS files and says what is wrong with them. gRPC would only fail to listen.
-absl::Status CheckPem(const std::string& certificate, const std::string& key,
-                      const std::string& client_ca) {
-  const auto own = FromPem(certificate, PEM_read_bio_X509, X509_free);
-  if (own == nullptr) return Invalid("--tls-cert holds no certificate in PEM");
-  const auto secret = FromPem(key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
-  if (secret == nullptr)
-    return Invalid("--tls-key holds no private key in PEM, without a password");
-  if (X509_check_private_key(own.get(), secret.get()) != 1)
-    return Invalid("--tls-key is not the key of the first certificate in --tls-cert");
-  if (!client_ca.empty() && FromPem(client_ca, PEM_read_bio_X509, X509_free) == nullptr)
-    return Invalid("--client-ca holds no certificate in PEM");
-  return absl::OkStatus();
-}
-
 // Refuses unknown callers on the basis of their headers, before gRPC reads what they have sent.
 class AuthProcessor final : public grpc::AuthMetadataProcessor {
  public:
-  explicit AuthProcessor(RemoteRules rules) : rules_(std::move(rules)) {}
+  explicit AuthProcessor(const RemoteRules& rules) : rules_(rules) {}
 
   bool IsBlocking() const override { return false; }
   grpc::Status Process(const InputMetadata& metadata, grpc::AuthContext* auth,
@@ -79,13 +52,14 @@ class AuthProcessor final : public grpc::AuthMetadataProcessor {
   }
 
  private:
-  const RemoteRules rules_;
+  const RemoteRules& rules_;
 };
 
 }  // namespace
 
-absl::StatusOr<RemoteRules> RemoteRules::Load(const HostPort& address, const RemoteFiles& paths,
-                                              const LocalStorage& files) {
+absl::StatusOr<std::unique_ptr<RemoteRules>> RemoteRules::Load(const HostPort& address,
+                                                               const RemoteFiles& paths,
+                                                               const LocalStorage& files) {
   if (paths.tls_cert.empty() != paths.tls_key.empty())
     return Invalid("--tls-cert and --tls-key need each other");
   if (paths.tls_cert.empty() && !paths.client_ca.empty())
@@ -98,19 +72,40 @@ absl::StatusOr<RemoteRules> RemoteRules::Load(const HostPort& address, const Rem
   if (files.roots().empty()) {
     return Invalid("--listen HOST:PORT needs --data-root, since others than the owner can connect");
   }
-  RemoteRules rules;
-  FEEDLINE_ASSIGN(rules.certificate_, ReadSetting("--tls-cert", paths.tls_cert, false, files));
-  FEEDLINE_ASSIGN(rules.key_, ReadSetting("--tls-key", paths.tls_key, true, files));
-  FEEDLINE_ASSIGN(rules.client_ca_, ReadSetting("--client-ca", paths.client_ca, false, files));
-  if (!paths.tls_cert.empty())
-    FEEDLINE_RETURN_IF_ERROR(CheckPem(rules.certificate_, rules.key_, rules.client_ca_));
-  FEEDLINE_ASSIGN(const std::string tokens, ReadSetting("--token-file", paths.tokens, true, files));
-  if (!paths.tokens.empty()) FEEDLINE_RETURN_IF_ERROR(rules.ParseTokens(paths.tokens, tokens));
+  std::unique_ptr<RemoteRules> rules(new RemoteRules(paths, files));
+  FEEDLINE_ASSIGN(TlsFiles tls, rules->ReadTls());
+  if (!paths.tls_cert.empty()) FEEDLINE_RETURN_IF_ERROR(tls.Check());
+  rules->tls_.StartWith(std::move(tls));
+  FEEDLINE_ASSIGN(std::string tokens, rules->ReadTokens());
+  if (!paths.tokens.empty()) FEEDLINE_RETURN_IF_ERROR(rules->TakeTokens(tokens));
+  rules->tokens_.StartWith(std::move(tokens));
   return rules;
 }
 
-absl::Status RemoteRules::ParseTokens(const std::string& path, const std::string& text) {
-  FEEDLINE_RETURN_IF_ERROR(ForEachLine(text, path, [&](absl::string_view line) {
+bool RemoteRules::Reload() {
+  tokens_.Update(ReadTokens(), [&](const std::string& text) { return TakeTokens(text); });
+  return tls_.Update(ReadTls(), [&](const TlsFiles& renewed) {
+    FEEDLINE_RETURN_IF_ERROR(renewed.Check());
+    return renewed.certificate == tls_.in_use().certificate ? absl::OkStatus()
+                                                            : renewed.CheckDates();
+  });
+}
+
+absl::StatusOr<TlsFiles> RemoteRules::ReadTls() const {
+  TlsFiles tls;
+  FEEDLINE_ASSIGN(tls.certificate, ReadSetting("--tls-cert", paths_.tls_cert, false, files_));
+  FEEDLINE_ASSIGN(tls.key, ReadSetting("--tls-key", paths_.tls_key, true, files_));
+  FEEDLINE_ASSIGN(tls.client_ca, ReadSetting("--client-ca", paths_.client_ca, false, files_));
+  return tls;
+}
+
+absl::StatusOr<std::string> RemoteRules::ReadTokens() const {
+  return ReadSetting("--token-file", paths_.tokens, true, files_);
+}
+
+absl::Status RemoteRules::TakeTokens(const std::string& text) {
+  std::map<std::string, std::string> names;
+  FEEDLINE_RETURN_IF_ERROR(ForEachLine(text, paths_.tokens, [&](absl::string_view line) {
     if (line.front() == '#') return absl::OkStatus();
     const std::vector<std::string> words =
         absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
@@ -120,20 +115,23 @@ absl::Status RemoteRules::ParseTokens(const std::string& path, const std::string
       return Invalid("a token has at least ", kShortestToken,
                      " printable ASCII characters; `openssl rand -hex 16` makes one");
     }
-    const bool is_new =
-        names_.emplace(Sha256(token), words.size() == 2 ? words[0] : "token").second;
+    const bool is_new = names.emplace(Sha256(token), words.size() == 2 ? words[0] : "token").second;
     return is_new ? absl::OkStatus() : Invalid("this token is on an earlier line too");
   }));
-  return names_.empty() ? Invalid("--token-file ", Quote(path), " has no token") : absl::OkStatus();
+  if (names.empty()) return Invalid("--token-file ", Quote(paths_.tokens), " has no token");
+  const MutexLock lock(mutex_);
+  names_ = std::move(names);
+  return absl::OkStatus();
 }
 
 std::shared_ptr<grpc::ServerCredentials> RemoteRules::Credentials() const {
-  if (certificate_.empty()) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options(client_ca_.empty()
+  const TlsFiles& tls = tls_.in_use();
+  if (tls.certificate.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(tls.client_ca.empty()
                                                 ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
                                                 : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = client_ca_;
-  options.pem_key_cert_pairs = {{key_, certificate_}};
+  options.pem_root_certs = tls.client_ca;
+  options.pem_key_cert_pairs = {{tls.key, tls.certificate}};
   std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(options);
   credentials->SetAuthMetadataProcessor(std::make_shared<AuthProcessor>(*this));
   return credentials;
@@ -142,13 +140,13 @@ std::shared_ptr<grpc::ServerCredentials> RemoteRules::Credentials() const {
 absl::StatusOr<std::string> RemoteRules::Admit(const Metadata& metadata,
                                                const grpc::AuthContext* auth) const {
   if (!NeedsCredentials()) return "remote:loopback";
-  if (!client_ca_.empty() && auth != nullptr) {
+  if (!paths_.client_ca.empty() && auth != nullptr) {
     for (const char* property : {GRPC_X509_CN_PROPERTY_NAME, GRPC_X509_SAN_PROPERTY_NAME}) {
       const std::vector<grpc::string_ref> names = auth->FindPropertyValues(property);
       if (!names.empty()) return UserNamed({names[0].begin(), names[0].end()});
     }
   }
-  if (names_.empty()) {
+  if (paths_.tokens.empty()) {
     return absl::UnauthenticatedError(
         "it needs a certificate with a name; set FEEDLINE_CLIENT_CERT and FEEDLINE_CLIENT_KEY");
   }
@@ -156,6 +154,7 @@ absl::StatusOr<std::string> RemoteRules::Admit(const Metadata& metadata,
   if (header == metadata.end())
     return absl::UnauthenticatedError("it needs a token; set FEEDLINE_TOKEN");
   absl::string_view token(header->second.data(), header->second.size());
+  const MutexLock lock(mutex_);
   const auto name =
       absl::ConsumePrefix(&token, "Bearer ") ? names_.find(Sha256(token)) : names_.end();
   if (name == names_.end())

@@ -6,6 +6,8 @@
 #include <sys/random.h>
 
 #include "common/descriptors.h"
+#include "server/access/accept.h"
+#include "server/access/descriptor_budget.h"
 
 namespace feedline::engine {
 namespace {
@@ -109,7 +111,10 @@ void SideServer::Watch() {
     }
     for (const auto& [token, session] : sessions)
       watched.push_back({session->socket_.get(), POLLRDHUP});
-    if (poll(watched.data(), watched.size(), -1) < 0) continue;
+    if (poll(watched.data(), watched.size(), -1) < 0) {
+      std::this_thread::sleep_for(kAcceptPause);
+      continue;
+    }
     if (watched[0].revents != 0) return;
 
     for (size_t i = 0; i < sessions.size(); ++i) {
@@ -119,7 +124,10 @@ void SideServer::Watch() {
       sessions_.erase(sessions[i].first);
       last_busy_ = std::chrono::steady_clock::now();
     }
+    // The sessions that have ended must give back their descriptors before a new one asks.
+    sessions.clear();
     if (watched[1].revents != 0) Accept();
+    KeepSpareDescriptor();
   }
 }
 
@@ -138,8 +146,14 @@ void SideServer::Accept() {
     return Refuse(socket, absl::StrCat("user ", peer.user, " already has ", max_per_user_,
                                        " connections; close some, or raise --user-clients"));
   }
-  if (accepting_ && send(socket, token.data(), token.size(), MSG_NOSIGNAL) > 0)
-    sessions_[token] = std::make_shared<Session>(std::move(arrival->socket), peer);
+  absl::StatusOr<DescriptorBudget::Lease> lease =
+      DescriptorBudget::OfProcess().AdmitSideConnection();
+  if (!lease.ok()) return Refuse(socket, std::string(lease.status().message()));
+  if (!accepting_ || send(socket, token.data(), token.size(), MSG_NOSIGNAL) <= 0) return;
+  // The deleter holds the lease, which therefore lasts for as long as the socket is open.
+  sessions_[token] = std::shared_ptr<Session>(
+      new Session(std::move(arrival->socket), peer),
+      [lease = *std::move(lease)](const Session* session) { delete session; });
 }
 
 }  // namespace feedline::engine

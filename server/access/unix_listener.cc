@@ -1,11 +1,9 @@
 #include "server/access/unix_listener.h"
 
-#include <absl/time/clock.h>
-#include <spdlog/spdlog.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/protocol.h"
+#include "server/access/accept.h"
 
 namespace feedline::engine {
 
@@ -17,24 +15,16 @@ absl::Status UnixListener::Listen(const std::string& path, int type) {
       (rules_.is_shared() && chmod(path.c_str(), 0666) != 0) || listen(fd(), SOMAXCONN) != 0) {
     return SystemError(errno, "cannot listen on " + Quote(path));
   }
+  KeepSpareDescriptor();
   return absl::OkStatus();
 }
 
 std::optional<UnixListener::Arrival> UnixListener::Accept() const {
-  // Call the kernel directly, not through libc. ThreadSanitizer cannot see gRPC close the socket,
-  // so it must not see it opened.
-  UniqueFd socket(
-      static_cast<int>(syscall(SYS_accept4, fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)));
-  if (socket) {
-    absl::StatusOr<Peer> peer = rules_.Admit(socket.get());
-    return Arrival{std::move(socket), std::move(peer)};
-  }
-  if (errno != EAGAIN && errno != ECONNABORTED) {
-    spdlog::error("{}", SystemError(errno, "cannot accept a client").ToString());
-    // The client is still waiting, so without a pause poll would spin.
-    absl::SleepFor(absl::Milliseconds(200));
-  }
-  return std::nullopt;
+  std::optional<Accepted> accepted = AcceptConnection(fd());
+  if (!accepted) return std::nullopt;
+  absl::StatusOr<Peer> peer = rules_.Admit(accepted->socket.get());
+  if (peer.ok() && !accepted->refusal.ok()) peer = accepted->refusal;
+  return Arrival{std::move(accepted->socket), std::move(peer)};
 }
 
 }  // namespace feedline::engine

@@ -5,7 +5,7 @@
 #include "core/cuda/device.h"
 #include "ops/decoders/gpu/nvjpeg_version.h"
 #include "ops/decoders/jpeg/seek_index.h"
-#include "server/sharing/shared_slot.h"
+#include "server/monitoring/kernel_checks.h"
 
 namespace feedline::engine {
 namespace {
@@ -38,23 +38,14 @@ Finding CheckNvjpeg() {
   return NewFinding("nvJPEG", Finding::FINE, *library);
 }
 
-Finding CheckSharedMemory() {
-  MemoryBudget budget(1 << 20);
-  const absl::Status status = SharedSlot::OnHost(1, budget).status();
-  if (status.ok())
-    return NewFinding("shared memory", Finding::FINE, "memfds can be made and sealed");
-  return NewFinding("shared memory", Finding::FAILURE, std::string(status.message()),
-                    "use Linux 5.1 or later, and allow memfd_create");
-}
-
 Finding CheckMemory(const DaemonOptions& options) {
-  const size_t most =
-      options.memory_limit + (options.libjpeg_only ? 0 : options.index_limit.value_or(0));
+  // This is the bound on resident memory that docs/limits.md gives.
+  const size_t most = options.memory_limit + options.memory_limit * 15 / 100 + (size_t{64} << 20) +
+                      (options.libjpeg_only ? 0 : options.index_limit.value_or(0));
   const size_t available = AvailableMemory();
-  const std::string detail = absl::StrCat("the limits add up to ", FormatBytes(most), " of the ",
+  const std::string detail = absl::StrCat("its limits let it use ", FormatBytes(most), " of the ",
                                           FormatBytes(available), " that it may have");
-  // The last tenth is left for listings, gRPC and CUDA.
-  if (most <= available - available / 10) return NewFinding("memory", Finding::FINE, detail);
+  if (most <= available) return NewFinding("memory", Finding::FINE, detail);
   return NewFinding("memory", Finding::FAILURE, detail,
                     "lower --memory-limit, or raise the cgroup's, or the kernel may kill it");
 }
@@ -89,11 +80,11 @@ v1::DiagnoseResponse Diagnose(const DaemonState& state) {
   const DaemonOptions& options = state.options();
   const LocalStorage& files = state.local_files();
   v1::DiagnoseResponse response;
-  for (const Finding& finding :
-       {CheckDriver(), CheckNvjpeg(), CheckSharedMemory(), CheckMemory(options),
-        CheckThreads(options.threads), CheckOpenFiles(4096)}) {
+  for (const Finding& finding : {CheckDriver(), CheckNvjpeg(), CheckMemory(options),
+                                 CheckThreads(options.threads), CheckOpenFiles(4096)}) {
     *response.add_findings() = finding;
   }
+  for (const Finding& finding : CheckKernel(options)) *response.add_findings() = finding;
   if (const jpeg::SeekIndex* index = state.runtime().indexes.Installed<jpeg::SeekIndex>())
     *response.add_findings() = CheckIndex(*index);
   for (const std::string& root : files.roots()) *response.add_findings() = CheckRoot(files, root);

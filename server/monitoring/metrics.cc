@@ -1,11 +1,13 @@
 #include "server/monitoring/metrics.h"
 
-#include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
 #include <unistd.h>
 
 #include <ctime>
 #include <fstream>
+
+#include "server/monitoring/page_server.h"
 
 namespace feedline::engine {
 namespace {
@@ -90,52 +92,29 @@ void AddProcess(Report& report) {
              static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
 }
 
-class Metrics final : public prometheus::Collectable {
- public:
-  explicit Metrics(DaemonState& state) : state_(state) {}
-
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    Report report;
-    AddUsers(state_.Totals(), report);
-    AddDaemon(state_.Describe(Owner()), report);
-    AddProcess(report);
-    state_.runtime().operator_times->ForEach([&](const std::string& type, const auto& meter) {
-      report.Add("feedline_operator_seconds_total", "Time in operators, summed over threads.",
-                 meter.seconds(), {{"operator", type}});
-      report.Add("feedline_operator_samples_total", "Samples that operators have run for.",
-                 meter.samples.load(), {{"operator", type}});
-    });
-    return report.Take();
-  }
-
- private:
-  DaemonState& state_;
-};
-
-struct Server {
-  std::shared_ptr<Metrics> metrics;
-  prometheus::Exposer exposer;
-};
+std::string RenderMetrics(DaemonState& state) {
+  Report report;
+  AddUsers(state.Totals(), report);
+  AddDaemon(state.Describe(Owner()), report);
+  AddProcess(report);
+  state.runtime().operator_times->ForEach([&](const std::string& type, const auto& meter) {
+    report.Add("feedline_operator_seconds_total", "Time in operators, summed over threads.",
+               meter.seconds(), {{"operator", type}});
+    report.Add("feedline_operator_samples_total", "Samples that operators have run for.",
+               meter.samples.load(), {{"operator", type}});
+  });
+  return prometheus::TextSerializer().Serialize(report.Take());
+}
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<void>> ServeMetrics(DaemonState& state, HostPort& address) {
-  const auto serve = [&]() -> absl::StatusOr<std::shared_ptr<void>> {
-    // A scrape must not queue for long behind a silent connection.
-    const std::vector<std::string> options = {
-        "listening_ports", address.ToString(), "num_threads", "4", "request_timeout_ms", "2000"};
-    std::shared_ptr<Server> server(
-        new Server{std::make_shared<Metrics>(state), prometheus::Exposer(options)});
-    server->exposer.RegisterCollectable(server->metrics);
-    address.port = server->exposer.GetListeningPorts().at(0);
-    return server;
-  };
-  absl::StatusOr<std::shared_ptr<void>> server = Guarded(serve);
-  if (server.ok()) return server;
-  if (address.host.find(':') != std::string::npos)
-    return absl::UnavailableError("--metrics needs an IPv4 address: its HTTP library lacks IPv6");
-  return absl::UnavailableError("cannot serve --metrics on " + address.ToString() +
-                                ": the port is taken, or the host is not this machine");
+  auto server = std::make_shared<PageServer>(
+      PageServer::Page{"/metrics", "text/plain; version=0.0.4; charset=utf-8",
+                       [&state] { return RenderMetrics(state); }});
+  const std::string context = "cannot serve --metrics on " + address.ToString();
+  FEEDLINE_RETURN_IF_ERROR(WithContext(server->Listen(address), context));
+  return server;
 }
 
 }  // namespace feedline::engine

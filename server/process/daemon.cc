@@ -10,6 +10,7 @@
 #include "server/compile/convert.h"
 #include "server/monitoring/metrics.h"
 #include "server/rpc/gateways.h"
+#include "server/rpc/port_gateways.h"
 
 namespace feedline::engine {
 namespace {
@@ -17,7 +18,7 @@ namespace {
 struct Rules {
   LocalStorage files;
   LocalRules local;
-  std::optional<RemoteRules> remote;
+  std::unique_ptr<RemoteRules> remote;
 };
 
 absl::StatusOr<Rules> LoadRules(const DaemonOptions& options) {
@@ -54,7 +55,7 @@ class GrpcDaemon final : public Daemon {
 
   absl::Status Listen() {
     if (options_.port && rules_.remote) {
-      FEEDLINE_ASSIGN(remote_, Gateway::OnPort(state_, *options_.port, *rules_.remote));
+      FEEDLINE_ASSIGN(remote_, PortGateways::Listen(state_, *options_.port, *rules_.remote));
       spdlog::info("listening on {}", options_.port->ToString());
     }
     if (options_.metrics) {
@@ -97,7 +98,7 @@ class GrpcDaemon final : public Daemon {
   const Rules rules_;
   DaemonState state_;
   LocalGateways local_;
-  std::unique_ptr<Gateway> remote_;
+  std::unique_ptr<PortGateways> remote_;
   std::shared_ptr<void> metrics_;
   absl::Time last_busy_ = absl::Now();
 };

@@ -1,31 +1,38 @@
 // The gRPC servers behind the daemon's addresses, which settle who each caller is.
 #pragma once
 
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
 
+#include <chrono>
 #include <map>
 #include <memory>
-#include <thread>
+#include <optional>
 
 #include "common/mutex.h"
-#include "server/access/remote_rules.h"
+#include "server/access/poll_thread.h"
 #include "server/access/unix_listener.h"
 #include "server/state/daemon_state.h"
 
 namespace feedline::engine {
 
-// A gRPC server with its service. Destroying it ends all calls and waits for them.
+// A gRPC server with its service. It listens nowhere, and serves the connections that are handed to
+// it. Destroying it ends all calls and waits for them.
 class Gateway {
  public:
-  // For one local user, whose connections are handed to Adopt.
+  // A remote client is pinged this often, and dropped if it takes as long again to answer.
+  static constexpr int kKeepaliveMilliseconds = 30'000;
+
+  // These two return null if gRPC does not start.
   static std::unique_ptr<Gateway> ForUser(DaemonState& state, const std::string& user);
-  // If the port is 0, it is replaced by the one that the system chose. `address` must outlive it.
-  static absl::StatusOr<std::unique_ptr<Gateway>> OnPort(DaemonState& state, HostPort& address,
-                                                         const RemoteRules& rules);
+  static std::unique_ptr<Gateway> ForPort(std::unique_ptr<grpc::Service> service,
+                                          std::shared_ptr<grpc::ServerCredentials> credentials,
+                                          const grpc::ResourceQuota& quota);
   ~Gateway();
 
-  // Closes it instead if the user has `most` already.
-  void Adopt(UniqueFd socket, size_t most);
+  // `listener` is the socket that accepted the connection, which newer releases of gRPC insist on.
+  void Adopt(int listener, UniqueFd socket);
   void ReportNotServing();
 
  private:
@@ -34,8 +41,8 @@ class Gateway {
 
   std::unique_ptr<grpc::Service> service_;
   std::unique_ptr<grpc::Server> server_;
-  // gRPC does not say when it closes one, but its number then stops naming its cookie.
-  std::map<int, uint64_t> sockets_;
+  // Only a gateway for the port has this, through which its connections get their TLS handshake.
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
 };
 
 // gRPC cannot tell who is at the other end of a Unix socket. So the daemon accepts each connection
@@ -44,21 +51,22 @@ class LocalGateways {
  public:
   // Its arguments must outlive it.
   LocalGateways(DaemonState& state, const LocalRules& rules) : state_(state), listener_(rules) {}
-  ~LocalGateways();
 
   // A second call replaces the socket, and keeps the connections that came through the old one.
   absl::Status Listen(const std::string& path);
   void ReportNotServing();
 
  private:
-  void Watch();
+  void Accept();
+  absl::Status AwaitRoom(int socket, const Gateway& gateway);
 
   DaemonState& state_;
   UnixListener listener_;
-  UniqueFd stop_event_;
-  std::thread thread_;
   Mutex mutex_;
   std::map<std::string, std::unique_ptr<Gateway>> by_user_ ABSL_GUARDED_BY(mutex_);
+  // This is when a connection first found no room, unless a later one has. Only `thread_` uses it.
+  std::optional<std::chrono::steady_clock::time_point> full_since_;
+  PollThread thread_;
 };
 
 }  // namespace feedline::engine

@@ -3,12 +3,14 @@
 #include <absl/cleanup/cleanup.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "common/protocol.h"
 #include "core/graph/dot.h"
 #include "core/memory/heap_account.h"
 #include "feedline/v1/service.grpc.pb.h"
+#include "server/access/descriptor_budget.h"
 #include "server/compile/convert.h"
 #include "server/compile/dali_import.h"
 #include "server/monitoring/diagnosis.h"
@@ -129,9 +131,14 @@ class Service final : public v1::Feedline::Service {
     if (!compiled.ok()) return NamingReleases(compiled.status(), release);
     FEEDLINE_ASSIGN(const std::shared_ptr<void> membership,
                     state_.rank_groups().Join(caller.user, request.open(), compiled->schedule));
+    // Beside its prefetched batches, a client has one in use and one that it is about to release.
+    const size_t slots = compiled->plan.outputs.size() * (std::max(compiled->prefetch, 2) + 2);
     FEEDLINE_ASSIGN(const std::unique_ptr<Subscription> subscription,
                     Subscription::Open(request.open(), *std::move(compiled), state_.scheduler(),
                                        {caller, session, by_descriptor, send}));
+    FEEDLINE_ASSIGN(const DescriptorBudget::Lease descriptors,
+                    DescriptorBudget::OfProcess().AdmitStream(
+                        {caller.is_remote(), subscription->shared().id(), slots}));
     const std::shared_ptr<void> registration = state_.Register(*subscription);
     // Closing may wait for a hung file system, and must not use up the user's clients meanwhile.
     const absl::Cleanup give_up_place = [&] { place.reset(); };

@@ -223,9 +223,9 @@ def test_a_port_that_is_taken_is_explained(remote, dataset):
 
 
 def test_a_port_that_metrics_cannot_have_is_explained(remote, tmp_path):
-    for address, cause in ((port_of(remote()), "port is taken"), ("[::1]:0", "an IPv4 address")):
-        command = [DAEMON, "--listen", f"unix:{tmp_path}/s", "--metrics", address]
-        assert cause in subprocess.run(command, capture_output=True, text=True, timeout=60).stderr
+    command = [DAEMON, "--listen", f"unix:{tmp_path}/s", "--metrics", port_of(remote())]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert "port is taken" in result.stderr
 
 
 @pytest.mark.parametrize("settings", [{}, {"num_shards": 3, "shard_id": 1, "last_batch": "fill"}])
