@@ -29,6 +29,15 @@ std::string FileFrom(const char* variable) {
   return text.str();
 }
 
+// Returns the authorities that SSL_CERT_FILE puts in place of the system's. If the result is empty,
+// gRPC reads the file that its own variable names, or else the system's bundle.
+std::string SystemAuthorities() {
+  if (!Variable("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH").empty()) return "";
+  std::ostringstream text;
+  text << std::ifstream(Variable("SSL_CERT_FILE")).rdbuf();
+  return text.str();
+}
+
 }  // namespace
 
 std::vector<HostPort> ParseHosts(const std::string& address) {
@@ -89,7 +98,8 @@ std::shared_ptr<grpc::Channel> OpenChannel(const Target& target, grpc::ChannelAr
   const std::string authority = FileFrom("FEEDLINE_CA_FILE");
   if (authority.empty() && target.named.IsLoopback())
     return grpc::CreateCustomChannel(endpoint, grpc::InsecureChannelCredentials(), arguments);
-  const grpc::SslCredentialsOptions tls{authority, FileFrom("FEEDLINE_CLIENT_KEY"),
+  const grpc::SslCredentialsOptions tls{authority.empty() ? SystemAuthorities() : authority,
+                                        FileFrom("FEEDLINE_CLIENT_KEY"),
                                         FileFrom("FEEDLINE_CLIENT_CERT")};
   if (tls.pem_private_key.empty() != tls.pem_cert_chain.empty())
     throw Error("FEEDLINE_CLIENT_CERT and FEEDLINE_CLIENT_KEY need each other");

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
 import os
 import re
@@ -14,6 +15,14 @@ import grpc
 from feedline.errors import DaemonUnavailable, Error
 
 _FORM = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})", re.ASCII)
+# Each family of distributions keeps its bundle of authorities in one of these places. Python's own
+# `ssl` module is no guide, since a Python from conda or a wheel's builder has other paths built in.
+_SYSTEM_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",  # Debian, Ubuntu, Arch and Alpine.
+    "/etc/pki/tls/certs/ca-bundle.crt",  # RHEL and Amazon Linux.
+    "/etc/ssl/ca-bundle.pem",  # SUSE.
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  # Fedora.
+)
 
 
 class HostPort(NamedTuple):
@@ -73,6 +82,20 @@ def _file_from(variable: str) -> bytes | None:
         raise Error(f"{variable}: {error}") from None
 
 
+def _system_authorities() -> bytes | None:
+    """Returns the system's authorities, which grpcio would ignore in favour of its own list.
+
+    Returns None, which leaves the choice to gRPC, if its variable is set or there is no bundle.
+    """
+    if os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"):
+        return None
+    for path in (os.environ.get("SSL_CERT_FILE"), *_SYSTEM_BUNDLES):
+        with contextlib.suppress(OSError):
+            if path and (bundle := Path(path).read_bytes()):
+                return bundle
+    return None
+
+
 def metadata() -> list[tuple[str, str]]:
     token = os.environ.get("FEEDLINE_TOKEN", "").strip()
     if not re.fullmatch("[!-~]*", token):
@@ -98,5 +121,7 @@ def open_channel(target: Target, options: list[tuple[str, Any]]) -> grpc.Channel
     if (key is None) != (certificate is None):
         raise Error("FEEDLINE_CLIENT_CERT and FEEDLINE_CLIENT_KEY need each other")
     options.append(("grpc.ssl_target_name_override", target.named.host))
+    if authority is None:
+        authority = _system_authorities()
     credentials = grpc.ssl_channel_credentials(authority, key, certificate)
     return grpc.secure_channel(endpoint, credentials, options)
