@@ -6,7 +6,9 @@ listen: unix:/run/feedline/socket
 data-root: [/srv/feedline]
 allow-group: [feedline]
 
-memory-limit: 4GiB
+# By default, this follows the machine's memory, or the unit's MemoryMax= if that is less. The daemon
+# uses up to 1.15 times as much plus 64 MiB, and a CUDA context for each GPU.
+# memory-limit: 4GiB
 user-clients: 256
 user-pipelines: 32
 # user-memory-limit: 2GiB

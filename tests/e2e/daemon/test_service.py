@@ -1,5 +1,6 @@
 """The daemon under a supervisor: its settings, systemd's protocol and units, and restarts."""
 
+import configparser
 import json
 import os
 import shutil
@@ -108,6 +109,15 @@ def test_the_units_verify(kind, tmp_path):
     result = subprocess.run(command, capture_output=True, text=True, env=env)
     assert result.returncode == 0, result.stderr
     assert "feedlined.service" not in result.stderr  # An unknown setting only draws a warning.
+
+
+@pytest.mark.parametrize("kind", ["system", "user"])
+def test_the_units_never_give_up_restarting(kind):
+    unit = configparser.ConfigParser(strict=False, interpolation=None)
+    unit.read(ROOT / f"deploy/systemd/{kind}/feedlined.service")
+    assert unit["Unit"]["StartLimitIntervalSec"] == "0"
+    assert unit["Service"]["Restart"] == "always"
+    assert int(unit["Service"]["RestartSec"]) >= 1  # Or a daemon that cannot start fills the log.
 
 
 @pytest.fixture
