@@ -24,6 +24,7 @@ spec:
     - name: feedlined
       image: feedline:0.3.0
       restartPolicy: Always  # A sidecar: it starts before the trainer, and stops after it.
+      # The memory below covers 1.15 times --memory-limit, 64 MiB, and the CUDA context.
       args: [--data-root, /data, --memory-limit, 4GiB, --gpu-memory-limit, 4GiB]
       startupProbe:
         exec: {command: [feedline, status]}

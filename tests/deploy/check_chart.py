@@ -128,11 +128,72 @@ def test_the_server_takes_the_chart_and_the_daemon_its_settings(run, keys, tmp_p
         ({"data": []}, "`data` must name"),
         ({"mode": "both"}, "node or replicas"),
         ({"mode": "replicas", "replicas": {"tlsSecret": "tls"}}, "tokenSecret"),
+        ({"settings": {"memory-limit": "5.5 GiB"}}, "within 5286MiB"),
+        ({"settings": {"memory_limit": 4 << 30, "index-limit": "2GB"}}, "within 3628MiB"),
+        ({"resources": {"limits": {"memory": "64Mi"}}}, "resources.limits.memory must be"),
     ],
 )
 def test_values_that_cannot_work_are_explained(run, given, complaint):
     text = values("/data", **given)
     assert complaint in run("helm", "template", CHART, "-f-", text=text, check=False).stderr
+
+
+@pytest.fixture
+def render(run):
+    """Returns the chart's objects by their kind, as the server would store them."""
+
+    def objects(**given):
+        text = run("helm", "template", "feedline", CHART, "-f-", text=values("/data", **given))
+        command = ("kubectl", "apply", "--dry-run=server", "--validate=strict", "-ojson", "-f-")
+        items = json.loads(run(*command, text=text.stdout).stdout)["items"]
+        return {item["kind"]: item for item in items}
+
+    return objects
+
+
+def test_only_the_daemon_set_tolerates_gpu_taints(render):
+    own = {"key": "team", "operator": "Exists"}
+    node = render(tolerations=[own])["DaemonSet"]["spec"]["template"]["spec"]
+    assert own in node["tolerations"]
+    assert {"key": "nvidia.com/gpu", "operator": "Exists"} in node["tolerations"]
+    replica = render(mode="replicas", replicas=SECRETS, tolerations=[own])["Deployment"]
+    assert replica["spec"]["template"]["spec"]["tolerations"] == [own]
+
+
+def test_the_metrics_serve_both_families_but_only_the_monitoring(render):
+    def rules(objects):
+        ingress = objects["NetworkPolicy"]["spec"].get("ingress", [])
+        return {port["port"]: rule.get("from") for rule in ingress for port in rule["ports"]}
+
+    node = render()
+    assert "metrics: '[::]:9464'" in node["ConfigMap"]["data"]["feedlined.yaml"]
+    policy = node["NetworkPolicy"]["spec"]
+    assert policy["podSelector"] == node["DaemonSet"]["spec"]["selector"]
+    assert policy["policyTypes"] == ["Ingress"]
+    labels = {"kubernetes.io/metadata.name": "monitoring"}
+    assert rules(node) == {9464: [{"namespaceSelector": {"matchLabels": labels}}]}
+    nobody = {"metricsFrom": []}
+    assert rules(render(networkPolicy=nobody)) == {}
+    assert rules(render(mode="replicas", replicas=SECRETS, networkPolicy=nobody)) == {7710: None}
+    assert "NetworkPolicy" not in render(networkPolicy={"enabled": False})
+
+
+@pytest.mark.parametrize(
+    ("memory", "settings", "expected"),
+    [
+        ("6Gi", {}, ["memory-limit: 4096MiB"]),
+        ("1.5Gi", {}, ["memory-limit: 1024MiB"]),
+        (3 << 30, {}, ["memory-limit: 2048MiB"]),
+        ("179Mi", {}, ["memory-limit: 100MiB"]),
+        ("6Gi", {"index-limit": "4930MiB"}, ["memory-limit: 1000MiB"]),
+        ("6Gi", {"memory_limit": "5GiB"}, ["memory_limit: 5GiB"]),
+        (None, {}, []),
+    ],
+)
+def test_the_memory_limit_follows_the_containers(render, memory, settings, expected):
+    resources = {"requests": {"memory": memory}, "limits": {"memory": memory}}
+    config = render(resources=resources, settings=settings)["ConfigMap"]["data"]["feedlined.yaml"]
+    assert [line for line in config.splitlines() if line.startswith("memory")] == expected
 
 
 @pytest.mark.parametrize(("name", "namespace"), [("sidecar", "strict"), ("torchrun", "default")])

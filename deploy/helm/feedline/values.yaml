@@ -15,11 +15,11 @@ data: []
 
 # Any other setting of feedlined, as in its configuration file.
 settings:
-  memory-limit: 4GiB
   log-format: json
 
-# The daemon takes a worker for each CPU of the limit. Its memory must exceed `memory-limit` by the
-# JPEG index, which takes a twentieth, and by the datasets' listings.
+# The daemon takes a worker for each CPU of the limit. Unless `settings` has a `memory-limit`, that
+# is two thirds of the memory here. The daemon uses up to 1.15 times its `memory-limit` plus 64 MiB,
+# and beyond that only an `index-limit` that you give, and a CUDA context for each GPU.
 resources:
   requests: {cpu: "4", memory: 6Gi}
   limits: {cpu: "4", memory: 6Gi}
@@ -28,6 +28,12 @@ user: 65532
 # Those that can read the datasets.
 supplementalGroups: []
 metricsPort: 9464
+# The metrics have no password and show users' names, so a NetworkPolicy guards their port.
+networkPolicy:
+  enabled: true
+  # Who may read the metrics, written as the `from` of a NetworkPolicy. If it is empty, nobody may.
+  metricsFrom:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
 nodeSelector: {}
 tolerations: []
 affinity: {}
@@ -43,6 +49,12 @@ node:
   # Shows the daemon all of the node's GPUs, without taking any from the trainers.
   gpu: false
   runtimeClassName: nvidia
+  # These are added to `tolerations`. The daemon must run wherever trainers do, but it requests no
+  # GPU, so Kubernetes does not let it onto tainted GPU nodes by itself.
+  gpuTolerations:
+    - {key: nvidia.com/gpu, operator: Exists}
+    - {key: amd.com/gpu, operator: Exists}
+    - {key: sku, operator: Equal, value: gpu}
 
 replicas:
   count: 2

@@ -24,7 +24,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- $roots := list }}
 {{- range .Values.data }}{{ $roots = append $roots (required "each entry of `data` needs a path" .path) }}{{ end }}
 {{- if not $roots }}{{ fail "`data` must name at least one volume of datasets; see values.yaml" }}{{ end }}
-{{- $config := dict "version" 1 "data-root" $roots "metrics" (printf "0.0.0.0:%d" (int .Values.metricsPort)) }}
+{{- $config := dict "version" 1 "data-root" $roots "metrics" (printf "[::]:%d" (int .Values.metricsPort)) }}
 {{- $listen := list "unix:/run/feedline/socket" }}
 {{- if eq .Values.mode "node" }}
   {{- $_ := set $config "allow-group" (list (int .Values.node.trainerGroup | toString)) }}
@@ -43,5 +43,6 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
   {{- fail "`mode` is node or replicas" }}
 {{- end }}
 {{- $_ := set $config "listen" $listen }}
+{{- with include "feedline.memoryLimit" . }}{{ $_ := set $config "memory-limit" . }}{{ end }}
 {{- mustMergeOverwrite $config .Values.settings | toYaml }}
 {{- end }}

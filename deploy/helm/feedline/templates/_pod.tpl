@@ -14,10 +14,15 @@ spec:
   {{- if and $onNode .Values.node.gpu .Values.node.runtimeClassName }}
   runtimeClassName: {{ .Values.node.runtimeClassName | quote }}
   {{- end }}
-  {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+  {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" "priorityClassName" }}
   {{- with get $.Values $key }}
   {{ $key }}: {{ toJson . }}
   {{- end }}
+  {{- end }}
+  {{- $tolerations := .Values.tolerations | default list }}
+  {{- if $onNode }}{{ $tolerations = concat $tolerations (.Values.node.gpuTolerations | default list) }}{{ end }}
+  {{- with $tolerations }}
+  tolerations: {{ toJson . }}
   {{- end }}
   securityContext:
     runAsNonRoot: true
