@@ -99,7 +99,7 @@ def test_nonsense_is_answered_and_harms_nothing(raw):
         assert answer.HasField("progress")
         refused += answer.HasField("error")
     assert 100 < refused < 900
-    raw.send(tally=dict.fromkeys(("requested_samples", "failed_samples"), 2 ** 63 - 1))
+    raw.send(tally=dict.fromkeys(("requested_samples", "failed_samples"), 2**63 - 1))
     assert not next(raw.responses).verdict.HasField("error")  # Its on_error is "raise".
     raw.send(flow={"credits": 1})
     assert len(next(raw.responses).batch.indices) == 4

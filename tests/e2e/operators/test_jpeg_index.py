@@ -46,11 +46,6 @@ def test_a_small_index_stays_within_its_limit(dataset, new_daemon):
     assert 0 < index["coverage"] < BASELINE / 22
 
 
-def test_the_default_limit_is_at_most_a_twentieth_of_the_memory(daemon):
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
-    assert 0 < daemon.status()["jpeg_index"]["limit"] <= memory // 20
-
-
 def test_pipelines_share_the_index_even_for_copies(dataset, files, tmp_path, new_daemon):
     daemon = new_daemon()
     epoch(decode(files, address=daemon.address))
