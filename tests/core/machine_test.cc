@@ -10,7 +10,7 @@ namespace feedline::engine {
 namespace {
 
 // Each test writes the files of /proc and /sys that its machine would have.
-class MachineTest : public testing::Test {
+class MachineTest : public ::testing::Test {
  protected:
   static constexpr size_t kMebibyte = size_t{1} << 20;
 
@@ -30,7 +30,7 @@ class MachineTest : public testing::Test {
   size_t Memory() const { return AvailableMemory(root_); }
 
  private:
-  const std::string root_ = testing::TempDir() + "feedline-machine-" + std::to_string(getpid());
+  const std::string root_ = ::testing::TempDir() + "feedline-machine-" + std::to_string(getpid());
 };
 
 TEST_F(MachineTest, WithoutCgroupsAllMemoryIsAvailable) {
