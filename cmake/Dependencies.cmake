@@ -13,6 +13,8 @@ find_package(yaml-cpp REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
+# Newer releases of gRPC log through Abseil, and the daemon takes that log over.
+target_link_libraries(PkgConfig::GRPC INTERFACE $<TARGET_NAME_IF_EXISTS:absl::log_initialize>)
 pkg_check_modules(HWY REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)

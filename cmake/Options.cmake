@@ -25,7 +25,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64" AND FEEDLINE_SANITIZE STREQUAL "threa
   # The kernels share their data with other threads alike on every instruction set.
   set(FEEDLINE_SIMD_OPTIONS -mssse3 -DHWY_COMPILE_ONLY_STATIC)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
-  set(FEEDLINE_SIMD_OPTIONS -mssse3 "-DHWY_DISABLED_TARGETS=(HWY_SSE4|HWY_AVX3_DL)")
+  # Each release of Highway adds targets, so this names those that stay, with its two fallbacks.
+  set(FEEDLINE_SIMD_OPTIONS -mssse3
+    "-DHWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSSE3|HWY_EMU128|HWY_SCALAR))")
 else()
   set(FEEDLINE_SIMD_OPTIONS -DHWY_COMPILE_ONLY_STATIC)
 endif()

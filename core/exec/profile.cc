@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "common/old_glibc.h"
 #include "core/base/cpu_time.h"
 
 namespace feedline::engine {

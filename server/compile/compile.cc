@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/protocol.h"
+#include "common/utf8.h"
 #include "core/graph/verifier.h"
 #include "core/memory/heap_account.h"
 #include "core/order/random.h"
@@ -215,8 +216,7 @@ v1::PipelineInfo CompiledPipeline::Describe() const {
     }
     for (const std::string& warning : dataset->warnings()) {
       // A warning may quote a file's name, but this field must be UTF-8.
-      const bool is_utf8 = google::protobuf::internal::IsStructurallyValidUTF8(warning);
-      info.add_warnings(is_utf8 ? warning : absl::CHexEscape(warning));
+      info.add_warnings(Utf8OrEscaped(warning));
     }
   }
   if (const auto batches = schedule.BatchesPerEpoch()) info.set_batches_per_epoch(*batches);

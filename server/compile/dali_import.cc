@@ -11,6 +11,7 @@
 #include <charconv>
 
 #include "common/protocol.h"
+#include "common/utf8.h"
 #include "core/schema/schema.h"
 #include "dali/pipeline.pb.h"
 #include "server/compile/dali_names.h"
@@ -19,10 +20,7 @@ namespace feedline::engine {
 namespace {
 
 // Our messages need UTF-8 where DALI's allow any bytes.
-std::string Text(const std::string& bytes) {
-  return google::protobuf::internal::IsStructurallyValidUTF8(bytes) ? bytes
-                                                                    : absl::CHexEscape(bytes);
-}
+std::string Text(const std::string& bytes) { return Utf8OrEscaped(bytes); }
 
 // Returns the decimal that the user most likely wrote: 0.1, not 0.100000001.
 double Widen(float number) {

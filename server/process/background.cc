@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "common/old_glibc.h"
+
 namespace feedline::engine {
 namespace {
 

@@ -1,6 +1,7 @@
 #include "server/process/daemon.h"
 
 #include <absl/time/clock.h>
+#include <google/protobuf/stubs/common.h>
 #include <google/protobuf/util/json_util.h>
 #include <grpc/grpc.h>
 #include <spdlog/spdlog.h>
@@ -121,7 +122,11 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& optio
 
 std::string SchemasAsJson() {
   google::protobuf::util::JsonPrintOptions options;
+#if GOOGLE_PROTOBUF_VERSION >= 5026000
+  options.always_print_fields_with_no_presence = true;
+#else
   options.always_print_primitive_fields = true;
+#endif
   options.preserve_proto_field_names = true;
   std::string json;
   std::ignore = google::protobuf::util::MessageToJsonString(DescribeOperators(), &json, options);

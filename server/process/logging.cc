@@ -1,6 +1,7 @@
 #include "server/process/logging.h"
 
 #include <grpc/support/log.h>
+#include <grpcpp/version_info.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
@@ -8,6 +9,14 @@
 #include <nlohmann/json.hpp>
 
 #include "common/text.h"
+
+// Since 1.65, gRPC logs through Abseil.
+#if GRPC_CPP_VERSION_MAJOR * 1000 + GRPC_CPP_VERSION_MINOR >= 1065
+#define FEEDLINE_GRPC_LOGS_THROUGH_ABSEIL 1
+#include <absl/log/globals.h>
+#include <absl/log/initialize.h>
+#include <absl/log/log_sink_registry.h>
+#endif
 
 namespace feedline::engine {
 namespace {
@@ -32,6 +41,33 @@ class Message final : public spdlog::custom_flag_formatter {
   const bool as_json_;
 };
 
+// gRPC's errors are mostly a peer's fault, so they are only warnings here.
+void LogForGrpc(spdlog::logger& logger, bool is_error, std::string_view text) {
+  logger.log(is_error ? spdlog::level::warn : spdlog::level::info, "gRPC: {}", text);
+}
+
+#ifdef FEEDLINE_GRPC_LOGS_THROUGH_ABSEIL
+void ForwardGrpcLog(spdlog::logger& logger) {
+  static spdlog::logger& target = logger;
+  struct Sink final : absl::LogSink {
+    void Send(const absl::LogEntry& entry) override {
+      LogForGrpc(target, entry.log_severity() >= absl::LogSeverity::kError, entry.text_message());
+    }
+  };
+  absl::InitializeLog();
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kError);  // GRPC_VERBOSITY overrides this.
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfinity);
+  absl::AddLogSink(new Sink());
+}
+#else
+void ForwardGrpcLog(spdlog::logger& logger) {
+  static spdlog::logger& target = logger;
+  gpr_set_log_function([](gpr_log_func_args* record) {
+    LogForGrpc(target, record->severity == GPR_LOG_SEVERITY_ERROR, record->message);
+  });
+}
+#endif
+
 }  // namespace
 
 void StartLogging(const std::string& level, bool as_json) {
@@ -44,10 +80,7 @@ void StartLogging(const std::string& level, bool as_json) {
   logger->set_formatter(std::move(formatter));
   logger->set_level(spdlog::level::from_str(level));
   spdlog::set_default_logger(logger);
-  gpr_set_log_function([](gpr_log_func_args* record) {
-    const bool is_error = record->severity == GPR_LOG_SEVERITY_ERROR;
-    logger->log(is_error ? spdlog::level::warn : spdlog::level::info, "gRPC: {}", record->message);
-  });
+  ForwardGrpcLog(*logger);
 }
 
 }  // namespace feedline::engine

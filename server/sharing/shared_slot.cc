@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "common/mutex.h"
+#include "common/old_glibc.h"
 
 namespace feedline::engine {
 namespace {
