@@ -12,7 +12,8 @@ file(GLOB plugin_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
   ops/framework/per_item.h ops/framework/work.h)
 set(folder ${CMAKE_INSTALL_INCLUDEDIR}/feedline/engine)
 
-# They are C++ classes, so a plugin fits only a daemon with the very same ones.
+# They are C++ classes, so a plugin fits only a daemon with the very same ones. They hold Abseil's
+# classes too, so the interface also names the Abseil that its includer is compiled with.
 set(digests "")
 foreach(header IN LISTS plugin_headers)
   file(SHA256 ${PROJECT_SOURCE_DIR}/${header} digest)
@@ -24,8 +25,13 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${plugin_headers}
 string(SHA256 digest ${digests})
 string(SUBSTRING ${digest} 0 12 digest)
 set(generated ${PROJECT_BINARY_DIR}/generated)
-file(CONFIGURE OUTPUT ${generated}/core/plugin_interface.h CONTENT
-  "#pragma once\n#define FEEDLINE_PLUGIN_INTERFACE \"Feedline ${PROJECT_VERSION}, headers ${digest}\"\n")
+file(CONFIGURE OUTPUT ${generated}/core/plugin_interface.h CONTENT [[
+#pragma once
+#include <absl/base/config.h>
+#define FEEDLINE_PLUGIN_QUOTE(text) #text
+#define FEEDLINE_PLUGIN_QUOTE_VALUE(name) FEEDLINE_PLUGIN_QUOTE(name)
+#define FEEDLINE_PLUGIN_INTERFACE "Feedline @PROJECT_VERSION@, headers @digest@, Abseil " FEEDLINE_PLUGIN_QUOTE_VALUE(ABSL_LTS_RELEASE_VERSION)
+]] @ONLY)
 install(FILES ${generated}/core/plugin_interface.h DESTINATION ${folder}/core COMPONENT development)
 
 add_library(feedline_plugin INTERFACE)

@@ -39,7 +39,11 @@ absl::Status Load(const std::string& path) {
   // The path is made absolute, because without a slash in it dlopen would search the system's
   // folders.
   void* const library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return Invalid(dlerror());
+  if (library == nullptr) {
+    // A plugin for another Abseil usually fails here, since its libraries or symbols are missing.
+    return Invalid(dlerror(), "; this daemon loads plugins that were built for ",
+                   Quote(FEEDLINE_PLUGIN_INTERFACE));
+  }
   const auto interface =
       reinterpret_cast<const char* (*)()>(dlsym(library, "FeedlinePluginInterface"));
   const auto list =
@@ -47,7 +51,8 @@ absl::Status Load(const std::string& path) {
   if (interface == nullptr || list == nullptr) return Invalid("it has no FEEDLINE_PLUGIN");
   if (std::string_view(interface()) != FEEDLINE_PLUGIN_INTERFACE) {
     return Invalid("it was built for ", Quote(interface()), ", but this is ",
-                   Quote(FEEDLINE_PLUGIN_INTERFACE), "; rebuild it with this daemon's headers");
+                   Quote(FEEDLINE_PLUGIN_INTERFACE),
+                   "; rebuild it with this daemon's headers and Abseil");
   }
   FEEDLINE_ASSIGN(const File file, LocalStorage().Open(path));
   std::string bytes(file.size(), 0);

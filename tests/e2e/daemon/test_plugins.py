@@ -92,3 +92,12 @@ def test_what_cannot_be_loaded_stops_the_daemon(plugin, tmp_path):
     assert 'collides with "example.vignette"' in refusal(plugin, shutil.copy(plugin, tmp_path))
     (tmp_path / "old.so").write_bytes(plugin.read_bytes().replace(b", headers ", b", Headers "))
     assert "rebuild it with this daemon's headers" in refusal(tmp_path / "old.so")
+
+
+def test_a_plugin_for_another_abseil_is_told_which_one_it_needs(plugin, tmp_path):
+    original = plugin.read_bytes()
+    release = re.search(rb", Abseil (\d{8})", original)[1]
+    # The first copy differs only in its label. The second also needs libraries that are absent.
+    for old in (b", Abseil " + release, release):
+        (tmp_path / "other.so").write_bytes(original.replace(old, old[:-8] + b"19990101"))
+        assert f'Abseil {release.decode()}"' in refusal(tmp_path / "other.so")
