@@ -46,8 +46,8 @@ def test_colour_grey_alpha_and_animations_equal_pillows(tmp_path, device):
     stored = epoch(decode(paths, where, output_type=types.ANY_DATA))
     assert [one.shape[2] for one in stored] == [channels for *_, channels in saved]
     for path, rgb, own in zip(paths, epoch(decode(paths, where)), stored, strict=True):
-        # Releases of libavif round the conversion from YUV differently.
-        assert difference(rgb, pillow(path)).max() <= 3, path.name
+        # Builds of libavif round the conversion from YUV differently.
+        assert difference(rgb, pillow(path)).max() <= 4, path.name
         if own.shape[2] % 2 == 0:
             np.testing.assert_array_equal(own[..., -1], pillow(path, "RGBA")[..., 3])
 
