@@ -55,9 +55,9 @@ if(FEEDLINE_PYTHON)
     install(DIRECTORY python/feedline DESTINATION ${SKBUILD_PLATLIB_DIR} COMPONENT wheel
       PATTERN __pycache__ EXCLUDE)
     install(TARGETS feedline feedlined DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
-    # Where NVIDIA's wheel has nvJPEG: from bin/, and from where auditwheel moves the program.
+    # NVIDIA's wheel has nvJPEG in this folder.
     set(site lib/python${Python3_VERSION_MAJOR}.${Python3_VERSION_MINOR}/site-packages)
     set_target_properties(feedlined PROPERTIES
-      INSTALL_RPATH "$ORIGIN/../${site}/nvidia/cu13/lib;$ORIGIN/../nvidia/cu13/lib")
+      INSTALL_RPATH "$ORIGIN/../${site}/nvidia/cu13/lib")
   endif()
 endif()

@@ -1,4 +1,5 @@
-# What `cmake --install` and CPack give. The wheel's own rules are in client/CMakeLists.txt.
+# What `cmake --install` and CPack give. The rules for `pip install .` are in client/CMakeLists.txt,
+# and those for the full wheel in deploy/portable.
 install(TARGETS feedline feedlined COMPONENT programs)
 
 install(TARGETS feedline_client_library EXPORT client COMPONENT development)
@@ -20,6 +21,8 @@ install(FILES deploy/systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME fee
 install(FILES deploy/systemd/feedlined.yaml DESTINATION /etc/feedline ${for_deb})
 install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR} ${for_deb} PATTERN __pycache__ EXCLUDE)
 install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} ${for_deb})
+# scripts/package collects these notices from the finished build.
+install(FILES ${PROJECT_BINARY_DIR}/package/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR} ${for_deb})
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The Feedline project")
