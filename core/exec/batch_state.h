@@ -9,8 +9,8 @@
 
 #include "core/exec/batch_buffers.h"
 #include "core/exec/batch_rows.h"
-#include "core/exec/operator_timer.h"
 #include "core/exec/run_context.h"
+#include "core/profile/operator_timer.h"
 
 namespace feedline::engine {
 

@@ -3,10 +3,10 @@
 #include <atomic>
 
 #include "core/exec/batch.h"
-#include "core/exec/profile.h"
 #include "core/exec/run_progress.h"
 #include "core/exec/runtime.h"
 #include "core/plan/plan.h"
+#include "core/profile/profile.h"
 
 namespace feedline::engine {
 

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <vector>
 
-#include "core/exec/operator_times.h"
 #include "core/exec/thread_pool.h"
+#include "core/profile/operator_times.h"
 #include "core/schema/operator.h"
 #include "core/storage/data_access.h"
 #include "core/tensor/buffer.h"

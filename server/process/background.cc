@@ -8,8 +8,6 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "common/old_glibc.h"
-
 namespace feedline::engine {
 namespace {
 

@@ -13,6 +13,8 @@
 #include "core/base/machine.h"
 #include "server/process/cluster_job.h"
 
+#include "common/old_glibc.h"
+
 namespace feedline::engine {
 namespace {
 

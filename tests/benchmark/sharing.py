@@ -103,7 +103,7 @@ def seconds_to_reclaim(arguments, images, scratch):
         )
         start = time.monotonic()
         victim.kill()
-        wait_until(lambda: daemon.status()["memory_used"] == 0)
+        wait_until(daemon.is_empty)
         return time.monotonic() - start
 
 

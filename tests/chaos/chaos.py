@@ -109,7 +109,7 @@ class Chaos:
     def finish(self):
         for seat in list(self.seats):
             self.kill(seat)
-        wait_until(lambda: self.daemon.status()["memory_used"] == 0)
+        wait_until(self.daemon.is_empty)
         assert not self.errors.read_text(), self.errors.read_text()
 
     def close(self):

@@ -142,7 +142,7 @@ def main():
             draw = random.Random(options.seed)
             jobs, events = disturb(daemon, folder, draw, 60 * options.minutes)
             peak = daemon.memory()
-            wait_until(lambda: daemon.batch_memory() == 0)
+            wait_until(daemon.is_empty)
         finally:
             daemon.stop()
         daemon = Daemon(scratch, "--memory-limit", "4GiB")

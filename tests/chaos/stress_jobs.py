@@ -41,7 +41,11 @@ def volumes(folder):
 
 def rank(folder, index):
     files = fn.readers.file(
-        file_list=folder / "list.txt", random_shuffle=True, shard_id=index, num_shards=RANKS
+        file_list=folder / "list.txt",
+        random_shuffle=True,
+        shuffle_seed=1,
+        shard_id=index,
+        num_shards=RANKS,
     )
     return fn.resize(fn.decoders.image_random_crop(files[0]), size=[64, 64])
 

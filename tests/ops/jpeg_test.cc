@@ -102,9 +102,10 @@ TEST(Jpeg, DamagedFilesGiveLibjpegsPixelsOrItsError) {
 
 TEST(Jpeg, WithoutMemoryForACopyLibjpegDecodes) {
   std::mt19937 random(7);
-  const Bytes file = NoiseJpeg({}, random);
+  // The image is narrow, so that libjpeg's rows take much less than the file.
+  const Bytes file = NoiseJpeg({.height = 4000, .width = 16}, random);
   SeekIndex index(kRoomy);
-  MemoryBudget budget(100);
+  MemoryBudget budget(file.size() / 2);
   const DecodeOptions options{.window = {0, 0, 8, 8}, .seek_index = &index};
   std::vector<std::byte> pixels(192);
   ASSERT_TRUE((*ImageReader::Open(file))->Decode(options, budget, pixels.data()).ok());

@@ -118,6 +118,11 @@ class Daemon:
         status = self.status()
         return status["memory_used"] - status["memory_standing"]
 
+    def is_empty(self):
+        """Whether it holds no memory but the JPEG index, which outlives all pipelines."""
+        status = self.status()
+        return status["memory_used"] <= (status["jpeg_index"] or {"bytes": 0})["bytes"]
+
     def shared(self):
         """The status of its only pipeline."""
         (pipeline,) = self.status()["pipelines"]

@@ -35,7 +35,7 @@ def test_closing_gives_the_memory_back(connect, dataset, new_daemon):
     assert daemon.status()["memory_used"] >= mapped_slots(daemon) > 10 << 20
     client.close()
     wait_until(lambda: daemon.batch_memory() == mapped_slots(daemon) == 0)
-    wait_until(lambda: (s := daemon.status())["memory_used"] == s["jpeg_index"]["bytes"])
+    wait_until(daemon.is_empty)
     assert daemon.status()["streams"] == daemon.status()["pipelines"] == []
 
 

@@ -78,7 +78,7 @@ def test_a_hung_read_holds_no_slots_once_its_client_is_gone(dead_mount, dataset,
     assert_same(pixels(healthy, 2), pixels(train(dataset, size=720), 2))
     healthy.close()
     dead_mount.revive()
-    wait_until(lambda: (s := daemon.status())["memory_used"] == s["jpeg_index"]["bytes"])
+    wait_until(daemon.is_empty)
 
 
 def test_a_hung_batch_gives_way_and_is_right_when_its_read_returns(

@@ -158,7 +158,7 @@ def test_the_jpeg_index_is_inside_the_limit_unless_it_has_its_own(dataset, new_d
         )
         pipe.run()
         pipe.close()
-        wait_until(lambda: daemon.status()["memory_used"] <= daemon.status()["jpeg_index"]["bytes"])
+        wait_until(daemon.is_empty)
         status = daemon.status()
         return status["memory_standing"], status["jpeg_index"]
 

@@ -38,14 +38,14 @@ def test_two_jobs_cost_one_decode_of_each_image(connect, files, new_daemon):
     first, second = (connect(decode(files[:8], prefetch_queue_depth=1), daemon) for _ in range(2))
     alone = first.loop()
     wait_until(lambda: daemon.streams("batches") == [3])
-    before = daemon.status()["memory_used"]
+    before = daemon.batch_memory()
     assert second.loop() == alone
     wait_until(lambda: daemon.streams("batches") == [3, 3])
     shared = daemon.shared()
     assert shared["computed_samples"] == 8 + 4  # And the next epoch's first batch, prefetched.
     assert (shared["streams"], shared["sent_batches"]) == (daemon.streams("id"), 6)
     assert daemon.streams("shared_batches") == [0, 3]
-    assert daemon.status()["memory_used"] == before
+    assert daemon.batch_memory() == before
     assert (
         "for streams 1, 2: 3 batches computed" in cli("status", "--address", daemon.address).stdout
     )

@@ -1,4 +1,4 @@
-#include "core/exec/profile.h"
+#include "core/profile/profile.h"
 
 #include <unistd.h>
 

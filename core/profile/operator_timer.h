@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "core/exec/operator_times.h"
-#include "core/exec/profile.h"
 #include "core/plan/plan.h"
+#include "core/profile/operator_times.h"
+#include "core/profile/profile.h"
 
 namespace feedline::engine {
 
