@@ -4,6 +4,7 @@
 #include <cstring>
 #include <set>
 
+#include "core/base/task.h"
 #include "core/memory/block_pool.h"
 
 namespace feedline::engine {
@@ -136,6 +137,22 @@ void BatchBuffers::Abandon(const Plan::Pass& pass, const std::vector<bool>& is_i
   }
 }
 
+absl::StatusOr<bool> BatchBuffers::AcquireForSamples(const Plan::Column& planned, size_t bytes) {
+  Column& column = ColumnOf(planned.data);
+  const bool is_large = bytes > context_.budget->limit() / 16;
+  if (is_large) {
+    const Task without_waiting;
+    const ScopedTask scope(without_waiting);
+    column.slot = context_.slots.Acquire(planned.output, bytes).value_or(nullptr);
+    if (column.slot != nullptr) return false;
+  }
+  // A new slot takes no memory until it is written. So if the samples are freed as they are copied,
+  // the slot can take over their charge, and a batch that fills most of the limit still fits.
+  for (int row = 0; is_large && row < rows_; ++row) column.cells[row].buffer.StopCounting();
+  FEEDLINE_ASSIGN(column.slot, context_.slots.Acquire(planned.output, bytes));
+  return is_large;
+}
+
 absl::Status BatchBuffers::FillRemainingSlots(ParallelFor parallel_for) {
   for (const Plan::Column& planned : plan_.columns) {
     if (planned.output < 0 || planned.in_slot) continue;
@@ -146,12 +163,7 @@ absl::Status BatchBuffers::FillRemainingSlots(ParallelFor parallel_for) {
     if (LiesInItsSlot(column)) continue;
     // Some samples may lie in the slot that was outgrown, so it is kept until they are copied.
     const std::shared_ptr<Slot> outgrown = std::move(column.slot);
-    // A new slot takes no memory until it is written. So if the samples are freed as they are
-    // copied, a batch that fills most of the limit is not needed twice.
-    const MemoryBudget& budget = *context_.budget;
-    const bool is_moved = bytes > budget.limit() / 16 && bytes > budget.available();
-    for (int row = 0; is_moved && row < rows_; ++row) column.cells[row].buffer.StopCounting();
-    FEEDLINE_ASSIGN(column.slot, context_.slots.Acquire(planned.output, bytes));
+    FEEDLINE_ASSIGN(const bool is_moved, AcquireForSamples(planned, bytes));
     offsets_.assign(1, 0);
     for (int row = 0; row < rows_; ++row)
       offsets_.push_back(offsets_.back() + column.cells[row].view.ByteSize());

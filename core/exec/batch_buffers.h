@@ -77,6 +77,9 @@ class BatchBuffers {
   };
 
   Column& ColumnOf(int data) { return columns_[plan_.homes[data].index]; }
+  // Gets the slot into which a column's samples are copied. Returns whether each must be freed as
+  // soon as it has been copied.
+  absl::StatusOr<bool> AcquireForSamples(const Plan::Column& planned, size_t bytes);
   size_t TotalBytes(const Column& column) const;
   bool LiesInItsSlot(const Column& column) const;
 

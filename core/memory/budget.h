@@ -1,7 +1,6 @@
 // The daemon's memory limits, and what counts against them.
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <functional>
@@ -54,10 +53,6 @@ class MemoryBudget {
 
   size_t limit() const { return limit_; }
   size_t used() const { return used_; }
-  // Returns what can be taken now, without evicting anything.
-  size_t available() const {
-    return std::min(limit_ - used_, whole_ != nullptr ? whole_->available() : SIZE_MAX);
-  }
   size_t standing() const { return standing_; }
 
   // These concern the daemon's whole budget, even if they are called on a quota.

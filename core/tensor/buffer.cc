@@ -24,7 +24,6 @@ size_t CapacityFor(size_t bytes, const MemoryBudget& budget) {
 void Buffer::Free::operator()(std::byte* block) const {
   if (capacity < BlockPool::kSmallest) return std::free(block);
   budget->blocks().Put(block, capacity);
-  budget->ShedSpareMemory();
 }
 
 absl::StatusOr<std::byte*> Buffer::Reserve(size_t bytes, MemoryBudget& budget) {
@@ -45,8 +44,11 @@ absl::StatusOr<std::byte*> Buffer::Reserve(size_t bytes, MemoryBudget& budget) {
 }
 
 void Buffer::Clear() {
-  charge_.reset();
+  MemoryBudget* const budget = data_ != nullptr ? data_.get_deleter().budget : nullptr;
   data_.reset();
+  // A block that had stopped counting may find no room as a spare.
+  if (charge_ == nullptr && budget != nullptr) budget->ShedSpareMemory();
+  charge_.reset();
   idle_samples_ = 0;
 }
 

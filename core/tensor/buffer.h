@@ -35,11 +35,12 @@ class Buffer {
     size_t capacity;
   };
 
-  // The charge must be given back first, or the pool would find no room to keep the block.
   void Clear();
 
-  std::unique_ptr<std::byte, Free> data_;
+  // The block goes to the pool before its charge is given back, so that it always counts as one or
+  // the other. Otherwise its place could be taken while it is still resident.
   MemoryBudget::Charge charge_;
+  std::unique_ptr<std::byte, Free> data_;
   int idle_samples_ = 0;
 };
 
