@@ -31,10 +31,10 @@ v1::Finding CheckWriteSeal() {
   const absl::StatusOr<std::shared_ptr<SharedSlot>> slot = SharedSlot::OnHost(1, budget);
   if (!slot.ok()) {
     return NewFinding(subject, v1::Finding::FAILURE, std::string(slot.status().message()),
-                      "use Linux 5.1 or later, or a newer sandbox, and allow memfd_create");
+                      "allow memfd_create, mount /proc, or use a newer sandbox");
   }
   if (!IsWritable(**slot))
-    return NewFinding(subject, v1::Finding::FINE, "memfds are sealed against writing");
+    return NewFinding(subject, v1::Finding::FINE, "clients cannot write to it");
   return NewFinding(subject, v1::Finding::WARNING,
                     "the write seal is not enforced, so a client could change the batches that "
                     "the same user's other clients see",

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -21,6 +22,19 @@ struct RetiredGpuMemory {
   std::set<cuda::Memory*> blocks ABSL_GUARDED_BY(mutex);
 };
 auto& retired = *new RetiredGpuMemory();  // This object is never destroyed.
+
+// Keeps clients from resizing a memfd, and from writing to it. Our own mapping stays writable.
+absl::Status MakeReadOnly(UniqueFd& fd) {
+  constexpr int kSizeSeals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+  if (fcntl(fd.get(), F_ADD_SEALS, kSizeSeals | F_SEAL_FUTURE_WRITE) == 0) return absl::OkStatus();
+  // Kernels before 5.1, such as RHEL 8's, lack that seal. There, clients get a descriptor that is
+  // open only for reading, of a file whose mode keeps them from opening it anew.
+  if (errno != EINVAL || fcntl(fd.get(), F_ADD_SEALS, kSizeSeals) != 0 ||
+      fchmod(fd.get(), S_IRUSR) != 0)
+    return SystemError(errno, "cannot seal shared memory");
+  fd = UniqueFd(open(absl::StrCat("/proc/self/fd/", fd.get()).c_str(), O_RDONLY | O_CLOEXEC));
+  return fd ? absl::OkStatus() : SystemError(errno, "cannot make shared memory read-only");
+}
 
 }  // namespace
 
@@ -55,10 +69,7 @@ absl::StatusOr<std::shared_ptr<SharedSlot>> SharedSlot::OnHost(size_t bytes, Mem
   void* const data = mmap(nullptr, slot->size_, PROT_READ | PROT_WRITE, MAP_SHARED, slot->fd(), 0);
   if (data == MAP_FAILED) return SystemError(errno, "cannot map shared memory");
   slot->data_ = static_cast<std::byte*>(data);
-  if (fcntl(slot->fd(), F_ADD_SEALS,
-            F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) != 0) {
-    return SystemError(errno, "cannot seal shared memory (this needs Linux 5.1)");
-  }
+  FEEDLINE_RETURN_IF_ERROR(MakeReadOnly(slot->fd_));
   return slot;
 }
 

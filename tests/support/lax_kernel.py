@@ -15,10 +15,12 @@ CALLS = {
     "aarch64": {"fcntl": 25, "getsockopt": 209, "epoll_ctl": 21},
 }
 F_ADD_SEALS, SO_PEERGROUPS, EPOLL_CTL_MOD = 1033, 59, 3
+SEALS_OF_A_SLOT = 0x17  # These are F_SEAL_SEAL, _SHRINK, _GROW and _FUTURE_WRITE.
 # Each flaw has a system call, the place and the value of the argument that selects it, and the
 # errno that it gets. With 0 for that, the call succeeds without doing anything.
 FLAWS = {
     "seals": ("fcntl", 1, F_ADD_SEALS, 0),
+    "no_write_seal": ("fcntl", 2, SEALS_OF_A_SLOT, errno.EINVAL),
     "groups": ("getsockopt", 2, SO_PEERGROUPS, errno.ENOPROTOOPT),
     "epoll": ("epoll_ctl", 1, EPOLL_CTL_MOD, 0),
 }

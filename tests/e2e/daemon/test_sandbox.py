@@ -3,12 +3,15 @@
 import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from harness import CLI, DAEMON, ROOT, WRAPPER, cli
+from pipelines import train
 
 SUBJECTS = ("shared memory", "clients' users", "clients' groups", "connections")
 
@@ -37,6 +40,17 @@ def test_doctor_names_what_the_kernel_only_pretends_to_do(new_daemon, flaw, subj
     found = complaints(cli("doctor", "--address", daemon.address).stdout)
     assert found.keys() == {subject}
     assert words in found[subject]
+
+
+@pytest.mark.skipif(bool(WRAPPER), reason="the daemon can have only one wrapper")
+def test_a_kernel_without_the_write_seal_serves_read_only_batches(connect, dataset, new_daemon):
+    old_kernel = [sys.executable, ROOT / "tests/support/lax_kernel.py", "no_write_seal"]
+    daemon = new_daemon(wrapper=old_kernel)
+    assert complaints(cli("doctor", "--address", daemon.address).stdout) == {}
+    assert connect(train(dataset), daemon).loop() == connect(train(dataset)).loop()
+    descriptors = Path(f"/proc/{daemon.process.pid}/fd").iterdir()
+    slots = [path for path in descriptors if "feedline-slot" in os.path.realpath(path)]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in slots} == {0o400}
 
 
 @pytest.mark.skipif(not shutil.which("runsc"), reason="gVisor's runsc is not installed")
