@@ -44,6 +44,12 @@ def daemon():
 
 
 @pytest.fixture(autouse=True)
+def _with_a_live_daemon(daemon):
+    """After a crash, each later test would wait a minute for the daemon to come back."""
+    assert daemon.process.poll() is None, daemon.log.read_text(errors="replace")[-6000:]
+
+
+@pytest.fixture(autouse=True)
 def _as_in_a_new_process():
     """Pipelines take note of those that the process has built before."""
     _history.forget()
