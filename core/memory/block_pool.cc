@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <bit>
 
 namespace feedline::engine {
@@ -14,7 +15,7 @@ constexpr size_t kPadding = 4096;
 }  // namespace
 
 size_t BlockPool::SizeFor(size_t bytes) {
-  const size_t step = std::bit_floor(bytes) / (bytes > kHugeBlock ? 16 : 4);
+  const size_t step = std::max<size_t>(std::bit_floor(bytes) / (bytes > kHugeBlock ? 16 : 4), 1);
   return (bytes + step - 1) / step * step;
 }
 

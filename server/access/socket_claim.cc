@@ -30,7 +30,7 @@ std::string LockPath(const std::string& path) { return path + ".lock"; }
 bool IsFileAt(const UniqueFd& file, const std::string& path) {
   struct stat ours {};
   struct stat there {};
-  return fstat(file.get(), &ours) == 0 && lstat(path.c_str(), &there) == 0 &&
+  return file.get() >= 0 && fstat(file.get(), &ours) == 0 && lstat(path.c_str(), &there) == 0 &&
          ours.st_dev == there.st_dev && ours.st_ino == there.st_ino;
 }
 

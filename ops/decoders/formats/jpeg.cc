@@ -99,6 +99,7 @@ class JpegReader final : public ImageReader {
                      const RowSink& sink) override {
     if (options.seek_index == nullptr || options.fast_idct) return false;
     jpeg::Frame frame;
+    frame.luma_x = frame.luma_y = 1;  // These stay valid even if no frame is described.
     const std::span<const uint8_t> coded = DescribeBaseline(frame);
     if (coded.empty() || !frame.HasUsualSampling()) return false;
     RowSink wanted = sink.Wanted();

@@ -87,7 +87,8 @@ void PackTables(const Frame& frame, FileMap& map) {
 absl::StatusOr<std::unique_ptr<FileMap>> FileMap::Survey(ImageReader& reader,
                                                          std::span<const uint8_t> file,
                                                          bool for_kernels, MemoryBudget& budget) {
-  Frame frame{};
+  // The geometry starts as that of one pixel, so that it is valid even if no frame is described.
+  Frame frame{{1, 1, 1, 1, 1, 0}};
   const std::span<const uint8_t> coded = reader.DescribeBaseline(frame);
   if (coded.empty() || file.size() > UINT32_MAX || !HasUsableSize(frame, coded)) return nullptr;
   FEEDLINE_ASSIGN(const MemoryBudget::Charge charge, budget.Take(ScanBytes(frame, coded)));
@@ -133,7 +134,7 @@ void Excerpt::Select(const FileMap& map, const Window& window) {
     }
     if (starts_part) {
       parts_.push_back({.begin = byte, .to = parts_.empty() ? 0 : bytes()});
-      bits_left_out = bit / 8 * 8 - int64_t{8} * parts_.back().to;
+      bits_left_out = int64_t{bit / 8} * 8 - int64_t{8} * static_cast<int64_t>(parts_.back().to);
     }
     // The segment's last bits may share a byte with the next one's first.
     parts_.back().end = byte + map.segments[at].file_bytes + 1;
