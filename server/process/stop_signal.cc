@@ -4,6 +4,7 @@
 #include <absl/time/clock.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <thread>
 
@@ -15,7 +16,7 @@ constexpr int kOverdueStatus = 128 + SIGALRM;
 
 struct ReceivedSignal {
   absl::Notification has_come;
-  int number = 0;  // This is written before the notification.
+  std::atomic<int> number = 0;  // This is written before the notification.
 };
 auto& received_signal = *new ReceivedSignal();  // This object is never destroyed.
 
@@ -29,7 +30,9 @@ void StopSignal::Watch(absl::Duration deadline) {
   pthread_sigmask(SIG_SETMASK, &signals, nullptr);  // All later threads inherit the mask.
   std::thread([signals, deadline] {
     pthread_setname_np(pthread_self(), "feedline-stop");
-    sigwait(&signals, &received_signal.number);
+    int number = 0;
+    sigwait(&signals, &number);
+    received_signal.number = number;
     received_signal.has_come.Notify();
     absl::SleepFor(deadline);
     _exit(kOverdueStatus);
@@ -37,8 +40,9 @@ void StopSignal::Watch(absl::Duration deadline) {
 }
 
 int StopSignal::Wait(absl::Duration timeout) {
-  return received_signal.has_come.WaitForNotificationWithTimeout(timeout) ? received_signal.number
-                                                                          : 0;
+  return received_signal.has_come.WaitForNotificationWithTimeout(timeout)
+             ? received_signal.number.load()
+             : 0;
 }
 
 void StopSignal::Raise() { kill(getpid(), SIGTERM); }

@@ -82,7 +82,8 @@ class Service final : public v1::Feedline::Service {
     const Task task = state_.scheduler().TaskFor(caller.user, HasLeft(context));
     const ScopedTask scope(task);
     MemoryBudget::Charge for_request;
-    FEEDLINE_RETURN_IF_ERROR(task.budget->ResizeStanding(for_request, request.SpaceUsedLong()));
+    // A parsed message takes about twice its encoded size.
+    FEEDLINE_RETURN_IF_ERROR(task.budget->ResizeStanding(for_request, 2 * request.ByteSizeLong()));
     return build();
   }
 

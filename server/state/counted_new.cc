@@ -7,6 +7,9 @@
 
 #include "core/memory/heap_account.h"
 
+// ThreadSanitizer must see that an allocation comes straight from gRPC, whose locks it cannot see.
+#ifndef __SANITIZE_THREAD__
+
 namespace {
 
 using feedline::engine::HeapAccount;
@@ -54,3 +57,5 @@ void operator delete(void* block, size_t /*bytes*/) noexcept { FreeCounted(block
 void operator delete[](void* block, size_t /*bytes*/) noexcept { FreeCounted(block); }
 void operator delete(void* block, const std::nothrow_t& /*tag*/) noexcept { FreeCounted(block); }
 void operator delete[](void* block, const std::nothrow_t& /*tag*/) noexcept { FreeCounted(block); }
+
+#endif
