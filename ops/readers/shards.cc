@@ -66,6 +66,7 @@ absl::Status WrongFormatError(const char* kind, const std::string& path, std::st
                    ", which allows no random access; unpack it with: ", command, " < ",
                    for_shell(path), " > ", for_shell(path + ".unpacked"));
   }
+  if (start.empty()) return Invalid("is not ", kind, ": it is empty");
   if (start.starts_with("version https://git-lfs"))
     return Invalid("is a Git LFS pointer; fetch the data with: git lfs pull");
   return Invalid("is not ", kind, ": it starts with \"",
