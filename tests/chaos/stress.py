@@ -48,13 +48,15 @@ def make_data(images, folder):
 class Job:
     def __init__(self, kind, variant, folder, address, log):
         self.kind, self.variant, self.log = kind, variant, log
-        command = [sys.executable, stress_jobs.__file__, kind, str(variant), folder, address]
+        self.own_status = None  # This is its exit status, if it ended before it was killed.
+        command = [sys.executable, "-X", "faulthandler", stress_jobs.__file__]
+        command += [kind, str(variant), folder, address]
         with log.open("w") as output:
             env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
             self.process = subprocess.Popen(command, stdout=output, env=env)
 
     def kill(self):
-        assert self.process.poll() is None, f"a {self.kind} job has ended by itself"
+        self.own_status = self.process.poll()
         self.process.kill()
         self.process.wait()
 
@@ -114,6 +116,8 @@ def find_wrong_batches(jobs, folder, address):
     """Yields what differs from the outcome of the same job on a daemon that it has to itself."""
     expected = {}
     for job in jobs:
+        if job.own_status is not None:
+            yield f"a {job.kind} job ended by itself, with status {job.own_status}"
         for record in job.records():
             if job.kind == "oversized":
                 if "--memory-limit" not in record.get("error", ""):
