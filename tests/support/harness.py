@@ -61,12 +61,20 @@ def cli(*args, **options):
     return subprocess.run([CLI, *map(str, args)], capture_output=True, text=True, **options)
 
 
+class Script(subprocess.Popen):
+    def __exit__(self, kind, value, traceback):
+        # A script may be waiting for something that a failed test will never do.
+        if kind is not None:
+            self.kill()
+        super().__exit__(kind, value, traceback)
+
+
 def script(source, *args, env=None, **options):
     """Starts Python code that can use `os`, `sys` and the `train` pipeline."""
     prelude = "import os, sys\nfrom pipelines import train\n"
     env = (env or os.environ) | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", prelude + textwrap.dedent(source), *map(str, args)]
-    return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True, **options)
+    return Script(command, env=env, stdout=subprocess.PIPE, text=True, **options)
 
 
 def is_shared(array):

@@ -37,6 +37,8 @@ def dead_mount(dataset, tmp_path, new_daemon):
 
         def await_read(self):
             wait_until(lambda: any(self.root.glob("*/*.is-read")))
+
+        def forget_reads(self):
             for path in self.root.glob("*/*.is-read"):
                 path.unlink()
 
@@ -70,10 +72,11 @@ def test_a_hung_read_holds_no_slots_once_its_client_is_gone(dead_mount, dataset,
     daemon = new_daemon("--memory-limit", "32MiB", "--user-clients", 1, env=FAULTY_STORAGE)
     for _ in range(2):  # The job is killed, and tried again.
         with script(JOB, dead_mount.root, daemon.address, 512, 1) as job:
+            wait_until(lambda: daemon.batch_memory() >= 12 * MIB)
             dead_mount.await_read()
-            assert daemon.batch_memory() >= 12 * MIB
             job.kill()
         wait_until(lambda: daemon.batch_memory() < MIB, PATIENCE)
+        dead_mount.forget_reads()
     healthy = train(dataset, size=720, address=daemon.address)  # A batch takes 24 MiB.
     assert_same(pixels(healthy, 2), pixels(train(dataset, size=720), 2))
     healthy.close()
