@@ -12,6 +12,7 @@ namespace feedline::engine {
 
 class HeapAccount;
 class MemoryBudget;
+class MemoryCredit;
 
 // A task is one attempt at a batch, or the building of one pipeline. Its functions must be
 // thread-safe, and any of its members may be empty.
@@ -29,6 +30,8 @@ struct Task {
   // and returns whether `fits` became true.
   std::function<bool(const MemoryBudget& short_of, size_t bytes, absl::FunctionRef<bool()> fits)>
       await_memory;
+  // If this is set, the task's charges are drawn from it first. Such a task has a single thread.
+  MemoryCredit* credit = nullptr;
 };
 
 // Makes `task` the thread's task for as long as this object lives.

@@ -137,7 +137,8 @@ void BatchBuffers::Abandon(const Plan::Pass& pass, const std::vector<bool>& is_i
   }
 }
 
-absl::StatusOr<bool> BatchBuffers::AcquireForSamples(const Plan::Column& planned, size_t bytes) {
+absl::StatusOr<bool> BatchBuffers::AcquireForSamples(const Plan::Column& planned, size_t bytes,
+                                                     MemoryCredit& credit) {
   Column& column = ColumnOf(planned.data);
   const bool is_large = bytes > context_.budget->limit() / 16;
   if (is_large) {
@@ -148,7 +149,11 @@ absl::StatusOr<bool> BatchBuffers::AcquireForSamples(const Plan::Column& planned
   }
   // A new slot takes no memory until it is written. So if the samples are freed as they are copied,
   // the slot can take over their charge, and a batch that fills most of the limit still fits.
-  for (int row = 0; is_large && row < rows_; ++row) column.cells[row].buffer.StopCounting();
+  for (int row = 0; is_large && row < rows_; ++row)
+    credit.Add(column.cells[row].buffer.StopCounting());
+  Task with_credit = Task::Current();
+  with_credit.credit = &credit;
+  const ScopedTask scope(with_credit);
   FEEDLINE_ASSIGN(column.slot, context_.slots.Acquire(planned.output, bytes));
   return is_large;
 }
@@ -163,7 +168,8 @@ absl::Status BatchBuffers::FillRemainingSlots(ParallelFor parallel_for) {
     if (LiesInItsSlot(column)) continue;
     // Some samples may lie in the slot that was outgrown, so it is kept until they are copied.
     const std::shared_ptr<Slot> outgrown = std::move(column.slot);
-    FEEDLINE_ASSIGN(const bool is_moved, AcquireForSamples(planned, bytes));
+    MemoryCredit credit;
+    FEEDLINE_ASSIGN(const bool is_moved, AcquireForSamples(planned, bytes, credit));
     offsets_.assign(1, 0);
     for (int row = 0; row < rows_; ++row)
       offsets_.push_back(offsets_.back() + column.cells[row].view.ByteSize());

@@ -78,8 +78,9 @@ class BatchBuffers {
 
   Column& ColumnOf(int data) { return columns_[plan_.homes[data].index]; }
   // Gets the slot into which a column's samples are copied. Returns whether each must be freed as
-  // soon as it has been copied.
-  absl::StatusOr<bool> AcquireForSamples(const Plan::Column& planned, size_t bytes);
+  // soon as it has been copied. In that case, `credit` gets what the slot leaves of their charges.
+  absl::StatusOr<bool> AcquireForSamples(const Plan::Column& planned, size_t bytes,
+                                         MemoryCredit& credit);
   size_t TotalBytes(const Column& column) const;
   bool LiesInItsSlot(const Column& column) const;
 

@@ -72,13 +72,12 @@ bool ReadWave::Abandon() {
   const MutexLock lock(mutex_);
   if (allocating_ > 0) return false;
   is_abandoned_ = true;
+  std::vector<bool> is_in_flight;
   for (const Reading& reading : rows_) {
+    is_in_flight.push_back(reading.workspace != nullptr);
     if (reading.workspace == nullptr) continue;
     for (Buffer& buffer : reading.workspace->scratch) buffer.StopCounting();
   }
-  std::vector<bool> is_in_flight;
-  is_in_flight.reserve(rows_.size());
-  for (const Reading& reading : rows_) is_in_flight.push_back(reading.workspace != nullptr);
   state_.buffers.Abandon(planned_, is_in_flight);
   return true;
 }

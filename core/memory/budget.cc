@@ -58,13 +58,18 @@ absl::StatusOr<MemoryBudget::Charge> MemoryBudget::Take(size_t bytes) {
 }
 
 absl::StatusOr<MemoryBudget::Charge> MemoryBudget::Count(size_t bytes, bool may_reclaim) {
-  FEEDLINE_RETURN_IF_ERROR(CountHere(bytes, may_reclaim));
+  MemoryCredit* const credit = Task::Current().credit;
+  const bool has_credit = credit != nullptr && credit->charge_.get() == this;
+  const size_t drawn = has_credit ? std::min(bytes, credit->charge_.get_deleter().bytes) : 0;
+  const size_t added = bytes - drawn;
+  FEEDLINE_RETURN_IF_ERROR(CountHere(added, may_reclaim));
   if (whole_ != nullptr) {
-    if (absl::Status status = whole_->CountHere(bytes, may_reclaim); !status.ok()) {
-      used_ -= bytes;
+    if (absl::Status status = whole_->CountHere(added, may_reclaim); !status.ok()) {
+      used_ -= added;
       return status;
     }
   }
+  if (has_credit) credit->charge_.get_deleter().bytes -= drawn;
   return Charge(this, Refund{bytes, false});
 }
 
@@ -136,6 +141,13 @@ void MemoryBudget::ShedSpareMemory() {
   // Dropping pages costs a system call for each mapping, so a few may stay beyond the limit.
   if (MappedPages::AllBytes() > room - std::min(in_blocks, room) + whole.limit_ / 32)
     MappedPages::DropAll();
+}
+
+void MemoryCredit::Add(MemoryBudget::Charge charge) {
+  if (charge == nullptr) return;
+  if (charge_ != nullptr)
+    charge.get_deleter().bytes += std::exchange(charge_.get_deleter().bytes, 0);
+  charge_ = std::move(charge);
 }
 
 }  // namespace feedline::engine

@@ -79,4 +79,18 @@ class MemoryBudget {
   std::atomic<size_t> standing_ = 0;
 };
 
+// Holds the charges of memory that is about to be freed, so that its successor can take them over.
+// If they went back to the budget in between, a neighbour could take the room while the old memory
+// is still resident. See Task::credit.
+class MemoryCredit {
+ public:
+  // All charges must be to one budget, and none may be standing. An empty one adds nothing.
+  void Add(MemoryBudget::Charge charge);
+
+ private:
+  friend class MemoryBudget;
+
+  MemoryBudget::Charge charge_;
+};
+
 }  // namespace feedline::engine

@@ -22,9 +22,9 @@ class Buffer {
   // not needed.
   void EndSample();
   size_t capacity() const { return data_ != nullptr ? data_.get_deleter().capacity : 0; }
-  // Gives back the charge for a block that is about to be freed, or whose user is stuck. The block
+  // Gives up the charge for a block that is about to be freed, or whose user is stuck. The block
   // stays valid.
-  void StopCounting() { charge_.reset(); }
+  MemoryBudget::Charge StopCounting() { return std::move(charge_); }
   // Gives back the pages of a large block. It stays valid, but its contents become zeros.
   void DropPages();
 

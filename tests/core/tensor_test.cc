@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "core/base/task.h"
 #include "core/tensor/buffer.h"
 #include "tests/support/status_matchers.h"
 
@@ -41,6 +42,27 @@ TEST(Buffer, ChargesItsBudgetAndGivesItBack) {
     EXPECT_THAT(Buffer().Reserve(2 << 20, budget), FailsWith("--memory-limit"));
   }
   EXPECT_EQ(budget.used(), 0);
+}
+
+TEST(MemoryCredit, LeavesNoRoomForANeighbourWhileAChargeChangesHands) {
+  MemoryBudget whole(4000);
+  MemoryBudget quota(1000, whole);
+  MemoryBudget::Charge successor;
+  {
+    MemoryCredit credit;
+    credit.Add(*quota.Take(500));
+    credit.Add(*quota.Take(400));
+    EXPECT_FALSE(quota.Take(200).ok());
+    const Task task{.credit = &credit};
+    const ScopedTask scope(task);
+    EXPECT_FALSE(quota.Take(1001).ok());
+    successor = *quota.Take(800);
+    EXPECT_EQ(whole.used(), 900);
+    EXPECT_TRUE(quota.Take(200).ok());
+  }
+  EXPECT_EQ(whole.used(), 800);
+  successor.reset();
+  EXPECT_EQ(quota.used() + whole.used(), 0);
 }
 
 TEST(Buffer, KeepsALargeBlockOnlyWhileItIsNeeded) {
