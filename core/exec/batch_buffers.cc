@@ -174,9 +174,10 @@ absl::Status BatchBuffers::FillRemainingSlots(ParallelFor parallel_for) {
     for (int row = 0; row < rows_; ++row)
       offsets_.push_back(offsets_.back() + column.cells[row].view.ByteSize());
     parallel_for(rows_, [&](int row, int /*worker*/) {
-      const TensorView& view = column.cells[row].view;
-      std::memcpy(column.slot->data() + offsets_[row], view.data, view.ByteSize());
-      if (is_moved) column.cells[row].buffer.Trim(0);
+      Cell& cell = column.cells[row];
+      std::byte* const place = column.slot->data() + offsets_[row];
+      if (is_moved) return cell.buffer.CopyAndFree({cell.view.data, cell.view.ByteSize()}, place);
+      std::memcpy(place, cell.view.data, cell.view.ByteSize());
     });
   }
   return absl::OkStatus();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "core/memory/block_pool.h"
 
@@ -63,6 +64,17 @@ void Buffer::EndSample() {
 
 void Buffer::DropPages() {
   if (capacity() >= BlockPool::kSmallest) madvise(data_.get(), capacity(), MADV_DONTNEED);
+}
+
+void Buffer::CopyAndFree(std::span<const std::byte> from, std::byte* to) {
+  constexpr size_t kPiece = size_t{1} << 20;
+  const bool drops_pages = from.data() == data_.get() && capacity() >= BlockPool::kSmallest;
+  for (size_t at = 0; at < from.size(); at += kPiece) {
+    const size_t bytes = std::min(kPiece, from.size() - at);
+    std::memcpy(to + at, from.data() + at, bytes);
+    if (drops_pages) madvise(data_.get() + at, bytes, MADV_DONTNEED);
+  }
+  Clear();
 }
 
 }  // namespace feedline::engine

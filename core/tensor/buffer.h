@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 #include "core/memory/budget.h"
 
@@ -27,6 +28,9 @@ class Buffer {
   MemoryBudget::Charge StopCounting() { return std::move(charge_); }
   // Gives back the pages of a large block. It stays valid, but its contents become zeros.
   void DropPages();
+  // Copies `from`, which may lie in the block, and frees the block. A large block gives its pages
+  // back as the copy goes, so that the data is never resident twice.
+  void CopyAndFree(std::span<const std::byte> from, std::byte* to);
 
  private:
   struct Free {

@@ -2,6 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <vector>
+
 #include "core/base/task.h"
 #include "core/tensor/buffer.h"
 #include "tests/support/status_matchers.h"
@@ -63,6 +66,22 @@ TEST(MemoryCredit, LeavesNoRoomForANeighbourWhileAChargeChangesHands) {
   EXPECT_EQ(whole.used(), 800);
   successor.reset();
   EXPECT_EQ(quota.used() + whole.used(), 0);
+}
+
+TEST(Buffer, LeavesNoPagesBehindWhenItIsCopiedAndFreed) {
+  constexpr size_t kBytes = (size_t{5} << 20) + 7;
+  MemoryBudget budget(1 << 30);
+  Buffer buffer;
+  std::byte* const block = *buffer.Reserve(kBytes, budget);
+  std::vector<std::byte> expected(kBytes);
+  for (size_t i = 0; i < kBytes; ++i) block[i] = expected[i] = static_cast<std::byte>(i % 251);
+  std::vector<std::byte> copy(kBytes);
+  buffer.CopyAndFree({block, kBytes}, copy.data());
+  EXPECT_TRUE(copy == expected);
+  EXPECT_EQ(budget.used(), 0);
+  // The pool hands the same block out again, and a page that was given back reads as zeros.
+  ASSERT_EQ(*buffer.Reserve(kBytes, budget), block);
+  EXPECT_EQ(std::count(block, block + kBytes, std::byte{0}), kBytes);
 }
 
 TEST(Buffer, KeepsALargeBlockOnlyWhileItIsNeeded) {
