@@ -45,8 +45,11 @@ KINDS = {{
 '''
 
 HAND_WRITTEN = {
-    "external_source": "from feedline._tracing._sources import external_source as external_source"
+    "external_source": "from feedline._tracing._sources import external_source as external_source",
+    "python_function": "from feedline._tracing._functions import python_function as python_function",
 }
+# These exist only in Python, and are made of other operators. They are keyed by their family.
+COMPOSED = {"readers": "from feedline._tracing._functions import dataset as dataset"}
 
 REFERENCE_HEADER = """# Operators
 
@@ -155,6 +158,8 @@ def write_functions(operators: list[Schema], folder: Path) -> None:
         for alias in [op["name"], *op["aliases"]]:
             family, _, name = alias.rpartition(".")
             modules[family].append(HAND_WRITTEN.get(alias) or function(op, name))
+    for family, source in COMPOSED.items():
+        modules[family].append(source)
     shutil.rmtree(folder, ignore_errors=True)
     for module, functions in modules.items():
         package = f"feedline.fn.{module}".rstrip(".")

@@ -49,7 +49,10 @@ absl::Status BatchRows::Blame(int row, const PlannedOp& op, const absl::Status& 
     absl::StrAppend(&names, names.empty() ? "" : " with ",
                     Quote(reader.dataset->SampleName(rows_[row].id.index)));
   }
-  if (names.empty()) names = absl::StrCat("sample ", rows_[row].id.position);
+  const SampleId& id = rows_[row].id;
+  if (names.empty() && id.pick != nullptr && !id.pick->paths.empty())
+    names = Quote(id.pick->paths[id.requested_row]);
+  if (names.empty()) names = absl::StrCat("sample ", id.position);
   return WithContext(InOperator(status, op.name, op.type), names);
 }
 

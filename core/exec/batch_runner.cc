@@ -38,6 +38,8 @@ absl::StatusOr<std::unique_ptr<Pass>> BatchRunner::NewPass(const Plan::Pass& pla
       return NewReadPass(planned, state_);
     case Plan::Pass::Kind::kHost:
       return planned.runs_in_waves ? nullptr : NewHostPass(planned, state_);
+    case Plan::Pass::Kind::kClient:
+      return NewClientPass(planned, state_);
     case Plan::Pass::Kind::kDevice:
       break;
   }

@@ -29,7 +29,8 @@ Executor::Executor(const Plan& plan, Runtime& runtime, SlotSource& slots,
                slots,
                options.device,
                options.max_batch_size,
-               options.quota != nullptr ? options.quota : &runtime.budget} {}
+               options.quota != nullptr ? options.quota : &runtime.budget,
+               &calls_} {}
 
 void Executor::Close() {
   std::vector<std::thread> threads;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/mutex.h"
+#include "core/calls/call_queue.h"
 #include "core/exec/batch.h"
 #include "core/exec/error_policy.h"
 #include "core/exec/run_context.h"
@@ -40,6 +41,9 @@ class Executor {
   // already recording.
   bool Record(const std::shared_ptr<Profile>& profile);
 
+  // The clients take the calls of the plan's functions from here.
+  CallQueue& calls() { return calls_; }
+
   void FreeIdleRunners();
   // Waits for the tasks, and frees the runners. Nothing may be started afterwards.
   void Close();
@@ -54,6 +58,7 @@ class Executor {
   // Substitutes are drawn from this order. It is null if the plan cannot have any.
   const std::shared_ptr<const Order> substitutes_;
   ThreadPool::Account account_;
+  CallQueue calls_;
   const RunContext context_;
 
   Mutex mutex_;

@@ -14,6 +14,16 @@ struct Feed {
     Shape shape;
   };
 
+  // Reads a tensor of that type from a client's memory, and makes its bools 0 or 1.
+  static absl::Status ReadTensor(const File& memory, const Piece& piece, DType dtype,
+                                 std::byte* out) {
+    const std::span bytes(out, Volume(piece.shape) * SizeOf(dtype));
+    FEEDLINE_RETURN_IF_ERROR(memory.Read(piece.offset, bytes));
+    if (dtype != DType::kBool) return absl::OkStatus();
+    for (std::byte& byte : bytes) byte = std::byte{byte != std::byte{0}};
+    return absl::OkStatus();
+  }
+
   absl::Status status;  // Unless this is OK, every sample fails with it.
   // This is a memfd. The daemon reads it and never maps it, so a client that shrinks it can do no
   // harm.

@@ -17,13 +17,15 @@ class Pass {
   virtual absl::Status Run() = 0;
 };
 
-// The arguments of these three functions must outlive the pass that is returned.
+// The arguments of these functions must outlive the pass that is returned.
 
 // A read pass runs sources on the I/O pool, where they may block. If it has short-lived outputs, it
 // also runs the host pass that follows it in the plan.
 std::unique_ptr<Pass> NewReadPass(const Plan::Pass& planned, BatchState& state);
 // A host pass has one worker take each sample through all the operators.
 std::unique_ptr<Pass> NewHostPass(const Plan::Pass& planned, BatchState& state);
+// A client pass sends samples to the clients' workers, and waits for their results.
+std::unique_ptr<Pass> NewClientPass(const Plan::Pass& planned, BatchState& state);
 // A device pass queues mixed and GPU operators on the batch's stream.
 absl::StatusOr<std::unique_ptr<Pass>> NewDevicePass(const Plan::Pass& planned, BatchState& state);
 

@@ -10,6 +10,8 @@
 
 namespace feedline::engine {
 
+class CallQueue;
+
 // Holds what all batches of one pipeline share. Everything that it refers to must outlive them.
 struct RunContext {
   const Plan& plan;
@@ -20,6 +22,7 @@ struct RunContext {
   int max_batch_size;
   // All memory is charged to this budget, except the workers' registers, which no pipeline owns.
   MemoryBudget* budget = &runtime.budget;
+  CallQueue* calls = nullptr;  // This is needed if the plan has functions.
 };
 
 // How to run one batch.

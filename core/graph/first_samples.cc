@@ -73,7 +73,9 @@ absl::StatusOr<std::vector<const VerifiedOp*>> ProducersOf(const VerifiedGraph& 
     size_t given = 0;
     for (const int output : op->outputs) given += needed.erase(output);
     if (given == 0) continue;
-    if (op->kind == OperatorKind::kExternalSource || op->needs_batch() || op->stage != Stage::kCpu)
+    const bool needs_client = op->kind == OperatorKind::kExternalSource ||
+                              op->kind == OperatorKind::kPickedSource || op->function() != nullptr;
+    if (needs_client || op->needs_batch() || op->stage != Stage::kCpu)
       return Invalid("it comes from ", op->type, ", which cannot run before the pipeline does");
     if (producers.size() == kMaxTrialOperators)
       return Invalid("it comes through more than ", kMaxTrialOperators, " operators");

@@ -23,7 +23,7 @@ struct VerifiedOp {
     return reads;
   }
 
-  // Each of these three returns null if the operator is of another kind.
+  // Each of these four returns null if the operator is of another kind.
   const SampleOperator* sample_operator() const {
     return dynamic_cast<const SampleOperator*>(op.get());
   }
@@ -33,6 +33,9 @@ struct VerifiedOp {
   const Dataset* dataset() const {
     return kind == OperatorKind::kSource ? &static_cast<const Source&>(*op).dataset() : nullptr;
   }
+  const ClientFunction* function() const {
+    return kind == OperatorKind::kFunction ? static_cast<const ClientFunction*>(op.get()) : nullptr;
+  }
   bool needs_batch() const {
     return batch_operator() != nullptr && batch_operator()->needs_batch();
   }
@@ -40,6 +43,8 @@ struct VerifiedOp {
   // Runs the CPU form, and turns an exception into an error.
   absl::Status Run(SourceSample& sample) const {
     return Guarded([&] {
+      if (kind == OperatorKind::kPickedSource)
+        return static_cast<const PickedSource&>(*op).Read(sample);
       return kind == OperatorKind::kSource ? static_cast<const Source&>(*op).Read(sample)
                                            : op->Run(sample);
     });

@@ -27,6 +27,9 @@ uint64_t RandomKey(const OpDef& def, const Arguments& args, int64_t pipeline_see
 absl::Status CheckAgainstSchema(const Operator& op, const Signature& signature) {
   const OperatorKind kind = signature.schema->kind;
   if ((kind == OperatorKind::kSource) != (dynamic_cast<const Source*>(&op) != nullptr) ||
+      (kind == OperatorKind::kPickedSource) !=
+          (dynamic_cast<const PickedSource*>(&op) != nullptr) ||
+      (kind == OperatorKind::kFunction) != (dynamic_cast<const ClientFunction*>(&op) != nullptr) ||
       (kind == OperatorKind::kBatch) != (dynamic_cast<const BatchOperator*>(&op) != nullptr)) {
     return absl::InternalError("its class is not of the kind that its schema names");
   }

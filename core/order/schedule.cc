@@ -9,10 +9,6 @@
 namespace feedline::engine {
 namespace {
 
-// RandomStream has 32 bits for the epoch.
-constexpr int64_t kMaxEpoch = (int64_t{1} << 31) - 1;
-constexpr int64_t kMaxPosition = int64_t{1} << 62;
-
 bool MergeSeed(std::optional<int64_t>& merged, std::optional<int64_t> seed) {
   if (!merged) merged = seed;
   return !seed || merged == seed;

@@ -8,9 +8,14 @@
 #include <vector>
 
 #include "core/base/status.h"
+#include "core/memory/budget.h"
 #include "core/order/dataset.h"
 
 namespace feedline::engine {
+
+// RandomStream has 32 bits for the epoch.
+inline constexpr int64_t kMaxEpoch = (int64_t{1} << 31) - 1;
+inline constexpr int64_t kMaxPosition = int64_t{1} << 62;
 
 enum class LastBatch { kPartial, kFill, kDrop };
 
@@ -30,6 +35,14 @@ struct Cursor {
 
 struct Feed;
 
+// What a client has sent with samples that it has chosen itself. See Pick in service.proto.
+struct Pick {
+  std::vector<std::string> paths;
+  std::string note;
+  uint64_t digest = 0;  // It is equal only for picks that give the same batch.
+  MemoryBudget::Charge charge;
+};
+
 struct SampleId {
   int64_t epoch = 0;
   // This is the sample's place in the epoch's order. It keys the sample's random draws.
@@ -37,13 +50,15 @@ struct SampleId {
   int64_t index = 0;  // This is the sample's index in the dataset.
   bool is_padding = false;
   const Feed* feed = nullptr;  // This is set if the pipeline has external sources.
-  int feed_row = 0;
+  const Pick* pick = nullptr;  // This is set if the client has chosen the sample.
+  int requested_row = 0;       // This is the sample's place in the feed and in the pick.
 };
 
 struct Step {
   std::vector<SampleId> samples;  // This is never empty.
   Cursor next;
   std::shared_ptr<const Feed> feed;
+  std::shared_ptr<const Pick> pick;
 };
 
 struct NamedDataset {

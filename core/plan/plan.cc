@@ -11,13 +11,16 @@ namespace {
 using PassKind = Plan::Pass::Kind;
 
 // Passes come in rounds, each of which has one of every kind in this order. Empty ones are dropped.
-constexpr std::array kRound = {PassKind::kRead, PassKind::kHost, PassKind::kDevice};
+constexpr std::array kRound = {PassKind::kRead, PassKind::kHost, PassKind::kClient,
+                               PassKind::kDevice};
 constexpr size_t kFirstHostPass = 1;
 
 PassKind KindAt(size_t pass) { return kRound[pass % kRound.size()]; }
 
 PassKind KindFor(const PlannedOp& op) {
-  if (op.kind == OperatorKind::kSource || op.takes_file) return PassKind::kRead;
+  if (op.kind == OperatorKind::kSource || op.kind == OperatorKind::kPickedSource || op.takes_file)
+    return PassKind::kRead;
+  if (op.function() != nullptr) return PassKind::kClient;
   return op.stage == Stage::kCpu ? PassKind::kHost : PassKind::kDevice;
 }
 
@@ -49,7 +52,9 @@ void AssignPasses(Plan& plan) {
     while (KindAt(pass) != KindFor(op)) ++pass;
     while (passes.size() <= pass) passes.push_back({KindAt(passes.size())});
     passes[pass].operators.push_back(op.index);
-    passes[pass].needs_whole_batch |= waits || KindFor(op) == PassKind::kDevice;
+    passes[pass].needs_whole_batch |=
+        waits || KindFor(op) == PassKind::kDevice ||
+        (op.function() != nullptr && op.function()->traits().takes_batch);
     for (const int output : op.outputs) made_in[output] = pass;
   }
   std::erase_if(passes, [](const Plan::Pass& pass) { return pass.operators.empty(); });
@@ -152,6 +157,8 @@ void ListSources(Plan& plan) {
   for (const PlannedOp& op : plan.operators) {
     if (const Dataset* dataset = op.dataset()) plan.readers.push_back({op.name, dataset});
     if (op.kind == OperatorKind::kExternalSource) plan.external_sources.push_back(op.index);
+    if (op.kind == OperatorKind::kPickedSource)
+      plan.picked_sources.push_back(static_cast<const PickedSource*>(op.op.get()));
   }
 }
 
@@ -159,6 +166,16 @@ void ListSources(Plan& plan) {
 
 bool Plan::UsesGpu() const {
   return std::ranges::count(passes, PassKind::kDevice, &Pass::kind) > 0;
+}
+
+bool Plan::HasFunctions() const {
+  return std::ranges::count(passes, PassKind::kClient, &Pass::kind) > 0;
+}
+
+bool Plan::CanBeShared() const {
+  return external_sources.empty() && std::ranges::all_of(operators, [](const PlannedOp& op) {
+           return op.function() == nullptr || op.function()->traits().is_shared;
+         });
 }
 
 Plan Lower(const VerifiedGraph& graph) {

@@ -29,12 +29,12 @@ struct Plan {
   // The operators of a pass run without a barrier between them. On the host, one thread takes a
   // sample through all of them. On the GPU, they are queued on one stream.
   struct Pass {
-    enum class Kind { kRead, kHost, kDevice };
+    enum class Kind { kRead, kHost, kClient, kDevice };
 
     Kind kind;
     std::vector<int> operators;
-    // A pass on the GPU, or one with a batch operator, takes all samples at once. So none of them
-    // may have failed.
+    // A pass on the GPU, or one with a batch operator or a function of batches, takes all samples
+    // at once. So none of them may have failed.
     bool needs_whole_batch = false;
     // A read pass lists here its outputs that nothing needs after the host pass that follows it,
     // such as encoded files. A batch of large samples then goes through both passes in waves of a
@@ -67,6 +67,9 @@ struct Plan {
   };
 
   bool UsesGpu() const;
+  bool HasFunctions() const;
+  // Whether another client with an equal graph would get the same batches.
+  bool CanBeShared() const;
   const Column& ColumnOf(int node) const { return columns[homes[node].index]; }
   // Returns the first output that has the same data as `output`. The two share a slot.
   int FirstOutputLike(int output) const { return ColumnOf(outputs[output]).output; }
@@ -82,6 +85,7 @@ struct Plan {
   int registers = 0;
 
   std::vector<NamedDataset> readers;
+  std::vector<const PickedSource*> picked_sources;
   std::vector<int> external_sources;  // These are indices into `operators`.
 };
 

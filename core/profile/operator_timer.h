@@ -43,6 +43,14 @@ class OperatorTimer {
     profile_->Add(op.index, first.position, samples, start, /*on_gpu=*/true);
   }
 
+  // Records that the clients' workers have run `op` for that many samples. Their CPU time is not
+  // known, so like a launch this counts the time that was waited.
+  void AddCalls(const PlannedOp& op, const SampleId& first, int samples,
+                const Profile::Moment& start) const {
+    if (!meters_.empty()) meters_[op.index]->Add(start.wall, samples);
+    if (profile_ != nullptr) AddLaunch(op, first, samples, start);
+  }
+
   void AddDevicePass(const Plan::Pass& pass, int samples, const Profile::Moment& start) const {
     if (!meters_.empty()) meters_[pass.operators.front()]->Add(start.wall, samples);
   }

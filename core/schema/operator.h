@@ -1,5 +1,5 @@
 // What an operator implements. Each derives from the class of its kind, which its schema names:
-// SampleOperator, BatchOperator or Source.
+// SampleOperator, BatchOperator, Source, PickedSource or ClientFunction.
 #pragma once
 
 #include <cstdint>
@@ -116,6 +116,28 @@ class Source : public Operator {
   virtual const Dataset& dataset() const = 0;
   // Reads one sample. The executor calls this in place of Run.
   virtual absl::Status Read(SourceSample& sample) const = 0;
+};
+
+// A source with no dataset, which reads what the client's Pick names for each sample.
+class PickedSource : public Operator {
+ public:
+  virtual absl::Status Read(SourceSample& sample) const = 0;
+  // This does for one sample of a pick what Dataset::FileVersion does for an index.
+  virtual uint64_t FileVersion(const SampleId& sample) const = 0;
+};
+
+// An operator whose code is the client's. The daemon never runs it, but sends its inputs to the
+// client's workers (core/calls/call_queue.h).
+class ClientFunction : public Operator {
+ public:
+  struct Traits {
+    int64_t number;  // The client knows the function by this.
+    uint64_t random_key;
+    bool takes_batch;
+    // Whether the user vouches that other clients' functions give the same results.
+    bool is_shared;
+  };
+  virtual const Traits& traits() const = 0;
 };
 
 }  // namespace feedline::engine

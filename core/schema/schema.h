@@ -48,6 +48,8 @@ enum class OperatorKind {
   kBatch,           // The operator is a BatchOperator.
   kSource,          // The operator is a Source.
   kExternalSource,  // The output is the data that the client feeds (core/exec/feed.h).
+  kPickedSource,    // The operator is a PickedSource.
+  kFunction,        // The operator is a ClientFunction.
 };
 
 struct Schema {

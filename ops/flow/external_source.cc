@@ -27,14 +27,9 @@ class ExternalSource final : public SampleOperator {
     FEEDLINE_RETURN_IF_ERROR(feed.status);
     const auto& pieces = feed.pieces.at(this);
     FEEDLINE_RETURN_IF_ERROR(pieces.status());
-    const Feed::Piece& piece = (*pieces)[sample.id().feed_row];
+    const Feed::Piece& piece = (*pieces)[sample.id().requested_row];
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, piece.shape));
-    const std::span bytes(out, Volume(piece.shape) * SizeOf(spec_.dtype));
-    FEEDLINE_RETURN_IF_ERROR(feed.memory.Read(piece.offset, bytes));
-    if (spec_.dtype == DType::kBool) {  // A bool may only be 0 or 1.
-      for (std::byte& byte : bytes) byte = std::byte{byte != std::byte{0}};
-    }
-    return absl::OkStatus();
+    return Feed::ReadTensor(feed.memory, piece, spec_.dtype, out);
   }
 
  private:

@@ -18,7 +18,7 @@ namespace feedline::engine {
 namespace {
 
 constexpr int kMaxBatchSize = 65535;  // A CUDA grid has at most this many rows.
-constexpr int kMaxPrefetch = 16;
+constexpr int kMaxPrefetch = 64;
 constexpr int kMaxLockstep = 4096;
 
 static_assert(static_cast<int>(LastBatch::kFill) == v1::LAST_BATCH_FILL &&
@@ -146,10 +146,11 @@ absl::StatusOr<CompiledPipeline> CompileCopy(v1::Pipeline pipeline, const DataAc
   if (plan.readers.empty() && pipeline.shard_from_env()) {
     return InArgument(Invalid("needs a reader to shard"), "shard_from_env");
   }
-  if (!plan.external_sources.empty() && (pipeline.lockstep() > 0 || pipeline.join_leaders())) {
-    return InArgument(
-        Invalid("needs a pipeline that can be shared, but this one has an external source"),
-        pipeline.lockstep() > 0 ? "lockstep" : "join_leaders");
+  if (!plan.CanBeShared() && (pipeline.lockstep() > 0 || pipeline.join_leaders())) {
+    return InArgument(Invalid("needs a pipeline that can be shared, but this one has ",
+                              plan.external_sources.empty() ? "a function without `share`"
+                                                            : "an external source"),
+                      pipeline.lockstep() > 0 ? "lockstep" : "join_leaders");
   }
   if (pipeline.join_leaders() && !plan.readers.empty() &&
       plan.readers.front().dataset->order().num_shards > 1) {

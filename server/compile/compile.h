@@ -41,6 +41,7 @@ struct CompiledPipeline {
   std::vector<std::string> warnings;  // The readers and the schedule have warnings of their own.
   // This pays for the operators. Listings that pipelines share have charges of their own.
   MemoryBudget::Charge memory;
+  bool is_picked = false;  // Whether the client chooses the samples, in place of the schedule.
 
   v1::PipelineInfo Describe() const;
 };

@@ -17,7 +17,9 @@ static_assert(static_cast<int>(OrderKind::kSequential) == v1::Cursor::SEQUENTIAL
 static_assert(static_cast<int>(OperatorKind::kBatch) == v1::OperatorSchema::BATCH &&
               static_cast<int>(OperatorKind::kSource) == v1::OperatorSchema::SOURCE &&
               static_cast<int>(OperatorKind::kExternalSource) ==
-                  v1::OperatorSchema::EXTERNAL_SOURCE);
+                  v1::OperatorSchema::EXTERNAL_SOURCE &&
+              static_cast<int>(OperatorKind::kPickedSource) == v1::OperatorSchema::PICKED_SOURCE &&
+              static_cast<int>(OperatorKind::kFunction) == v1::OperatorSchema::FUNCTION);
 
 static_assert(static_cast<int>(ExtraOutputs::Rule::kUnlessWord) == v1::ExtraOutputs::UNLESS_WORD &&
               static_cast<int>(ExtraOutputs::Rule::kPerValue) == v1::ExtraOutputs::PER_VALUE &&

@@ -19,6 +19,7 @@ struct BatchKey {
   int64_t position = 0;
   int64_t samples = 0;
   int64_t order_seed = 0;
+  uint64_t pick = 0;  // This is Pick::digest, if the client has chosen the samples.
 
   auto operator<=>(const BatchKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };

@@ -18,8 +18,10 @@ struct PipelineKey {
   // These two are set only if the pipeline uses a GPU.
   std::string gpu;
   bool gpu_by_descriptor = false;
-  // What a client feeds is its own, so a pipeline with an external source has its client's id here.
+  // What a client feeds or computes is its own, so a pipeline with an external source, or with a
+  // function that is not shared, has its client's id here.
   uint64_t only_client = 0;
+  bool is_picked = false;
 
   auto operator<=>(const PipelineKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };

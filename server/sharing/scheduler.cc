@@ -49,7 +49,8 @@ absl::StatusOr<std::shared_ptr<Consumer>> Scheduler::Join(
                   .graph = compiled->hash.whole,
                   .schedule = compiled->schedule.Identity(),
                   .on_error = compiled->on_error,
-                  .only_client = compiled->plan.external_sources.empty() ? 0 : id};
+                  .only_client = compiled->plan.CanBeShared() ? 0 : id,
+                  .is_picked = compiled->is_picked};
   int64_t gpu_allowance = 0;
   if (compiled->plan.UsesGpu()) {
     FEEDLINE_ASSIGN(gpu.device,

@@ -68,6 +68,9 @@ uint64_t SharedPipeline::FileVersions(const Step& step) const {
     for (const SampleId& sample : step.samples)
       file_versions += reader.dataset->FileVersion(sample.index);
   }
+  for (const PickedSource* source : compiled_->plan.picked_sources) {
+    for (const SampleId& sample : step.samples) file_versions += source->FileVersion(sample);
+  }
   return file_versions;
 }
 
@@ -101,7 +104,8 @@ void SharedPipeline::Bind(Consumer::Request& request, int64_t ticket) {
   const Schedule& schedule = compiled_->schedule;
   const Cursor& start = request.start;
   const BatchKey key{start.epoch, start.position, std::ssize(request.step->samples),
-                     schedule.shuffles() ? start.order_seed : 0};
+                     schedule.shuffles() ? start.order_seed : 0,
+                     request.step->pick != nullptr ? request.step->pick->digest : 0};
   request.batch = cache_.Find(key);
   if (request.batch == nullptr) {
     request.batch.reset(new CachedBatch{key, request.step, schedule.StepsBefore(start), ticket});
@@ -322,7 +326,7 @@ void SharedPipeline::Trim() {
 }
 
 int64_t SharedPipeline::CacheDepth(int shared_pipelines) const {
-  if (!compiled_->plan.external_sources.empty()) return 0;
+  if (!compiled_->plan.CanBeShared()) return 0;
   auto depth = static_cast<int64_t>(MaxBatches());
   for (const int index : {kHost, kGpu}) {
     for (Tier* tier = tiers_[index]; tier != nullptr && estimate_[index] > 0; tier = tier->whole)

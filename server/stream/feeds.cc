@@ -10,10 +10,9 @@
 #include "core/storage/local_file.h"
 
 namespace feedline::engine {
-namespace {
 
 absl::StatusOr<std::vector<Feed::Piece>> ReadPieces(const v1::FedData& data, const TensorSpec& spec,
-                                                    const Feed& feed) {
+                                                    int rows, const File& memory) {
   const size_t rank = spec.shape.size();
   if (!data.has_type()) return Invalid("was not fed");
   if (data.type().dtype() != Name(spec.dtype) || data.type().ndim() != rank) {
@@ -24,22 +23,33 @@ absl::StatusOr<std::vector<Feed::Piece>> ReadPieces(const v1::FedData& data, con
     return Invalid("has layout ", Quote(spec.layout), ", but was fed ",
                    Quote(data.type().layout()));
   }
-  if (static_cast<size_t>(data.extents_size()) != rank * feed.rows) {
-    return Invalid("was not fed a shape for each of ", feed.rows, " samples");
+  if (static_cast<size_t>(data.extents_size()) != rank * rows) {
+    return Invalid("was not fed a shape for each of ", rows, " samples");
   }
   std::vector<Feed::Piece> pieces;
   size_t offset = std::min<uint64_t>(data.offset(), INT64_MAX);
-  for (int row = 0; row < feed.rows; ++row) {
+  for (int row = 0; row < rows; ++row) {
     const auto start = data.extents().begin() + static_cast<ptrdiff_t>(row * rank);
     pieces.push_back({offset, Shape(start, start + static_cast<ptrdiff_t>(rank))});
     FEEDLINE_ASSIGN(const size_t bytes, CheckedByteSize(pieces.back().shape, spec.dtype));
     offset += bytes;
-    if (offset > feed.memory.size()) return Invalid("was fed fewer bytes than its shapes need");
+    if (offset > memory.size()) return Invalid("was fed fewer bytes than its shapes need");
   }
   return pieces;
 }
 
-}  // namespace
+absl::StatusOr<File> ClientsMemory(UniqueFd memory) {
+  // Only shared memory has seals. Anything else might block a worker that reads it.
+  if (fcntl(memory.get(), F_GET_SEALS) < 0) return Invalid("a client's data must come in a memfd");
+  return FileFromDescriptor(std::move(memory));
+}
+
+absl::StatusOr<UniqueFd> InMemfd(std::string_view data) {
+  UniqueFd memory(memfd_create("feedline-feed", MFD_CLOEXEC));
+  if (!memory || write(memory.get(), data.data(), data.size()) != std::ssize(data))
+    return SystemError(errno, "cannot keep fed data");
+  return memory;
+}
 
 void DeclareSources(const google::protobuf::RepeatedPtrField<v1::SourceType>& types,
                     v1::Pipeline& pipeline) {
@@ -65,9 +75,7 @@ void DeclareSources(const google::protobuf::RepeatedPtrField<v1::SourceType>& ty
 
 absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd memory,
                                                const CompiledPipeline& pipeline) {
-  // Only shared memory has seals. Anything else might block a worker that reads it.
-  if (fcntl(memory.get(), F_GET_SEALS) < 0) return Invalid("a feed must come in a memfd");
-  FEEDLINE_ASSIGN(File file, FileFromDescriptor(std::move(memory)));
+  FEEDLINE_ASSIGN(File file, ClientsMemory(std::move(memory)));
   const int64_t rows = std::clamp<int64_t>(message.samples(), 1, pipeline.batch_size);
   auto feed = std::make_shared<Feed>(Feed{{}, std::move(file), static_cast<int>(rows)});
   if (feed->rows != message.samples()) {
@@ -81,7 +89,7 @@ absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd
     const v1::FedData* fed = by_name[source.name];
     const v1::FedData& data = fed != nullptr ? *fed : v1::FedData::default_instance();
     const TensorSpec& spec = pipeline.plan.data[source.outputs[0]].spec;
-    feed->pieces.emplace(source.op.get(), ReadPieces(data, spec, *feed));
+    feed->pieces.emplace(source.op.get(), ReadPieces(data, spec, feed->rows, feed->memory));
   }
   return feed;
 }
@@ -89,11 +97,8 @@ absl::StatusOr<std::shared_ptr<Feed>> ReadFeed(const v1::Feed& message, UniqueFd
 absl::StatusOr<std::shared_ptr<Feed>> ReadInlineFeed(const v1::Feed& message,
                                                      absl::StatusOr<MemoryBudget::Charge> charge,
                                                      const CompiledPipeline& pipeline) {
-  const std::string& data = message.data();
   const bool fits = charge.ok();
-  UniqueFd memory(memfd_create("feedline-feed", MFD_CLOEXEC));
-  if (!memory || (fits && write(memory.get(), data.data(), data.size()) != std::ssize(data)))
-    return SystemError(errno, "cannot keep fed data");
+  FEEDLINE_ASSIGN(UniqueFd memory, InMemfd(fits ? message.data() : std::string_view()));
   FEEDLINE_ASSIGN(std::shared_ptr<Feed> feed, ReadFeed(message, std::move(memory), pipeline));
   if (fits) {
     feed->charge = *std::move(charge);
@@ -116,7 +121,7 @@ Step FedStep(const CompiledPipeline& pipeline, const Cursor& cursor, std::shared
   }
   for (int row = 0; row < std::ssize(step.samples); ++row) {
     step.samples[row].feed = feed.get();
-    step.samples[row].feed_row = row;
+    step.samples[row].requested_row = row;
   }
   step.feed = std::move(feed);
   return step;

@@ -10,6 +10,14 @@
 
 namespace feedline::engine {
 
+// Returns where each of `rows` samples lies in `memory`. Refuses data that does not fit `spec`.
+absl::StatusOr<std::vector<Feed::Piece>> ReadPieces(const v1::FedData& data, const TensorSpec& spec,
+                                                    int rows, const File& memory);
+// Refuses a descriptor that is not a memfd.
+absl::StatusOr<File> ClientsMemory(UniqueFd memory);
+// Copies the data of a remote client to where that of a local one would be.
+absl::StatusOr<UniqueFd> InMemfd(std::string_view data);
+
 // Gives the external sources in `pipeline` the types in `types` that they do not declare.
 void DeclareSources(const google::protobuf::RepeatedPtrField<v1::SourceType>& types,
                     v1::Pipeline& pipeline);

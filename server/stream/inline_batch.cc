@@ -30,15 +30,18 @@ absl::StatusOr<InlineBatch> InlineBatch::Of(const BatchResult& result, const Pla
 }
 
 absl::Status InlineBatch::SendChunks(const Send& send) const {
+  for (const auto& [fd, bytes] : outputs_) FEEDLINE_RETURN_IF_ERROR(SendInChunks(fd, bytes, send));
+  return absl::OkStatus();
+}
+
+absl::Status SendInChunks(const UniqueFd& fd, size_t bytes, const Send& send) {
   v1::StreamResponse response;
   std::string& chunk = *response.mutable_chunk();
-  for (const auto& [fd, bytes] : outputs_) {
-    for (size_t at = 0; at < bytes; at += chunk.size()) {
-      chunk.resize(std::min(kChunkBytes, bytes - at));
-      if (pread(fd.get(), chunk.data(), chunk.size(), static_cast<off_t>(at)) != std::ssize(chunk))
-        return SystemError(errno, "cannot send a batch");
-      if (!send(response)) return absl::OkStatus();
-    }
+  for (size_t at = 0; at < bytes; at += chunk.size()) {
+    chunk.resize(std::min(kChunkBytes, bytes - at));
+    if (pread(fd.get(), chunk.data(), chunk.size(), static_cast<off_t>(at)) != std::ssize(chunk))
+      return SystemError(errno, "cannot send a batch");
+    if (!send(response)) break;
   }
   return absl::OkStatus();
 }

@@ -13,6 +13,9 @@ namespace feedline::engine {
 // Returns false once the stream has ended.
 using Send = std::function<bool(const v1::StreamResponse&)>;
 
+// Sends the first `bytes` of a file as `chunk` messages, or fewer if the stream ends.
+absl::Status SendInChunks(const UniqueFd& fd, size_t bytes, const Send& send);
+
 // It reads the slots through descriptors of its own. So while a client is stalled, the daemon can
 // give them up as it does those that a local client maps.
 class InlineBatch {

@@ -91,6 +91,20 @@ absl::Status CheckSharding(const v1::Open& request, const CompiledPipeline& comp
       name, reader->type());
 }
 
+absl::Status CheckClientsPart(const v1::Open& request, const CompiledPipeline& compiled) {
+  constexpr uint32_t kMaxWorkers = 64;
+  const Plan& plan = compiled.plan;
+  if (plan.HasFunctions() && request.workers() == 0)
+    return Invalid("the pipeline has a python_function, which only its own Python program can run");
+  if (request.workers() > kMaxWorkers)
+    return Invalid("a client may have ", kMaxWorkers, " workers, but has ", request.workers());
+  if (!plan.picked_sources.empty() && !request.picks())
+    return Invalid("picked_file needs a client that chooses the samples; use readers.file");
+  if (request.picks() && (!plan.external_sources.empty() || compiled.lockstep > 0))
+    return Invalid("samples cannot be picked from a pipeline with external sources or in lockstep");
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<CompiledPipeline> CompileForClient(v1::Open& request, const DataAccess& access) {
@@ -109,6 +123,8 @@ absl::StatusOr<CompiledPipeline> CompileForClient(v1::Open& request, const DataA
     FEEDLINE_ASSIGN(CompiledPipeline compiled,
                     Compile(pipeline, access, request.working_directory(), options));
     FEEDLINE_RETURN_IF_ERROR(CheckSharding(request, compiled));
+    FEEDLINE_RETURN_IF_ERROR(CheckClientsPart(request, compiled));
+    compiled.is_picked = request.picks();
     return compiled;
   };
   const auto fits_origin = [&](const absl::StatusOr<CompiledPipeline>& compiled) {

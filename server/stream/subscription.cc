@@ -61,6 +61,11 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Open(const v1::Open&
 void Subscription::Start(ReplicaDescriber& replicas) {
   SendOpened(replicas);
   sender_ = std::thread(&Subscription::SendUntilClosed, this);
+  if (!pipeline_->plan.HasFunctions()) return;
+  const auto end = [this](const absl::Status& reason) { End(reason); };
+  calls_ = std::make_unique<CallLink>(CallLink::Ends{shared().executor().calls(), consumer_->id,
+                                                     client_.session, sending_, client_.send, end},
+                                      workers_);
 }
 
 Subscription::Subscription(const v1::Open& request,
@@ -74,6 +79,7 @@ Subscription::Subscription(const v1::Open& request,
       compares_(request.compares()),
       process_id_(request.process_id()),
       identity_(IdentityOf(request)),
+      workers_(static_cast<int>(request.workers())),
       failures_(*pipeline_),
       capacity_(consumer_->prefetch + kLeaseQuota),
       next_(pipeline_->schedule.start()) {}
@@ -84,7 +90,9 @@ Subscription::~Subscription() {
     const MutexLock lock(asking_);
     StopAsking();
   }
+  shared().executor().calls().Leave(consumer_->id);
   scheduler_.Leave(*consumer_);
+  calls_.reset();
   if (sender_.joinable()) sender_.join();
   // GPU memory may be freed only once the client has closed it.
   if (pipeline_->plan.UsesGpu()) client_.session->KeepUntilClosed(slots_);
@@ -116,14 +124,21 @@ void Subscription::Answer(const v1::StreamResponse& response) {
   client_.send(response);
 }
 
+absl::StatusOr<MemoryBudget::Charge> Subscription::ChargeFor(const v1::StreamRequest& request) {
+  const size_t bytes = request.has_pick() ? BytesToKeep(request.pick())
+                       : is_remote() ? request.feed().data().size() + request.answer().data().size()
+                                     : 0;
+  if (bytes == 0) return MemoryBudget::Charge();
+  const Task task = scheduler_.TaskFor(user());
+  const ScopedTask scope(task);
+  return task.budget->Take(bytes);
+}
+
 absl::Status Subscription::Handle(const v1::StreamRequest& request) {
   // This may wait for batches to be sent, which needs the lock.
-  absl::StatusOr<MemoryBudget::Charge> for_fed_data = MemoryBudget::Charge();
-  if (is_remote() && request.has_feed()) {
-    const Task task = scheduler_.TaskFor(user());
-    const ScopedTask scope(task);
-    for_fed_data = task.budget->Take(request.feed().data().size());
-  }
+  absl::StatusOr<MemoryBudget::Charge> charge = ChargeFor(request);
+  if (request.has_answer() && calls_ != nullptr)
+    return calls_->Accept(request.answer(), std::move(charge));
   const MutexLock lock(asking_);
   if (request.has_flow()) {
     FEEDLINE_RETURN_IF_ERROR(Apply(request.flow()));
@@ -132,15 +147,19 @@ absl::Status Subscription::Handle(const v1::StreamRequest& request) {
   } else if (const v1::Deal& deal = request.deal(); request.has_deal()) {
     if (deal.index() >= deal.count() || deal.count() > kMaxReplicas)
       return Invalid("a deal needs index < count <= ", kMaxReplicas);
-    if (!pipeline_->plan.external_sources.empty() || pipeline_->lockstep > 0)
-      return Invalid("a pipeline with external sources or in lockstep takes one replica");
+    if (!pipeline_->plan.external_sources.empty() || pipeline_->lockstep > 0 ||
+        pipeline_->is_picked)
+      return Invalid(
+          "a pipeline with external sources or picks, or in lockstep, takes one replica");
     MoveTo(deal.cursor(), deal.index(), deal.count());
   } else if (request.has_join()) {
     Cursor leaders = scheduler_.LeadersPosition(*consumer_);
     leaders.order = OrderKind::kUnknown;  // To join is to take their order, whatever it is.
     MoveTo(ToProto(leaders));
   } else if (request.has_feed()) {
-    FEEDLINE_RETURN_IF_ERROR(Accept(request.feed(), std::move(for_fed_data)));
+    FEEDLINE_RETURN_IF_ERROR(Accept(request.feed(), std::move(charge)));
+  } else if (request.has_pick()) {
+    FEEDLINE_RETURN_IF_ERROR(Accept(request.pick(), std::move(charge)));
   } else if (v1::StreamResponse response; request.has_navigate()) {
     *response.mutable_navigated() = Navigate(*pipeline_, cursors_, request.navigate());
     Answer(response);
@@ -149,7 +168,9 @@ absl::Status Subscription::Handle(const v1::StreamRequest& request) {
     Answer(response);
   } else {
     return Invalid(
-        "after open, a stream takes only flow, seek, deal, join, feed, navigate and tally");
+        "after open, a stream takes only flow, seek, deal, join, feed, pick, navigate, tally, and "
+        "the "
+        "answer to a call");
   }
   AskForWhatIsAllowed();
   return absl::OkStatus();
@@ -196,6 +217,16 @@ absl::Status Subscription::Accept(const v1::Feed& feed,
   return absl::OkStatus();
 }
 
+absl::Status Subscription::Accept(const v1::Pick& pick,
+                                  absl::StatusOr<MemoryBudget::Charge> charge) {
+  if (!may_ask_) return absl::OkStatus();  // It goes to the next daemon.
+  if (std::ssize(picks_) >= capacity_) return Invalid("more batches were picked than may wait");
+  FEEDLINE_RETURN_IF_ERROR(charge.status());
+  FEEDLINE_ASSIGN(PickedStep picked, ReadPick(pick, *std::move(charge), *pipeline_));
+  picks_.push_back(std::move(picked));
+  return absl::OkStatus();
+}
+
 void Subscription::MoveTo(const v1::Cursor& target, uint32_t index, uint32_t count) {
   const absl::StatusOr<Cursor> cursor = cursors_.Adopt(target);
   const MutexLock lock(sending_);
@@ -209,6 +240,7 @@ void Subscription::MoveTo(const v1::Cursor& target, uint32_t index, uint32_t cou
   credits_ += withdrawn;
   outstanding_ -= withdrawn;
   feeds_.clear();
+  picks_.clear();
 
   v1::StreamResponse response;
   if (!cursor.ok()) *response.mutable_moved()->mutable_error() = ToProto(cursor.status());
@@ -222,7 +254,12 @@ void Subscription::MoveTo(const v1::Cursor& target, uint32_t index, uint32_t cou
 void Subscription::AskForWhatIsAllowed() {
   for (; may_ask_ && credits_ > 0 && outstanding_ < capacity_; --credits_, ++outstanding_) {
     Step step;
-    if (pipeline_->plan.external_sources.empty()) {
+    if (pipeline_->is_picked) {
+      if (picks_.empty()) break;
+      next_ = picks_.front().start;
+      step = std::move(picks_.front().step);
+      picks_.pop_front();
+    } else if (pipeline_->plan.external_sources.empty()) {
       for (; others_first_ > 0; --others_first_) next_ = pipeline_->schedule.StepAt(next_).next;
       others_first_ = replicas_ - 1;
       step = pipeline_->schedule.StepAt(next_);

@@ -11,9 +11,11 @@
 #include "server/access/side_socket.h"
 #include "server/compile/compile.h"
 #include "server/sharing/scheduler.h"
+#include "server/stream/call_link.h"
 #include "server/stream/cursors.h"
 #include "server/stream/failure_tally.h"
 #include "server/stream/inline_batch.h"
+#include "server/stream/picks.h"
 #include "server/stream/replica.h"
 #include "server/stream/slot_table.h"
 
@@ -77,6 +79,10 @@ class Subscription {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
   absl::Status Accept(const v1::Feed& feed, absl::StatusOr<MemoryBudget::Charge> charge)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
+  absl::Status Accept(const v1::Pick& pick, absl::StatusOr<MemoryBudget::Charge> charge)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
+  // Charges the user for the data of a request that the daemon has to keep.
+  absl::StatusOr<MemoryBudget::Charge> ChargeFor(const v1::StreamRequest& request);
   void AskForWhatIsAllowed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);
 
   void SendUntilClosed();
@@ -98,6 +104,7 @@ class Subscription {
   const bool compares_;
   const uint64_t process_id_;
   const uint64_t identity_;
+  const int workers_;
   std::vector<v1::Numbering> numberings_;  // They are kept only until `opened` is sent.
   MemoryBudget::Charge bookkeeping_;
   const std::shared_ptr<SlotTable> slots_ = std::make_shared<SlotTable>();
@@ -116,8 +123,9 @@ class Subscription {
   // So many steps from there on are made by other replicas.
   uint32_t others_first_ ABSL_GUARDED_BY(asking_) = 0;
   uint32_t replicas_ ABSL_GUARDED_BY(asking_) = 1;
-  // The batches of these feeds have not yet been asked for.
+  // The batches of these feeds and picks have not yet been asked for.
   std::deque<std::shared_ptr<Feed>> feeds_ ABSL_GUARDED_BY(asking_);
+  std::deque<PickedStep> picks_ ABSL_GUARDED_BY(asking_);
 
   // This lock is held from taking a batch until it is sent, so that no batch from before a move
   // follows `moved`.
@@ -125,6 +133,7 @@ class Subscription {
   Traits unsent_traits_ ABSL_GUARDED_BY(sending_);
   bool adds_probes_ ABSL_GUARDED_BY(sending_) = false;
   std::thread sender_;
+  std::unique_ptr<CallLink> calls_;  // This is null unless the pipeline has functions.
 };
 
 }  // namespace feedline::engine
