@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
+import signal
 
 from feedline.errors import Error
 
@@ -38,3 +39,14 @@ def map_read_only(fd: int, size: int) -> int:
 
 def unmap(address: int, size: int) -> None:
     _libc.munmap(address, size)
+
+
+def map_writable(fd: int, size: int, flags: int) -> int:
+    address = _libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, fd, 0)
+    return _checked(address, "cannot map a worker's data")
+
+
+def die_with_parent() -> None:
+    """Has the kernel kill this process when the thread that forked it ends."""
+    pr_set_pdeathsig = 1
+    _checked(_libc.prctl(pr_set_pdeathsig, ctypes.c_ulong(signal.SIGKILL)), "cannot watch a parent")

@@ -31,8 +31,6 @@ WITHOUT_EFFECT = frozenset(
         "experimental_exec_dynamic",
         "max_streams",
         "py_callback_pickler",
-        "py_num_workers",
-        "py_start_method",
         "set_affinity",
         "stream_policy",
     ]

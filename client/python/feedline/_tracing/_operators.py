@@ -1,4 +1,4 @@
-"""The records that a traced graph consists of: operators, their outputs, and external sources.
+"""The records that a traced graph consists of: operators, their outputs, and the user's code.
 
 This is the lowest layer of tracing. It knows nothing of scopes, conditionals or `DataNode`.
 """
@@ -8,9 +8,11 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import itertools
-from collections.abc import Mapping, Sequence
+import pickle
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from feedline import _pickling
 from feedline._tracing import _values
 from feedline.errors import Error, GraphError
 from feedline.v1 import graph_pb2
@@ -34,6 +36,8 @@ class Source:
     gives_batches: bool
     wants_batch_info: bool
     cycles_quietly: bool
+    is_parallel: bool = False  # Whether workers run it.
+    depth: int = 1  # If so, they draw this many batches ahead.
 
     def __getstate__(self) -> dict[str, Any]:
         if inspect.isgenerator(self.origin):
@@ -42,6 +46,32 @@ class Source:
                 "give the generator function itself"
             )
         return self.__dict__
+
+
+@dataclasses.dataclass(frozen=True)
+class Function:
+    """The code of a `python_function`. If it has `keys`, it returns a dict with those."""
+
+    code: Callable[..., Any]
+    outputs: int
+    takes_batch: bool
+    keys: tuple[Any, ...] | None = None
+
+    def __deepcopy__(self, _memo: object) -> Function:
+        """Its results depend on nothing but its inputs, so copies of a pipeline can share it."""
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _function_from, (
+            _pickling.dumps(self.code),
+            self.outputs,
+            self.takes_batch,
+            self.keys,
+        )
+
+
+def _function_from(code: bytes, *rest: Any) -> Function:
+    return Function(pickle.loads(code), *rest)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +115,7 @@ class Operator:
         # makes for a list of inputs share it.
         self.draws_like = self.order
         self.feeds_from: Source | None = None
+        self.runs: Function | None = None
         self.producers = [output.operator for output in inputs]
         self.on_gpu: bool = kind != "to_cpu" and (
             device in ("mixed", "gpu")

@@ -8,7 +8,7 @@ import copy
 import inspect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -29,26 +29,41 @@ def _is_one_shot(origin: object) -> bool:
     return isinstance(origin, Iterator) and not inspect.isfunction(type(origin).__iter__)
 
 
+def _is_iterated(origin: object) -> bool:
+    return (
+        inspect.isgeneratorfunction(origin) or hasattr(origin, "__iter__") or not callable(origin)
+    )
+
+
+def _takes_argument(origin: Any) -> bool:
+    return not _is_iterated(origin) and any(
+        p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        for p in inspect.signature(origin).parameters.values()
+    )
+
+
 def _copied(sample: object) -> object:
     return sample if isinstance(sample, bytes) else np.array(sample)
+
+
+class Parallel(Protocol):
+    def results(self, epoch: int, iteration: int) -> list[Any]:
+        """Returns one batch's results from the workers, with each exception in its place."""
+
+    def second(self) -> Parallel:
+        """Returns another, for a loop that runs beside this one's."""
 
 
 class SourceRun:
     """Tracks one pipeline's progress through an external source."""
 
-    def __init__(self, source: Source, batch_size: int) -> None:
+    def __init__(self, source: Source, batch_size: int, parallel: Parallel | None) -> None:
         self.source = source
         self.batch_size = batch_size
         origin = source.origin
-        self._is_iterated = (
-            inspect.isgeneratorfunction(origin)
-            or hasattr(origin, "__iter__")
-            or not callable(origin)
-        )
-        self._takes_argument = not self._is_iterated and any(
-            p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-            for p in inspect.signature(origin).parameters.values()
-        )
+        self._parallel = parallel
+        self._is_iterated = _is_iterated(origin)
+        self._takes_argument = _takes_argument(origin)
         # This says whether a new epoch can start the source again. If it cannot, no batch that it
         # has given may be thrown away.
         self.can_rewind = self._takes_argument or (
@@ -67,6 +82,9 @@ class SourceRun:
     def __getstate__(self) -> dict[str, Any]:
         """A generator cannot be copied, so the copy runs a new one up to the same place."""
         return self.__dict__ | ({"_iterator": None} if self.is_reentrant else {})
+
+    def second(self) -> SourceRun:
+        return SourceRun(self.source, self.batch_size, self._parallel and self._parallel.second())
 
     def restart(self, epoch: int) -> None:
         self._epoch = epoch
@@ -118,9 +136,22 @@ class SourceRun:
         info = types.BatchInfo(self._iteration, self._epoch)
         # A failed draw counts too, so that this source stays in step with the others.
         self._iteration += 1
+        if self._parallel is not None:
+            return self._draw_in_workers(self._parallel, info.iteration)
         if source.gives_batches:
             return self._outputs(self._next(info if source.wants_batch_info else info.iteration))
         return list(zip(*self._samples(info.iteration), strict=True))
+
+    def _draw_in_workers(self, workers: Parallel, iteration: int) -> list[Any]:
+        results = [] if self._is_exhausted else workers.results(self._epoch, iteration)
+        self._is_exhausted = len(results) < (1 if self.source.gives_batches else self.batch_size)
+        for result in results:
+            if isinstance(result, Exception):
+                raise result
+        if not results:
+            raise StopIteration
+        outputs = [self._outputs(result) for result in results]
+        return outputs[0] if self.source.gives_batches else list(zip(*outputs, strict=True))
 
     def _samples(self, iteration: int) -> list[Any]:
         """Draws the samples of one batch. The last batch of an epoch may be short."""
@@ -206,9 +237,12 @@ def external_source(
         unless you set `parallel`. A callable that gives samples may take a `types.SampleInfo`.
     batch_info: If true, a callable that gives batches is passed a `types.BatchInfo` instead of the
         batch's number.
-    prefetch_queue_depth, cuda_stream, use_copy_kernel: These are accepted, and have no effect.
+    parallel: If true, a callable that takes an argument runs in the pipeline's `py_num_workers`
+        processes. Its random generators are seeded for each call, and it must keep no state.
+    prefetch_queue_depth: The batches that those workers draw ahead. The default is 1.
+    cuda_stream, use_copy_kernel: These are accepted, and have no effect.
 
-    The source runs on the thread that asks for batches, a few batches ahead, even with `parallel`.
+    Any other source runs on the thread that asks for batches, a few batches ahead.
     """
     if cycle not in (None, False, True, "no", "quiet", "raise"):
         raise GraphError(f"cycle must be 'no', 'quiet' or 'raise', got {cycle!r}")
@@ -237,6 +271,8 @@ def external_source(
             gives_batches=not parallel if batch is None else batch,
             wants_batch_info=batch_info,
             cycles_quietly=cycle in (True, "quiet"),
+            is_parallel=parallel and _takes_argument(source),
+            depth=max(prefetch_queue_depth or 1, 1),
         )
         for node in nodes:
             node.operator.feeds_from = shared

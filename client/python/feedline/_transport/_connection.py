@@ -12,6 +12,7 @@ import queue
 import select
 import socket
 import struct
+import threading
 import time
 import urllib.parse
 import weakref
@@ -366,8 +367,12 @@ class Connection:
         return fds
 
     def send_descriptor(self, fd: int) -> None:
-        with contextlib.suppress(ConnectionError):  # The stream will say why the daemon has gone.
+        try:
             socket.send_fds(self._side, [b"\0"], [fd])
+        except OSError as error:
+            # The stream will say why the daemon has gone, or why it was closed.
+            if not isinstance(error, ConnectionError) and self._side.fileno() != -1:
+                raise
 
     def check_alive(self, seconds: float = 0) -> None:
         hangup = select.poll()
@@ -404,9 +409,16 @@ class Call:
         self._responses = method(iter(self._requests.get, b""), metadata=connection.metadata)
         self.cancel = connection.resources.callback(self._responses.cancel)
         _calls.add(self._responses)
+        self._passing = threading.Lock()
 
     def send(self, request: service_pb2.StreamRequest) -> None:
         self._requests.put(request.SerializeToString())
+
+    def send_with_descriptor(self, request: service_pb2.StreamRequest, fd: int) -> None:
+        """The daemon pairs descriptors with requests by their order."""
+        with self._passing:
+            self.connection.send_descriptor(fd)
+            self.send(request)
 
     def _read(self) -> bytes:
         try:

@@ -6,8 +6,8 @@ import collections
 import copy
 import dataclasses
 import functools
+import itertools
 import os
-import sys
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,7 +17,8 @@ import numpy.typing as npt
 
 from feedline import _libc
 from feedline._tracing import _values
-from feedline._tracing._sources import Source, SourceRun
+from feedline._tracing._sources import Parallel, Source, SourceRun
+from feedline._workers._calls import to_array
 from feedline.errors import Error
 from feedline.v1 import graph_pb2, service_pb2
 
@@ -28,19 +29,9 @@ class _Samples:
     type: service_pb2.SourceType
 
 
-def _to_array(sample: Any) -> tuple[npt.NDArray[Any], str]:
-    """Returns an array with the sample's bytes, and the name of the sample's type."""
-    if isinstance(sample, bytes | bytearray):
-        return np.frombuffer(sample, np.uint8), "uint8"
-    if _values.is_torch_bfloat16(sample):
-        return np.asarray(sample.view(sys.modules["torch"].int16)), "bfloat16"
-    array = np.asarray(sample)
-    return array, array.dtype.name
-
-
 def _to_samples(name: str, batch: Any, layout: str | None, *, copy: bool) -> _Samples:
     try:
-        typed = [_to_array(sample) for sample in batch]
+        typed = [to_array(sample) for sample in batch]
     except (TypeError, ValueError) as error:
         raise Error(f"{name!r} must be fed a batch of arrays: {error}", name) from None
     arrays = [array for array, _ in typed]
@@ -116,10 +107,12 @@ class Feeder:
         pipeline: graph_pb2.Pipeline,
         sources: Iterable[Source],
         iter_setup: Callable[[], None] | None,
+        parallel: Callable[[Source, int], Parallel | None] = lambda *_: None,
     ) -> None:
         operators = (op for op in pipeline.operators if op.type == "external_source")
         self.inputs = {operator.name: _Input(operator) for operator in operators}
-        self._runs = [SourceRun(source, pipeline.batch_size) for source in dict.fromkeys(sources)]
+        size = pipeline.batch_size
+        self._runs = [SourceRun(one, size, parallel(one, size)) for one in dict.fromkeys(sources)]
         self.iter_setup = iter_setup
         self.ready: collections.deque[PackedFeed] = collections.deque()
         self.epoch = 0  # That the sources are in.
@@ -138,9 +131,15 @@ class Feeder:
         """Returns a feeder for another loop at the same time."""
         other = copy.copy(self)
         other.inputs = {name: entry.emptied() for name, entry in self.inputs.items()}
-        other._runs = [SourceRun(run.source, run.batch_size) for run in self._runs]
+        other._runs = [run.second() for run in self._runs]
         other.ready = collections.deque()
         other.restart(epoch)
+        return other
+
+    def with_first_feed_only(self) -> Feeder:
+        """Returns a feeder for a trial run, which uses up nothing of this one."""
+        other = copy.copy(self)
+        other.ready = collections.deque(itertools.islice(self.ready, 1))
         return other
 
     def add(self, name: str, batch: object, layout: str | None) -> None:

@@ -17,7 +17,9 @@ from typing import NamedTuple
 from feedline import _cuda
 from feedline._gpu import Gpu
 from feedline._transport import _connection, _waiting
+from feedline._transport._answerer import Answerer, Observers
 from feedline._transport._slots import Slots
+from feedline._workers._pool import Pool
 from feedline.errors import Error
 from feedline.tensors import Batch
 from feedline.v1 import service_pb2
@@ -26,6 +28,12 @@ from feedline.v1 import service_pb2
 class Arrival(NamedTuple):
     message: service_pb2.Batch
     batch: Batch
+
+
+class Chore(NamedTuple):
+    """A call that the user's thread must answer, since the pipeline has no worker processes."""
+
+    run: Callable[[], None]
 
 
 class _Lease:
@@ -83,10 +91,18 @@ def _blaming_a_dead_daemon(connection: _connection.Connection) -> Iterator[None]
 class Receiver:
     """The connection's closing stops it. After an exception, nothing more comes to `inbox`."""
 
-    def __init__(self, call: _connection.Call, opened: service_pb2.Opened, gpu: Gpu | None) -> None:
-        self.inbox: queue.SimpleQueue[Arrival | service_pb2.Moved | Exception] = queue.SimpleQueue()
+    def __init__(
+        self,
+        call: _connection.Call,
+        opened: service_pb2.Opened,
+        gpu: Gpu | None,
+        pool: Pool | None,
+        observers: Observers,
+    ) -> None:
+        self.inbox: queue.SimpleQueue[Arrival | service_pb2.Moved | Chore | Exception]
+        self.inbox = inbox = queue.SimpleQueue()
         # `navigated` and `verdict` come here, and so overtake the batches that wait in the inbox.
-        self.answers: queue.SimpleQueue[service_pb2.StreamResponse | Exception]
+        self.answers: queue.SimpleQueue[service_pb2.StreamResponse | Chore | Exception]
         self.answers = queue.SimpleQueue()
         # Garbage collection changes these two, on any thread and at any moment.
         self.returned: collections.deque[tuple[int, bool]] = collections.deque()
@@ -96,6 +112,7 @@ class Receiver:
         self._opened = opened
         self._gpu = gpu
         self._slots = Slots(call, gpu)
+        self._answerer = pool and Answerer(call, pool, lambda run: inbox.put(Chore(run)), observers)
         # GPU slots die with the daemon, so a copy counts only once the daemon has answered again.
         self._unconfirmed: collections.deque[Arrival | service_pb2.Moved] = collections.deque()
         self._copies = None if gpu is None else _CopyWaiter(call, self._confirm)
@@ -135,6 +152,9 @@ class Receiver:
         except Exception as error:
             self._call.cancel()  # A daemon that is stopping waits for this.
             self._slots.clear()
+            if self._answerer is not None:
+                self._answerer.cancel()
+                self._answerer = None  # The workers must not live on for a stream that has ended.
             copy_failure = None if self._copies is None else self._copies.stop()
             self.inbox.put(copy_failure or error)
             self.answers.put(copy_failure or error)
@@ -149,6 +169,8 @@ class Receiver:
             (self._unconfirmed.append if self._unconfirmed else self.inbox.put)(response.moved)
         elif kind in ("navigated", "verdict"):
             self.answers.put(response)
+        elif kind == "call" and self._answerer is not None:
+            self._answerer.take(response.call)
         elif kind == "retired":
             self._slots.unmap(response.retired.slots)
             self._call.send(service_pb2.StreamRequest(flow={"unmapped": response.retired.slots}))

@@ -27,6 +27,7 @@ def connect(options: StreamOptions, feeder: Feeder, *, resumes: bool) -> Stream 
     hosts = _remote.parse(_connection.given_address(options.address))
     # These need one daemon that sees every batch.
     takes_one = feeder.inputs or options.pipeline.lockstep or options.pipeline.join_leaders
+    takes_one = takes_one or options.pool is not None or options.picks is not None
     if takes_one or not _remote.may_be_several(hosts):
         return Stream(options, feeder, resumes=resumes)
     return Replicas(

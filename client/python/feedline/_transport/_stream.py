@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
+import itertools
 import os
 import queue
 import time
 import weakref
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from feedline import _history, v1
 from feedline._gpu import Gpu
 from feedline._gpu_memory import Allocator
 from feedline._job import Job
 from feedline._transport import _connection, _remote, _waiting
+from feedline._transport._answerer import MOST_WORKERS, Observers
 from feedline._transport._feeder import Feeder, PackedFeed
-from feedline._transport._receiver import Arrival, Receiver
+from feedline._transport._receiver import Arrival, Chore, Receiver
+from feedline._workers._pool import Pool
 from feedline.errors import Error
 from feedline.v1 import graph_pb2, service_pb2
 
@@ -41,6 +46,11 @@ class StreamOptions:
     earlier_numberings: list[service_pb2.Numbering] = dataclasses.field(
         default_factory=_history.numberings
     )
+    # If the pipeline has functions, this returns the running pool that answers their calls.
+    pool: Callable[[], Pool] | None = None
+    observers: Observers = dataclasses.field(default_factory=dict)
+    # If the client chooses the samples, these are the picks whose batches it has not yet taken.
+    picks: collections.deque[service_pb2.Pick] | None = None
 
 
 def _moves_to_gpu(operator: graph_pb2.Operator) -> bool:
@@ -63,7 +73,9 @@ class Stream:
         self.turn = 0  # After a deal, the replica with this index has the next batch.
         self._waited = 0.0  # Seconds that the daemon has not been told of.
         self.feeder = feeder  # It may be replaced after a move.
-        self._fed = 0  # Feeds whose batches have not been taken.
+        self._fed = 0  # These feeds or picks were sent, but their batches have not been taken.
+        self._picks = options.picks
+        self._pool = options.pool() if options.pool else None
         pipeline = options.pipeline
         request = service_pb2.Open(
             protocol_version=_connection.PROTOCOL_VERSION,
@@ -79,6 +91,8 @@ class Stream:
             pid_namespace=_connection.pid_namespace(),
             compares=replica is not None,
             earlier_numberings=options.earlier_numberings,
+            picks=options.picks is not None,
+            workers=0 if self._pool is None else min(max(self._pool.count, 1), MOST_WORKERS),
         )
         self._connection = _connection.Connection(options.address, replica, options.patience)
         self.close = self._connection.close
@@ -105,13 +119,13 @@ class Stream:
             # Before the side socket closes, which tells the daemon that it may free the slots.
             self._connection.resources.callback(gpu.close)
             request.gpu_uuid = gpu.device.uuid
-        connection = self._connection
+        connection, pool = self._connection, self._pool
 
         def begin() -> tuple[_connection.Call, service_pb2.Opened, Receiver]:
             call = _connection.Call(connection)
             call.send(service_pb2.StreamRequest(open=request))
             opened = call.receive().opened
-            return call, opened, Receiver(call, opened, gpu)
+            return call, opened, Receiver(call, opened, gpu, pool, options.observers)
 
         self._call, opened, self._receiver = _waiting.shielded(begin, connection.watch())
         return opened
@@ -142,21 +156,30 @@ class Stream:
 
     def start(self) -> None:
         """Lets the daemon work ahead, before `next` is called."""
+        self._send_ahead()
         self._send_flow(is_urgent=True)
 
     def _feed(self, feed: PackedFeed) -> None:
         request = service_pb2.StreamRequest(feed=feed.message)
         if self._connection.is_remote:
             request.feed.data = os.pread(feed.fd, os.fstat(feed.fd).st_size, 0)
+            self._call.send(request)
         else:
-            self._connection.send_descriptor(feed.fd)
-        self._call.send(request)
+            self._call.send_with_descriptor(request, feed.fd)
+
+    def _awaited(self) -> collections.deque[Any]:
+        return self.feeder.ready if self._picks is None else self._picks
+
+    def _send_ahead(self) -> None:
+        for item in list(itertools.islice(self._awaited(), self._fed, self.prefetch)):
+            if isinstance(item, PackedFeed):
+                self._feed(item)
+            else:
+                self._call.send(service_pb2.StreamRequest(pick=item))
+            self._fed += 1
 
     def next(self) -> Arrival:
-        ready = self.feeder.ready
-        while self._fed < min(len(ready), self.prefetch):
-            self._feed(ready[self._fed])
-            self._fed += 1
+        self._send_ahead()
         receiver = self._receiver
         # The daemon may be waiting for those places.
         is_short = self._credits_at_once == 1 or receiver.unreleased() > self.prefetch // 2
@@ -168,7 +191,7 @@ class Stream:
         self._unsent_credits += 1
         self._send_flow(is_urgent=len(receiver.returned) >= self._credits_at_once)
         if self._fed:
-            ready.popleft()
+            self._awaited().popleft()
             self._fed -= 1
         self.cursor = arrival.message.next
         return arrival
@@ -178,9 +201,11 @@ class Stream:
             self._receiver.send_flow(self._unsent_credits, waited=self._waited)
             self._unsent_credits, self._waited = 0, 0
 
-    def _take(self, box: queue.SimpleQueue[_Item | Exception]) -> _Item:
+    def _take(self, box: queue.SimpleQueue[_Item | Chore | Exception]) -> _Item:
         try:
-            return _waiting.take(box, self._connection.watch())
+            while isinstance(item := _waiting.take(box, self._connection.watch()), Chore):
+                item.run()
+            return item
         except Exception:
             self.has_ended = True
             raise

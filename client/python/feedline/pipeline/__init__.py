@@ -16,15 +16,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, overload
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from feedline import _checkpoint, _settings, conditionals
 from feedline._gpu_memory import Allocator
 from feedline._playback import Loop, Playback, Start
+from feedline._stages import PythonStages
 from feedline._tracing import _graph, _kinds, _scope
 from feedline._tracing._sources import Source
-from feedline._transport import _connection
+from feedline._transport import _connection, _picking
 from feedline._transport._feeder import Feeder
+from feedline._transport._link import Link
 from feedline._transport._stream import StreamOptions
 from feedline._transport._waiting import Guard
 from feedline.data_node import DataNode
@@ -62,6 +65,9 @@ class Pipeline:
     checkpoint: What `checkpoint()` returned, to continue from.
     address: "unix:PATH", or "HOST:PORT" with commas between replicas. By default FEEDLINE_ADDRESS,
         or else your own daemon, started if need be.
+    py_num_workers: The processes that run Python functions, datasets and parallel sources. By
+        default 1. With 0, they run on the thread that waits for a batch.
+    py_start_method: How multiprocessing starts those. By default "fork".
     """
 
     def __init__(
@@ -86,6 +92,8 @@ class Pipeline:
         reconnect_timeout: float | None = None,
         checkpoint: str | bytes | None = None,
         address: str | None = None,
+        py_num_workers: int | None = None,
+        py_start_method: Literal["fork", "spawn", "forkserver"] | None = None,
         **tuning: object,
     ) -> None:
         if unknown := tuning.keys() - _settings.WITHOUT_EFFECT:
@@ -118,6 +126,8 @@ class Pipeline:
         self._entered: list[contextvars.Token[_scope.Scope]] = []
         self._lines: dict[str, str] = {}  # This has the source line that made each operator.
         self._sources: dict[str, Source] = {}
+        self._stages = PythonStages(py_num_workers, py_start_method)
+        self._picker: Link | None = None  # This serves `pipeline[index]`.
         self._feeder: Feeder | None = None
         self._playback: Playback | None = None
         self._allocator: Allocator | None = None
@@ -163,6 +173,7 @@ class Pipeline:
                 "_scope": scope,
                 "_entered": [],
                 "_playback": None,
+                "_picker": None,
                 "_guard": None,
             }
 
@@ -179,7 +190,9 @@ class Pipeline:
         """Two pipelines cannot share the progress of an external source."""
         other = object.__new__(type(self))
         state = self.__getstate__()
-        other.__setstate__(state | {"_feeder": copy.deepcopy(state["_feeder"])})
+        other.__setstate__(
+            state | copy.deepcopy({key: state[key] for key in ("_feeder", "_stages")})
+        )
         return other
 
     def __enter__(self) -> Pipeline:
@@ -201,6 +214,7 @@ class Pipeline:
         operators = _graph.write_graph(nodes, self._scope.preserved, self._message)
         self._lines = {name: op.source for name, op in operators.items()}
         self._sources = {name: op.feeds_from for name, op in operators.items() if op.feeds_from}
+        self._stages.collect(operators, self._message)
 
     def define_graph(self) -> Any:
         """A subclass overrides this to call operators and return the outputs."""
@@ -233,6 +247,8 @@ class Pipeline:
         message = self._defined()
         for name in self._sources:
             raise GraphError(f"the source of {name!r} cannot be serialized; use feed_input")
+        for name in self._stages.functions:
+            raise GraphError(f"the Python code at {self._lines[name]} cannot be serialized", name)
         data = message.SerializeToString(deterministic=True)
         if filename is not None:
             Path(filename).write_bytes(data)
@@ -332,7 +348,9 @@ class Pipeline:
         with self._guard.lock:
             if self._feeder is None:
                 message = self._defined()
-                self._feeder = Feeder(message, self._sources.values(), self._bound_setup())
+                self._feeder = Feeder(
+                    message, self._sources.values(), self._bound_setup(), self._stages.parallel
+                )
             return self._feeder
 
     def _bound_setup(self) -> Callable[[], None] | None:
@@ -356,7 +374,21 @@ class Pipeline:
             if feeder.ready and (failure := feeder.ready[0].failure):
                 feeder.ready.clear()
                 raise failure
-        return feeder.knows_all_types()
+        return feeder.knows_all_types() and self._stages.learn_types(
+            self._stream_options(), feeder, self._lines
+        )
+
+    def _stream_options(self) -> StreamOptions:
+        """None of them refers to self, so dropping the pipeline closes its stream at once."""
+        return StreamOptions(
+            self._message,
+            self._address,
+            self._folder,
+            self._attached_to,
+            self._allocator,
+            _connection.Patience(self._reconnect_timeout, self._guard),
+            pool=self._stages.pool if self._stages.functions else None,
+        )
 
     def _built(self, start: Start | None = None) -> Playback:
         """Builds the pipeline if need be. Then `start` replaces any other place to start from."""
@@ -364,23 +396,12 @@ class Pipeline:
             return self._playback
         with self._guard.lock:
             if self._playback is None:
-                self._learn_types()
+                if not self._learn_types() and self._stages.functions:
+                    raise self._fed().starved()
                 if start is None and self._start is not None:
                     start = Start(_checkpoint.from_state(self._start))
-                # None of these refers to self, so dropping the pipeline closes its stream at once.
-                options = StreamOptions(
-                    self._message,
-                    self._address,
-                    self._folder,
-                    self._attached_to,
-                    self._allocator,
-                    _connection.Patience(self._reconnect_timeout, self._guard),
-                )
                 self._playback = Playback(
-                    options,
-                    self._lines,
-                    self._fed(),
-                    start or self._copied_from,
+                    self._stream_options(), self._lines, self._fed(), start or self._copied_from
                 )
                 for warning in self._playback.info.warnings:
                     warnings.warn(warning, stacklevel=3)
@@ -421,8 +442,9 @@ class Pipeline:
         """
 
         def disconnect() -> None:
-            if self._playback is not None:
-                self._playback.close()
+            for part in filter(None, (self._playback, self._picker)):
+                part.close()
+            self._stages.stop()
 
         self._guard.close(disconnect)
 
@@ -454,6 +476,21 @@ class Pipeline:
         if not info.HasField("batches_per_epoch"):
             raise GraphError("a pipeline with no reader has no length")
         return info.batches_per_epoch
+
+    def __getitem__(self, index: int) -> Any:
+        """Returns the outputs for one sample of the dataset, as numpy arrays, and moves nothing.
+
+        Its random draws are those of the position `index` in the current epoch.
+        """
+        with self._guard.lock:
+            if self._fed().inputs or not self._has_reader():
+                raise GraphError(
+                    "only a pipeline with a reader and no external source has an index"
+                )
+            cursor = self._built().cursor
+            self._picker = self._picker or _picking.single_sample_link(self._stream_options())
+            batch = _picking.pick_one(self._picker, cursor, operator.index(index))
+            return tuple(np.array(output.as_cpu().at(0)) for output in batch)
 
     def __bool__(self) -> bool:
         return True

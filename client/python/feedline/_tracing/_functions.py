@@ -1,0 +1,146 @@
+"""Implements fn.python_function and fn.readers.dataset, whose code runs in Python workers."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from feedline import types
+from feedline._tracing import _graph, _scope, _values
+from feedline._tracing._operators import Function
+from feedline.errors import GraphError
+
+
+def _each(value: Any, count: int, argument: str) -> list[Any] | None:
+    if value is None:
+        return None
+    values = list(value) if isinstance(value, list | tuple) else [value] * count
+    if len(values) > count or (len(values) < count and argument != "output_layouts"):
+        raise GraphError(f"{argument} has {len(values)} values for {count} outputs", "", argument)
+    return values
+
+
+def _dtype_name(dtype: Any) -> str:
+    if isinstance(dtype, types.DALIDataType):
+        return "float32" if dtype == types.FLOAT else dtype.name.lower()
+    return _values.encode(dtype).strings.values[0].decode()
+
+
+def _call(
+    function: Function,
+    inputs: Sequence[object],
+    arguments: dict[str, Any],
+    device: str | None,
+    name: str | None,
+) -> list[_graph.DataNode]:
+    for key in ("output_dtypes", "output_ndims", "output_layouts"):
+        arguments[key] = _each(arguments.get(key), function.outputs, key)
+    if (arguments["output_dtypes"] is None) != (arguments["output_ndims"] is None):
+        raise GraphError("give both output_dtypes and output_ndims, or neither")
+    if dtypes := arguments["output_dtypes"]:
+        arguments["output_dtypes"] = [_dtype_name(dtype) for dtype in dtypes]
+    arguments = {
+        key: value for key, value in arguments.items() if value is not None and value != []
+    }
+    if any(isinstance(value, list) for value in inputs):
+        raise GraphError("python_function takes one node for each input, not a list")
+    arguments["batch_processing"] = function.takes_batch
+    if function.outputs == 0:
+        arguments["preserve"] = True
+    made = _graph.call("python_function", inputs, arguments, device, name, max(function.outputs, 1))
+    nodes = list(made) if isinstance(made, tuple) else [made]
+    nodes[0].operator.runs = function
+    return nodes[: function.outputs]
+
+
+def python_function(
+    *inputs: _graph.Input,
+    function: Callable[..., Any],
+    num_outputs: int = 1,
+    batch_processing: bool = False,
+    output_layouts: str | Sequence[str] | None = None,
+    output_dtypes: object = None,
+    output_ndims: int | Sequence[int] | None = None,
+    share: str | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    name: str | None = None,
+    **arguments: object,
+) -> Any:
+    """Runs a Python function in worker processes, and returns a node for each of its outputs.
+
+    function: It gets a numpy array for each input, and returns an array for each output. Python's,
+        numpy's and PyTorch's random generators are seeded for each sample before it is called.
+    num_outputs: With more than 1, the function returns a tuple, and so does this call.
+    batch_processing: If true, the function gets a list of samples for each input, and returns a
+        list for each output.
+    output_layouts: One layout for all outputs, or a list for the first few.
+    output_dtypes, output_ndims: One value for all outputs, or a list. By default the pipeline
+        learns them when it is built, by calling the function once more on its first sample.
+    share: A name for the function's code and data. Your pipelines that give the same name, and are
+        otherwise equal, compute each batch only once.
+    seed: By default it is derived from the pipeline's seed.
+    """
+    if not callable(function):
+        raise GraphError(f"function must be callable, got {function!r:.200}", "", "function")
+    if operator.index(num_outputs) < 0:
+        raise GraphError(f"num_outputs cannot be {num_outputs}", "", "num_outputs")
+    arguments |= {
+        "output_layouts": output_layouts,
+        "output_dtypes": output_dtypes,
+        "output_ndims": output_ndims,
+        "share": share,
+        "seed": seed,
+    }
+    code = Function(function, num_outputs, takes_batch=bool(batch_processing))
+    nodes = _call(code, inputs, arguments, device, name)
+    return tuple(nodes) if num_outputs > 1 else next(iter(nodes), None)
+
+
+class _Item:
+    def __init__(self, samples: Any) -> None:
+        self.samples = samples
+
+    def __call__(self, index: Any) -> Any:
+        return self.samples[int(index)]
+
+
+def dataset(
+    dataset: Any,
+    *,
+    num_outputs: int | None = None,
+    output_layouts: str | Sequence[str] | None = None,
+    share: str | None = None,
+    name: str | None = None,
+    **order: object,
+) -> Any:
+    """Reads any object with `__len__` and `__getitem__`, such as a PyTorch Dataset, in workers.
+
+    A sample is an array, an image, a number or bytes, or else a tuple or a dict of those. The
+    result is a node, a tuple or a dict to match.
+
+    num_outputs: The length of a sample's tuple. By default `dataset[0]` is read here to see it.
+    output_layouts, share: These are as in `python_function`.
+    order: The arguments that all readers have, such as `random_shuffle` and `num_shards`.
+    """
+    if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
+        raise GraphError(
+            f"a dataset needs __len__ and __getitem__, which {type(dataset).__name__} lacks; "
+            "for an iterable, use fn.external_source"
+        )
+    if _scope.current.get().branch is not _scope.ROOT:
+        raise GraphError(f"a reader cannot be inside a conditional ({_scope.callers_line()})")
+    index = _graph.call("readers.index", (), {"size": len(dataset), **order}, name=name)
+    keys, is_tuple = None, num_outputs not in (None, 1)
+    if num_outputs is None:
+        first = dataset[0] if len(dataset) else None
+        keys = tuple(first) if isinstance(first, dict) else None
+        is_tuple = isinstance(first, tuple)
+        num_outputs = len(first) if isinstance(first, tuple | dict) else 1
+    function = Function(_Item(dataset), num_outputs, takes_batch=False, keys=keys)
+    arguments = {"output_layouts": output_layouts, "share": share}
+    nodes = _call(function, [index], arguments, None, None)
+    if keys is not None:
+        return dict(zip(keys, nodes, strict=True))
+    return tuple(nodes) if is_tuple else nodes[0]

@@ -1,0 +1,123 @@
+"""Makes the random draws of the user's code a function of the sample that it works on."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import hashlib
+import random
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+# The search for generators stays out of a dataset's own lists, and ends after so many objects.
+_LARGEST_CONTAINER = 64
+_MOST_OBJECTS = 4096
+_PLAIN = (str, bytes, int, float, type(None), np.ndarray, types.ModuleType)
+
+
+def derive(*parts: object) -> int:
+    """Returns 64 random bits that depend only on these numbers and strings."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
+
+
+def global_states() -> tuple[Any, Any, Any]:
+    torch = sys.modules.get("torch")
+    return random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
+
+
+def set_global_states(states: tuple[Any, Any, Any]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    if states[2] is not None:
+        sys.modules["torch"].set_rng_state(states[2])
+
+
+@contextlib.contextmanager
+def keeping_global_states() -> Iterator[None]:
+    """Hides what is seeded or drawn inside from the trainer's own draws."""
+    states = global_states()
+    try:
+        yield
+    finally:
+        set_global_states(states)
+
+
+def _seed_bit_generator(generator: np.random.Generator, seed: int) -> None:
+    kind: Any = type(generator.bit_generator)
+    generator.bit_generator.state = kind(seed).state
+
+
+def _seeder_of(value: Any) -> Callable[[int], object] | None:
+    kind, torch = type(value), sys.modules.get("torch")
+    if kind is random.Random:
+        return functools.partial(random.Random.seed, value)
+    if kind is np.random.RandomState:
+        return lambda seed: value.seed(seed >> 32)
+    if kind is np.random.Generator:
+        return functools.partial(_seed_bit_generator, value)
+    if torch is not None and kind is torch.Generator:
+        return functools.partial(torch.Generator.manual_seed, value)
+    return None
+
+
+def _parts_of(value: Any) -> list[Any]:
+    """Returns the objects that the code of `value` can reach in one step. It runs no user code."""
+    kind = type(value)
+    if issubclass(kind, dict | list | tuple):
+        base: Any = next(each for each in (dict, list, tuple) if issubclass(kind, each))
+        items = dict.values(value) if base is dict else base.__iter__(value)
+        return list(items) if base.__len__(value) <= _LARGEST_CONTAINER else []
+    if kind is types.MethodType:
+        return [value.__self__, value.__func__]
+    if kind is functools.partial:
+        return [value.func, value.args, value.keywords]
+    if kind is types.FunctionType:
+        parts = [value.__globals__.get(name) for name in value.__code__.co_names]
+        for cell in value.__closure__ or ():
+            with contextlib.suppress(ValueError):  # The variable has no value yet.
+                parts.append(cell.cell_contents)
+        return [*parts, value.__defaults__]
+    if issubclass(kind, type):
+        return []
+    methods = [getattr(kind, name, None) for name in ("__getitem__", "__call__")]
+    try:
+        return [*object.__getattribute__(value, "__dict__").values(), *methods]
+    except AttributeError:
+        return methods
+
+
+class Seeder:
+    """Seeds the global generators of Python, numpy and PyTorch, and those that `owners` hold.
+
+    Albumentations, for one, keeps generators of its own. Left alone, each forked worker would draw
+    the same numbers from its copy, and the same again in each epoch.
+    """
+
+    def __init__(self, *owners: object) -> None:
+        self._own: list[Callable[[int], object]] = []
+        seen: dict[int, object] = {}
+        pending = collections.deque(owners)
+        while pending and len(seen) < _MOST_OBJECTS:
+            value = pending.popleft()
+            if issubclass(type(value), _PLAIN) or id(value) in seen:
+                continue
+            seen[id(value)] = value
+            if seeder := _seeder_of(value):
+                self._own.append(seeder)
+            else:
+                pending += _parts_of(value)
+
+    def seed(self, *parts: object) -> None:
+        seed = derive(*parts)
+        random.seed(seed)
+        # numpy and PyTorch have the same algorithm, and each takes 32 bits. They get other halves.
+        np.random.seed(seed >> 32)
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(seed & 0xFFFFFFFF)
+        for number, seeder in enumerate(self._own):
+            seeder(derive(seed, number))
