@@ -52,12 +52,15 @@ nav:
       - concepts.md
   - Guides:
       - dataloader.md
+      - torch/transforms.md
+      - torch/porting.md
       - dali.md
       - frameworks.md
       - sweep.md
       - cluster.md
       - datasets.md
       - augmentation.md
+      - functions.md
   - Running the daemon:
       - daemon.md
       - limits.md

@@ -448,15 +448,12 @@ def lightning_spawns_ranks_with_a_loader_that_was_built():
     trainer.fit(SpawnedModule(), loader)
 
 
-if RANKS == 1:
-    job(lightning_spawns_ranks_with_a_loader_that_was_built)
-
-
 def main():
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     torch.set_num_threads(1)
-    for function in JOBS:
+    # Spawning leaves the variables of a job behind, so it comes last.
+    for function in JOBS + [lightning_spawns_ranks_with_a_loader_that_was_built] * (RANKS == 1):
         if "".join(sys.argv[2:]) in function.__name__:
             function()
             print(function.__name__, flush=True)

@@ -1,4 +1,4 @@
-"""The loader inside the real Lightning, Accelerate and Hugging Face Trainer."""
+"""Both loaders inside the real Lightning, Accelerate and Hugging Face Trainer."""
 
 import contextlib
 import importlib.util
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(
     reason="needs the frameworks extra",
 )
 
-JOBS = ROOT / "tests/support/trainer_jobs.py"
+JOBS = ROOT / "tests/support/dataloader_jobs.py"
 OFFLINE = {
     "HF_HUB_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -59,5 +59,5 @@ def test_every_job_gets_the_samples_and_draws_of_a_plain_loop(tmp_path, ranks):
         wait_until(is_over, 850)
     texts = [log.read_text() for log in logs]
     assert [process.returncode for process in processes] == [0] * ranks, "\n".join(texts)
-    last_job = "trainer_resumes" if ranks > 1 else "lightning_spawns"
+    last_job = "dataloader_under_the_trainer" if ranks > 1 else "lightning_spawns"
     assert all(last_job in text for text in texts)

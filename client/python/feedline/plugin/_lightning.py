@@ -11,15 +11,19 @@ import inspect
 from typing import Any
 
 
-def take_unloaded_states() -> list[tuple[Any, dict[str, Any]]]:
-    """Returns each training loader with its saved state, if Lightning's fit loop is the caller."""
+def load_unloaded_states() -> None:
+    """Gives each of our training loaders its saved state, if Lightning's fit loop is the caller."""
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "setup_data":
         frame = frame.f_back
     loop: Any = None if frame is None else frame.f_locals.get("self")
     states = getattr(loop, "_combined_loader_states_to_load", None)
     if not states:
-        return []
+        return
     loop._combined_loader_states_to_load = []
     loaders = [each for each in loop._combined_loader.flattened if hasattr(each, "state_dict")]
-    return list(zip(loaders, states, strict=True)) if len(loaders) == len(states) else []
+    if len(loaders) != len(states):
+        return
+    for loader, state in zip(loaders, states, strict=True):
+        if hasattr(loader, "_takes_lightnings_state") and loader._takes_lightnings_state():
+            loader.load_state_dict(state)

@@ -304,9 +304,7 @@ class Loader(torch.utils.data.DataLoader[Any]):
     def __iter__(self) -> _Loop:  # type: ignore[override]
         """Starts a loop, which ends with the epoch."""
         try:
-            for loader, state in _lightning.take_unloaded_states():
-                if isinstance(loader, Loader) and not loader._is_fed():
-                    loader.load_state_dict(state)
+            _lightning.load_unloaded_states()
         except Error as refusal:
             # Lightning would hide an error from here behind one of its own.
             self._refusal = refusal
@@ -390,6 +388,9 @@ class Loader(torch.utils.data.DataLoader[Any]):
 
     def _is_fed(self) -> bool:
         return bool(self.pipeline._fed().inputs)
+
+    def _takes_lightnings_state(self) -> bool:
+        return not self._is_fed()
 
     def _shards(self) -> int:
         readers = self.pipeline.reader_meta().values()

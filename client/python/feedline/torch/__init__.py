@@ -1,0 +1,6 @@
+"""A DataLoader that runs the PyTorch datasets and transforms that you already have."""
+
+from feedline.torch._loader import DataLoader
+from feedline.torch._transforms import apply
+
+__all__ = ["DataLoader", "apply"]

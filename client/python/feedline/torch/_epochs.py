@@ -1,0 +1,240 @@
+"""Which seed and which epoch each loop over a loader gets, and the state that says so."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import torch
+
+from feedline import _job
+from feedline._workers import _seeding
+from feedline.errors import Error
+
+_FORMAT = "feedline.torch.DataLoader"
+_VERSION = 1
+_EPOCHS = 1 << 31
+# A loop whose sampler was not told a new epoch must not draw like the epoch that comes next.
+_STEP_BESIDE_A_SAMPLER = 1_000_003
+# Many programs read JSON's numbers as doubles, so a drawn seed has no more bits than those.
+_SEEDS = 1 << 52
+
+_loaders_by_key: collections.Counter[str] = collections.Counter()
+
+
+class EpochHolder(Protocol):
+    """Something that the user, or a framework, tells the epoch."""
+
+    @property
+    def epoch(self) -> int | None: ...
+    @property
+    def needs_set_epoch(self) -> bool: ...
+    def set_epoch(self, epoch: int) -> None: ...
+
+
+@dataclasses.dataclass
+class Progress:
+    """How far one loop has come. Its fields are stored in states."""
+
+    epoch: int
+    sampler_epoch: int | None = None
+    position: int = 0  # This counts samples, or for an IterableDataset batches.
+    digest: int = 0  # This is a checksum of those samples' indices.
+    is_spent: bool = False  # The loop has given its last batch.
+    has_ended: bool = False  # It has raised StopIteration too.
+    # This is what a custom sampler started the epoch from. See _order.py.
+    sampler_start: dict[str, Any] | None = None
+
+
+@dataclasses.dataclass
+class Turn:
+    """One loop's place in the loader's history."""
+
+    progress: Progress
+    interrupted: Turn | None  # That loop was under way when this one began.
+    steps: int = 0
+    is_dropped: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """What a position means. A state fits only a loader for which it means the same."""
+
+    samples: int | None
+    shards: int
+    # An IterableDataset's position counts batches, which depend on these too.
+    stream: list[int | None] | None = None
+
+
+def _draw(generator: torch.Generator | None) -> int:
+    device = "cpu" if generator is None else generator.device
+    return int(torch.randint(_SEEDS, (), generator=generator, device=device))
+
+
+class Epochs:
+    """`seed` keys the samples' draws, and `order_seed` the order of a random sampler."""
+
+    def __init__(self, seed: int | None, share: str | None, has_generator: bool) -> None:
+        if seed is None and share is not None and not has_generator:
+            # Trainers that want to share must agree, whatever else they have drawn by now.
+            seed = _seeding.derive(share, _loaders_by_key[share]) % _SEEDS
+            _loaders_by_key[share] += 1
+        self._is_seed_fixed = seed is not None
+        self.seed, self.order_seed = seed, seed
+        self._has_order = False
+        self._chosen: int | None = None
+        self._loaded: Progress | None = None
+        self._has_same_indices = True  # Whether the loaded digest is of this rank's samples.
+        self._latest: Turn | None = None
+        self._epochs_by_draw: dict[int, int] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy goes on from where a loop that is under way has come to."""
+        turn = self._saved_turn()
+        if turn is None or turn.is_dropped or turn.progress.is_spent or self._loaded:
+            return vars(self)
+        return vars(self) | {"_loaded": dataclasses.replace(turn.progress), "_latest": None}
+
+    def choose(self, epoch: int) -> None:
+        if not 0 <= epoch < _EPOCHS:
+            raise Error(f"the epoch must be from 0 to {_EPOCHS - 1}, got {epoch}")
+        self._chosen = epoch
+
+    def _saved_turn(self) -> Turn | None:
+        turn = self._latest
+        # `next(iter(loader))` inside a loop leaves that loop's state alone.
+        if turn and turn.is_dropped and turn.steps <= 1 and (outer := turn.interrupted):
+            return turn if outer.is_dropped else outer
+        return turn
+
+    def note_step(self, turn: Turn) -> None:
+        self._latest = turn
+        turn.steps += 1
+
+    def begin(
+        self,
+        holder: EpochHolder,
+        generator: torch.Generator | None,
+        order_generator: torch.Generator | None,
+        *,
+        skips: bool,
+    ) -> tuple[Turn, bool]:
+        """Starts a loop. Also returns whether its digest can be checked against the sampler's.
+
+        order_generator: The sampler's own, if it has one beside the loader's `generator`.
+        skips: Whether a framework is resuming by leaving out the epoch's first batches.
+        """
+        loaded, self._loaded = self._loaded, None
+        chosen, self._chosen = self._chosen, None
+        before = loaded or (self._latest and self._latest.progress)
+        if loaded and not loaded.is_spent and loaded.sampler_epoch and not holder.epoch:
+            if chosen is None:  # The program leaves it to us to move the sampler.
+                holder.set_epoch(loaded.sampler_epoch)
+        told = holder.epoch
+        is_new = told is not None and (before is None or told != before.sampler_epoch or skips)
+        # Our own sampler has no epoch until the program gives it one.
+        if loaded and loaded.sampler_epoch is None and told == loaded.epoch:
+            chosen, is_new = told if chosen is None else chosen, False
+        if loaded and not skips and self._continues(loaded, chosen, is_new, holder):
+            progress = dataclasses.replace(loaded, sampler_epoch=told)
+        else:
+            epoch = 0
+            if before is not None:
+                epoch = before.epoch + (1 if told is None else _STEP_BESIDE_A_SAMPLER)
+            chosen = told if chosen is None and is_new else chosen
+            progress = Progress((epoch if chosen is None else chosen) % _EPOCHS, told)
+        # A run that resumes in mid-epoch must leave PyTorch's generator where it was saved.
+        if not self._has_order or not (skips or progress.position):
+            self._draw_seeds(progress, generator, order_generator, may_repeat=chosen is None)
+        running = self._saved_turn()
+        is_running = running and not (running.is_dropped or running.progress.is_spent)
+        if running is not None:
+            running.interrupted = None
+        self._latest = Turn(progress, running if is_running else None)
+        return self._latest, self._has_same_indices
+
+    @staticmethod
+    def _continues(loaded: Progress, chosen: int | None, is_new: bool, holder: EpochHolder) -> bool:
+        if chosen is not None:
+            return chosen in (loaded.epoch, loaded.sampler_epoch)
+        # After an epoch's last batch comes the next epoch, unless the program asks for the old one.
+        is_asked_for = holder.needs_set_epoch and not loaded.has_ended
+        return not is_new and (not loaded.is_spent or is_asked_for)
+
+    def _draw_seeds(
+        self,
+        progress: Progress,
+        generator: torch.Generator | None,
+        order_generator: torch.Generator | None,
+        *,
+        may_repeat: bool,
+    ) -> None:
+        """Draws once for each loop, as PyTorch does. Only the first draw becomes a seed."""
+        if order_generator is not None or not self._is_seed_fixed:
+            draw = _draw(generator if order_generator is None else order_generator)
+            # The same draw again means that the user has reset the generator, to repeat a loop.
+            epoch = self._epochs_by_draw.setdefault(draw, progress.epoch)
+            if may_repeat and progress.position == 0:
+                progress.epoch = epoch
+            if self.seed is None:
+                self.seed = draw if order_generator is None else _draw(generator)
+            if not self._has_order:
+                self.order_seed = self.seed if order_generator is None else draw
+        self._has_order = True
+
+    def state(self, shape: Shape, generator: torch.Generator | None) -> dict[str, Any]:
+        if self.seed is None:
+            self.seed = _draw(generator)
+        turn = self._saved_turn()
+        progress = self._loaded or (turn.progress if turn else Progress(0))
+        if self._chosen is not None and not (self._loaded and self._chosen == progress.epoch):
+            progress = Progress(self._chosen)
+        return {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "seed": self.seed,
+            "order_seed": self.order_seed if self._has_order else None,
+            "rank": _job.find(is_needed=False).rank,
+            **vars(shape),
+            **vars(progress),
+        }
+
+    def load(self, state: Mapping[str, Any], shape: Shape) -> None:
+        saved, progress = _parse(state)
+        if saved.samples != shape.samples:
+            raise Error(
+                f"the state is for a dataset of {saved.samples} samples, but this one has "
+                f"{shape.samples}"
+            )
+        if saved.stream != shape.stream and progress.position and not progress.is_spent:
+            raise Error(
+                "an IterableDataset resumes only with the same batch_size and num_workers, which "
+                f"were {saved.stream}"
+            )
+        is_own = state["rank"] == _job.find(is_needed=False).rank
+        self._has_same_indices = is_own and saved.shards == shape.shards
+        progress.position = progress.position * saved.shards // shape.shards
+        # Ranks that divide no order among them may each have had a seed of their own.
+        if is_own or shape.shards > 1:
+            self.seed, self._has_order = state["seed"], state["order_seed"] is not None
+            self.order_seed = state["order_seed"] if self._has_order else self.seed
+        else:
+            progress.sampler_start = None
+        self._loaded, self._chosen, self._epochs_by_draw = progress, None, {}
+
+
+def _parse(state: Mapping[str, Any]) -> tuple[Shape, Progress]:
+    if not isinstance(state, Mapping) or state.get("format") != _FORMAT:
+        raise Error(f"not a state that {_FORMAT}.state_dict() has returned")
+    if state.get("version") != _VERSION:
+        raise Error(f"the state has version {state.get('version')!r}; upgrade Feedline to load it")
+    kinds = (Shape, Progress)
+    fields = [[field.name for field in dataclasses.fields(kind)] for kind in kinds]
+    if missing := {"seed", "order_seed", "rank", *fields[0], *fields[1]} - state.keys():
+        raise Error(f"the state is damaged: it lacks {min(missing)!r}")
+    for name in ("seed", "rank", "shards", "epoch", "position", "digest"):
+        if not isinstance(state[name], int) or state[name] < 0:
+            raise Error(f"the state is damaged: its {name} is {state[name]!r:.100}")
+    return Shape(*map(state.get, fields[0])), Progress(*map(state.get, fields[1]))  # type: ignore[arg-type]
