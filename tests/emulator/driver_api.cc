@@ -213,6 +213,38 @@ CUresult cuEventSynchronize(CUevent handle) {
   });
 }
 
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  const auto lock = Enter();
+  if (Stream& own = Stream::From(stream); IsCaptured(own) && !EventOf(event).is_captured) {
+    emulator::InvalidateCapture(own);
+    return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
+  }
+  return DoOnStream(stream, [&](Stream& own) { own.Push(nullptr, EventOf(event).mark); });
+}
+
+CUresult cuMemHostRegister(void* address, size_t size, unsigned flags) {
+  const bool read_only = (flags & CU_MEMHOSTREGISTER_READ_ONLY) != 0;
+  return DoUnsafe([&] { return emulator::Register(address, size, read_only); });
+}
+
+CUresult cuMemHostUnregister(void* address) {
+  return DoUnsafe([&] { return emulator::Unregister(address); });
+}
+
+// The driver does not promise when it stages pageable memory, so that too is read as late as can
+// be.
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t size, CUstream stream) {
+  return DoOnStream(stream, [&](Stream& own) {
+    const bool is_registered = emulator::TouchesRegistered(from, size);
+    own.Push([=] {
+      Require(emulator::IsOnDevice(Pointer(to), size), "a copy stays inside its allocation");
+      Require(!is_registered || emulator::IsRegistered(from, size),
+              "a copy from registered memory stays inside one live registration");
+      std::memcpy(Pointer(to), from, size);
+    });
+  });
+}
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return DoUnsafe([&] { return emulator::Allocate(reinterpret_cast<void**>(address), size); });
 }
@@ -331,7 +363,8 @@ CUresult cuGetProcAddress(const char* name, void** function, int /*version*/, cu
           ENTRY(cuMemGetAllocationGranularity) ENTRY(cuMemCreate)
               ENTRY(cuMemExportToShareableHandle) ENTRY(cuStreamSynchronize)
                   ENTRY(cuStreamBeginCapture) ENTRY(cuStreamEndCapture) ENTRY(cuGraphDestroy)
-                      ENTRY(cuGetProcAddress)};
+                      ENTRY(cuStreamWaitEvent) ENTRY(cuMemHostRegister) ENTRY(cuMemHostUnregister)
+                          ENTRY(cuMemcpyHtoDAsync) ENTRY(cuGetProcAddress)};
 #undef ENTRY
   const auto found = functions.find(name);
   *function = found != functions.end() ? found->second : nullptr;

@@ -37,6 +37,9 @@ int Allocate(void** address, size_t size);
 void Free(void* address);
 void* AllocatePinned(size_t size);
 void FreePinned(void* address);
+// Pins memory that the program has mapped itself.
+int Register(void* address, size_t size, bool read_only);
+int Unregister(void* address);
 void Export(void* address, char (&handle)[64]);
 int Import(void** address, const char (&handle)[64]);
 void CloseImport(void* address);
@@ -54,6 +57,9 @@ void UnmapHandle(void* address, size_t size);
 
 bool IsOnDevice(const void* address, size_t size);
 bool IsPinned(const void* address, size_t size);
+// Whether any of these bytes are registered, and whether all are, by one call.
+bool TouchesRegistered(const void* address, size_t size);
+bool IsRegistered(const void* address, size_t size);
 // Makes device memory accessible while `work` runs.
 void OnDevice(const std::function<void()>& work);
 

@@ -5,8 +5,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <map>
+#include <sstream>
 
 #include "common/unique_fd.h"
 #include "tests/emulator/machine.h"
@@ -43,6 +46,7 @@ auto& reserved = *new std::map<const void*, size_t>();
 
 auto& device = *new std::map<const void*, Allocation>();
 auto& pinned = *new std::map<const void*, Allocation>();
+auto& registered = *new std::map<const void*, Allocation>();
 
 size_t Pages(size_t size) { return (size + kPage - 1) / kPage * kPage; }
 
@@ -76,6 +80,21 @@ std::string PathOf(const Handle& handle) {
 bool ExporterHolds(const Handle& handle) {
   struct stat info {};
   return stat(PathOf(handle).c_str(), &info) == 0 && info.st_ino == handle.inode;
+}
+
+// Returns the kernel's permissions for the mapping at `address`, such as "r--s", or "" if none.
+std::string PermissionsAt(const void* address) {
+  const auto wanted = reinterpret_cast<uintptr_t>(address);
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    uintptr_t start = 0;
+    uintptr_t end = 0;
+    char dash = 0;
+    std::string permissions;
+    std::istringstream(line) >> std::hex >> start >> dash >> end >> permissions;
+    if (start <= wanted && wanted < end) return permissions;
+  }
+  return "";
 }
 
 void Protect(int protection) {
@@ -123,6 +142,22 @@ void* AllocatePinned(size_t size) {
 void FreePinned(void* address) {
   Require(pinned.contains(address), "only pinned memory is freed as such");
   Unmap(pinned, address);
+}
+
+int Register(void* address, size_t size, bool read_only) {
+  CurrentGpu();
+  if (read_only && HasQuirk("no-read-only-registration")) return CUDA_ERROR_NOT_SUPPORTED;
+  if (!PermissionsAt(address).starts_with(read_only ? "r" : "rw")) return CUDA_ERROR_INVALID_VALUE;
+  if (TouchesRegistered(address, size)) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+  registered[address] = {size};
+  return CUDA_SUCCESS;
+}
+
+int Unregister(void* address) {
+  CurrentGpu();
+  if (registered.erase(address) == 0) return CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+  Require(!PermissionsAt(address).empty(), "memory is unregistered before it is unmapped");
+  return CUDA_SUCCESS;
 }
 
 void Export(void* address, char (&handle)[64]) {
@@ -232,6 +267,16 @@ void UnmapHandle(void* address, size_t size) {
 bool IsOnDevice(const void* address, size_t size) { return Holds(device, address, size); }
 
 bool IsPinned(const void* address, size_t size) { return Holds(pinned, address, size); }
+
+bool TouchesRegistered(const void* address, size_t size) {
+  const auto* const start = static_cast<const char*>(address);
+  return std::ranges::any_of(registered, [&](const auto& entry) {
+    const auto* const other = static_cast<const char*>(entry.first);
+    return start < other + entry.second.size && other < start + size;
+  });
+}
+
+bool IsRegistered(const void* address, size_t size) { return Holds(registered, address, size); }
 
 void OnDevice(const std::function<void()>& work) {
   static int depth = 0;
