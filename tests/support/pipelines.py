@@ -1,6 +1,8 @@
 """Small forms of the main job."""
 
-from feedline import fn, pipeline_def
+import numpy as np
+
+from feedline import fn, pipeline_def, types
 
 
 @pipeline_def(batch_size=4, seed=1)
@@ -16,3 +18,17 @@ def train(root, device="cpu", size=48, decoder=None, **reader):
 def decode(files, device="cpu", **arguments):
     encoded, _ = fn.readers.file(files=files)
     return fn.decoders.image(encoded, device=device, **arguments)
+
+
+RAMP = np.arange(20_000, dtype=np.int32)
+
+
+@pipeline_def(batch_size=2, seed=1)
+def ramps(outputs=1):
+    """Each sample is RAMP plus its last output, a random offset. A batch is too large to copy."""
+    offset = fn.random.uniform(range=[1, 2**30], dtype=types.INT32)
+    return *[types.Constant(RAMP) + offset] * outputs, offset
+
+
+def expected_ramps(offsets):
+    return RAMP + np.asarray(offsets).reshape(-1, 1)

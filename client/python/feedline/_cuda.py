@@ -114,6 +114,10 @@ class Event:
     def is_ready(self) -> bool:
         return not _driver().cuEventQuery(self._handle)[0]
 
+    def hold_back(self, stream: int) -> None:
+        """Makes the work that `stream` gets from now on wait for the event. The host goes on."""
+        _call("cuStreamWaitEvent", stream, self._handle, 0)
+
     def wait(self) -> None:
         try:
             _call("cuEventSynchronize", self._handle)

@@ -15,6 +15,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_libc.mprotect.argtypes = _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 def _checked(result: int, failure: str) -> int:
@@ -35,6 +36,22 @@ def map_read_only(fd: int, size: int) -> int:
     """Maps a file and returns the address. Python's mmap would keep a descriptor open for it."""
     address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, fd, 0)
     return _checked(address, "cannot map a batch")
+
+
+def map_private(fd: int, size: int) -> int:
+    """Maps a file so that writes stay in this process. Call `make_writable` before the first."""
+    address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_PRIVATE, fd, 0)
+    return _checked(address, "cannot map a batch")
+
+
+def make_writable(address: int, size: int) -> None:
+    result = _libc.mprotect(address, size, mmap.PROT_READ | mmap.PROT_WRITE)
+    _checked(result, "cannot make a batch writable")
+
+
+def discard_writes(address: int, size: int) -> None:
+    """Makes these pages of a private mapping show the file again. It fails for locked pages."""
+    _checked(_libc.madvise(address, size, mmap.MADV_DONTNEED), "cannot reset a batch")
 
 
 def unmap(address: int, size: int) -> None:

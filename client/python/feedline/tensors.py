@@ -17,10 +17,13 @@ import numpy.typing as npt
 
 from feedline import _dlpack, types
 from feedline._gpu_memory import FrameworkMemory, PooledMemory
+from feedline._host_memory import SharedOutput
 from feedline.errors import Error
 from feedline.v1 import service_pb2
 
 Shape: TypeAlias = tuple[int, ...]
+
+_ALIGNMENT = 64  # PyTorch and JAX align their own host memory to this many bytes.
 
 
 class _ForeignMemory:
@@ -109,11 +112,27 @@ class TensorListCPU(_Samples):
         dtype: types.DALIDataType,
         shapes: Sequence[Shape],
         layout: str,
+        shared: SharedOutput | None = None,
     ) -> None:
         """Pipelines make these objects. `flat` holds the elements of all samples in turn."""
         super().__init__(dtype, shapes, layout)
         flat.flags.writeable = False
         self._flat = flat
+        self._shared = shared  # This is set if `flat` is a view of a slot.
+
+    def _private_elements(self) -> npt.NDArray[Any]:
+        """Returns all elements as a writable, aligned array whose changes nothing else sees.
+
+        It is a copy-on-write view of the slot if that is possible and pays, and otherwise a copy.
+        """
+        flat = self._flat
+        if self._shared is not None and (loan := self._shared.borrow(flat.nbytes)):
+            return array_at(loan.address, flat.shape, flat.dtype, loan, writable=True)
+        memory = np.empty(flat.nbytes + _ALIGNMENT, np.uint8)
+        start = -memory.ctypes.data % _ALIGNMENT
+        copy = memory[start : start + flat.nbytes].view(flat.dtype)
+        np.copyto(copy, flat)
+        return copy
 
     @functools.cached_property
     def _typed(self) -> npt.NDArray[Any]:

@@ -224,14 +224,14 @@ def test_a_copy_from_a_daemon_that_has_just_died_is_not_delivered(new_daemon, sh
 def plugin(monkeypatch):
     """The PyTorch plugin. Under the emulator, its GPU tensors are downloads from a stand-in."""
     torch = pytest.importorskip("torch", reason="needs the frameworks extra")
-    from feedline.plugin import pytorch
+    from feedline.plugin import _torch_memory, pytorch
 
     monkeypatch.delattr(_gpu_memory.Pool, "take")
     if not REAL_GPU:
         allocator = StandInAllocator()
-        monkeypatch.setattr(pytorch, "_allocate", allocator)
+        monkeypatch.setattr(_torch_memory, "allocate", allocator)
         monkeypatch.setattr(
-            pytorch, "_claim", lambda owner: torch.from_numpy(allocator.read(owner))
+            _torch_memory, "_claim", lambda owner: torch.from_numpy(allocator.read(owner))
         )
     return pytorch
 

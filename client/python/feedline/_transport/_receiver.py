@@ -111,8 +111,8 @@ class Receiver:
         self._call = call
         self._opened = opened
         self._gpu = gpu
-        self._slots = Slots(call, gpu)
         self._answerer = pool and Answerer(call, pool, lambda run: inbox.put(Chore(run)), observers)
+        self._slots = Slots(call, gpu, opened.lease_quota)
         # GPU slots die with the daemon, so a copy counts only once the daemon has answered again.
         self._unconfirmed: collections.deque[Arrival | service_pb2.Moved] = collections.deque()
         self._copies = None if gpu is None else _CopyWaiter(call, self._confirm)

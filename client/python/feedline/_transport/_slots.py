@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import weakref
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from feedline import _libc, tensors, types
+from feedline import tensors, types
 from feedline._gpu import Gpu
+from feedline._host_memory import Lender, MappedSlot, SharedOutput
 from feedline._transport import _connection
 from feedline.v1 import service_pb2
 
@@ -21,19 +21,15 @@ from feedline.v1 import service_pb2
 _ALWAYS_COPY_BYTES = 64 << 10
 
 
-class _Mapping:
-    def __init__(self, fd: int, size: int) -> None:
-        self.address = _libc.map_read_only(fd, size)
-        weakref.finalize(self, _libc.unmap, self.address, size).atexit = False
-
-
 class Slots:
     """One thread at a time may use it."""
 
-    def __init__(self, call: _connection.Call, gpu: Gpu | None) -> None:
+    def __init__(self, call: _connection.Call, gpu: Gpu | None, lease_quota: int) -> None:
         self._call = call
         self._gpu = gpu
-        self._mappings: dict[int, _Mapping] = {}
+        self._mappings: dict[int, MappedSlot] = {}
+        # One lease stays free, so that a batch which the trainer must copy is copied only once.
+        self._lender = Lender(most_batches=lease_quota - 1)
 
     def unmap(self, slots: Iterable[int]) -> None:
         for slot in slots:
@@ -53,7 +49,8 @@ class Slots:
                 if slot.is_gpu_descriptor and self._gpu is not None:
                     self._gpu.map_slot(slot.id, fd, slot.size)
                 else:
-                    self._mappings[slot.id] = _Mapping(fd, slot.size)
+                    is_large = slot.size > _ALWAYS_COPY_BYTES
+                    self._mappings[slot.id] = MappedSlot(fd, slot.size, with_private=is_large)
         for slot in message.new_slots:
             if slot.cuda_handle and self._gpu is not None:
                 self._gpu.import_slot(slot.id, slot.cuda_handle)
@@ -85,8 +82,9 @@ class Slots:
             mapping.address, (count,), storage, (mapping, lease), writable=False
         )
         if lease is None or size <= _ALWAYS_COPY_BYTES:
-            flat = flat.copy()
-        return tensors.TensorListCPU(flat, dtype, shapes, info.layout)
+            return tensors.TensorListCPU(flat.copy(), dtype, shapes, info.layout)
+        shared = SharedOutput(mapping, lease, self._lender, (info.dtype, *info.shape))
+        return tensors.TensorListCPU(flat, dtype, shapes, info.layout, shared)
 
 
 def _shapes(

@@ -14,18 +14,14 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
-from torch.utils.dlpack import from_dlpack
 
-from feedline import _cuda, types
-from feedline._gpu_memory import FrameworkMemory
 from feedline.errors import Error, GraphError
 from feedline.pipeline import Pipeline
-from feedline.plugin import _accelerate, _dataloader_parts, _lightning
+from feedline.plugin import _accelerate, _dataloader_parts, _lightning, _torch_memory
 from feedline.plugin._torch_batches import NamedTensors, Samples, Tensors, assemble
 from feedline.plugin.base_iterator import BaseIterator, LastBatchPolicy
-from feedline.tensors import TensorList, TensorListGPU
+from feedline.tensors import TensorList
 
 __all__ = [
     "DALIClassificationIterator",
@@ -44,44 +40,6 @@ _LAYOUTS = {
     torch.channels_last_3d: ("DHWC", "CDHW"),
     torch.contiguous_format: (),
 }
-
-
-def _allocate(gpu: _cuda.Device, size: int) -> tuple[int, torch.Tensor]:
-    """Allocates memory for a GPU batch. PyTorch reuses it in the order of the copy stream."""
-    device = torch.device("cuda", gpu.device_id)
-    stream = torch.cuda.ExternalStream(gpu.copy_stream, device)  # type: ignore[no-untyped-call]
-    with torch.cuda.stream(stream):
-        tensor = torch.empty(size, dtype=torch.uint8, device=device)
-    return tensor.data_ptr(), tensor
-
-
-def _claim(tensor: torch.Tensor) -> torch.Tensor:
-    """Keeps PyTorch from reusing a finished copy's memory while the current stream needs it."""
-    tensor.record_stream(torch.cuda.current_stream(tensor.device))
-    return tensor
-
-
-def _torch_type(dtype: types.DALIDataType) -> torch.dtype:
-    found: torch.dtype = getattr(torch, dtype.name.lower())
-    return found
-
-
-def _elements(output: TensorList, pin_memory: bool) -> torch.Tensor:
-    """Returns all of the output's elements as a tensor with one axis."""
-    if isinstance(output, TensorListGPU):
-        if isinstance(output._source, FrameworkMemory):
-            return _claim(output._source.owner).view(_torch_type(output.dtype))
-        # This batch arrived before the pipeline had a loader. DLPack names the current stream to
-        # us, so our memory outlasts the copy.
-        return from_dlpack(output._elements()).clone()
-    flat = output._flat
-    if pin_memory:
-        like = torch.from_numpy(np.empty(0, flat.dtype))
-        tensor = torch.empty(flat.shape, dtype=like.dtype, pin_memory=True)
-        np.copyto(tensor.numpy(), flat)
-    else:
-        tensor = torch.from_numpy(flat.copy())
-    return tensor.view(torch.bfloat16) if output.dtype == types.BFLOAT16 else tensor
 
 
 def _check_memory_format(memory_format: torch.memory_format | None) -> None:
@@ -106,16 +64,22 @@ def _arrange(
 
 
 def _dense(
-    output: TensorList, memory_format: torch.memory_format | None, pin_memory: bool = False
+    output: TensorList,
+    memory_format: torch.memory_format | None,
+    pin_memory: bool = False,
+    device: torch.device | None = None,
 ) -> torch.Tensor:
-    shape = output._dense_shape()
-    return _arrange(_elements(output, pin_memory).view(shape), output.layout(), memory_format)
+    batch = _torch_memory.dense(output, pin_memory=pin_memory, device=device)
+    return _arrange(batch, output.layout(), memory_format)
 
 
 def _samples(
-    output: TensorList, memory_format: torch.memory_format | None, pin_memory: bool
+    output: TensorList,
+    memory_format: torch.memory_format | None,
+    pin_memory: bool,
+    device: torch.device | None,
 ) -> list[torch.Tensor]:
-    elements = _elements(output, pin_memory)
+    elements = _torch_memory.elements(output, pin_memory=pin_memory, device=device)
     return [
         _arrange(elements[start:end].view(1, *shape), output.layout(), memory_format)[0]
         for (start, end), shape in zip(pairwise(output._starts), output.shape(), strict=True)
@@ -176,12 +140,12 @@ class DALIGenericIterator(BaseIterator):
         for pipe in self._pipes:
             if (count := len(pipe._defined().outputs)) != len(output_map):
                 raise Error(f"the pipeline has {count} outputs, but output_map is {output_map!r}")
-            pipe._use_allocator(_allocate)
+            pipe._use_allocator(_torch_memory.allocate)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         for pipe in self._pipes:
-            pipe._use_allocator(_allocate)
+            pipe._use_allocator(_torch_memory.allocate)
 
     def __next__(self) -> list[dict[str, torch.Tensor]]:
         return [
@@ -241,7 +205,9 @@ class Loader(torch.utils.data.DataLoader[Any]):
         is a `Tensors` tuple.
     ragged: The numbers of the outputs whose samples differ in shape. Each of these comes as a list
         with a tensor for each sample.
-    pin_memory: If true, host outputs are put in pinned memory, provided that there is a GPU.
+    pin_memory: If true, host outputs are copied to pinned memory, provided that there is a GPU.
+    device: Where all tensors go, such as "cuda". Host outputs are uploaded straight from the
+        daemon's memory, so this needs no `pin_memory`. By default each output stays where it is.
     memory_format: With `torch.channels_last`, images have the shape NCHW and channels-last strides.
     """
 
@@ -254,6 +220,7 @@ class Loader(torch.utils.data.DataLoader[Any]):
     multiprocessing_context = None
     # This makes Accelerate's save_state and load_state include the loader's state.
     use_stateful_dataloader = True
+    device: torch.device | None = None  # A loader that an older release pickled has none.
 
     def __init__(
         self,
@@ -262,6 +229,7 @@ class Loader(torch.utils.data.DataLoader[Any]):
         names: Sequence[str] | None = None,
         ragged: Sequence[int] = (),
         pin_memory: bool = False,
+        device: torch.device | str | int | None = None,
         memory_format: torch.memory_format | None = None,
         **rebuilt: Any,
     ) -> None:
@@ -282,12 +250,13 @@ class Loader(torch.utils.data.DataLoader[Any]):
             count = len(pipeline._defined().outputs)
             if isinstance(names, str) or not len(set(names)) == len(names) == count:
                 raise Error(f"names must list {count} different ones, one an output; got {names!r}")
-        pipeline._use_allocator(_allocate)
+        pipeline._use_allocator(_torch_memory.allocate)
         self.pipeline = pipeline
         self.names = None if names is None else tuple(names)
         self.ragged = tuple(ragged)
         self.memory_format = memory_format
-        self._pins = pin_memory and torch.cuda.is_available()
+        self.device = _torch_memory.checked_device(device)
+        self._pins = pin_memory
         self._is_prepared = False
         self._refusal: Error | None = None  # Asking for the next batch raises this error.
         self._next_epoch: int | None = None  # A sampler has set this epoch for the next loop.
@@ -346,7 +315,7 @@ class Loader(torch.utils.data.DataLoader[Any]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.pipeline._use_allocator(_allocate)
+        self.pipeline._use_allocator(_torch_memory.allocate)
 
     # The parts are made on demand, so that dropping the loader closes its stream at once.
     @property
@@ -427,13 +396,13 @@ class Loader(torch.utils.data.DataLoader[Any]):
 
     def _output(self, index: int, output: TensorList) -> torch.Tensor | list[torch.Tensor]:
         if index in self.ragged:
-            return _samples(output, self.memory_format, self._pins)
+            return _samples(output, self.memory_format, self._pins, self.device)
         if not output.is_dense_tensor():
             raise Error(
                 f"the samples of output {index} differ in shape; resize or crop them, "
                 f"or give the loader ragged=[{index}]"
             )
-        return _dense(output, self.memory_format, self._pins)
+        return _dense(output, self.memory_format, self._pins, self.device)
 
 
 class _Loop:
@@ -479,6 +448,9 @@ class _Loop:
         self._only_epoch, self._has_begun = None if self._has_begun else batch.epoch, True
         outputs = [loader._output(index, output) for index, output in enumerate(batch)]
         indices, is_padding = torch.from_numpy(batch.indices), torch.from_numpy(batch.is_padding)
+        if loader.device is not None:
+            indices = indices.to(loader.device, non_blocking=True)
+            is_padding = is_padding.to(loader.device, non_blocking=True)
         samples = Samples(batch.epoch, indices, is_padding, batch.paths)
         if self._seen is not None:
             self._seen.append(batch.indices.tolist())
