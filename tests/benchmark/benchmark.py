@@ -17,6 +17,7 @@ import gpu_loaders
 import gpu_training
 import remote
 import sharing
+import trainer_time
 import workloads
 from loaders import EXAMPLES
 from runs import measure
@@ -36,6 +37,7 @@ OTHER_WORK = {
     "overhead": engine.overhead,
     "threads": engine.threads,
     "share": sharing.run,
+    "trainer-time": trainer_time.run,
     "remote": remote.run,
     "readers": datasets.readers,
     "storage": datasets.slow_storage,
