@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
+#include "client/cli/sharing_report.h"
 #include "client/cpp/src/transport/connection.h"
 #include "common/text.h"
 
@@ -67,7 +68,9 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
                          {"sent_batches", pipeline.sent_batches()},
                          {"cached_batches", pipeline.cached_batches()},
                          {"cached_bytes", pipeline.cached_bytes()},
-                         {"window", pipeline.window()}});
+                         {"window", pipeline.window()},
+                         {"nearest_pipeline", pipeline.nearest_pipeline()},
+                         {"differences", pipeline.differences()}});
   }
   Json gpus = Json::array();
   for (const v1::GpuStatus& gpu : status.gpus()) {
@@ -139,6 +142,7 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
         stream.batch_size(), stream.failed_batches(), stream.bad_samples(), stream.behind(),
         stream.waiting_for(), stream.holds_up_others() ? ", HOLDS UP THE OTHERS" : "");
   }
+  for (const std::string& line : ReasonsForNotSharing(status)) std::cout << line << '\n';
   for (const v1::GpuStatus& gpu : status.gpus()) {
     std::cout << absl::StrFormat("%s (%s), %d of %d MiB in use\n", gpu.name(), gpu.uuid(),
                                  gpu.memory_used() >> 20, gpu.memory_limit() >> 20);
@@ -155,7 +159,7 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
 
 void ShowStatus(const std::string& address, bool as_json) {
   const internal::Connection connection(address);
-  const auto status = connection.Call(&v1::Feedline::Stub::GetStatus);
+  const auto status = FetchStatus(connection);
   if (!as_json) return Print(connection.address(), status);
   std::cout
       << ToJson(connection.address(), status).dump(2, ' ', false, Json::error_handler_t::replace)

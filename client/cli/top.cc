@@ -3,12 +3,14 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
+#include <deque>
 #include <iostream>
 #include <map>
 #include <optional>
 #include <thread>
 
 #include "client/cli/commands.h"
+#include "client/cli/sharing_report.h"
 #include "client/cpp/src/transport/connection.h"
 #include "common/text.h"
 
@@ -17,6 +19,10 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using Lines = std::vector<std::string>;
+
+// One client may take a batch some seconds after another, so sharing is measured over at least so
+// long, once `top` has run for that long.
+constexpr std::chrono::seconds kSharingPeriod{10};
 
 struct Reading {
   v1::GetStatusResponse status;
@@ -32,15 +38,25 @@ std::map<uint64_t, Message> ById(const google::protobuf::RepeatedPtrField<Messag
   return by_id;
 }
 
-void AddPipelines(const Reading& before, const Reading& now, double seconds, Lines& lines) {
+// Returns how many batches were sent for each one computed, between two readings of a pipeline.
+std::string SharingSince(const v1::PipelineStatus& was, const v1::PipelineStatus& is) {
+  const int64_t sent = is.sent_batches() - was.sent_batches();
+  const int64_t computed = is.computed_batches() - was.computed_batches();
+  if (sent == 0) return "-";
+  if (computed == 0) return "cached";
+  return absl::StrFormat("%.1fx", static_cast<double>(sent) / static_cast<double>(computed));
+}
+
+void AddPipelines(const Reading& oldest, const Reading& before, const Reading& now, double seconds,
+                  Lines& lines) {
   lines.push_back(absl::StrFormat("%8s %-16s %7s %11s %8s %10s %7s", "PIPELINE", "GRAPH", "CLIENTS",
                                   "COMPUTED/S", "SHARING", "CACHE MiB", "WINDOW"));
   auto earlier = ById(before.status.pipelines());
+  auto earliest = ById(oldest.status.pipelines());
   for (const v1::PipelineStatus& pipeline : now.status.pipelines()) {
     const auto samples = pipeline.computed_samples() - earlier[pipeline.id()].computed_samples();
-    const double sharing = static_cast<double>(pipeline.sent_batches()) /
-                           static_cast<double>(std::max<int64_t>(pipeline.computed_batches(), 1));
-    lines.push_back(absl::StrFormat("%8d %-16s %7d %11.0f %7.1fx %10d %7d", pipeline.id(),
+    const std::string sharing = SharingSince(earliest[pipeline.id()], pipeline);
+    lines.push_back(absl::StrFormat("%8d %-16s %7d %11.0f %8s %10d %7d", pipeline.id(),
                                     pipeline.graph_hash(), pipeline.streams_size(),
                                     static_cast<double>(samples) / seconds, sharing,
                                     pipeline.cached_bytes() >> 20, pipeline.window()));
@@ -67,7 +83,9 @@ void AddStreams(const Reading& before, const Reading& now, double seconds, Lines
   }
 }
 
-Lines Describe(const std::string& address, const Reading& before, const Reading& now) {
+// `earlier` holds the readings before this one, with the newest last.
+Lines Describe(const std::string& address, const std::deque<Reading>& earlier, const Reading& now) {
+  const Reading& before = earlier.back();
   const v1::GetStatusResponse& status = now.status;
   Lines lines = {absl::StrFormat("feedlined %s at %s: %d threads, %d of %d MiB", status.version(),
                                  address, status.threads(), status.memory_used() >> 20,
@@ -78,9 +96,12 @@ Lines Describe(const std::string& address, const Reading& before, const Reading&
   }
   const double seconds = std::chrono::duration<double>(now.time - before.time).count();
   lines.emplace_back();
-  AddPipelines(before, now, seconds, lines);
+  AddPipelines(earlier.front(), before, now, seconds, lines);
   lines.emplace_back();
   AddStreams(before, now, seconds, lines);
+  const Lines reasons = ReasonsForNotSharing(status);
+  if (!reasons.empty()) lines.emplace_back();
+  lines.insert(lines.end(), reasons.begin(), reasons.end());
   return lines;
 }
 
@@ -102,19 +123,22 @@ void Draw(Lines lines, bool redraws) {
 
 void Top(const std::string& address, double interval, int64_t count) {
   std::optional<internal::Connection> connection(address);
-  std::optional<Reading> before;
+  std::deque<Reading> earlier;
   for (int64_t shown = 0; count == 0 || shown < count;) {
-    if (before || !connection) std::this_thread::sleep_for(std::chrono::duration<double>(interval));
+    if (!earlier.empty() || !connection)
+      std::this_thread::sleep_for(std::chrono::duration<double>(interval));
     Lines lines;
     try {
       if (!connection) connection.emplace(address);
-      Reading now{connection->Call(&v1::Feedline::Stub::GetStatus)};
-      if (before) lines = Describe(connection->address(), *before, now);
-      before = std::move(now);
+      Reading now{FetchStatus(*connection)};
+      while (earlier.size() > 1 && now.time - earlier[1].time >= kSharingPeriod)
+        earlier.pop_front();
+      if (!earlier.empty()) lines = Describe(connection->address(), earlier, now);
+      earlier.push_back(std::move(now));
     } catch (const DaemonUnavailable& error) {
       lines = {error.what()};
       connection.reset();
-      before.reset();
+      earlier.clear();
     }
     if (lines.empty()) continue;
     Draw(std::move(lines), /*redraws=*/count != 1);

@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 
 #include <algorithm>
+#include <set>
 
 #include "common/protocol.h"
 #include "common/utf8.h"
@@ -49,6 +50,19 @@ absl::Status CheckOutputTypes(const v1::Pipeline& pipeline, const VerifiedGraph&
       return mismatch("output_ndim", expected.ndim(), spec.shape.size());
     if (expected.has_layout() && expected.layout() != spec.layout)
       return mismatch("output_layout", Quote(expected.layout()), Quote(spec.layout));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOutputNames(const v1::Pipeline& pipeline) {
+  const auto& names = pipeline.output_names();
+  if (!names.empty() && names.size() != pipeline.outputs_size()) {
+    return Invalid("the pipeline has ", pipeline.outputs_size(), " outputs, but ", names.size(),
+                   " names for them");
+  }
+  std::set<std::string_view> seen;
+  for (const std::string& name : names) {
+    if (!seen.insert(name).second) return Invalid("two outputs are named ", Quote(name));
   }
   return absl::OkStatus();
 }
@@ -136,6 +150,7 @@ absl::StatusOr<CompiledPipeline> CompileCopy(v1::Pipeline pipeline, const DataAc
   FEEDLINE_RETURN_IF_ERROR(shortage.Check());
   FEEDLINE_ASSIGN(const VerifiedGraph verified, std::move(outcome));
   FEEDLINE_RETURN_IF_ERROR(CheckOutputTypes(pipeline, verified));
+  FEEDLINE_RETURN_IF_ERROR(CheckOutputNames(pipeline));
   GraphHash hash = HashGraph(verified);
   Plan plan = Lower(verified);
   if (plan.readers.empty() && !plan.external_sources.empty() &&
@@ -177,7 +192,8 @@ absl::StatusOr<CompiledPipeline> CompileCopy(v1::Pipeline pipeline, const DataAc
                           last_batch,
                           is_unseeded,
                           seed.value_or(options.seed),
-                          is_version_1 || options.lists_as_version_1 ? 1 : kPipelineFormatVersion};
+                          is_version_1 || options.lists_as_version_1 ? 1 : kPipelineFormatVersion,
+                          std::make_shared<const GraphOutline>(OutlineOf(graph, verified))};
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // From a client's pipeline message to something that can run.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "core/graph/hash.h"
 #include "core/plan/plan.h"
 #include "feedline/v1/service.pb.h"
+#include "server/compile/outline.h"
 
 namespace feedline::engine {
 
@@ -38,6 +40,7 @@ struct CompiledPipeline {
   bool is_unseeded;
   int64_t seed;
   uint32_t listing_version;
+  std::shared_ptr<const GraphOutline> outline;
   std::vector<std::string> warnings;  // The readers and the schedule have warnings of their own.
   // This pays for the operators. Listings that pipelines share have charges of their own.
   MemoryBudget::Charge memory;

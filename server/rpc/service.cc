@@ -14,6 +14,7 @@
 #include "server/compile/convert.h"
 #include "server/compile/dali_import.h"
 #include "server/monitoring/diagnosis.h"
+#include "server/monitoring/differences.h"
 #include "server/monitoring/profiling.h"
 #include "server/stream/opening.h"
 
@@ -196,10 +197,11 @@ class Service final : public v1::Feedline::Service {
     });
   }
 
-  grpc::Status GetStatus(Context* context, const v1::GetStatusRequest* /*request*/,
+  grpc::Status GetStatus(Context* context, const v1::GetStatusRequest* request,
                          v1::GetStatusResponse* response) override {
     return Answer(context, response, [&](const Caller& caller) -> absl::Status {
       *response = state_.Describe(caller.user);
+      if (request->explains_sharing()) ExplainSharing(state_, caller.user, *response);
       return absl::OkStatus();
     });
   }
