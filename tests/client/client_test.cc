@@ -183,5 +183,17 @@ TEST_F(Client, EmulatedGpuBatchesMatchTheCpusAndOutliveThePipeline) {
 #endif
 }
 
+TEST_F(Client, NamedOutputsSurviveSerializing) {
+  Graph graph;
+  const Node reader = graph.Add("readers.file", {}, {{"file_root", folder_}});
+  graph.SetOutputs({reader[0], reader[1]}, {"files", "labels"});
+  Pipeline pipeline = Pipeline::Deserialize(graph.Serialize({.batch_size = 2}), address_);
+  EXPECT_THAT(pipeline.OutputNames(), ElementsAre("files", "labels"));
+  for (const Batch& batch : {pipeline.Run(), Batch(*pipeline.begin())}) {
+    EXPECT_EQ(&batch["labels"], &batch[1]);
+    EXPECT_THAT([&] { batch["label"]; }, ThrowsMessage<Error>(HasSubstr("are files, labels")));
+  }
+}
+
 }  // namespace
 }  // namespace feedline

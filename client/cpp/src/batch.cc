@@ -1,5 +1,7 @@
 #include "feedline/batch.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <functional>
 #include <numeric>
@@ -56,6 +58,16 @@ void TensorList::CheckHostAccess(size_t element_size) const {
     throw Error("this output is " + dtype() + ", not a type of " + std::to_string(element_size) +
                 " bytes");
   }
+}
+
+const TensorList& Batch::operator[](std::string_view name) const {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    throw Error("no output is named \"" + std::string(name) + "\"; " +
+                (names.empty() ? "the pipeline does not name its outputs"
+                               : "the names are " + absl::StrJoin(names, ", ")));
+  }
+  return outputs.at(found - names.begin());
 }
 
 }  // namespace feedline

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "common/protocol.h"
+#include "common/utf8.h"
 #include "feedline/error.h"
 #include "feedline/v1/graph.pb.h"
 
@@ -91,6 +92,7 @@ struct GraphData : std::enable_shared_from_this<GraphData> {
 
   std::vector<Entry> entries;
   std::vector<v1::Edge> outputs;
+  std::vector<std::string> output_names;
   std::vector<int> output_producers;
 };
 
@@ -117,7 +119,12 @@ Node Graph::Add(const std::string& type, const std::vector<Node>& inputs,
   return data_->Add(type, inputs, arguments);
 }
 
-void Graph::SetOutputs(const std::vector<Node>& outputs) {
+void Graph::SetOutputs(const std::vector<Node>& outputs, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (const std::string escaped = Utf8OrEscaped(name); escaped != name)
+      throw Error("the name of an output must be UTF-8, got \"" + escaped + "\"");
+  }
+  data_->output_names = names;
   data_->outputs.clear();
   data_->output_producers.clear();
   for (const Node& node : outputs) {
@@ -131,6 +138,7 @@ std::string Graph::Serialize(const PipelineOptions& options) const {
   pipeline.set_format_version(kPipelineFormatVersion);
   for (const auto& entry : data_->entries) *pipeline.add_operators() = entry.message;
   pipeline.mutable_outputs()->Add(data_->outputs.begin(), data_->outputs.end());
+  for (const std::string& name : data_->output_names) pipeline.add_output_names(name);
   pipeline.set_batch_size(options.batch_size);
   if (options.seed) pipeline.set_seed(*options.seed);
   if (options.device_id) pipeline.set_device_id(*options.device_id);

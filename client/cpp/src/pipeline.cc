@@ -36,6 +36,10 @@ struct Pipeline::State : internal::Playback {
                                                  : std::unique_lock(mutex);
   }
   internal::Destination destination() { return {link().address(), link().reconnect_timeout()}; }
+  std::vector<std::string> OutputNames() {
+    const auto& names = link().request().pipeline().output_names();
+    return {names.begin(), names.end()};
+  }
 
   std::mutex mutex;
 };
@@ -81,6 +85,11 @@ std::string Pipeline::Serialize() const {
   return state_->link().request().pipeline().SerializeAsString();
 }
 
+std::vector<std::string> Pipeline::OutputNames() const {
+  const auto lock = state_->Lock();
+  return state_->OutputNames();
+}
+
 const PipelineInfo& Pipeline::Build() {
   const auto lock = state_->Lock();
   return state_->Info();
@@ -123,7 +132,9 @@ void Pipeline::Feed(const std::string& name, const FedBatch& batch) {
 
 Batch Pipeline::Run() {
   const auto lock = state_->Lock();
-  return state_->Run();
+  Batch batch = state_->Run();
+  batch.names = state_->OutputNames();
+  return batch;
 }
 
 void Pipeline::SetEpoch(int64_t epoch) {
@@ -153,6 +164,7 @@ Pipeline::Iterator& Pipeline::Iterator::operator++() {
   batch_.reset();
   const auto lock = pipeline_->state_->Lock();
   batch_ = pipeline_->state_->Next(*loop_);
+  if (batch_) batch_->names = pipeline_->state_->OutputNames();
   return *this;
 }
 

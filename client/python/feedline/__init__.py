@@ -1,6 +1,7 @@
 """Feedline prepares training batches in a daemon. Its API is that of NVIDIA DALI."""
 
 from feedline import auto_aug, fn, math, ops, recipes, tfrecord, types
+from feedline._inspection._profile import Profile, ProfileRow
 from feedline.conditionals import cond, do_not_convert
 from feedline.data_node import DataNode, newaxis
 from feedline.errors import BatchError, DaemonUnavailable, Error, GraphError, SampleWarning
@@ -16,6 +17,8 @@ __all__ = [
     "Error",
     "GraphError",
     "Pipeline",
+    "Profile",
+    "ProfileRow",
     "SampleWarning",
     "TensorGPU",
     "TensorListCPU",

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from feedline import _history, _job
 from feedline._agreement import Agreement
+from feedline._inspection._class_names import ClassNames, class_names
 from feedline._transport._connection import to_exception
 from feedline._transport._feeder import Feeder
 from feedline._transport._link import AnyStream, Link
@@ -107,6 +108,7 @@ class Playback:
         self._reported: set[int] = set()  # These bad samples have drawn a warning already.
         self._fed_for = self.place  # The daemon holds this place's feeds.
         self._agreement: Agreement | None = None
+        self._class_names: tuple[service_pb2.Opened | None, ClassNames] = (None, {})
         options.job = _job.find(is_needed=pipeline.shard_from_env)
         try:
             self._open(start)
@@ -401,6 +403,13 @@ class Playback:
         if failure is not None:
             raise failure
         self._report_failures(message)
+        return self._named(batch)
+
+    def _named(self, batch: Batch) -> Batch:
+        """Gives the batch the names of its outputs and classes. A new stream may list others."""
+        if self._class_names[0] is not self.link.opened:
+            self._class_names = (self.link.opened, class_names(self._pipeline, self.info))
+        batch.names, batch._class_names = tuple(self._pipeline.output_names), self._class_names[1]
         return batch
 
     def _report_failures(self, message: service_pb2.Batch) -> None:

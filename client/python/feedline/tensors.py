@@ -10,7 +10,8 @@ import itertools
 import math
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, TypeAlias
+from types import MappingProxyType
+from typing import Any, NoReturn, SupportsIndex, TypeAlias, overload
 
 import numpy as np
 import numpy.typing as npt
@@ -18,6 +19,8 @@ import numpy.typing as npt
 from feedline import _dlpack, types
 from feedline._gpu_memory import FrameworkMemory, PooledMemory
 from feedline._host_memory import SharedOutput
+from feedline._inspection import _grid
+from feedline._inspection._class_names import ClassNames
 from feedline.errors import Error
 from feedline.v1 import service_pb2
 
@@ -314,9 +317,16 @@ class Batch(tuple[TensorList, ...]):
     """A tuple with a `TensorListCPU` or `TensorListGPU` for each output of the pipeline.
 
     Its attributes say which samples it holds, and `epoch` is the number of their epoch.
+
+    If the definition returned a dict, `names` has its keys. Then `batch["images"]` and
+    `dict(batch)` work too, but a loop over the batch still gives the outputs.
+
+    A notebook shows a batch of images as a grid, with labels and file names.
     """
 
     epoch: int
+    names: tuple[str, ...] = ()
+    _class_names: ClassNames = MappingProxyType({})
     _message: service_pb2.Batch
 
     @functools.cached_property
@@ -333,3 +343,33 @@ class Batch(tuple[TensorList, ...]):
     def paths(self) -> list[str]:
         """The file that each sample came from. The list is empty if the pipeline has no reader."""
         return [os.fsdecode(path) for path in self._message.paths]
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str, /) -> TensorList: ...
+    @overload
+    def __getitem__(self, key: slice, /) -> tuple[TensorList, ...]: ...
+    def __getitem__(self, key: Any, /) -> Any:
+        """Returns an output by its number or its name."""
+        if isinstance(key, str):
+            if key not in self.keys():
+                raise KeyError(f"no output is named {key!r}; the names are {list(self.names)}")
+            key = self.names.index(key)
+        return super().__getitem__(key)
+
+    def __contains__(self, item: object, /) -> bool:
+        """For a string, returns whether an output has that name."""
+        return item in self.names if isinstance(item, str) else super().__contains__(item)
+
+    def keys(self) -> tuple[str, ...]:
+        """Returns `names`. Raises TypeError if the outputs have none."""
+        if not self.names:
+            raise TypeError("the outputs have no names; to name them, return a dict of them")
+        return self.names
+
+    def items(self) -> list[tuple[str, TensorList]]:
+        """Returns each output with its name, as a dict does."""
+        return list(zip(self.keys(), self, strict=True))
+
+    def _repr_html_(self) -> str | None:
+        outputs = _grid.outputs_of(self, self.names, self._class_names)
+        return _grid.to_html(outputs, self.paths, self.epoch)

@@ -1,7 +1,6 @@
 """feedline run --profile and --trace."""
 
 import collections
-import functools
 import json
 import queue
 import re
@@ -25,22 +24,12 @@ def rows(output):
     return {kind: (float(share), int(samples)) for share, samples, kind in found}
 
 
-PROCESS_ID = 7
-
-
-@pytest.fixture(autouse=True)
-def _name_this_process(monkeypatch):
-    """The Python client takes no profiles, so its streams do not say whose they are."""
-    monkeypatch.setattr(
-        service_pb2, "Open", functools.partial(service_pb2.Open, process_id=PROCESS_ID)
-    )
-
-
 class Recording:
-    def __init__(self, address):
+    def __init__(self, address, pipe=None):
+        process_id = 7 if pipe is None else pipe._built().link.options.process_id
         self.connection = _connection.Connection(address)
         self.requests = queue.SimpleQueue()
-        self.requests.put(service_pb2.ProfileRequest(process_id=PROCESS_ID))
+        self.requests.put(service_pb2.ProfileRequest(process_id=process_id))
         call = self.connection.channel.stream_stream(
             "/feedline.v1.Feedline/Profile",
             service_pb2.ProfileRequest.SerializeToString,
@@ -104,7 +93,7 @@ def test_a_consumer_that_asks_for_nothing_is_the_limit(dataset, new_daemon):
     early.finish()
     pipe = train(dataset, address=daemon.address)
     pipe.build()
-    first, second = Recording(daemon.address), Recording(daemon.address)
+    first, second = Recording(daemon.address, pipe), Recording(daemon.address, pipe)
     assert (first.refusal, second.refusal) == ("", "another client is profiling this pipeline")
     assert [profile.limit for profile in first.finish() + second.finish()] == ["consumer"]
 
@@ -113,7 +102,7 @@ def test_a_recording_outlives_its_pipeline(dataset, new_daemon):
     daemon = new_daemon()
     pipe = train(dataset, address=daemon.address)
     pipe.build()
-    recording = Recording(daemon.address)
+    recording = Recording(daemon.address, pipe)
     pipe.run()
     del pipe
     wait_until(lambda: not daemon.status()["pipelines"])

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "feedline/error.h"
@@ -77,6 +78,8 @@ class TensorList {
 
 struct Batch {
   const TensorList& operator[](size_t output) const { return outputs.at(output); }
+  // Returns the output of that name. Throws if the pipeline has none.
+  const TensorList& operator[](std::string_view name) const;
   // Returns the number of samples.
   size_t size() const { return indices.size(); }
 
@@ -87,6 +90,7 @@ struct Batch {
   std::vector<bool> is_padding;
   // These are the errors that OnError::kSkip or kReplace stepped over.
   std::vector<Error> tolerated;
+  std::vector<std::string> names;  // This is empty unless the pipeline names its outputs.
 };
 
 }  // namespace feedline

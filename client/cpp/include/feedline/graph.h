@@ -116,7 +116,8 @@ class Graph {
   // Adds an operator such as "readers.file", and returns its first output.
   Node Add(const std::string& type, const std::vector<Node>& inputs = {},
            const Arguments& arguments = {});
-  void SetOutputs(const std::vector<Node>& outputs);
+  // With `names`, which has one for each output, batches can be indexed by name too.
+  void SetOutputs(const std::vector<Node>& outputs, const std::vector<std::string>& names = {});
 
   // Returns the graph in the format of Python's Pipeline.serialize().
   std::string Serialize(const PipelineOptions& options) const;

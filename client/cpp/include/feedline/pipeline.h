@@ -27,6 +27,7 @@ struct PipelineInfo {
   std::vector<std::string> warnings;
   // This holds the first reader's labels, by the name of their class.
   std::map<std::string, int64_t> class_map;
+  std::string reader_name;  // This is the name of that reader.
 };
 
 // Samples for an external source, packed one after another.
@@ -60,6 +61,8 @@ class Pipeline {
   ~Pipeline();
 
   std::string Serialize() const;
+  // Returns a name for each output, or none if the pipeline does not name them.
+  std::vector<std::string> OutputNames() const;
   // Connects to the daemon and verifies the graph. Calling it is optional, because every method
   // that needs the daemon does so. Later calls update the result, so threads should copy it first.
   const PipelineInfo& Build();

@@ -23,6 +23,7 @@ PipelineInfo FromProto(const v1::PipelineInfo& info) {
                               output.layout(), output.on_gpu()});
   }
   if (info.has_batches_per_epoch()) {
+    result.reader_name = info.readers(0).name();
     result.dataset_size = info.readers(0).size();
     result.batches_per_epoch = info.batches_per_epoch();
     for (const auto& entry : info.readers(0).classes())

@@ -401,11 +401,11 @@ class Call:
     The user's thread may only send. See _waiting.py for the reason.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, name: str = "Stream") -> None:
         self.connection = connection
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         connection.resources.callback(self._requests.put, b"")
-        method = connection.channel.stream_stream(_SERVICE + "Stream")
+        method = connection.channel.stream_stream(_SERVICE + name)
         self._responses = method(iter(self._requests.get, b""), metadata=connection.metadata)
         self.cancel = connection.resources.callback(self._responses.cancel)
         _calls.add(self._responses)

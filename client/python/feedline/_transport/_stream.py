@@ -7,6 +7,7 @@ import dataclasses
 import itertools
 import os
 import queue
+import secrets
 import time
 import weakref
 from collections.abc import Callable
@@ -39,6 +40,8 @@ class StreamOptions:
     allocator: Allocator | None = None
     patience: _connection.Patience = dataclasses.field(default_factory=_connection.Patience)
     job: Job = dataclasses.field(default_factory=Job)
+    # A profile names the stream by this, so each pipeline has its own.
+    process_id: int = dataclasses.field(default_factory=lambda: secrets.randbits(64) | 1)
     # The client will seek to this cursor. It may also hold just a fresh seed.
     origin: service_pb2.Cursor | None = None
     # The first replica that serves the pipeline sets these, and all later ones must have the same.
@@ -88,6 +91,7 @@ class Stream:
             resumes=resumes,
             release=v1.RELEASE,
             attached_to=options.attached_to,
+            process_id=options.process_id,
             pid_namespace=_connection.pid_namespace(),
             compares=replica is not None,
             earlier_numberings=options.earlier_numberings,

@@ -21,9 +21,10 @@ from google.protobuf.message import DecodeError
 
 from feedline import _checkpoint, _settings, conditionals
 from feedline._gpu_memory import Allocator
+from feedline._inspection import _profile
 from feedline._playback import Loop, Playback, Start
 from feedline._stages import PythonStages
-from feedline._tracing import _graph, _kinds, _scope
+from feedline._tracing import _graph, _kinds, _output_names, _scope, _torch_arguments
 from feedline._tracing._sources import Source
 from feedline._transport import _connection, _picking
 from feedline._transport._feeder import Feeder
@@ -97,7 +98,8 @@ class Pipeline:
         **tuning: object,
     ) -> None:
         if unknown := tuning.keys() - _settings.WITHOUT_EFFECT:
-            raise GraphError(f"a pipeline has no argument {min(unknown)!r}")
+            advice = _torch_arguments.advise(min(unknown), _SETTINGS)
+            raise GraphError(f"a pipeline has no argument {min(unknown)!r}{advice}")
         if isinstance(prefetch_queue_depth, Mapping):
             prefetch_queue_depth = max(prefetch_queue_depth.values())
         self.num_threads = num_threads
@@ -202,16 +204,18 @@ class Pipeline:
     def __exit__(self, *_exception: object) -> None:
         _scope.current.reset(self._entered.pop())
 
-    def set_outputs(self, *outputs: _graph.Input) -> None:
-        """Makes these nodes the outputs of each batch, in this order."""
+    def set_outputs(self, *outputs: _graph.Input | Mapping[str, _graph.Input]) -> None:
+        """Makes these nodes the outputs of each batch, in this order. One dict also names them."""
         if self._feeder is not None:
             raise GraphError("the outputs cannot change once the pipeline is built or fed")
+        names, values = _output_names.split(outputs)
         with self:
             nodes = [
-                _graph.enter(_graph.as_node(value, f"output {index}"), _scope.ROOT)
-                for index, value in enumerate(outputs)
+                _graph.enter(_graph.as_node(value, f"output {key!r}"), _scope.ROOT)
+                for key, value in zip(names or range(len(values)), values, strict=True)
             ]
         operators = _graph.write_graph(nodes, self._scope.preserved, self._message)
+        self._message.output_names[:] = names
         self._lines = {name: op.source for name, op in operators.items()}
         self._sources = {name: op.feeds_from for name, op in operators.items() if op.feeds_from}
         self._stages.collect(operators, self._message)
@@ -460,6 +464,24 @@ class Pipeline:
             playback = self._built()
             return playback.take(playback.place)
 
+    def profile(
+        self, batches: int = 20, *, trace: str | os.PathLike[str] | None = None
+    ) -> _profile.Profile:
+        """Runs some batches, and returns the time that each line of the definition took.
+
+        It runs a copy, which shares no batches, so the pipeline stays where it is.
+
+        trace: A JSON file to write for Perfetto, with a span for each sample at each operator.
+        """
+        if operator.index(batches) < 1:
+            raise GraphError(f"batches must be at least 1, got {batches}")
+        self._fed()  # From now on, a copy has external sources of its own.
+        twin = copy.copy(self)
+        _profile.set_apart(twin._message)
+        with contextlib.closing(twin):
+            run = functools.partial(_profile.run_batches, lambda: len(twin.run().indices), batches)
+            return _profile.record(twin._built().link.options, self._lines, run, trace)
+
     def reset(self) -> None:
         """Does nothing, since the next epoch starts by itself. DALI's scripts call it."""
 
@@ -597,16 +619,22 @@ def pipeline_def(
 ) -> _Factory | Callable[[_Definition], _Factory]:
     """Turns a function that calls operators and returns outputs into one that makes a Pipeline.
 
+    The outputs are a node, a tuple of nodes, or a dict that names them.
+
     Arguments of Pipeline may be given here or in the call. The function receives one of them only
     if it has a parameter of that name.
     """
     if function is None:
         return functools.partial(pipeline_def, **defaults)
     parameters = inspect.signature(function).parameters
+    settings = _SETTINGS
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
+        # Pipeline refuses PyTorch's arguments with advice, which the function could not give.
+        settings = settings | (_torch_arguments.ADVICE.keys() - parameters.keys())
 
     @functools.wraps(function)
     def make_pipeline(*args: Any, **kwargs: Any) -> Pipeline:
-        pipeline = Pipeline(**defaults | {k: v for k, v in kwargs.items() if k in _SETTINGS})
+        pipeline = Pipeline(**defaults | {k: v for k, v in kwargs.items() if k in settings})
         own = {k: v for k, v in kwargs.items() if k in parameters or k not in _SETTINGS}
         pipeline._define(function, *args, **own)
         return pipeline

@@ -10,10 +10,13 @@ from __future__ import annotations
 
 import contextvars
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
+
+from feedline._inspection import _grid
+from feedline._inspection._class_names import ClassNames
 
 
 @dataclasses.dataclass
@@ -22,9 +25,26 @@ class Samples:
     indices: torch.Tensor
     is_padding: torch.Tensor
     paths: list[str]
+    _class_names: ClassNames = dataclasses.field(default_factory=dict)
 
 
 _last_read: contextvars.ContextVar[Samples | None] = contextvars.ContextVar("batch", default=None)
+
+
+def _has_samples(output: object, count: int) -> bool:
+    if isinstance(output, list):
+        return len(output) == count and all(isinstance(x, torch.Tensor) for x in output)
+    return isinstance(output, torch.Tensor) and output.shape[:1] == (count,)
+
+
+def _for_grid(tensors: Any, name: str, classes: Mapping[int, str] | None) -> _grid.Output:
+    """Describes a tensor or a list of tensors. They have no layout, so their shape must tell."""
+
+    def fetch(count: int) -> list[_grid.Array]:
+        samples = (sample.detach().cpu() for sample in tensors[:count])
+        return [(x.float() if x.dtype == torch.bfloat16 else x).numpy() for x in samples]
+
+    return _grid.Output([tuple(sample.shape) for sample in tensors], fetch, "", name, classes)
 
 
 class _OfSamples:
@@ -36,6 +56,19 @@ class _OfSamples:
 
     def _describe(self, samples: Samples) -> None:
         vars(self).update(vars(samples), _samples=samples)
+
+    def _repr_html_(self) -> str | None:
+        """Draws a grid for a notebook, unless the user has added something other than tensors."""
+        samples: Samples | None = getattr(self, "_samples", None)
+        batch: Any = self
+        items = list(dict.items(batch)) if isinstance(batch, dict) else [("", x) for x in batch[:]]
+        if samples is None or not all(_has_samples(x, len(samples.indices)) for _, x in items):
+            return None
+        outputs = [
+            _for_grid(tensors, str(name), samples._class_names.get(index))
+            for index, (name, tensors) in enumerate(items)
+        ]
+        return _grid.to_html(outputs, samples.paths, samples.epoch)
 
     def _note_read(self) -> None:
         if not torch.compiler.is_compiling():
@@ -91,7 +124,7 @@ class Tensors(_OfSamples, tuple[Any, ...]):
 
 
 class NamedTensors(_OfSamples, dict[str, Any]):
-    """A batch from a `Loader` that has `names`: a dict from each name to its output.
+    """A batch from a `Loader` whose outputs have names: a dict from each name to its output.
 
     It has the attributes of `Tensors`. They are not keys, so `model(**batch)` works.
     """

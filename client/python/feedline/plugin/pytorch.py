@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 
+from feedline._tracing import _output_names, _torch_arguments
 from feedline.errors import Error, GraphError
 from feedline.pipeline import Pipeline
 from feedline.plugin import _accelerate, _dataloader_parts, _lightning, _torch_memory
@@ -140,6 +141,7 @@ class DALIGenericIterator(BaseIterator):
         for pipe in self._pipes:
             if (count := len(pipe._defined().outputs)) != len(output_map):
                 raise Error(f"the pipeline has {count} outputs, but output_map is {output_map!r}")
+            _output_names.check_renaming(pipe._defined().output_names, output_map, "output_map")
             pipe._use_allocator(_torch_memory.allocate)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -201,10 +203,10 @@ class Loader(torch.utils.data.DataLoader[Any]):
     none of DataLoader's code.
 
     pipeline: The pipeline, which sets the batch size and the order of the samples.
-    names: A name for each output. With names a batch is a `NamedTensors` dict, and without them it
-        is a `Tensors` tuple.
-    ragged: The numbers of the outputs whose samples differ in shape. Each of these comes as a list
-        with a tensor for each sample.
+    names: A name for each output, by default the keys of the dict that the definition returned.
+        With names a batch is a `NamedTensors` dict, and without them it is a `Tensors` tuple.
+    ragged: The numbers or names of the outputs whose samples differ in shape. Each of these comes
+        as a list with a tensor for each sample.
     pin_memory: If true, host outputs are copied to pinned memory, provided that there is a GPU.
     device: Where all tensors go, such as "cuda". Host outputs are uploaded straight from the
         daemon's memory, so this needs no `pin_memory`. By default each output stays where it is.
@@ -227,7 +229,7 @@ class Loader(torch.utils.data.DataLoader[Any]):
         pipeline: Pipeline,
         *,
         names: Sequence[str] | None = None,
-        ragged: Sequence[int] = (),
+        ragged: Sequence[int | str] = (),
         pin_memory: bool = False,
         device: torch.device | str | int | None = None,
         memory_format: torch.memory_format | None = None,
@@ -241,6 +243,7 @@ class Loader(torch.utils.data.DataLoader[Any]):
             raise TypeError(
                 f"Loader has no argument {min(rebuilt)!r}; the pipeline and its reader set the "
                 "batch size and the order, and the daemon's threads do the work"
+                + _torch_arguments.advise(min(rebuilt))
             )
         self._overfits = bool(rebuilt) and isinstance(
             inner.sampler, torch.utils.data.SequentialSampler
@@ -250,6 +253,7 @@ class Loader(torch.utils.data.DataLoader[Any]):
             count = len(pipeline._defined().outputs)
             if isinstance(names, str) or not len(set(names)) == len(names) == count:
                 raise Error(f"names must list {count} different ones, one an output; got {names!r}")
+            _output_names.check_renaming(pipeline._defined().output_names, names, "names")
         pipeline._use_allocator(_torch_memory.allocate)
         self.pipeline = pipeline
         self.names = None if names is None else tuple(names)
@@ -394,8 +398,11 @@ class Loader(torch.utils.data.DataLoader[Any]):
         self.pipeline._skip(step)
         return _Loop(self)
 
+    def _names(self) -> tuple[str, ...] | None:
+        return self.names or tuple(self.pipeline._defined().output_names) or None
+
     def _output(self, index: int, output: TensorList) -> torch.Tensor | list[torch.Tensor]:
-        if index in self.ragged:
+        if self.ragged and {index, *(self._names() or ())[index : index + 1]} & {*self.ragged}:
             return _samples(output, self.memory_format, self._pins, self.device)
         if not output.is_dense_tensor():
             raise Error(
@@ -451,13 +458,13 @@ class _Loop:
         if loader.device is not None:
             indices = indices.to(loader.device, non_blocking=True)
             is_padding = is_padding.to(loader.device, non_blocking=True)
-        samples = Samples(batch.epoch, indices, is_padding, batch.paths)
+        samples = Samples(batch.epoch, indices, is_padding, batch.paths, batch._class_names)
         if self._seen is not None:
             self._seen.append(batch.indices.tolist())
         if not _accelerate.is_in_use():
-            return assemble(outputs, loader.names, samples)
+            return assemble(outputs, loader._names(), samples)
         self._progress = self._progress or _accelerate.Progress(loader._shards())
         if batch._message.next.position == 0:
             self._progress.reach_last_batch(outputs, samples)
-        tensors = assemble(outputs, loader.names, samples)
+        tensors = assemble(outputs, loader._names(), samples)
         return _accelerate.to_device(tensors) if loader._is_prepared else tensors

@@ -1,0 +1,1 @@
+"""Shows a user what a pipeline makes, and where its time goes."""
