@@ -23,9 +23,9 @@ target_include_directories(feedline_client_library INTERFACE
 target_compile_features(feedline_client_library INTERFACE cxx_std_20)
 target_link_libraries(feedline_client_library PRIVATE feedline_proto absl::strings ${UTF8PROC_LIBRARY})
 
-file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(feedline ${sources})
-merge_by_folder(feedline)
+merge_by_folder(feedline cli)
 target_include_directories(feedline SYSTEM PRIVATE ${FP16_INCLUDE_DIR})
 target_link_libraries(feedline PRIVATE
   feedline::client feedline_proto absl::statusor absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json

@@ -12,6 +12,7 @@ struct SpecFlags {
   std::string name;                     // If there is no path, this names a submitted pipeline.
   std::vector<std::string> parameters;  // Each has the form NAME=VALUE.
   int64_t batch_size = 0;               // With 0, the spec's batch size is kept.
+  bool lists_classes = false;           // Only `validate` has this flag.
 };
 
 struct RunFlags {
@@ -34,7 +35,7 @@ struct ScanFlags {
 // Returns whether every sample is good.
 bool Scan(const std::string& address, const ScanFlags& flags);
 void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flags);
-void Validate(const std::string& address, const SpecFlags& spec, bool lists_classes);
+void Validate(const std::string& address, const SpecFlags& spec);
 void Submit(const std::string& address, const SpecFlags& spec);
 void ListNamed(const std::string& address, bool as_json);
 void StopNamed(const std::string& address, const std::string& name, bool end_clients);

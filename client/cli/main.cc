@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "client/cli/commands.h"
+#include "client/cli/suggestions.h"
 #include "client/cpp/src/transport/connection.h"
 #include "client/cpp/src/transport/own_daemon.h"
 #include "common/text.h"
@@ -14,23 +15,46 @@ namespace {
 CLI::App* AddSpecCommand(CLI::App& app, const char* name, const char* description, SpecFlags& flags,
                          bool needs_both = false) {
   CLI::App* command = app.add_subcommand(name, description);
-  CLI::Option* spec =
-      command
-          ->add_option("SPEC", flags.path,
-                       "A pipeline in YAML, or one that Feedline or DALI serialized")
-          ->required(needs_both);
+  CLI::Option* spec = command
+                          ->add_option("SPEC", flags.path,
+                                       "A pipeline in YAML, a serialized one, or FILE.py:FUNCTION")
+                          ->required(needs_both);
   if (needs_both) {
     command->add_option("--name", flags.name, "What clients attach to it by")->required();
   } else {
     command->add_option("--name", flags.name, "A submitted pipeline, in place of SPEC")
         ->excludes(spec);
   }
-  command->add_option("--set", flags.parameters, "Set one of the spec's parameters")
+  command->add_option("--set", flags.parameters, "Set a parameter of the spec or the function")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
   command->add_option("--batch-size", flags.batch_size, "Replace the spec's batch size")
       ->check(CLI::Range(1, 65535));
   return command;
+}
+
+// Returns a message for the first word that the parser had no use for, if that looks like a
+// mistyped command or flag. Otherwise the parser's own message is the better one.
+std::string ExplainMistake(const CLI::App& app) {
+  const std::vector<CLI::App*> given = app.get_subcommands();
+  const CLI::App& command = given.empty() ? app : *given.front();
+  for (const std::string& word : app.remaining(/*recurse=*/true)) {
+    std::vector<std::string> known;
+    if (word.starts_with('-') && word != "--" && word != "-") {
+      for (const CLI::App* owner : {&command, &app}) {
+        for (const CLI::Option* option : owner->get_options()) {
+          for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+        }
+      }
+      const std::string flag = word.substr(0, word.find('='));
+      if (std::ranges::count(known, flag) == 0)
+        return UnknownFlag(given.empty() ? "" : command.get_name(), flag, known);
+    } else if (given.empty()) {
+      for (const CLI::App* other : app.get_subcommands({})) known.push_back(other->get_name());
+      return UnknownCommand(word, known);
+    }
+  }
+  return "";
 }
 
 CLI::App* AddScanCommand(CLI::App& app, ScanFlags& flags) {
@@ -70,7 +94,8 @@ int Main(int argc, char** argv) {
   CLI::App* run = AddSpecCommand(app, "run", "Run a pipeline and print its rate", spec);
   run->add_option("--epochs", run_flags.epochs, "By default 1")->check(positive);
   run->add_option("--batches", run_flags.batches, "End each epoch after so many")->check(positive);
-  CLI::Option* preview = run->add_option("--preview", run_flags.preview, "Draw the first batch")
+  CLI::Option* preview = run->add_option("--preview", run_flags.preview,
+                                         "Draw the first batch, with labels and file names")
                              ->type_name("FILE.png");
   run->add_flag("--profile", run_flags.profile, "Print each operator's time, and what the limit is")
       ->excludes(preview);
@@ -79,10 +104,9 @@ int Main(int argc, char** argv) {
       ->excludes(preview);
   run->callback([&] { Run(address, spec, run_flags); });
 
-  bool lists_classes = false;
   CLI::App* validate = AddSpecCommand(app, "validate", "Check a pipeline without running it", spec);
-  validate->add_flag("--classes", lists_classes, "List each class's label");
-  validate->callback([&] { Validate(address, spec, lists_classes); });
+  validate->add_flag("--classes", spec.lists_classes, "List each class's label");
+  validate->callback([&] { Validate(address, spec); });
 
   ScanFlags scan_flags;
   bool is_clean = true;
@@ -128,7 +152,14 @@ int Main(int argc, char** argv) {
   doctor->add_flag("--gpu", needs_gpu, "Fail unless GPU pipelines can run");
   doctor->callback([&] { is_clean = Doctor(address, needs_gpu); });
 
-  CLI11_PARSE(app, argc, argv);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    const std::string mistake = error.get_exit_code() == 0 ? "" : ExplainMistake(app);
+    if (mistake.empty()) return app.exit(error);
+    std::cerr << "feedline: " << mistake << '\n';
+    return error.get_exit_code();
+  }
   return is_clean ? 0 : 1;
 }
 

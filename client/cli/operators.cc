@@ -6,6 +6,8 @@
 #include <iostream>
 
 #include "client/cli/commands.h"
+#include "client/cli/quote.h"
+#include "client/cli/suggestions.h"
 #include "client/cpp/src/transport/connection.h"
 
 namespace feedline::cli {
@@ -38,14 +40,19 @@ void ShowOperator(const v1::OperatorSchema& op) {
 
 void ShowOperators(const std::string& address, const std::string& name) {
   const auto response = internal::Connection(address).Call(&v1::Feedline::Stub::ListOperators);
+  std::vector<std::string> names;
   for (const v1::OperatorSchema& op : response.operators()) {
+    names.push_back(op.name());
     if (op.name() == name) return ShowOperator(op);
     if (!name.empty()) continue;
     std::cout << absl::StrFormat(
         "%-27s %-11s %s\n", op.name(), Devices(op),
         op.doc().substr(0, std::min(op.doc().find(". "), op.doc().size() - 1) + 1));
   }
-  if (!name.empty()) throw Error("no operator \"" + name + "\"; `feedline ops` lists them");
+  if (name.empty()) return;
+  const std::string meant = NearestWord(name.starts_with("fn.") ? name.substr(3) : name, names);
+  throw Error("no operator " + Quote(name) +
+              (meant.empty() ? "; `feedline ops` lists them" : "; did you mean " + meant + "?"));
 }
 
 }  // namespace feedline::cli

@@ -46,7 +46,7 @@ class SpecReader {
     const YAML::Node operators = Required(top, "operators");
     if (!operators.IsSequence()) Fail(operators, "operators must be a list");
     for (const YAML::Node& op : operators) ReadOperator(op);
-    spec_.graph_.SetOutputs(Nodes(Required(top, "outputs")));
+    ReadOutputs(Required(top, "outputs"));
   }
 
  private:
@@ -244,6 +244,24 @@ class SpecReader {
     int index = 0;
     for (const std::string& name : Texts(Required(op, "outputs"))) {
       variables_.insert_or_assign(name, node[index++]);
+    }
+  }
+
+  // They are a list, or a map from each output's name.
+  void ReadOutputs(const YAML::Node& outputs) {
+    if (!outputs.IsMap()) return spec_.graph_.SetOutputs(Nodes(outputs));
+    CheckKeys(outputs);
+    std::vector<Node> nodes;
+    Words names;
+    for (const auto& entry : outputs) {
+      if (!entry.second.IsScalar()) Fail(entry.second, "a name stands for one output");
+      nodes.push_back(Nodes(entry.second).at(0));
+      names.push_back(Text(entry.first));
+    }
+    try {
+      spec_.graph_.SetOutputs(nodes, names);
+    } catch (const Error& error) {
+      Fail(outputs, error.what());
     }
   }
 

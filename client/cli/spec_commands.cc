@@ -1,18 +1,17 @@
 // The subcommands that take a spec: run, validate, graph and submit.
-#include <absl/strings/str_join.h>
-
 #include <array>
 #include <cstring>
 #include <fstream>
 #include <iostream>
 
 #include "client/cli/commands.h"
-#include "client/cli/preview.h"
+#include "client/cli/preview/preview.h"
 #include "client/cli/profiler.h"
 #include "client/cli/progress.h"
+#include "client/cli/python_commands.h"
+#include "client/cli/report.h"
 #include "client/cli/spec.h"
 #include "common/protocol.h"
-#include "common/text.h"
 
 namespace feedline::cli {
 namespace {
@@ -29,25 +28,28 @@ std::string ReadFile(const std::string& path) {
   return content;
 }
 
-void Warn(const std::string& message) {
-  std::cerr << "feedline: warning: " << Printable(message) << '\n';
-}
-
-// Calls `use` with the spec's pipeline, and adds the spec's line to the daemon's errors.
-template <typename Use>
-void WithPipeline(const std::string& address, const SpecFlags& flags, Use use) {
-  if (flags.path.empty()) {
-    if (flags.name.empty()) throw Error("give a SPEC, or the --name of a submitted pipeline");
-    if (!flags.parameters.empty()) throw Error("a submitted pipeline has no parameters to --set");
-    Pipeline pipeline = Pipeline::Attach(flags.name, address, flags.batch_size);
-    return use(pipeline);
-  }
+std::map<std::string, std::string> ParametersOf(const SpecFlags& flags) {
   std::map<std::string, std::string> parameters;
   for (const std::string& setting : flags.parameters) {
     const size_t equals = setting.find('=');
     if (equals == std::string::npos) throw Error("--set takes NAME=VALUE, got \"" + setting + "\"");
     parameters[setting.substr(0, equals)] = setting.substr(equals + 1);
   }
+  return parameters;
+}
+
+// Calls `use` with the spec's pipeline, and adds the spec's line to the daemon's errors.
+void WithPipeline(const std::string& command, const std::string& address, const SpecFlags& flags,
+                  absl::FunctionRef<void(Pipeline&)> use) {
+  if (flags.path.empty()) {
+    if (flags.name.empty()) throw Error("give a SPEC, or the --name of a submitted pipeline");
+    if (!flags.parameters.empty()) throw Error("a submitted pipeline has no parameters to --set");
+    Pipeline pipeline = Pipeline::Attach(flags.name, address, flags.batch_size);
+    return use(pipeline);
+  }
+  const std::map<std::string, std::string> parameters = ParametersOf(flags);
+  if (const auto script = PythonScript::Parse(flags.path))
+    return WithPythonPipeline(*script, command, address, flags, use);
   const std::string content = ReadFile(flags.path);
   if (MayBeDaliPipeline(content) || content.starts_with("\n\x08")) {
     if (!parameters.empty()) throw Error("a serialized pipeline has no parameters to --set");
@@ -66,23 +68,6 @@ void WithPipeline(const std::string& address, const SpecFlags& flags, Use use) {
   }
 }
 
-void Describe(const PipelineInfo& info) {
-  for (const std::string& warning : info.warnings) Warn(warning);
-  if (info.dataset_size && info.batches_per_epoch) {
-    std::cout << *info.dataset_size << " samples, " << *info.batches_per_epoch
-              << " batches in an epoch\n";
-  }
-  const auto extent = [](std::string* out, int64_t n) { *out += n < 0 ? "?" : std::to_string(n); };
-  for (size_t i = 0; i < info.outputs.size(); ++i) {
-    const OutputInfo& output = info.outputs[i];
-    std::cout << "output " << i << ": " << output.dtype << " ["
-              << absl::StrJoin(output.shape, ", ", extent) << "]"
-              << (output.layout.empty() ? "" : " ") << output.layout
-              << (output.on_gpu ? " on the GPU" : "") << '\n'
-              << std::flush;
-  }
-}
-
 void RunEpoch(Pipeline& pipeline, int64_t epoch, int64_t batches, const std::string& preview) {
   Progress progress("epoch " + std::to_string(epoch), batches);
   std::optional<Batch> first;
@@ -94,18 +79,19 @@ void RunEpoch(Pipeline& pipeline, int64_t epoch, int64_t batches, const std::str
     if (++done == batches) break;
   }
   progress.Finish();
-  if (first) {
-    WritePreview(*first, preview);
-    std::cout << "wrote " << preview << '\n';
-  }
+  if (first) WriteGrid(PreviewOf(*first, FindClassNames(pipeline)), preview);
 }
 
 }  // namespace
 
 void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flags) {
-  WithPipeline(address, spec, [&](Pipeline& pipeline) {
+  if (const auto script = PythonScript::Parse(spec.path)) {
+    ParametersOf(spec);  // This checks their form.
+    return RunInPython(*script, address, spec, flags);
+  }
+  WithPipeline("run", address, spec, [&](Pipeline& pipeline) {
     const PipelineInfo info = pipeline.Build();
-    Describe(info);
+    PrintInfo(info, pipeline.OutputNames());
     if (!info.batches_per_epoch && flags.batches == 0) {
       throw Error("this pipeline has no reader, so it never ends; give --batches");
     }
@@ -121,23 +107,21 @@ void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flag
 }
 
 void Submit(const std::string& address, const SpecFlags& spec) {
-  WithPipeline(address, spec, [&](Pipeline& pipeline) {
-    Describe(pipeline.Submit(spec.name));
+  WithPipeline("submit", address, spec, [&](Pipeline& pipeline) {
+    PrintInfo(pipeline.Submit(spec.name), pipeline.OutputNames());
     std::cout << "submitted as " << spec.name << '\n';
   });
 }
 
 void ShowGraph(const std::string& address, const SpecFlags& spec) {
-  WithPipeline(address, spec, [](Pipeline& pipeline) { std::cout << pipeline.ToDot(); });
+  WithPipeline("graph", address, spec, [](Pipeline& pipeline) { std::cout << pipeline.ToDot(); });
 }
 
-void Validate(const std::string& address, const SpecFlags& spec, bool lists_classes) {
-  WithPipeline(address, spec, [&](Pipeline& pipeline) {
+void Validate(const std::string& address, const SpecFlags& spec) {
+  WithPipeline("validate", address, spec, [&](Pipeline& pipeline) {
     const PipelineInfo info = pipeline.Validate();
-    Describe(info);
-    if (!lists_classes) return;
-    for (const auto& [name, label] : info.class_map)
-      std::cout << "class " << label << ": " << Escaped(name) << '\n';
+    PrintInfo(info, pipeline.OutputNames());
+    if (spec.lists_classes) PrintClasses(info);
   });
 }
 

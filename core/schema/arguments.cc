@@ -3,25 +3,10 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <numeric>
+
+#include "common/edit_distance.h"
 
 namespace feedline::engine {
-namespace {
-
-size_t EditDistance(const std::string& a, const std::string& b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replace = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-}  // namespace
 
 std::string Suggestion(const std::string& typed, const Strings& names) {
   const std::string start = typed.substr(0, 100);

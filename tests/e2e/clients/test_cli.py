@@ -37,7 +37,7 @@ def test_the_preview_shows_the_first_batch(dataset, files, tmp_path):
     grid = tmp_path / "grid.png"
     cli("run", VALIDATE, "--set", f"root={dataset}", "--preview", grid, check=True)
     shown = pillow(grid)
-    assert shown.shape == (5 * 228 + 4, 5 * 228 + 4, 3)
+    assert shown.shape == (5 * (228 + 26) + 4, 5 * 228 + 4, 3)  # Two lines of caption take 26 rows.
     expected = np.asarray(Image.open(files[0]).resize((768, 256), Image.BILINEAR))[16:240, 272:496]
     assert difference(shown[4:228, 4:228], expected).mean() < 1
 
@@ -137,6 +137,31 @@ def test_other_mistakes_are_explained(damaged_dataset, tmp_path):
     result = cli("run", TRAIN, "--set", f"root={damaged_dataset}")
     assert result.returncode == 1
     assert re.search(r"yaml:16: .*05\.jpg.*truncated", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("rnu spec.yaml", 'no command "rnu"; did you mean `feedline run`?'),
+        ("--address x stat", "did you mean `feedline status`?"),
+        ("valdate", "did you mean `feedline validate`?"),
+        ("profile spec.yaml", "did you mean `feedline run --profile`?"),
+        ("zebra\x1b", r'no command "zebra\x1b"; the commands are run, validate, scan'),
+        ("run spec.yaml --batch_size=8", 'no flag "--batch_size"; did you mean --batch-size?'),
+        ("run --epoch 2 spec.yaml", "did you mean --epochs?"),
+        ("submit spec.yaml --nmae x", "did you mean --name?"),
+        ("status -json", "did you mean --json?"),
+        ("top --adress x", "did you mean --address?"),
+        ("--verison", "did you mean --version?"),
+        ("top --zebra", "`feedline top --help` lists them"),
+        ("run a b", "not expected: b"),
+        ("ops fn.rezise", "did you mean resize?"),
+    ],
+)
+def test_a_mistyped_word_gets_a_suggestion(words, message):
+    result = cli(*words.split())
+    assert (result.returncode != 0, result.stdout) == (True, "")
+    assert message in result.stderr
 
 
 def test_ops_lists_and_describes():

@@ -101,4 +101,4 @@ def test_a_version_1_spec_with_arithmetic_and_a_conditional_runs(tmp_path):
     cli("run", "branches-v1.yaml", "--preview", tmp_path / "grid.png", cwd=SAMPLES, check=True)
     grid = pillow(tmp_path / "grid.png", "L")
     np.testing.assert_array_equal(grid[4:20, 4:20], pillow(SAMPLES / "ramp.png", "L"))
-    assert grid[4:12, 24:32].max() == 100
+    assert grid[4:12, 152:160].max() == 100  # A cell is as wide as its caption.
