@@ -32,6 +32,15 @@ KS_LIMIT = 2.4
 NOT_COMPARED = {"mix_batch", "readers.csv", "to_cpu", "to_gpu"}
 # Only a graph that DALI serialized has these, for its `//` and `%`.
 NOT_COMPARED |= {"math.trunc_divide", "math.trunc_mod"}
+# The tests in tests/e2e/torch compare these with torchvision and timm.
+NOT_COMPARED |= {"random_erasing"} | {
+    f"pillow.{name}"
+    for name in (
+        *("augment", "center_crop", "grayscale", "pad", "random_affine", "random_crop"),
+        *("random_perspective", "random_resized_crop", "random_rotation"),
+        *("resize", "resize_keep_ratio"),
+    )
+}
 
 
 def define(library, name):

@@ -15,6 +15,7 @@
 #include <hwy/highway.h>
 
 #include "ops/simd_inl.h"
+#include "ops/transpose_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace feedline::engine::HWY_NAMESPACE {
@@ -87,31 +88,6 @@ auto FilterRowsFor(const ResizeTable& table) {
          : table.pairs == 2 ? FilterRowsOf<2>
          : table.pairs == 3 ? FilterRowsOf<3>
                             : FilterRowsOf<0>;
-}
-
-// This function rounds the rows up to a multiple of 16, and the columns to a multiple of 32 or
-// kLanes.
-void Transpose(const uint8_t* from, int64_t from_stride, int64_t rows, int64_t columns,
-               uint8_t* HWY_RESTRICT to, int64_t to_stride) {
-  const hn::CappedTag<uint8_t, 32> d;
-  for (int64_t row = 0; row < rows; row += 16) {
-    for (int64_t column = 0; column < columns; column += static_cast<int64_t>(hn::Lanes(d))) {
-      hn::Vec<decltype(d)> v[16];
-      hn::Vec<decltype(d)> next[16];
-      for (int i = 0; i < 16; ++i) v[i] = hn::LoadU(d, from + (row + i) * from_stride + column);
-        // Each round rotates the bits of a byte's index by one; four swap row and column.
-#pragma GCC unroll 4
-      for (int round = 0; round < 4; ++round) {
-        for (int i = 0; i < 8; ++i) {
-          next[size_t{2} * i] = hn::InterleaveLower(d, v[i], v[i + 8]);
-          next[2 * i + 1] = hn::InterleaveUpper(d, v[i], v[i + 8]);
-        }
-        for (int i = 0; i < 16; ++i) v[i] = next[i];
-      }
-      for (int i = 0; i < 16; ++i)
-        StoreBlocks(v[i], d, to + (column + i) * to_stride + row, 16 * to_stride);
-    }
-  }
 }
 
 }  // namespace

@@ -34,6 +34,9 @@ ON_IMAGES = {
             "pad",
             "shapes",
             "transpose",
+            "pillow.grayscale",
+            "pillow.random_affine",
+            "pillow.random_perspective",
             "preemphasis_filter",
             "random.beta",
             "random.coin_flip",
@@ -52,6 +55,20 @@ ON_IMAGES = {
     "mix_batch": {"indices": 0, "weight": 0.5, "start": [0, 0], "end": [2, 2]},
     "one_hot": {"num_classes": 201},
     "permute_batch": {"indices": 0},
+    "pillow.augment": {
+        "operations": ["contrast", "blur", "sharpness", "shear_x"],
+        "magnitudes": 0.5,
+        "group_size": 4,
+        "interpolation": "bicubic",
+    },
+    "pillow.center_crop": ONE,
+    "pillow.pad": {"padding": [2, 0, 0, 1], "padding_mode": "reflect"},
+    "pillow.random_crop": {"pad_if_needed": True, **ONE},
+    "pillow.random_resized_crop": ONE,
+    "pillow.random_rotation": {"degrees": [0, 90]},
+    "pillow.resize": ONE,
+    "pillow.resize_keep_ratio": ONE,
+    "random_erasing": {"probability": 1, "noise": "pixel"},
     "random_resized_crop": ONE,
     "reinterpret": {"dtype": types.INT8},
     "reshape": {"shape": [-1, 3]},
@@ -100,6 +117,7 @@ HOST_ONLY = ("segmentation.random_object_bbox", "roi_random_crop")
 # What has nothing to go by in an empty image. All the others give a result.
 NEED_PIXELS = {"random_crop_generator", "random_resized_crop", "reductions.max", "reductions.min"}
 NEED_PIXELS |= {"resize", "roi_random_crop", "spectrogram", "warp_affine", "rotate"}
+NEED_PIXELS |= {name for name in CALLS if name.startswith("pillow.")}
 
 
 def test_the_table_has_every_operator():
