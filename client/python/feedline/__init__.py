@@ -1,6 +1,15 @@
 """Feedline prepares training batches in a daemon. Its API is that of NVIDIA DALI."""
 
-from feedline import auto_aug, fn, math, ops, recipes, tfrecord, types
+from feedline import (
+    _transform_calls,  # noqa: F401 (Importing it lets transforms be called on nodes.)
+    auto_aug,
+    fn,
+    math,
+    ops,
+    recipes,
+    tfrecord,
+    types,
+)
 from feedline._inspection._profile import Profile, ProfileRow
 from feedline.conditionals import cond, do_not_convert
 from feedline.data_node import DataNode, newaxis

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TypeAlias, Union, cast
 import numpy as np
 import numpy.typing as npt
 
-from feedline._tracing import _scope, _values
+from feedline._tracing import _interception, _scope, _values
 from feedline._tracing._operators import Operator, Output
 from feedline.errors import GraphError
 from feedline.v1 import graph_pb2
@@ -215,6 +215,7 @@ def add_operator(
     for value in arguments.values():
         if isinstance(value, Undefined):
             value.fail()
+    _interception.notice_imports()
     scope = _scope.current.get()
     operator = Operator(
         kind,

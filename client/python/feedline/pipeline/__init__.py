@@ -24,7 +24,7 @@ from feedline._gpu_memory import Allocator
 from feedline._inspection import _profile
 from feedline._playback import Loop, Playback, Start
 from feedline._stages import PythonStages
-from feedline._tracing import _graph, _kinds, _output_names, _scope, _torch_arguments
+from feedline._tracing import _graph, _interception, _kinds, _output_names, _scope, _torch_arguments
 from feedline._tracing._sources import Source
 from feedline._transport import _connection, _picking
 from feedline._transport._feeder import Feeder
@@ -199,9 +199,11 @@ class Pipeline:
 
     def __enter__(self) -> Pipeline:
         self._entered.append(_scope.current.set(self._scope))
+        _interception.begin()
         return self
 
     def __exit__(self, *_exception: object) -> None:
+        _interception.end()
         _scope.current.reset(self._entered.pop())
 
     def set_outputs(self, *outputs: _graph.Input | Mapping[str, _graph.Input]) -> None:
@@ -512,7 +514,9 @@ class Pipeline:
             cursor = self._built().cursor
             self._picker = self._picker or _picking.single_sample_link(self._stream_options())
             batch = _picking.pick_one(self._picker, cursor, operator.index(index))
-            return tuple(np.array(output.as_cpu().at(0)) for output in batch)
+            arrays = tuple(np.array(output.as_cpu().at(0)) for output in batch)
+            names = self._message.output_names
+            return dict(zip(names, arrays, strict=True)) if names else arrays
 
     def __bool__(self) -> bool:
         return True
