@@ -53,9 +53,18 @@ absl::StatusOr<std::vector<Answer>> CallQueue::Ask(std::vector<Request> requests
   return answers;
 }
 
+void CallQueue::AwaitSignOfLife() {
+  const auto owes = [](const auto& entry) { return !entry.second.calls.empty(); };
+  const MutexLock lock(mutex_);
+  const uint64_t before = answers_;
+  while (answers_ == before && !clients_.empty() && std::ranges::all_of(clients_, owes))
+    answered_.Wait(mutex_);
+}
+
 void CallQueue::Join(uint64_t client, int workers) {
   const MutexLock lock(mutex_);
   clients_.emplace(client, Client{workers});
+  answered_.NotifyAll();
 }
 
 void CallQueue::Leave(uint64_t client) {
@@ -63,6 +72,7 @@ void CallQueue::Leave(uint64_t client) {
   const auto node = clients_.extract(client);
   if (!node) return;
   for (Entry& entry : entries_) entry.running -= node.mapped().calls.contains(entry.id) ? 1 : 0;
+  answered_.NotifyAll();
   may_deal_.NotifyAll();
 }
 

@@ -42,6 +42,8 @@ class CallQueue {
   // meanwhile. If it returns false, the requests are withdrawn and the result is kCancelled.
   absl::StatusOr<std::vector<Answer>> Ask(std::vector<Request> requests, int64_t priority,
                                           absl::FunctionRef<bool(bool has_progressed)> go_on);
+  // Waits for as long as every client owes an answer, and none gives one.
+  void AwaitSignOfLife();
 
   void Join(uint64_t client, int workers);
   void Leave(uint64_t client);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "core/calls/call_queue.h"
 #include "core/exec/pass.h"
@@ -35,8 +36,14 @@ class ClientPass final : public Pass {
     for (const int index : planned_.operators) {
       if (planned_.needs_whole_batch && state_.rows.has_failed()) break;
       const PlannedOp& op = plan_.operators[index];
-      if (const absl::Status status = RunFunction(op); !status.ok())
-        return InOperator(status, op.name, op.type);
+      const absl::Status status = RunFunction(op);
+      if (is_abandoned_.exchange(false)) {
+        // Starting again at once would take back the memory that the batch was to give up.
+        state_.buffers.EndBatch(/*succeeded=*/false);
+        state_.context.calls->AwaitSignOfLife();
+        return absl::CancelledError();
+      }
+      if (!status.ok()) return InOperator(status, op.name, op.type);
     }
     return absl::OkStatus();
   }
@@ -92,9 +99,8 @@ class ClientPass final : public Pass {
       FEEDLINE_ASSIGN(UniqueFd inputs, Pack(op, rows, *call));
       requests.push_back({call, std::move(inputs)});
     }
-    // If the workers are stuck and memory is short, the scheduler cancels the batch. Unlike a hung
-    // read, this wait then ends at once, so there is nothing else to do.
-    progress.SetAbandon([] { return true; });
+    // If the workers are stuck and memory is short, the scheduler abandons and cancels the batch.
+    progress.SetAbandon([this] { return is_abandoned_ = true; });
     const absl::Cleanup done = [&] { progress.SetAbandon(nullptr); };
     const Profile::ScopedState scope(state_.timer.profile(), Profile::kCpu);
     return state_.context.calls->Ask(std::move(requests), state_.options->priority,
@@ -169,6 +175,7 @@ class ClientPass final : public Pass {
   const Plan::Pass& planned_;
   const Plan& plan_;
   BatchState& state_;
+  std::atomic<bool> is_abandoned_ = false;
 };
 
 }  // namespace

@@ -132,7 +132,7 @@ class PythonStages:
             origins = [source.origin for source in self._sources]
             program = PipelineProgram(list(self.functions.values()), origins)
             # Those who share must not have to wait until this trainer asks for a batch.
-            count = max(self._workers, self._is_shared)
+            count = max(self._workers, int(self._is_shared))
             self._pool = Pool(program, count, multiprocessing.get_context(self._start_method))
         elif not self._pool.is_running:
             self._pool.start(self._pool.program)

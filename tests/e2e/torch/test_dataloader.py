@@ -274,15 +274,19 @@ def test_samples_of_different_shapes_get_pytorchs_error(dataset):
 
 @pytest.mark.parametrize("context", [None, "spawn"])
 def test_workers_are_set_up_as_pytorchs_are(context):
-    def make(_):
-        info = data.get_worker_info()
-        return info.id, info.num_workers, info.dataset.mark
+    class Local(data.Dataset):
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, _):
+            info = data.get_worker_info()
+            return info.id, info.num_workers, self.mark
 
     def initialise(worker):
         data.get_worker_info().dataset.mark = worker + 10
 
     arguments = {"worker_init_fn": initialise, "multiprocessing_context": context}
-    loader = DataLoader(Generated(6, make), None, num_workers=1 if context else 2, **arguments)
+    loader = DataLoader(Local(), None, num_workers=1 if context else 2, **arguments)
     seen = {tuple(each) for each in loader}
     assert seen == ({(0, 1, 10)} if context else {(0, 2, 10), (1, 2, 11)})
 

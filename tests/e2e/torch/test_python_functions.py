@@ -84,7 +84,7 @@ def test_generators_that_the_code_holds_are_seeded_too():
         def define():
             return fn.python_function(indices(8), function=lambda _: own.random())
 
-        return build(define, 4, py_num_workers=workers)
+        return build(define, 4, py_num_workers=workers, seed=1)
 
     assert len(set(drawn := values(new(2)))) == 8
     assert values(new(1)) == drawn
@@ -274,7 +274,7 @@ def test_functions_without_a_key_are_never_shared(new_daemon):
 
 def test_a_daemons_restart_changes_nothing(new_daemon):
     def new(**settings):
-        return build(lambda: fn.python_function(indices(12), function=draws), 2, **settings)
+        return build(lambda: fn.python_function(indices(12), function=draws), 2, seed=1, **settings)
 
     daemon = new_daemon()
     pipe = new(address=daemon.address, py_num_workers=2)
@@ -343,7 +343,7 @@ def test_a_parallel_source_runs_in_several_processes(method):
         return np.array([info.idx_in_epoch, info.epoch_idx, np.random.random(), os.getpid()])
 
     def new(workers):
-        settings = {"py_num_workers": workers, "py_start_method": method}
+        settings = {"seed": 1, "py_num_workers": workers, "py_start_method": method}
         return build(lambda: fn.external_source(source, parallel=True), 4, **settings)
 
     pipe = new(2)

@@ -8,7 +8,6 @@ import torch
 from torch.utils import _pytree
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from feedline.errors import Error
 from feedline.plugin import _torch_memory
 from feedline.tensors import TensorList
 
@@ -20,8 +19,6 @@ class Delivery:
         self._device = device
         self._gpu = None
         is_for_gpu = device is not None and device.type == "cuda"
-        if is_for_gpu and not torch.cuda.is_available():
-            raise Error(f"the loader has device={str(device)!r}, but PyTorch finds no GPU")
         if is_for_gpu or (pins and torch.cuda.is_available()):
             index = device.index if device is not None and is_for_gpu else None
             self._gpu = torch.device(

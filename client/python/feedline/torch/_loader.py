@@ -14,7 +14,7 @@ from feedline import _settings
 from feedline._workers import _seeding
 from feedline._workers._pipeline_program import Verbatim
 from feedline.errors import Error, GraphError
-from feedline.plugin import _lightning
+from feedline.plugin import _lightning, _torch_memory
 from feedline.torch import _accelerate, _plan, _runners, _samplers
 from feedline.torch._delivery import Delivery
 from feedline.torch._epochs import Epochs, Shape, Turn
@@ -104,7 +104,7 @@ class DataLoader(data.DataLoader[_Sample_co]):
         # Lightning builds a loader again from the attributes that are named like its arguments.
         self.seed = None if seed is None else operator.index(seed)
         self.on_error, self.share = on_error, share
-        self.device = None if device is None else torch.device(device)
+        self.device = _torch_memory.checked_device(device)
         self._epochs = Epochs(self.seed, share, has_generator=generator is not None)
         self._wrapper: _accelerate.Wrapper | None = None
         self._idle_runner: _runners.Runner | None = None

@@ -91,7 +91,7 @@ def make_plan(loader: Any, seed: int) -> Plan:
         seed,
     )
     # Those who share must not have to wait until this trainer asks for a batch.
-    workers = max(loader.num_workers, loader.share is not None)
+    workers = max(loader.num_workers, int(loader.share is not None))
     python = "workers" if workers else "trainer"
     rows: list[Row] = []
     # Python tries each sample that fails in the daemon, and so decides what it means.
