@@ -53,7 +53,7 @@ class BatchBuffers {
 
   // Frees one row's memory in those columns, none of which may be an output.
   void FreeCells(std::span<const int> columns, int row);
-  // Frees all memory of a batch whose read pass is stuck. The rows that are in flight may go on
+  // Frees all memory of a batch whose pass is stuck. The rows that are in flight may go on
   // using their addresses, but what they write is lost. They must not be allocating.
   void Abandon(const Plan::Pass& pass, const std::vector<bool>& is_in_flight);
 

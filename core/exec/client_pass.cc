@@ -39,7 +39,6 @@ class ClientPass final : public Pass {
       const absl::Status status = RunFunction(op);
       if (is_abandoned_.exchange(false)) {
         // Starting again at once would take back the memory that the batch was to give up.
-        state_.buffers.EndBatch(/*succeeded=*/false);
         state_.context.calls->AwaitSignOfLife();
         return absl::CancelledError();
       }
@@ -100,7 +99,11 @@ class ClientPass final : public Pass {
       requests.push_back({call, std::move(inputs)});
     }
     // If the workers are stuck and memory is short, the scheduler abandons and cancels the batch.
-    progress.SetAbandon([this] { return is_abandoned_ = true; });
+    progress.SetAbandon([&] {
+      charges.clear();
+      state_.buffers.Abandon({planned_.kind}, std::vector<bool>(state_.context.max_batch_size));
+      return is_abandoned_ = true;
+    });
     const absl::Cleanup done = [&] { progress.SetAbandon(nullptr); };
     const Profile::ScopedState scope(state_.timer.profile(), Profile::kCpu);
     return state_.context.calls->Ask(std::move(requests), state_.options->priority,

@@ -9,8 +9,9 @@
 
 namespace feedline::engine {
 
-// A read from a dead mount cannot be interrupted, but the batch can be abandoned. It then gives up
-// its memory at once, and ends as cancelled whenever the read returns. Thread-safe.
+// A read from a dead mount cannot be interrupted, nor can a client's workers, but the batch can be
+// abandoned. It then gives up its memory at once, and ends as cancelled whenever they return.
+// Thread-safe.
 class RunProgress {
  public:
   using Clock = std::chrono::steady_clock;
@@ -20,7 +21,7 @@ class RunProgress {
     const MutexLock lock(mutex_);
     return abandon_ ? now - last_progress_.load() : Clock::duration::zero();
   }
-  // Returns false, and changes nothing, if the batch turns out not to be waiting for a read.
+  // Returns false, and changes nothing, if the batch turns out not to be waiting.
   bool Abandon() {
     const MutexLock lock(mutex_);
     return abandon_ && abandon_();

@@ -10,6 +10,7 @@ import torch
 from timm.data import FastCollateMixup, create_dataset, create_transform
 from timm.data.loader import PrefetchLoader
 from timm.loss import SoftTargetCrossEntropy
+from timm.optim import create_optimizer_v2
 
 from feedline.torch import DataLoader  # This was: from torch.utils.data import DataLoader
 
@@ -43,7 +44,7 @@ loader = DataLoader(
 batches = PrefetchLoader(loader, device=device, re_prob=0.25, re_mode="pixel")
 
 model = timm.create_model(options.model, num_classes=classes).to(device)
-optimizer = timm.optim.create_optimizer_v2(model, "adamw", lr=1e-3)
+optimizer = create_optimizer_v2(model, "adamw", lr=1e-3)
 criterion = SoftTargetCrossEntropy()
 for epoch in range(options.epochs):
     for images, targets in batches:

@@ -90,6 +90,7 @@ def dataloader_under_lightning_is_sharded_and_resumes():
         first, validation = Module(workers), DataLoader(images(), BATCH)
         trainer = lightning_trainer(callbacks=[saver], num_sanity_val_steps=0, **options)
         first.val_dataloader = lambda validation=validation: validation
+        torch.manual_seed(number)  # The checkpoint has the seed of rank 0 alone.
         trainer.fit(first)
         check_epochs(first.trained, options.get("limit_train_batches", STEPS))
         same(first.validated, 3 * SAMPLES // RANKS)
