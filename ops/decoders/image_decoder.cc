@@ -60,8 +60,14 @@ absl::StatusOr<DecodeOptions> ChooseDecoding(const ImageDecoderOptions& options,
                                              absl::FunctionRef<int()> read_orientation) {
   FEEDLINE_RETURN_IF_ERROR(CheckPixelLimit(header, options.max_pixels));
   DecodeOptions decode = options.decode;
+  if (options.like_pillow && header.max_level == UINT16_MAX && !header.has_palette &&
+      decode.dtype == DType::kUint8 && !decode.significant_bits) {
+    decode.clips_levels = true;
+    decode.significant_bits = header.format == PixelFormat::kGray ? 8 : 16;
+  }
   FEEDLINE_RETURN_IF_ERROR(CheckDecodable(header, decode));
-  if (options.adjust_orientation) decode.orientation = read_orientation();
+  if (options.adjust_orientation || (options.like_pillow && header.is_tiff))
+    decode.orientation = read_orientation();
   if (options.annotations != nullptr) {
     FEEDLINE_RETURN_IF_ERROR(
         CheckAnnotatedSize(options, sample, header, read_orientation, decode.orientation));
@@ -150,6 +156,7 @@ OperatorOr MakeDecoder(const OpContext& context,
                                      .significant_bits = significant_bits,
                                      .seek_index = context.indexes.Installed<jpeg::SeekIndex>()},
                           .adjust_orientation = args.Bool("adjust_orientation"),
+                          .like_pillow = args.Bool("like_pillow"),
                           .max_pixels = args.Int("max_pixels"),
                           .annotations = context.input_datasets[0],
                           .backend = args.Enum<GpuBackend>("gpu_backend"),
@@ -267,6 +274,11 @@ bool RegisterDecoder(const char* name, const char* old_name, const char* doc, st
                   "values, as segmentation masks need.")
             .Default(0),
         OrientationArg(),
+        Arg::Bool("like_pillow",
+                  "Follows Pillow's `convert(\"RGB\")` where the defaults do not: 16-bit grey is "
+                  "clipped at 255, no 16-bit image fails for being dark, and a TIFF's orientation "
+                  "is always applied.")
+            .Default(0),
         Arg::Bool("lenient",
                   "Decodes a truncated or damaged JPEG with a warning, and fills the missing part "
                   "with grey.")

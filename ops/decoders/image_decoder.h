@@ -16,6 +16,7 @@ struct ImageDecoderOptions {
   std::function<absl::StatusOr<Window>(const Sample&, int64_t height, int64_t width)> choose_window;
   DecodeOptions decode;  // This is complete except for the window and the orientation.
   bool adjust_orientation = false;
+  bool like_pillow = false;
   int64_t max_pixels = 0;
   // If set, each image must have the size that this dataset's annotations give for its sample.
   const Dataset* annotations = nullptr;

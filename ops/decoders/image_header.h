@@ -45,6 +45,7 @@ struct ImageHeader {
   // Whether nvJPEG may be given the file. It must be a Huffman-coded grey or YCbCr JPEG that ends
   // in its end marker.
   bool is_plain_jpeg = false;
+  bool is_tiff = false;
 };
 
 struct DecodeOptions {
@@ -63,6 +64,7 @@ struct DecodeOptions {
   bool palette_indices = false;
   bool lenient = false;
   std::optional<int> significant_bits;  // This says how many bits the levels of a deep image use.
+  bool clips_levels = false;  // Whether levels beyond those bits become white, and do not fail.
   // This is a part of the output. What lies outside it may be left unwritten.
   std::optional<Window> wanted;
   jpeg::SeekIndex* seek_index = nullptr;  // Without an index, libjpeg decodes every JPEG.

@@ -56,6 +56,7 @@ bool ValueCheck::IsNeeded(const ImageHeader& header, const DecodeOptions& option
   if (header.values != ValueKind::kLevels) return options.dtype != DType::kFloat32;
   if (!header.is_deep() || header.has_palette || header.fills_range || !options.scales())
     return false;
+  if (options.clips_levels) return false;
   return options.significant_bits ? WhiteLevel(header, options) < header.max_level
                                   : options.dtype == DType::kUint8;
 }

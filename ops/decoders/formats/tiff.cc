@@ -27,6 +27,7 @@ class TiffReader final : public ImageReader {
   absl::Status ReadHeader(ImageHeader& header) override {
     OpenFile();
     if (tiff_ == nullptr) return Failure();
+    header.is_tiff = true;
     header.width = Tag<uint32_t>(TIFFTAG_IMAGEWIDTH);
     header.height = Tag<uint32_t>(TIFFTAG_IMAGELENGTH);
     samples_ = Tag<uint16_t>(TIFFTAG_SAMPLESPERPIXEL);

@@ -21,5 +21,9 @@ def decode(encoded: DataNode) -> DataNode:
     # Pillow only warns at its limit, and refuses an image at twice that.
     pixels = _OUR_PIXEL_LIMIT if limit is None else int(max(1, min(2 * limit, _OUR_PIXEL_LIMIT)))
     return fn.decoders.image(
-        encoded, adjust_orientation=False, lenient=bool(is_lenient), max_pixels=pixels
+        encoded,
+        adjust_orientation=False,
+        like_pillow=True,
+        lenient=bool(is_lenient),
+        max_pixels=pixels,
     )
