@@ -53,7 +53,7 @@ class Cropper final : public JobOperator<CropJob> {
     job.window.y -= padding_[1];
     job.border = border_;
     job.fill = fill_;
-    const Shape shape = {job.window.height, job.window.width, job.in.channels};
+    Shape shape = {job.window.height, job.window.width, job.in.channels};
     FEEDLINE_RETURN_IF_ERROR(CheckedExtents(shape).status());
     return shape;
   }

@@ -65,8 +65,13 @@ struct LevelsJob {
     const int high = Outermost(channel, -1);
     const double scale = high > low ? 255.0 / (high - low) : 1;
     const double offset = high > low ? -low * scale : 0;
-    for (int level = 0; level < kLevels; ++level)
-      table[level] = TruncateToByte(static_cast<float>(static_cast<int>(level * scale + offset)));
+    // torchvision's v2 divides in float32, which can leave the lightest level at 254.
+    const float divisor = static_cast<float>(high - low) * (1.0F / 255);
+    for (int level = 0; level < kLevels; ++level) {
+      table[level] = TruncateToByte(
+          as_tensor && high > low ? static_cast<float>(level - low) / divisor
+                                  : static_cast<float>(static_cast<int>(level * scale + offset)));
+    }
   }
 
   FEEDLINE_HOST_DEVICE void Equalize(int64_t channel, uint8_t* table) const {

@@ -63,9 +63,10 @@ ResampleAxis::ResampleAxis(int64_t in_extent, int64_t out_extent, Interpolation 
       radius_(RadiusOf(interpolation) * stretch_) {}
 
 PixelRange ResampleAxis::ReachOf(int64_t output) const {
-  const double centre = CentreOf(output);
-  return {std::max<int64_t>(static_cast<int64_t>(centre - radius_ + 0.5), 0),
-          std::min(static_cast<int64_t>(centre + radius_ + 0.5), in_extent_)};
+  // These are the pixels whose own centres lie within the radius.
+  const double begin = std::max(CentreOf(output) - radius_ + 0.5, 0.0);
+  const double end = CentreOf(output) + radius_ + 0.5;
+  return {static_cast<int64_t>(begin), std::min(static_cast<int64_t>(end), in_extent_)};
 }
 
 PixelRange ResampleAxis::InputOf(PixelRange outputs) const {

@@ -56,7 +56,7 @@ class Resampler final : public JobOperator<Resampling> {
     FEEDLINE_ASSIGN(plan.in, CheckedExtents(sample.input(0).shape));
     RandomStream random(key_, sample.id().epoch, sample.id().position);
     const ResizeChoice choice = choose_(plan.in, random);
-    const Shape shape = {choice.height, choice.width, plan.in.channels};
+    Shape shape = {choice.height, choice.width, plan.in.channels};
     if (choice.height < 1 || choice.width < 1) {
       return Invalid("an image of ", ToString(sample.input(0).shape), " would shrink to ",
                      ToString(shape));

@@ -33,7 +33,7 @@ class Warper final : public JobOperator<WarpJob> {
     RandomStream random(key_, sample.id().epoch, sample.id().position);
     Extents out = in;
     const Homography map = draw_(out, random);
-    const Shape shape = {out.height, out.width, out.channels};
+    Shape shape = {out.height, out.width, out.channels};
     FEEDLINE_RETURN_IF_ERROR(CheckedExtents(shape).status());
     job = style_.Job(in, out, map, random);
     return shape;

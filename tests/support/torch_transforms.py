@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 
 from feedline import fn, types
-from feedline.torch._transforms import compile_transform
 from harness import build, picture, run_batch
 
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -16,6 +15,7 @@ torch = pytest.importorskip("torch", reason="needs the frameworks extra")
 v1 = pytest.importorskip("torchvision.transforms")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 timm = pytest.importorskip("timm.data")
+compiler = pytest.importorskip("feedline.torch._transforms")
 torch.set_num_threads(1)  # On tiny images, more threads only spin.
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -24,7 +24,7 @@ PICTURES = [picture(61, 90, 1), picture(75, 48, 2), picture(40, 40, 3)]
 
 def compiled_node(transform, images, forms=None):
     """Compiles a transform, all of whose steps must be known."""
-    compiled = compile_transform(transform, images)
+    compiled = compiler.compile_transform(transform, images)
     assert [step for step in compiled.steps if not step.is_native] == []
     if forms is not None:
         forms.append(compiled.form)

@@ -68,8 +68,8 @@ def close_steps(tv, draw):
     ]
 
 
-@versions
-def test_each_step_matches_on_pillow_images(tv, device):
+def test_each_step_matches_on_pillow_images(device):
+    tv = v1 if device == "cpu" else v2  # Both versions become the same operators.
     draw = random.Random(1)
     for step in exact_steps(tv, draw):
         assert worst_error(step, device=device) == 0, step

@@ -11,11 +11,22 @@ from PIL import Image, ImageFile
 
 import feedline
 from feedline import Pipeline, fn, pipeline_def, types
-from feedline.torch._transforms import apply, compile_transform, decode
 from feedline.v1 import graph_pb2
-from harness import assert_same, build, epoch, noise, picture, run_batch, sample
-from torch_transforms import MEAN, PICTURES, STD, as_array, mean_error, timm, torch, v1, v2
+from harness import assert_same, build, epoch, noise, picture, pillow, run_batch, sample
+from torch_transforms import (
+    MEAN,
+    PICTURES,
+    STD,
+    as_array,
+    compiler,
+    mean_error,
+    timm,
+    torch,
+    v1,
+    v2,
+)
 
+apply, compile_transform, decode = compiler.apply, compiler.compile_transform, compiler.decode
 ARRAYS = [np.asarray(image) for image in PICTURES]
 
 
@@ -156,7 +167,18 @@ def decoded(path):
 
 @pytest.mark.parametrize(
     "name",
-    ["RGB.jpg", "L.jpg", "CMYK.jpg", "RGBA.png", "LA.png", "P.png", "1.png", "P.gif", "RGBA.webp"],
+    [
+        "RGB.jpg",
+        "L.jpg",
+        "CMYK.jpg",
+        "RGBA.png",
+        "LA.png",
+        "P.png",
+        "1.png",
+        "P.gif",
+        "RGBA.webp",
+        "RGB.tif",
+    ],
 )
 def test_decoding_gives_what_torchvisions_loader_gives(tmp_path, name):
     image = picture(20, 30)
@@ -168,6 +190,13 @@ def test_decoding_gives_what_torchvisions_loader_gives(tmp_path, name):
     image.convert(mode).save(tmp_path / name, exif=turned)
     loader = sys.modules["torchvision.datasets.folder"].pil_loader
     assert_same(decoded(tmp_path / name), np.asarray(loader(tmp_path / name)))
+
+
+@pytest.mark.parametrize("name", ["deep.png", "deep.tif"])
+def test_deep_grey_is_clipped_as_in_pillow(tmp_path, name):
+    levels = np.uint16([[0, 10, 255, 256, 60_000]])
+    Image.fromarray(levels).save(tmp_path / name)
+    assert_same(decoded(tmp_path / name), pillow(tmp_path / name))
 
 
 def test_decoding_follows_pillows_settings(damaged_dataset, monkeypatch):
@@ -182,12 +211,21 @@ def test_decoding_follows_pillows_settings(damaged_dataset, monkeypatch):
         decoded(path)
 
 
-def test_the_compiler_imports_no_library_of_transforms():
-    code = (
-        "import sys, feedline.torch._transforms\n"
-        "assert not {'torchvision', 'timm'} & sys.modules.keys()"
-    )
+def test_no_library_is_imported_before_it_is_needed():
+    code = """
+import sys, feedline
+assert "torch" not in sys.modules
+import feedline.torch._transforms
+assert not {"torchvision", "timm"} & sys.modules.keys()
+"""
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_library_may_be_imported_inside_the_definition(monkeypatch):
+    monkeypatch.delitem(sys.modules, v2.Transform.__module__)
+    with Pipeline(1):
+        monkeypatch.undo()
+        assert v2.Resize(9)(fn.external_source(name="images")).operator.type == "pillow.resize"
 
 
 @pytest.mark.parametrize("tv", [v1, v2], ids=["v1", "v2"])

@@ -58,7 +58,9 @@ def _in_turn(transforms: Sequence[object], image: Image) -> Image:
         try:
             image = compile_step(step, image)
         except Unsupported as refusal:
-            raise Unsupported(f"it holds {name_of(step)}, of which: {refusal}") from None
+            raise Unsupported(
+                f"it holds {name_of(step)}, which cannot be compiled ({refusal})"
+            ) from None
     return image
 
 

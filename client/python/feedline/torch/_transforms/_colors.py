@@ -11,7 +11,9 @@ from feedline.torch._transforms._image import Image
 from feedline.torch._transforms._policies import Row, augment
 from feedline.torch._transforms._rules import V2, rule
 
-_MAX_KERNEL = 1001
+# These are the limits of fn.gaussian_blur.
+_MAX_KERNEL = 2047
+_MAX_SIGMA = 341
 
 
 def _maybe(operation: str, value: float, transform: Any, image: Image) -> Image:
@@ -89,6 +91,6 @@ def _gaussian_blur(transform: Any, image: Image) -> Image:
     width, height = (read.whole("kernel_size", side, 1, _MAX_KERNEL) for side in sides)
     if width % 2 == 0 or height % 2 == 0:
         raise read.refuse("kernel_size", transform.kernel_size)
-    low, high = read.interval("sigma", transform.sigma, 1e-6, _MAX_KERNEL // 6)
+    low, high = read.interval("sigma", transform.sigma, 1e-6, _MAX_SIGMA)
     sigma = low if low == high else fn.random.uniform(range=[low, high])
     return image.moved(fn.gaussian_blur(image.pixels(), sigma=sigma, window_size=[height, width]))

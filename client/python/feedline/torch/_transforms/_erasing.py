@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 from feedline import fn
 from feedline.torch._transforms import _arguments as read
@@ -12,7 +12,9 @@ from feedline.torch._transforms._policies import MAX_DRAWS
 from feedline.torch._transforms._rules import TIMM_ERASING, is_v2, rule
 
 
-def _erase(image: Image, noise: str, value: Any, **arguments: Any) -> Image:
+def _erase(
+    image: Image, noise: Literal["none", "color", "pixel"], value: Any, **arguments: Any
+) -> Image:
     if image.dtype == "uint8":
         image.require(noise == "none")
         image = image.unmirrored()

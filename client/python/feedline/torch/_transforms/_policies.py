@@ -1,4 +1,4 @@
-"""Writes tables of steps for `fn.pillow.augment`."""
+"""Writes tables of steps for `fn.pillow.augment`, and draws what AugMix adds to them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from feedline import fn
+from feedline.data_node import DataNode
+from feedline.torch._transforms import _arguments as read
 from feedline.torch._transforms._image import Image, Unsupported
 
 MAX_DRAWS = 32
@@ -40,7 +42,7 @@ def augment(image: Image, groups: Sequence[Sequence[Row]], **arguments: Any) -> 
     rows = [row for group in groups for row in [*group, *[Row("identity")] * (size - len(group))]]
     if not 0 < len(rows) <= _MAX_STEPS or size > MAX_DRAWS:
         raise Unsupported(f"its policy has {len(rows)} steps")
-    columns = {
+    columns: dict[str, list[float]] = {
         "probabilities": [row.probability for row in rows],
         "magnitudes": [row.magnitude for row in rows],
         "max_magnitudes": [
@@ -63,3 +65,21 @@ def augment(image: Image, groups: Sequence[Sequence[Row]], **arguments: Any) -> 
     arguments |= {"group_size": size, "as_tensor": image.is_tensor}
     operations = [row.operation for row in rows]
     return image.but(node=fn.pillow.augment(image.node, operations=operations, **arguments))
+
+
+def chain_length(depth: Any) -> list[int]:
+    """Returns the least and the greatest number of steps in one of AugMix's chains."""
+    steps = read.whole("depth", depth, -MAX_DRAWS, MAX_DRAWS)
+    return [steps, steps] if steps > 0 else [1, 3]
+
+
+def mixing_weights(concentration: Any, width: Any) -> tuple[DataNode, list[DataNode | float]]:
+    """Draws the share of AugMix's chains in its result, and their weights, which sum to 1."""
+    alpha = read.number("alpha", concentration, 1e-3, 1e4)
+    weights: list[DataNode | float] = []
+    left: DataNode | float = 1.0
+    # These follow a Dirichlet distribution. Each takes a part of what those before it have left.
+    for later in range(read.whole("width", width, 1, MAX_DRAWS) - 1, 0, -1):
+        weights.append(left * fn.random.beta(alpha=alpha, beta=alpha * later))
+        left = left - weights[-1]
+    return fn.random.beta(alpha=alpha, beta=alpha), [*weights, left]

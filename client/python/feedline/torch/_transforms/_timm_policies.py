@@ -14,7 +14,14 @@ from feedline.math import floor
 from feedline.torch._transforms import _arguments as read
 from feedline.torch._transforms._form import Holder
 from feedline.torch._transforms._image import Image, Unsupported
-from feedline.torch._transforms._policies import MAX_DRAWS, MAX_VALUE, Row, augment
+from feedline.torch._transforms._policies import (
+    MAX_DRAWS,
+    MAX_VALUE,
+    Row,
+    augment,
+    chain_length,
+    mixing_weights,
+)
 from feedline.torch._transforms._rules import TIMM_POLICIES, check_unaltered, is_from, rule
 
 _TOP_LEVEL = 10.0
@@ -128,16 +135,6 @@ def _rand_augment(transform: Any, image: Image) -> Image:
     return _augment(image, groups, count=count, weights=weights, replace=False)
 
 
-def _dirichlet(alpha: float, count: int) -> list[DataNode | float]:
-    """Draws weights that sum to 1. Each takes a share of what those before it have left."""
-    weights: list[DataNode | float] = []
-    left: DataNode | float = 1.0
-    for later in range(count - 1, 0, -1):
-        weights.append(left * fn.random.beta(alpha=alpha, beta=alpha * later))
-        left = left - weights[-1]
-    return [*weights, left]
-
-
 def _blend(base: DataNode, other: DataNode, share: DataNode) -> DataNode:
     """Returns Pillow's blend of two images, as floats."""
     return floor(base + share * (other * 1.0 - base))
@@ -146,12 +143,9 @@ def _blend(base: DataNode, other: DataNode, share: DataNode) -> DataNode:
 @rule("AugMixAugment", TIMM_POLICIES)
 def _aug_mix(transform: Any, image: Image) -> Image:
     image = image.unmirrored()
-    alpha = read.number("alpha", transform.alpha, 1e-3)
-    depth = read.whole("depth", transform.depth, -MAX_DRAWS, MAX_DRAWS)
-    weights = _dirichlet(alpha, read.whole("width", transform.width, 1, MAX_DRAWS))
+    share, weights = mixing_weights(transform.alpha, transform.width)
     groups = [[op] for op in transform.ops]
-    chains = [_augment(image, groups, count=depth if depth > 0 else [1, 3]).node for _ in weights]
-    share = fn.random.beta(alpha=alpha, beta=alpha)
+    chains = [_augment(image, groups, count=chain_length(transform.depth)).node for _ in weights]
     if transform.blended:
         # Each blend dims those before it, so the earlier ones get a larger share to begin with.
         mixed, present = image.node, 1.0 - share

@@ -1,4 +1,4 @@
-"""The rules for torchvision's AutoAugment, RandAugment and TrivialAugmentWide.
+"""The rules for torchvision's AutoAugment, RandAugment, TrivialAugmentWide and AugMix.
 
 The magnitudes and the policies come from the transform's own tables.
 """
@@ -9,9 +9,18 @@ import dataclasses
 import math
 from typing import Any
 
+from feedline import fn, types
+from feedline.math import floor
 from feedline.torch._transforms import _arguments as read
+from feedline.torch._transforms._form import Holder
 from feedline.torch._transforms._image import Image, Unsupported
-from feedline.torch._transforms._policies import MAX_DRAWS, Row, augment
+from feedline.torch._transforms._policies import (
+    MAX_DRAWS,
+    Row,
+    augment,
+    chain_length,
+    mixing_weights,
+)
 from feedline.torch._transforms._rules import is_v2, rule
 
 _OPERATIONS = {
@@ -38,7 +47,8 @@ _AUTO_AUGMENT_BINS = 10
 def _space(transform: Any, bins: int, side: int) -> dict[str, tuple[list[float], bool]]:
     """Returns each operation's magnitudes for a square image, and whether they get a sign."""
     if is_v2(transform):
-        space = transform._AUGMENTATION_SPACE
+        has_all = getattr(transform, "all_ops", True)
+        space = transform._AUGMENTATION_SPACE if has_all else transform._PARTIAL_AUGMENTATION_SPACE
         space = {name: (make(bins, side, side), signed) for name, (make, signed) in space.items()}
     elif type(transform).__name__ == "TrivialAugmentWide":
         space = transform._augmentation_space(bins)
@@ -59,6 +69,8 @@ def _rows(transform: Any, bins: int) -> dict[str, list[Row]]:
         is_shift = operation.startswith("translate")
         if is_shift and doubled[name][0] == [2 * magnitude for magnitude in magnitudes]:
             operation += "_fraction"
+            # A fraction that was rounded down must not cost a whole shift its last pixel.
+            magnitudes = [magnitude * (1 + 1e-6) for magnitude in magnitudes]
         elif not operation or doubled[name][0] != magnitudes or len(magnitudes) != bins:
             raise Unsupported(f"its operation {name!r:.60} is not one that Feedline knows")
         if operation == "solarize":
@@ -73,7 +85,9 @@ def _bins(transform: Any) -> int:
     return read.whole("num_magnitude_bins", transform.num_magnitude_bins, 2, 1000)
 
 
-def _augment(transform: Any, image: Image, groups: list[list[Row]], count: int = 1) -> Image:
+def _augment(
+    transform: Any, image: Image, groups: list[list[Row]], count: int | list[int] = 1
+) -> Image:
     style = read.warp_style(transform, image)
     return augment(image, groups, count=count, whole_pixels=True, **style)
 
@@ -106,3 +120,18 @@ def _auto_augment(transform: Any, image: Image) -> Image:
 
     policies = transform._policies if is_v2(transform) else transform.policies
     return _augment(transform, image, [[row(*step) for step in policy] for policy in policies])
+
+
+@rule("AugMix")
+def _aug_mix(transform: Any, image: Image) -> Image:
+    image = image.unmirrored()
+    bins = read.whole("_PARAMETER_MAX", transform._PARAMETER_MAX, 2, 1000)
+    severity = read.whole("severity", transform.severity, 1, bins)
+    groups = [[row] for rows in _rows(transform, bins).values() for row in rows[:severity]]
+    share, weights = mixing_weights(transform.alpha, transform.mixture_width)
+    tensor = image.but(holder=Holder.TENSOR)  # It turns a Pillow image into a tensor and back.
+    mixed = image.node * (1.0 - share)
+    for weight in weights:
+        chain = _augment(transform, tensor, groups, chain_length(transform.chain_depth))
+        mixed += chain.node * (weight * share)
+    return image.but(node=fn.cast(floor(mixed), dtype=types.UINT8))
