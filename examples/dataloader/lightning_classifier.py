@@ -51,6 +51,11 @@ class Classifier(lightning.LightningModule):
         return torch.optim.AdamW(self.parameters())
 
 
-trainer = lightning.Trainer(max_epochs=options.epochs, num_sanity_val_steps=0, enable_progress_bar=False, enable_model_summary=False)
+trainer = lightning.Trainer(
+    max_epochs=options.epochs,
+    num_sanity_val_steps=0,
+    enable_progress_bar=False,
+    enable_model_summary=False,
+)
 trainer.fit(classifier := Classifier())
 print(f"{trainer.global_step} steps, and {classifier.validated} images validated")

@@ -1,6 +1,7 @@
 """Runs Feedline and its peers in turn on the same files and cores. See docs/performance.md."""
 
 import argparse
+import functools
 import itertools
 import os
 import statistics
@@ -17,6 +18,7 @@ import gpu_loaders
 import gpu_training
 import remote
 import sharing
+import torch_loaders
 import trainer_time
 import workloads
 from loaders import EXAMPLES
@@ -44,7 +46,7 @@ OTHER_WORK = {
     "lists": datasets.long_lists,
     "kernels": gpu_kernels.run,
     "resnet": gpu_training.run,
-}
+} | {f"torch-{work}": functools.partial(torch_loaders.run, work) for work in torch_loaders.WORK}
 
 
 def contenders(options, work):

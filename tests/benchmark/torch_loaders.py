@@ -3,6 +3,7 @@
 Run as a program, it is one trainer, which prints when its second epoch began and ended.
 """
 
+import importlib.util
 import json
 import os
 import statistics
@@ -24,7 +25,7 @@ def dataset_for(work, root, decoder):
     from torchvision import datasets, io, transforms
     from torchvision.transforms import v2
 
-    statistics = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+    moments = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
     if work == "timm":
         from timm.data import create_transform
 
@@ -33,12 +34,12 @@ def dataset_for(work, root, decoder):
         return datasets.ImageFolder(root, transform)
     if decoder == "torchvision":  # This is the quickest way that torchvision's manual gives.
         steps = [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()]
-        steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(*statistics)]
+        steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(*moments)]
         return datasets.ImageFolder(
             root, v2.Compose(steps), loader=lambda p: io.decode_image(p, "RGB")
         )
     steps = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
-    steps += [transforms.ToTensor(), transforms.Normalize(*statistics)]
+    steps += [transforms.ToTensor(), transforms.Normalize(*moments)]
 
     class Own(datasets.ImageFolder):
         """Feedline cannot know what a subclass does, so all of it runs in Python."""
@@ -101,26 +102,23 @@ def choices_for(name, work):
     return [{"workers": count, "decoder": decoder} for count in counts for decoder in decoders]
 
 
-def run(options, root, scratch, works=tuple(WORK)):
-    targets = {}
-    print(f"\n{'':44}{'epoch':>6}{'Feedline':>10}{'PyTorch':>9}{'times':>7}  PyTorch's best")
-    for work in works:
-        title, _, least = WORK[work]
+def run(work, options, root, scratch):
+    if not importlib.util.find_spec("timm"):
+        sys.exit(f"the work torch-{work} needs PyTorch and timm; install the frameworks extra")
 
-        def measure(name, settings, work=work):
-            return rates(name, work, root, options, settings, scratch)
+    def measure(name, settings):
+        return rates(name, work, root, options, settings, scratch)
 
-        # Each of PyTorch's settings gets one run. The best then takes turns with Feedline.
-        best = max(choices_for("pytorch", work), key=lambda choice: measure("pytorch", choice)[1])
-        (own,) = choices_for("feedline", work)
-        rounds = [
-            (measure("feedline", own), measure("pytorch", best)) for _ in range(options.rounds)
-        ]
-        for epoch in range(2):
-            ours, theirs = (statistics.median(r[side][epoch] for r in rounds) for side in range(2))
-            print(f"{title:44}{epoch + 1:6}{ours:10.0f}{theirs:9.0f}{ours / theirs:7.2f}  {best}")
-        targets[f"{title}: {least} times PyTorch"] = ours >= least * theirs
-    return targets
+    # Each of PyTorch's settings gets one run. The best then takes turns with Feedline.
+    best = max(choices_for("pytorch", work), key=lambda choice: measure("pytorch", choice)[1])
+    (own,) = choices_for("feedline", work)
+    rounds = [(measure("feedline", own), measure("pytorch", best)) for _ in range(options.rounds)]
+    title, _, least = WORK[work]
+    print(f"\n{title:44}{'Feedline':>10}{'PyTorch':>9}{'times':>7}  PyTorch's best settings")
+    for number, epoch in enumerate(("first epoch", "second epoch")):
+        ours, theirs = (statistics.median(r[side][number] for r in rounds) for side in range(2))
+        print(f"{epoch:44}{ours:10.0f}{theirs:9.0f}{ours / theirs:7.2f}  {best}")
+    return {f"{title}: {least} times PyTorch": ours >= least * theirs}
 
 
 if __name__ == "__main__":
