@@ -7,12 +7,12 @@ import contextlib
 import dataclasses
 import os
 import sys
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from feedline import _cuda, _jax
 from feedline._cuda import _call
+from feedline._finalizer import Finalizer
 
 _SMALLEST_BLOCK = 4096
 _MOST_SPARE_BLOCKS = 16
@@ -122,7 +122,7 @@ class PooledMemory:
         self._pool = pool
         self._block = pool.take(size)
         self.address = self._block.address
-        weakref.finalize(self, pool.give_back, self._block).atexit = False
+        Finalizer(self, pool.give_back, self._block)
 
     def download(self, host_address: int, offset: int, size: int) -> None:
         if size:

@@ -22,6 +22,7 @@ from collections.abc import Callable, Hashable
 from mmap import PAGESIZE
 
 from feedline import _libc
+from feedline._finalizer import Finalizer
 from feedline.errors import Error
 
 _PAGEMAP = "/proc/self/pagemap"
@@ -86,8 +87,7 @@ class _PrivateMapping:
         self._size = size
         self._is_writable = False
         self._in_use = threading.Lock()
-        self._unmap = weakref.finalize(self, _libc.unmap, self.address, size)
-        self._unmap.atexit = False
+        self._unmap = Finalizer(self, _libc.unmap, self.address, size)
 
     def take(self) -> bool:
         """Returns whether the caller may use the mapping. If so, it must call `give_back`."""
@@ -126,8 +126,7 @@ class MappedSlot:
         """The caller still owns `fd`. Keeping it, to map more later, would use up descriptors."""
         self.address = _libc.map_read_only(fd, size)
         self.size = size
-        self._finalizer = weakref.finalize(self, _libc.unmap, self.address, size)
-        self._finalizer.atexit = False
+        self._finalizer = Finalizer(self, _libc.unmap, self.address, size)
         self.private: _PrivateMapping | None = None
         if with_private:
             with contextlib.suppress(Error):
@@ -167,7 +166,7 @@ class Lender:
         self._leases.add(output.lease)
         loan = _Loan(mapping.address)
         # The finalizer holds `output`, so the lease lasts until the mapping has been reset.
-        weakref.finalize(loan, self._take_back, output, mapping, size).atexit = False
+        Finalizer(loan, self._take_back, output, mapping, size)
         return loan
 
     def _take_back(self, output: SharedOutput, mapping: _PrivateMapping, size: int) -> None:

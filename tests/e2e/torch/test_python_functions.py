@@ -219,6 +219,18 @@ def test_no_worker_outlives_a_killed_trainer(daemon):
     wait_until(lambda: not any(map(is_alive, family)))
 
 
+def test_a_trainer_exits_quietly_while_its_workers_serve_another(new_daemon):
+    daemon = new_daemon()
+    busy = TRAINER.replace("input()", "[pipe.run() for _ in iter(int, 1)]")
+    with script(busy, daemon.address, 0) as other:
+        other.stdout.readline()
+        pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with script(TRAINER, daemon.address, 0, **pipes) as trainer:
+            assert trainer.communicate("\n") == ("\n", "")
+        assert (trainer.returncode, other.poll()) == (0, None)
+        other.kill()
+
+
 def test_workers_end_when_their_pipeline_is_closed_or_dropped():
     before = set(descendants(os.getpid()))
     pipe = build(lambda: fn.python_function(indices(4), function=abs), 2, py_num_workers=2)

@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import itertools
 import os
-import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -16,6 +15,7 @@ import numpy as np
 import numpy.typing as npt
 
 from feedline import _libc
+from feedline._finalizer import Finalizer
 from feedline._tracing import _values
 from feedline._tracing._sources import Parallel, Source, SourceRun
 from feedline._workers._calls import to_array
@@ -63,7 +63,7 @@ class PackedFeed:
         self.batches = batches = [] if failure else batches
         self.message = service_pb2.Feed(samples=0 if failure else sizes.pop())
         self.fd = _libc.memfd_create("feedline-feed")
-        weakref.finalize(self, os.close, self.fd)
+        Finalizer(self, os.close, self.fd)
         with open(self.fd, "wb", closefd=False) as memory:
             for batch in batches:
                 extents = [extent for array in batch.arrays for extent in array.shape]

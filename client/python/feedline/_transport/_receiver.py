@@ -10,11 +10,11 @@ import contextlib
 import os
 import queue
 import threading
-import weakref
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from feedline import _cuda
+from feedline._finalizer import Finalizer
 from feedline._gpu import Gpu
 from feedline._transport import _connection, _waiting
 from feedline._transport._answerer import Answerer, Observers
@@ -210,7 +210,7 @@ class Receiver:
         leases.append(lease := _Lease())
         self._leased.add(message.id)
         ledger = (self._leased, self.returned)
-        weakref.finalize(lease, _give_back, message.id, _forks, *ledger).atexit = False
+        Finalizer(lease, _give_back, message.id, _forks, *ledger)
         return self._assemble(message, lease if may_lease else None)
 
     def _assemble(self, message: service_pb2.Batch, lease: _Lease | None) -> Arrival:

@@ -9,11 +9,11 @@ import os
 import queue
 import secrets
 import time
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from feedline import _history, v1
+from feedline._finalizer import Finalizer
 from feedline._gpu import Gpu
 from feedline._gpu_memory import Allocator
 from feedline._job import Job
@@ -102,7 +102,7 @@ class Stream:
         self.close = self._connection.close
         try:
             opened = self._open(request, options)
-            weakref.finalize(self, self._receiver.abandon).atexit = False
+            Finalizer(self, self._receiver.abandon)
         except BaseException:
             self.close()
             raise
@@ -161,7 +161,7 @@ class Stream:
     def start(self) -> None:
         """Lets the daemon work ahead, before `next` is called."""
         self._send_ahead()
-        self._send_flow(is_urgent=True)
+        self._send_flow(is_urgent=self._unsent_credits > 0)
 
     def _feed(self, feed: PackedFeed) -> None:
         request = service_pb2.StreamRequest(feed=feed.message)

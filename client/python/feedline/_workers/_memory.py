@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import mmap
 import os
-import weakref
 from collections.abc import Iterable
 
 import numpy as np
 
 from feedline import _libc, tensors
+from feedline._finalizer import Finalizer
 from feedline._workers._parcel import Bytes, Piece
 
 
@@ -18,7 +18,7 @@ class MemoryFile:
 
     def __init__(self, fd: int) -> None:
         self.fd = fd
-        weakref.finalize(self, os.close, fd).atexit = False
+        Finalizer(self, os.close, fd)
 
     @classmethod
     def holding(cls, pieces: Iterable[Piece]) -> MemoryFile:
@@ -46,4 +46,4 @@ class MemoryFile:
 class _Mapping:
     def __init__(self, address: int, size: int) -> None:
         self.address = address
-        weakref.finalize(self, _libc.unmap, address, size).atexit = False
+        Finalizer(self, _libc.unmap, address, size)

@@ -12,10 +12,10 @@ import selectors
 import signal
 import socket
 import threading
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from feedline._finalizer import Finalizer
 from feedline._transport import _waiting
 from feedline._workers import _channel, _processes
 from feedline._workers._memory import MemoryFile
@@ -254,7 +254,7 @@ class Pool:
         if self.count == 0:
             return
         dealer = _Dealer(program, self.count, self._context)
-        self._close = weakref.finalize(self, dealer.post, None)
+        self._close = Finalizer(self, dealer.post, None)
         with self._lock:
             self._dealer = dealer
             while self._orphans:

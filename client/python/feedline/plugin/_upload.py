@@ -16,6 +16,7 @@ from collections.abc import Callable
 
 from feedline import _cuda
 from feedline._cuda import _call, _driver
+from feedline._finalizer import Finalizer
 from feedline._host_memory import MappedSlot
 from feedline.errors import Error
 from feedline.tensors import TensorListCPU
@@ -60,7 +61,7 @@ def _register(slot: MappedSlot, gpu: _cuda.Device) -> None:
         (refusal,) = driver.cuMemHostRegister(slot.address, slot.size, flags)
         if not refusal:
             arguments = (os.getpid(), gpu, slot.address, slot.take_over_unmapping())
-            weakref.finalize(slot, _unregister, *arguments).atexit = False
+            Finalizer(slot, _unregister, *arguments)
 
 
 def _unregister(pid: int, gpu: _cuda.Device, address: int, unmap: Callable[[], None]) -> None:
