@@ -45,8 +45,8 @@ KINDS = {{
 '''
 
 HAND_WRITTEN = {
-    "external_source": "from feedline._tracing._sources import external_source as external_source",
-    "python_function": "from feedline._tracing._functions import python_function as python_function",
+    name: f"from feedline._tracing.{module} import {name} as {name}"
+    for name, module in (("external_source", "_sources"), ("python_function", "_functions"))
 }
 # These exist only in Python, and are made of other operators. They are keyed by their family.
 COMPOSED = {"readers": "from feedline._tracing._functions import dataset as dataset"}

@@ -8,6 +8,7 @@ So that no annotations are needed, a white rectangle is drawn on each image, and
 import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # Otherwise importing it asks a server for news.
 
@@ -36,14 +37,14 @@ augment = albumentations.Compose(
 )
 
 
-class Rectangles(torch.utils.data.Dataset):
-    def __init__(self, folder):
+class Rectangles(torch.utils.data.Dataset[Any]):
+    def __init__(self, folder: Path) -> None:
         self.paths = sorted(folder.glob("*/*"))
 
-    def __len__(self):
+    def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, index):
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
         with Image.open(self.paths[index]) as opened:
             image = np.array(opened.convert("RGB")) // 2
         height, width, _ = image.shape

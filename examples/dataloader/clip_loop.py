@@ -7,11 +7,13 @@ Each image's caption is made from the name of its folder.
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import tokenizers
 import torch
 from PIL import Image
 from torch import nn
+from torch.nn.functional import cross_entropy, normalize
 from torchvision.transforms import v2
 
 from feedline.torch import DataLoader  # This was: from torch.utils.data import DataLoader
@@ -24,8 +26,8 @@ parser.add_argument("--epochs", type=int, default=2)
 options = parser.parse_args()
 
 
-class Captions(torch.utils.data.Dataset):
-    def __init__(self, folder):
+class Captions(torch.utils.data.Dataset[Any]):
+    def __init__(self, folder: Path) -> None:
         self.paths = sorted(folder.glob("*/*"))
         self.captions = [f"a photo of {path.parent.name}" for path in self.paths]
         words = sorted({word for caption in self.captions for word in caption.split()})
@@ -37,10 +39,10 @@ class Captions(torch.utils.data.Dataset):
         crop = v2.RandomResizedCrop(options.size, scale=(0.9, 1.0))
         self.transform = v2.Compose([crop, v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
 
-    def __len__(self):
+    def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, index):
+    def __getitem__(self, index: int) -> dict[str, Any]:
         with Image.open(self.paths[index]) as image:
             pixels = self.transform(image.convert("RGB"))
         tokens = torch.tensor(self.tokenizer.encode(self.captions[index]).ids)
@@ -54,11 +56,11 @@ read = nn.EmbeddingBag(dataset.tokenizer.get_vocab_size(), 32, padding_idx=0)
 optimizer = torch.optim.AdamW([*see.parameters(), *read.parameters()])
 for epoch in range(options.epochs):
     for batch in loader:
-        images = nn.functional.normalize(see(batch["image"]))
-        texts = nn.functional.normalize(read(batch["tokens"]))
+        images = normalize(see(batch["image"]))
+        texts = normalize(read(batch["tokens"]))
         scores, pairs = 10 * images @ texts.T, torch.arange(len(images))
-        loss = sum(nn.functional.cross_entropy(each, pairs) for each in (scores, scores.T))
+        loss = cross_entropy(scores, pairs) + cross_entropy(scores.T, pairs)
         optimizer.zero_grad()
-        loss.backward()
+        torch.autograd.backward(loss)
         optimizer.step()
     print(f"epoch {epoch}: {len(loader)} steps of {len(batch['caption'])} captions")

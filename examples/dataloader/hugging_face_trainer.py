@@ -7,6 +7,7 @@ The Trainer builds its own loader unless `get_train_dataloader` is overridden, a
 
 import argparse
 import tempfile
+from typing import Any
 
 import torch
 import transformers
@@ -30,13 +31,13 @@ steps = [
 dataset = datasets.ImageFolder(options.folder, transforms.Compose(steps))
 
 
-def collate(samples):
+def collate(samples: list[tuple[torch.Tensor, int]]) -> dict[str, torch.Tensor]:
     images, labels = zip(*samples, strict=True)
     return {"pixel_values": torch.stack(images), "labels": torch.tensor(labels)}
 
 
-class Trainer(transformers.Trainer):
-    def get_train_dataloader(self):
+class Trainer(transformers.Trainer):  # type: ignore[misc]
+    def get_train_dataloader(self) -> Any:
         loader = DataLoader(
             dataset, options.batch_size, shuffle=True, num_workers=2, collate_fn=collate
         )

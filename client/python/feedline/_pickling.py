@@ -10,7 +10,7 @@ from typing import Any
 
 def dumps(value: object) -> bytes:
     """For a process that is being started, shared tensors and locks stay shared, as usual."""
-    import cloudpickle  # noqa: PLC0415 - Forked workers, which are the default, do without it.
+    import cloudpickle  # Forked workers, which are the default, do without it.
 
     shared: dict[type, Any] = {}
     if context.get_spawning_popen() is not None:

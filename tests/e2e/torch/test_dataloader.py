@@ -5,7 +5,6 @@ import dataclasses
 import os
 import random
 import time
-import warnings
 
 import numpy as np
 import pytest
@@ -15,7 +14,8 @@ import feedline
 from harness import wait_until
 from processes import descendants, is_alive
 
-torch = pytest.importorskip("torch", reason="needs the frameworks extra")
+pytest.importorskip("torchvision", reason="needs the frameworks extra")
+import torch
 from torch.utils import data
 from torchvision import datasets, transforms, tv_tensors
 from torchvision.transforms import v2
@@ -235,7 +235,7 @@ def test_a_bad_file_is_raised_skipped_or_replaced(damaged_dataset, workers, last
     assert next(loop)[1].tolist() == [8, 9, 10, 11]
     with pytest.warns(feedline.SampleWarning, match="sample 5: OSError"):
         assert labels(on_error="skip") == [*range(5), *range(6, 22)]
-    with warnings.catch_warnings(action="ignore"):
+    with pytest.warns(feedline.SampleWarning):
         replaced = labels(on_error="replace")
         assert len(replaced) == 22
         assert [index for index, label in enumerate(replaced) if index != label] == [5]
@@ -245,7 +245,7 @@ def test_a_bad_file_is_raised_skipped_or_replaced(damaged_dataset, workers, last
 
 def test_mostly_bad_data_ends_the_loop():
     loader = DataLoader(Generated(64, lambda i: 1 / (i % 4 == 0)), 8, on_error="skip")
-    with warnings.catch_warnings(action="ignore"), pytest.raises(feedline.Error, match="half"):
+    with pytest.warns(feedline.SampleWarning), pytest.raises(feedline.Error, match="half"):
         list(loader)
 
 
@@ -298,7 +298,7 @@ def test_a_worker_that_cannot_start_says_why():
 
 
 def test_a_wait_ends_after_the_timeout():
-    with pytest.raises(RuntimeError, match="timed out after 0.2 seconds"):
+    with pytest.raises(RuntimeError, match=r"timed out after 0\.2 seconds"):
         next(iter(DataLoader(Generated(2, lambda _: time.sleep(1000)), num_workers=1, timeout=0.2)))
 
 

@@ -14,7 +14,8 @@ from PIL import Image
 import feedline
 from harness import ROOT
 
-torch = pytest.importorskip("torch", reason="needs the frameworks extra")
+pytest.importorskip("torchvision", reason="needs the frameworks extra")
+import torch
 from torch.utils import data
 from torchvision import datasets
 from torchvision.transforms import v2

@@ -18,7 +18,6 @@ from feedline._finalizer import Finalizer
 from feedline._gpu import Gpu
 from feedline._transport import _connection, _waiting
 from feedline._transport._answerer import Answerer, Observers
-from feedline._transport._slots import Slots
 from feedline._workers._pool import Pool
 from feedline.errors import Error
 from feedline.tensors import Batch
@@ -100,7 +99,7 @@ class Receiver:
         observers: Observers,
     ) -> None:
         self.inbox: queue.SimpleQueue[Arrival | service_pb2.Moved | Chore | Exception]
-        self.inbox = inbox = queue.SimpleQueue()
+        self.inbox = queue.SimpleQueue()
         # `navigated` and `verdict` come here, and so overtake the batches that wait in the inbox.
         self.answers: queue.SimpleQueue[service_pb2.StreamResponse | Chore | Exception]
         self.answers = queue.SimpleQueue()
@@ -111,8 +110,10 @@ class Receiver:
         self._call = call
         self._opened = opened
         self._gpu = gpu
-        self._answerer = pool and Answerer(call, pool, lambda run: inbox.put(Chore(run)), observers)
-        self._slots = Slots(call, gpu, opened.lease_quota)
+        self._answerer: Answerer | None = None
+        if pool is not None:
+            put = self.inbox.put
+            self._answerer = Answerer(call, pool, lambda run: put(Chore(run)), observers)
         # GPU slots die with the daemon, so a copy counts only once the daemon has answered again.
         self._unconfirmed: collections.deque[Arrival | service_pb2.Moved] = collections.deque()
         self._copies = None if gpu is None else _CopyWaiter(call, self._confirm)

@@ -42,7 +42,7 @@ class Failure:
         return cls(kind, f"{where}:\n{''.join(traceback.format_exception(error)).rstrip()}")
 
     def exception(self) -> Exception:
-        """Returns an exception of the same class if that takes a message, so that `except` works."""
+        """Returns an exception of the same class if that takes a message."""
         try:
             return self.kind(Verbatim(self.message))
         except Exception:
@@ -50,7 +50,7 @@ class Failure:
 
 
 class Verbatim(str):
-    """Text of several lines that keeps them where its repr is shown, as by KeyError or a notebook."""
+    """Text that keeps its lines where its repr is shown, as by KeyError or in a notebook."""
 
     __slots__ = ()
     __repr__ = str.__str__

@@ -226,7 +226,8 @@ class _Dealer:
                 continue
             try:
                 with contextlib.suppress(ConnectionError):
-                    _channel.send(worker.channel, task.request, task.data and task.data.fd)
+                    fd = task.data.fd if task.data else None
+                    _channel.send(worker.channel, task.request, fd)
                 worker.tasks.append(task)
             except Exception as error:
                 task.deliver(error)

@@ -448,8 +448,10 @@ class Pipeline:
         """
 
         def disconnect() -> None:
-            for part in filter(None, (self._playback, self._picker)):
-                part.close()
+            if self._playback is not None:
+                self._playback.close()
+            if self._picker is not None:
+                self._picker.close()
             self._stages.stop()
 
         self._guard.close(disconnect)

@@ -128,10 +128,11 @@ class Epochs:
         """
         loaded, self._loaded = self._loaded, None
         chosen, self._chosen = self._chosen, None
-        before = loaded or (self._latest and self._latest.progress)
-        if loaded and not loaded.is_spent and loaded.sampler_epoch and not holder.epoch:
-            if chosen is None:  # The program leaves it to us to move the sampler.
-                holder.set_epoch(loaded.sampler_epoch)
+        before = loaded or (self._latest.progress if self._latest else None)
+        # The program may leave it to us to put the sampler back into the loaded epoch.
+        is_left_to_us = chosen is None and not holder.epoch
+        if loaded and loaded.sampler_epoch and not loaded.is_spent and is_left_to_us:
+            holder.set_epoch(loaded.sampler_epoch)
         told = holder.epoch
         is_new = told is not None and (before is None or told != before.sampler_epoch or skips)
         # Our own sampler has no epoch until the program gives it one.

@@ -151,7 +151,7 @@ class DataLoader(data.DataLoader[_Sample_co]):
             runner.close()
 
     @property
-    def timeout(self) -> float:  # type: ignore[override]
+    def timeout(self) -> float:
         return _accelerate.marked(vars(self)["timeout"], self._stand_in_for)
 
     @timeout.setter

@@ -145,7 +145,7 @@ class DaemonRunner(Runner):
             None,
             os.getcwd(),
             patience=_connection.Patience(guard=self._deadline),
-            pool=pool and (lambda: pool),
+            pool=None if pool is None else lambda: pool,
         )
         self._link = _picking.picking_link(options, self._picks)
 
