@@ -237,9 +237,10 @@ def test_a_bad_file_is_raised_skipped_or_replaced(damaged_dataset, workers, last
         assert labels(on_error="skip") == [*range(5), *range(6, 22)]
     with pytest.warns(feedline.SampleWarning):
         replaced = labels(on_error="replace")
-        assert len(replaced) == 22
-        assert [index for index, label in enumerate(replaced) if index != label] == [5]
-        # A substitute from outside the sampler could be a validation sample.
+    assert len(replaced) == 22
+    assert [index for index, label in enumerate(replaced) if index != label] == [5]
+    # A substitute from outside the sampler could be a validation sample.
+    with pytest.warns(feedline.SampleWarning):
         assert set(labels(on_error="replace", sampler=[4, 5, 6, 5])) == {4, 6}
 
 

@@ -110,6 +110,7 @@ class Receiver:
         self._call = call
         self._opened = opened
         self._gpu = gpu
+        self._slots = Slots(call, gpu, opened.lease_quota)
         self._answerer: Answerer | None = None
         if pool is not None:
             put = self.inbox.put
