@@ -18,6 +18,7 @@ from feedline._finalizer import Finalizer
 from feedline._gpu import Gpu
 from feedline._transport import _connection, _waiting
 from feedline._transport._answerer import Answerer, Observers
+from feedline._transport._slots import Slots
 from feedline._workers._pool import Pool
 from feedline.errors import Error
 from feedline.tensors import Batch
