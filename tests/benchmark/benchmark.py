@@ -57,6 +57,8 @@ def contenders(options, work):
         choices = itertools.product((cores, 2 * cores), (True, False))
         found["dali"] = (options.dali, [{"threads": t, "dynamic": d} for t, d in choices])
     if options.torch and work in ("train", "validate"):
+        # Beside PyTorch's loader, ours ends in PyTorch's tensors too.
+        found["feedline"][1][0]["tensors"] = not options.gpu
         choices = [{"workers": cores, "pillow": pillow} for pillow in (True, False)]
         found["dataloader"] = (options.torch, choices)
     return found

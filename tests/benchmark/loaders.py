@@ -113,15 +113,16 @@ def pipeline(lib, root, work, device, settings, **options):
     return getattr(importlib.import_module(work), function)(*paths, device, **settings)
 
 
-def feedline(root, work, batch_size, gpu, prefetch=2, epochs=1, **decoder):
+def feedline(root, work, batch_size, gpu, prefetch=2, epochs=1, tensors=False, **decoder):
     import feedline as lib
 
     settings = {"batch_size": batch_size, "prefetch_queue_depth": prefetch}
     pipe = pipeline(lib, root, work, "mixed" if gpu else "cpu", settings, decoder=decoder)
     pipe.build()
+    loop = importlib.import_module("feedline.plugin.pytorch").Loader(pipe) if tensors else pipe
     yield None
     for _ in range(epochs):
-        for images, *_ in (pipe.run() for _ in range(CHAIN_BATCHES)) if work in CHAINS else pipe:
+        for images, *_ in (pipe.run() for _ in range(CHAIN_BATCHES)) if work in CHAINS else loop:
             yield images.as_tensor().shape()[0] if gpu else len(images)
 
 
