@@ -27,7 +27,9 @@ def images(*last):
     if not root.exists():
         (root / "class").mkdir(parents=True)
         picture(40, 40).save(root / "class/a.jpg")
-    steps = [v2.RandomResizedCrop(4), v2.ToImage(), v2.ToDtype(torch.float32, scale=True), *last]
+    steps = [v2.RandomResizedCrop(4), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+    # The noise makes it all but impossible for two samples to be equal by chance.
+    steps += [v2.RandomErasing(1, (0.25, 0.25), (1, 1), "random"), *last]
     folder = datasets.ImageFolder(root, v2.Compose(steps))
     folder.samples = [(folder.samples[0][0], index) for index in range(SAMPLES)]
     return folder
@@ -131,6 +133,35 @@ def dataloader_under_accelerate_is_sharded_and_resumes():
     for start in (4, 8):
         same((start, train(start)[0]), (start, steps[start:]))
         same((start, train(start, states[start - 1])[0]), (start, steps[start:]))
+
+
+@job
+def dataloader_under_accelerate_is_sharded_after_a_look_on_one_rank():
+    torch.manual_seed(RANK)
+    loader = DataLoader(images(), BATCH, shuffle=True)
+    if RANK == 0:
+        next(iter(loader))
+    loader = new_accelerator().prepare(loader)
+    check_epochs([record(*batch) for _ in range(3) for batch in loader])
+
+
+class Numbers(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(range(SAMPLES))
+
+
+@job
+def dataloader_under_accelerate_resumes_dispatched_batches():
+    options = accelerate.DataLoaderConfiguration(dispatch_batches=True)
+    accelerator = new_accelerator(dataloader_config=options)
+    for dataset in (range(SAMPLES), Numbers()):
+        loader = accelerator.prepare(DataLoader(dataset, BATCH))
+        steps, states = zip(*((b.tolist(), loader.state_dict()) for b in loader), strict=True)
+        same(len(steps), STEPS)
+        for start in (1, 2, 5):
+            loader = accelerator.prepare(DataLoader(dataset, BATCH))
+            loader.load_state_dict(states[start - 1])
+            same((start, *(batch.tolist() for batch in loader)), (start, *steps[start:]))
 
 
 @job

@@ -130,13 +130,14 @@ def test_a_state_that_does_not_fit_is_refused():
     shuffled = state_of(DataLoader(range(5000), 5, shuffle=True))
     with pytest.raises(feedline.Error, match="5000 samples, but this one has 9"):
         resume(shuffled, range(9))
-    with pytest.raises(feedline.Error, match="not those that it gave before"):
-        resume(shuffled, range(5000))
+    with pytest.raises(feedline.Error, match="which a DistributedSampler on 2 cannot continue"):
+        resume(shuffled, range(5000), sampler=data.DistributedSampler(range(5000), 2, 0))
+    listed = state_of(DataLoader(range(5000), batch_sampler=[range(5), range(5)]))
     unrepeatable = state_of(DataLoader(range(5000), 5, sampler=Unrepeatable()))
     with pytest.raises(feedline.Error, match="not those that it gave before"):
         resume(unrepeatable, range(5000), sampler=Unrepeatable())
     with pytest.raises(feedline.Error, match="inside one of this batch sampler's batches"):
-        resume(shuffled, range(5000), batch_sampler=[range(3), range(3)])
+        resume(listed, range(5000), batch_sampler=[range(3), range(3)])
     for wrong in ({}, shuffled | {"version": 2}, shuffled | {"position": "1"}):
         with pytest.raises(feedline.Error, match="state"):
             resume(wrong, range(5000))
@@ -167,6 +168,57 @@ def test_resetting_the_generator_repeats_a_loop():
     first, second = rows(loader), rows(loader)
     generator.manual_seed(1)
     assert rows(loader) == first != second
+
+
+@pytest.mark.parametrize("is_own", [False, True], ids=["global", "own"])
+def test_seeding_the_generator_again_determines_the_next_loop(is_own):
+    def epochs(numbers):
+        generator = torch.Generator() if is_own else torch.default_generator
+        loader = DataLoader(Draws(), 4, shuffle=True, generator=generator if is_own else None)
+        return [generator.manual_seed(100 + number) and rows(loader) for number in numbers]
+
+    first, second, third, again = epochs([0, 1, 2, 1])
+    assert len(set(first + second + third)) == 3 * 13
+    assert [third, again] == [*epochs([2]), second]
+
+
+def test_a_look_after_loading_leaves_the_position():
+    loader, other = (DataLoader(Draws(), 4, shuffle=True) for _ in range(2))
+    next(loop := iter(loader))
+    other.load_state_dict(loader.state_dict())
+    next(iter(other))
+    assert rows(other) == rows(loop)
+
+
+def test_ranks_that_repeat_an_index_draw_differently():
+    class Repeats(data.Sampler):
+        def __init__(self, rank):
+            self.rank, self.num_replicas = rank, 2
+
+        def __iter__(self):
+            return iter(range(13))
+
+    first, second = (DataLoader(Draws(), 4, sampler=Repeats(rank), seed=1) for rank in range(2))
+    assert not set(rows(first)) & set(rows(second))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_generators_that_were_seeded_alike_stay_in_step(workers):
+    generators = [np.random.default_rng(seed) for seed in (1, 1, 2)]
+
+    def collate(_):
+        return [generator.random() for generator in generators]
+
+    loader = DataLoader(range(3), collate_fn=collate, num_workers=workers)
+    image, mask, other = zip(*loader, *loader, strict=True)
+    assert image == mask
+    assert len({*image, *other}) == 12
+    assert generators[2].random() == np.random.default_rng(2).random()
+
+
+def test_a_workers_seed_differs_in_each_epoch():
+    loader = DataLoader([0], collate_fn=lambda _: data.get_worker_info().seed, num_workers=1)
+    assert list(loader) != list(loader)
 
 
 def test_a_look_inside_a_loop_leaves_it_and_its_state_alone():

@@ -140,7 +140,9 @@ def dataset(
         num_outputs = len(first) if isinstance(first, tuple | dict) else 1
     function = Function(_Item(dataset), num_outputs, takes_batch=False, keys=keys)
     arguments = {"output_layouts": output_layouts, "share": share}
-    nodes = _call(function, [index], arguments, None, None)
+    nodes = _call(
+        function, [index], arguments, None, _scope.current.get().next_name("readers.dataset")
+    )
     if keys is not None:
         return dict(zip(keys, nodes, strict=True))
     return tuple(nodes) if is_tuple else nodes[0]

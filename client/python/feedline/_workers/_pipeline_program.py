@@ -126,21 +126,23 @@ class PipelineProgram:
         pass
 
     def run(self, task: Any, data: MemoryFile | None) -> tuple[Any, MemoryFile | None]:
-        with _seeding.keeping_global_states():
-            if isinstance(task, Draw):
+        if isinstance(task, Draw):
+            with self._seeder(self._sources[task.source]).keeping_states():
                 return self._draw(task), None
-            return self._answer(service_pb2.Call.FromString(task), data)
+        call = service_pb2.Call.FromString(task)
+        with self._seeder(self._functions[call.function].code).keeping_states():
+            return self._answer(call, data)
 
-    def _seed(self, code: object, *parts: object) -> None:
+    def _seeder(self, code: object) -> _seeding.Seeder:
         if id(code) not in self._seeders:
             self._seeders[id(code)] = _seeding.Seeder(code)
-        self._seeders[id(code)].seed(*parts)
+        return self._seeders[id(code)]
 
     def _draw(self, task: Draw) -> list[Any]:
         """Returns the results up to the end of the epoch. A `Failure` stands for an exception."""
         source, results = self._sources[task.source], []
         for argument, seed in zip(task.arguments, task.seeds, strict=True):
-            self._seed(source, seed)
+            self._seeder(source).seed(seed)
             try:
                 results.append(copy.deepcopy(source(argument)))
             except StopIteration:
@@ -184,7 +186,7 @@ class PipelineProgram:
         self, function: Function, call: service_pb2.Call, inputs: list[list[Array]], rows: range
     ) -> list[Sequence[Any]]:
         """Returns the outputs of each of those rows."""
-        self._seed(function.code, call.random_key, call.epoch, call.positions[rows.start])
+        self._seeder(function.code).seed(call.random_key, call.epoch, call.positions[rows.start])
         if not function.takes_batch:
             return [_outputs_of(function, function.code(*(each[rows.start] for each in inputs)))]
         batches = _outputs_of(function, function.code(*inputs))

@@ -6,11 +6,12 @@ import collections
 import contextlib
 import functools
 import hashlib
+import pickle
 import random
 import sys
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,21 +48,30 @@ def keeping_global_states() -> Iterator[None]:
         set_global_states(states)
 
 
-def _seed_bit_generator(generator: np.random.Generator, seed: int) -> None:
-    kind: Any = type(generator.bit_generator)
-    generator.bit_generator.state = kind(seed).state
+class _Generator(NamedTuple):
+    seed: Callable[[int], object]
+    get_state: Callable[[], Any]
+    set_state: Callable[[Any], object]
 
 
-def _seeder_of(value: Any) -> Callable[[int], object] | None:
+def _as_generator(value: Any) -> _Generator | None:
     kind, torch = type(value), sys.modules.get("torch")
     if kind is random.Random:
-        return functools.partial(random.Random.seed, value)
+        return _Generator(value.seed, value.getstate, value.setstate)
     if kind is np.random.RandomState:
-        return lambda seed: value.seed(seed >> 32)
+        return _Generator(lambda seed: value.seed(seed >> 32), value.get_state, value.set_state)
     if kind is np.random.Generator:
-        return functools.partial(_seed_bit_generator, value)
+        bits = value.bit_generator
+        set_state = functools.partial(setattr, bits, "state")
+        return _Generator(
+            lambda seed: set_state(type(bits)(seed).state), lambda: bits.state, set_state
+        )
     if torch is not None and kind is torch.Generator:
-        return functools.partial(torch.Generator.manual_seed, value)
+        return _Generator(
+            value.manual_seed,
+            lambda: value.get_state().numpy(),
+            lambda state: value.set_state(torch.from_numpy(state)),
+        )
     return None
 
 
@@ -99,7 +109,10 @@ class Seeder:
     """
 
     def __init__(self, *owners: object) -> None:
-        self._own: list[Callable[[int], object]] = []
+        # Generators in equal states get equal numbers, and so stay in step. One may serve an image,
+        # and the other its mask.
+        self._own: list[tuple[int, _Generator]] = []
+        numbers: dict[bytes, int] = {}
         seen: dict[int, object] = {}
         pending = collections.deque(owners)
         while pending and len(seen) < _MOST_OBJECTS:
@@ -107,8 +120,9 @@ class Seeder:
             if issubclass(type(value), _PLAIN) or id(value) in seen:
                 continue
             seen[id(value)] = value
-            if seeder := _seeder_of(value):
-                self._own.append(seeder)
+            if generator := _as_generator(value):
+                number = numbers.setdefault(pickle.dumps(generator.get_state()), len(numbers))
+                self._own.append((number, generator))
             else:
                 pending += _parts_of(value)
 
@@ -119,5 +133,13 @@ class Seeder:
         np.random.seed(seed >> 32)
         if torch := sys.modules.get("torch"):
             torch.default_generator.manual_seed(seed & 0xFFFFFFFF)
-        for number, seeder in enumerate(self._own):
-            seeder(derive(seed, number))
+        for number, generator in self._own:
+            generator.seed(derive(seed, number))
+
+    @contextlib.contextmanager
+    def keeping_states(self) -> Iterator[None]:
+        """Hides what is seeded or drawn inside, as if that had happened in a worker."""
+        with keeping_global_states(), contextlib.ExitStack() as restoring:
+            for _, generator in self._own:
+                restoring.callback(generator.set_state, generator.get_state())
+            yield

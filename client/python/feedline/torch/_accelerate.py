@@ -29,9 +29,18 @@ class Wrapper:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
 
+    def _attributes(self) -> dict[str, Any]:
+        return {} if (wrapper := self._wrapper()) is None else vars(wrapper)
+
     @property
     def epoch(self) -> int | None:
-        return vars(self._wrapper() or self).get("iteration")
+        return self._attributes().get("iteration")
+
+    def is_between_steps(self, batches: int) -> bool:
+        """Whether so many batches of the loader make whole steps of the wrapper."""
+        own = self._attributes()
+        is_dispatching = own.get("split_batches") is False and not own.get("end_of_dataloader")
+        return not is_dispatching or bool(batches % own["state"].num_processes == 0)
 
     def set_epoch(self, epoch: int) -> None:
         if (wrapper := self._wrapper()) is not None and self.epoch is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copy
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, Protocol
@@ -15,6 +16,7 @@ from feedline.errors import Error
 
 _FORMAT = "feedline.torch.DataLoader"
 _VERSION = 1
+_OTHER_KEYS = ("seed", "order_seed", "generator_seeds", "rank")
 _EPOCHS = 1 << 31
 # A loop whose sampler was not told a new epoch must not draw like the epoch that comes next.
 _STEP_BESIDE_A_SAMPLER = 1_000_003
@@ -54,6 +56,7 @@ class Turn:
 
     progress: Progress
     interrupted: Turn | None  # That loop was under way when this one began.
+    resumed: Progress | None  # This loop is the first since that state was loaded.
     steps: int = 0
     is_dropped: bool = False
 
@@ -63,6 +66,7 @@ class Shape:
     """What a position means. A state fits only a loader for which it means the same."""
 
     samples: int | None
+    sampler: str  # This is the name of the innermost sampler's class.
     shards: int
     # An IterableDataset's position counts batches, which depend on these too.
     stream: list[int | None] | None = None
@@ -88,7 +92,23 @@ class Epochs:
         self._loaded: Progress | None = None
         self._has_same_indices = True  # Whether the loaded digest is of this rank's samples.
         self._latest: Turn | None = None
-        self._epochs_by_draw: dict[int, int] = {}
+        # For each loop's draw from the generator, this has the loop's two seeds and its epoch.
+        self._loops_by_draw: dict[int, tuple[int | None, int | None, int]] = {}
+        # If the generator turns out to have another seed than these, the user has given it that.
+        self._generator_seeds: list[int] = []
+
+    def for_a_framework(self) -> Epochs:
+        """Returns a copy that has forgotten its loops, of which other ranks may have run none."""
+        twin = copy.deepcopy(self)
+        twin._loaded, twin._latest, twin._loops_by_draw = self._loaded, None, {}
+        twin._has_order = self._has_order and self._loaded is not None
+        twin._generator_seeds = []
+        return twin
+
+    @property
+    def steps(self) -> int:
+        """The number of batches that the latest loop has given."""
+        return self._latest.steps if self._latest else 0
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy goes on from where a loop that is under way has come to."""
@@ -126,7 +146,11 @@ class Epochs:
         order_generator: The sampler's own, if it has one beside the loader's `generator`.
         skips: Whether a framework is resuming by leaving out the epoch's first batches.
         """
-        loaded, self._loaded = self._loaded, None
+        resumed, self._loaded = self._loaded, None
+        loaded, last = resumed, self._latest
+        # One look at a batch, as by `next(iter(loader))`, does not use up a loaded state.
+        if loaded is None and last and last.is_dropped and last.steps <= 1:
+            loaded = None if last.progress.is_spent else last.resumed
         chosen, self._chosen = self._chosen, None
         before = loaded or (self._latest.progress if self._latest else None)
         # The program may leave it to us to put the sampler back into the loaded epoch.
@@ -153,7 +177,7 @@ class Epochs:
         is_running = running and not (running.is_dropped or running.progress.is_spent)
         if running is not None:
             running.interrupted = None
-        self._latest = Turn(progress, running if is_running else None)
+        self._latest = Turn(progress, running if is_running else None, resumed)
         return self._latest, self._has_same_indices
 
     @staticmethod
@@ -172,17 +196,28 @@ class Epochs:
         *,
         may_repeat: bool,
     ) -> None:
-        """Draws once for each loop, as PyTorch does. Only the first draw becomes a seed."""
+        """Draws once for each loop, as PyTorch does.
+
+        A draw becomes a seed only in the first loop, or if the user has seeded the generator anew.
+        So later epochs depend on no generator, and a state is enough to resume them.
+        """
         if order_generator is not None or not self._is_seed_fixed:
-            draw = _draw(generator if order_generator is None else order_generator)
-            # The same draw again means that the user has reset the generator, to repeat a loop.
-            epoch = self._epochs_by_draw.setdefault(draw, progress.epoch)
-            if may_repeat and progress.position == 0:
-                progress.epoch = epoch
-            if self.seed is None:
-                self.seed = draw if order_generator is None else _draw(generator)
-            if not self._has_order:
+            source = order_generator or generator or torch.default_generator
+            draw, known = _draw(source), self._generator_seeds
+            is_reseeded = (
+                bool(known) and source.initial_seed() not in known and not progress.position
+            )
+            self._generator_seeds = [source.initial_seed()]
+            starts_anew = is_reseeded and not self._is_seed_fixed
+            if self.seed is None or starts_anew:
+                self.seed = draw if order_generator is None or starts_anew else _draw(generator)
+            if is_reseeded or not self._has_order:
                 self.order_seed = self.seed if order_generator is None else draw
+            epoch = 0 if starts_anew and may_repeat else progress.epoch
+            # The same draw again means that the user has reset the generator, to repeat a loop.
+            earlier = self._loops_by_draw.setdefault(draw, (self.seed, self.order_seed, epoch))
+            if may_repeat and not progress.position:
+                self.seed, self.order_seed, progress.epoch = earlier
         self._has_order = True
 
     def state(self, shape: Shape, generator: torch.Generator | None) -> dict[str, Any]:
@@ -197,19 +232,31 @@ class Epochs:
             "version": _VERSION,
             "seed": self.seed,
             "order_seed": self.order_seed if self._has_order else None,
+            "generator_seeds": [str(seed) for seed in self._generator_seeds],
             "rank": _job.find(is_needed=False).rank,
             **vars(shape),
             **vars(progress),
         }
 
-    def load(self, state: Mapping[str, Any], shape: Shape) -> None:
+    def load(
+        self, state: Mapping[str, Any], shape: Shape, generator: torch.Generator, *, is_known: bool
+    ) -> None:
+        """`is_known` says whether the samplers divide one order, whatever their number of ranks."""
         saved, progress = _parse(state)
         if saved.samples != shape.samples:
             raise Error(
                 f"the state is for a dataset of {saved.samples} samples, but this one has "
                 f"{shape.samples}"
             )
-        if saved.stream != shape.stream and progress.position and not progress.is_spent:
+        is_inside = progress.position > 0 and not progress.is_spent
+        is_divided_alike = saved.shards == shape.shards or is_known
+        if is_inside and (saved.sampler != shape.sampler or not is_divided_alike):
+            raise Error(
+                f"the state is from the middle of an epoch of a {saved.sampler} on {saved.shards} "
+                f"ranks, which a {shape.sampler} on {shape.shards} cannot continue; resume from a "
+                "state that was saved at an epoch's end"
+            )
+        if is_inside and saved.stream != shape.stream:
             raise Error(
                 "an IterableDataset resumes only with the same batch_size and num_workers, which "
                 f"were {saved.stream}"
@@ -223,7 +270,9 @@ class Epochs:
             self.order_seed = state["order_seed"] if self._has_order else self.seed
         else:
             progress.sampler_start = None
-        self._loaded, self._chosen, self._epochs_by_draw = progress, None, {}
+        self._loaded, self._chosen, self._loops_by_draw = progress, None, {}
+        # The program may or may not restore the generator's state too.
+        self._generator_seeds = [*map(int, state["generator_seeds"][:1]), generator.initial_seed()]
 
 
 def _parse(state: Mapping[str, Any]) -> tuple[Shape, Progress]:
@@ -233,7 +282,7 @@ def _parse(state: Mapping[str, Any]) -> tuple[Shape, Progress]:
         raise Error(f"the state has version {state.get('version')!r}; upgrade Feedline to load it")
     kinds = (Shape, Progress)
     fields = [[field.name for field in dataclasses.fields(kind)] for kind in kinds]
-    if missing := {"seed", "order_seed", "rank", *fields[0], *fields[1]} - state.keys():
+    if missing := {*_OTHER_KEYS, *fields[0], *fields[1]} - state.keys():
         raise Error(f"the state is damaged: it lacks {min(missing)!r}")
     for name in ("seed", "rank", "shards", "epoch", "position", "digest"):
         if not isinstance(state[name], int) or state[name] < 0:

@@ -139,13 +139,16 @@ class Fetcher:
             rows = zip(request.indices, request.keys, strict=True)
             return data.default_collate([self._label(request, *row) for row in rows])
 
+    def _generators(self) -> _seeding.Seeder:
+        self._seeder = self._seeder or _seeding.Seeder(self.dataset, self.collate_fn)
+        return self._seeder
+
     def _own_draws(self) -> contextlib.AbstractContextManager[None]:
         in_trainer = self._worker is None
-        return _seeding.keeping_global_states() if in_trainer else contextlib.nullcontext()
+        return self._generators().keeping_states() if in_trainer else contextlib.nullcontext()
 
     def _seed(self, request: Request, *parts: object) -> None:
-        self._seeder = self._seeder or _seeding.Seeder(self.dataset, self.collate_fn)
-        self._seeder.seed(request.seed, request.epoch, *parts)
+        self._generators().seed(request.seed, request.epoch, *parts)
 
     def _report(self, error: Exception, doing: str, packs: bool) -> Exception | Failure:
         if isinstance(error, StopIteration):  # It would end the epoch without a word.

@@ -106,6 +106,7 @@ class DataLoader(data.DataLoader[_Sample_co]):
         self.on_error, self.share = on_error, share
         self.device = _torch_memory.checked_device(device)
         self._epochs = Epochs(self.seed, share, has_generator=generator is not None)
+        self._state: dict[str, Any] = {}
         self._wrapper: _accelerate.Wrapper | None = None
         self._idle_runner: _runners.Runner | None = None
         self._reported: set[str] = set()  # These bad samples have drawn a warning already.
@@ -129,7 +130,7 @@ class DataLoader(data.DataLoader[_Sample_co]):
         if self._is_stream:
             name = type(self.dataset).__name__
             return Verbatim(f"{name} is an IterableDataset, so PyTorch's own workers read it.")
-        return _plan.make_plan(self, self._epochs.seed or 0).explain()
+        return _plan.make_plan(self, self._epochs.seed or 0, 0).explain()
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next loop that epoch, and tells the sampler. A loaded state keeps its place."""
@@ -138,11 +139,16 @@ class DataLoader(data.DataLoader[_Sample_co]):
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the loader's seed and position, which counts only the batches handed over."""
-        return self._epochs.state(self._shape(), self.generator)
+        # A wrapper that takes a batch for each rank at once may be only partly through with that.
+        if self._wrapper is None or self._wrapper.is_between_steps(self._epochs.steps):
+            self._state = self._epochs.state(self._shape(), self.generator)
+        return dict(self._state)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next loop continue from that state, at any batch size and number of workers."""
-        self._epochs.load(state, self._shape())
+        samplers = self._samplers()
+        generator = samplers.generator or self.generator or torch.default_generator
+        self._epochs.load(state, self._shape(), generator, is_known=samplers.is_known)
 
     def close(self) -> None:
         """Frees the workers and the daemon's memory that are kept for the next loop."""
@@ -163,6 +169,8 @@ class DataLoader(data.DataLoader[_Sample_co]):
         twin = object.__new__(DataLoader)
         vars(twin).update(vars(self) | vars(plain), _wrapper=wrapper, _idle_runner=None)
         twin.timeout = plain.timeout
+        if self._wrapper is None:
+            twin._epochs = self._epochs.for_a_framework()
         return twin
 
     def _takes_lightnings_state(self) -> bool:
@@ -177,8 +185,9 @@ class DataLoader(data.DataLoader[_Sample_co]):
 
     def _shape(self) -> Shape:
         if self._is_stream:
-            return Shape(None, 1, [self.batch_size, self.num_workers])
-        return Shape(_length_of(self.dataset), self._samplers().shards)
+            return Shape(None, "", 1, [self.batch_size, self.num_workers])
+        samplers = self._samplers()
+        return Shape(_length_of(self.dataset), samplers.name, samplers.shards)
 
     def _delivery(self) -> Delivery:
         return Delivery(self.pin_memory and not self._is_stream, self.device)
@@ -213,8 +222,8 @@ class DataLoader(data.DataLoader[_Sample_co]):
         finally:
             self.generator = own
 
-    def _take_runner(self, delivery: Delivery) -> _runners.Runner:
-        plan = _plan.make_plan(self, self._epochs.seed or 0)
+    def _take_runner(self, delivery: Delivery, epoch: int) -> _runners.Runner:
+        plan = _plan.make_plan(self, self._epochs.seed or 0, epoch)
         settings = _runners.Settings(
             delivery,
             self.multiprocessing_context,

@@ -102,6 +102,7 @@ class Order:
     ) -> None:
         self._samplers, self._epoch, (self._seed, order_seed) = samplers, progress.epoch, seeds
         self._position = self._digest = 0
+        self._shard = samplers.shard if samplers.shards > 1 else 0
         self._recent: collections.deque[Any] | None = None
         if needs_spares and not samplers.covers_dataset:
             self._recent = collections.deque(maxlen=_RECENT_SAMPLES)
@@ -165,7 +166,8 @@ class Order:
         indices, start = next(self._batches), self._position
         texts = self._pass(indices)
         if self._samplers.may_repeat:
-            keys = [_seeding.derive(start + row, text) % _KEYS for row, text in enumerate(texts)]
+            # Repeated augmentation gives several ranks the same index at the same position.
+            keys = [_seeding.derive(self._shard, *each) % _KEYS for each in enumerate(texts, start)]
         else:
             keys = list(indices)  # So a sample's draws do not depend on the number of ranks either.
         spares = None if self._recent is None else list(self._recent)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from torch.utils import data
 
 from feedline import fn
+from feedline._workers import _seeding
 from feedline._workers._pipeline_program import Verbatim
 from feedline.pipeline import Pipeline
 from feedline.torch import _datasets, _transforms
@@ -80,7 +81,7 @@ def _native_part(fetcher: Fetcher, rows: list[Row], python: str) -> _transforms.
     return compiled
 
 
-def make_plan(loader: Any, seed: int) -> Plan:
+def make_plan(loader: Any, seed: int, epoch: int) -> Plan:
     """Looks at the loader's dataset and transforms as they are now. This needs no daemon."""
     fetcher = Fetcher(
         loader.dataset,
@@ -88,7 +89,7 @@ def make_plan(loader: Any, seed: int) -> Plan:
         loader.batch_sampler is not None,
         loader.on_error,
         loader.worker_init_fn,
-        seed,
+        _seeding.derive(seed, epoch),
     )
     # Those who share must not have to wait until this trainer asks for a batch.
     workers = max(loader.num_workers, int(loader.share is not None))

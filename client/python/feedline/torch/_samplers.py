@@ -85,6 +85,15 @@ class Samplers:
         return count
 
     @property
+    def shard(self) -> int:
+        number: int = self._first("rank", "process_index") or 0
+        return number
+
+    @property
+    def name(self) -> str:
+        return type(self._chain[-1]).__name__
+
+    @property
     def generator(self) -> torch.Generator | None:
         """The generator that the user, or Accelerate, has given a random sampler."""
         return getattr(self._drawing, "generator", None)
