@@ -27,11 +27,12 @@ foreach(part core ops)
 endforeach()
 add_test(NAME core COMMAND core_test --gtest_brief=1)
 
-# The scheduler's rules are pure, so their tests need nothing else of the server.
-add_executable(server_test server/rules_test.cc server/model_test.cc
+# The scheduler's rules and the HTTP parser are pure, so their tests need nothing else of the server.
+add_executable(server_test server/rules_test.cc server/model_test.cc server/http_request_test.cc
+  ${PROJECT_SOURCE_DIR}/server/monitoring/http_request.cc
   ${PROJECT_SOURCE_DIR}/server/sharing/admission.cc
   ${PROJECT_SOURCE_DIR}/server/sharing/shortage_rules.cc)
-target_link_libraries(server_test PRIVATE GTest::gmock_main)
+target_link_libraries(server_test PRIVATE absl::strings GTest::gmock_main)
 add_test(NAME server COMMAND server_test --gtest_brief=1)
 
 foreach(shard RANGE 3)
@@ -65,7 +66,7 @@ target_link_libraries(fuzz_target PUBLIC feedline_core feedline_proto feedline::
 add_library(fuzz_parsers_target OBJECT fuzz/parsers.cc)
 target_link_libraries(fuzz_parsers_target PUBLIC feedline_core PkgConfig::ISAL)
 if(FEEDLINE_FUZZ)
-  add_executable(fuzz_parsers)
+  add_executable(fuzz_parsers ${PROJECT_SOURCE_DIR}/server/monitoring/http_request.cc)
   target_link_libraries(fuzz_parsers PRIVATE fuzz_parsers_target feedline_ops -fsanitize=fuzzer)
   set(loaders server/compile/compile.cc server/compile/convert.cc server/compile/migration.cc
     server/compile/dali_import.cc server/compile/dali_names.cc client/cli/spec.cc)

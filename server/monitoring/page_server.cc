@@ -1,19 +1,17 @@
 #include "server/monitoring/page_server.h"
 
-#include <absl/strings/match.h>
-#include <absl/strings/str_split.h>
 #include <sys/socket.h>
 
 #include <array>
 #include <vector>
 
 #include "server/access/accept.h"
+#include "server/monitoring/http_request.h"
 
 namespace feedline::engine {
 namespace {
 
 constexpr size_t kMaxHttpConnections = 16;
-constexpr size_t kMaxHttpRequestBytes = 16 << 10;
 // This is Prometheus's own default for a scrape.
 constexpr std::chrono::seconds kHttpTimeout{10};
 
@@ -76,15 +74,9 @@ bool PageServer::Advance(Connection& connection) const {
     std::array<char, 4096> part{};
     const ssize_t received = recv(socket, part.data(), part.size(), 0);
     if (received <= 0) return received < 0 && errno == EAGAIN;
-    std::string& request = connection.request;
-    request.append(part.data(), received);
-    if (request.size() > kMaxHttpRequestBytes) {
-      unsent = HttpError("431 Request Header Fields Too Large");
-    } else if (absl::StrContains(request, "\n\r\n") || absl::StrContains(request, "\n\n")) {
-      unsent = Respond(request);
-    } else {
-      return true;
-    }
+    connection.request.append(part.data(), received);
+    unsent = Respond(connection.request);
+    if (unsent.empty()) return true;
   }
   const ssize_t sent = send(socket, unsent.data(), unsent.size(), MSG_NOSIGNAL);
   if (sent < 0) return errno == EAGAIN;
@@ -92,17 +84,19 @@ bool PageServer::Advance(Connection& connection) const {
   return !unsent.empty();
 }
 
+// Returns an empty string until the whole request has arrived.
 std::string PageServer::Respond(const std::string& request) const {
-  const std::vector<std::string> words = absl::StrSplit(request.substr(0, request.find('\n')), ' ');
-  if (words.size() != 3 || !words[2].starts_with("HTTP/1.")) return HttpError("400 Bad Request");
-  const std::string& method = words[0];
-  const std::string& target = words[1];
-  if (target.substr(0, target.find('?')) != page_.path) return HttpError("404 Not Found");
-  if (method != "GET" && method != "HEAD") return HttpError("405 Method Not Allowed");
+  const HttpRequest kind = ParseHttpRequest(request, page_.path);
+  if (kind == HttpRequest::kIncomplete) return "";
+  if (kind == HttpRequest::kTooLarge) return HttpError("431 Request Header Fields Too Large");
+  if (kind == HttpRequest::kMalformed) return HttpError("400 Bad Request");
+  if (kind == HttpRequest::kOtherPath) return HttpError("404 Not Found");
+  if (kind == HttpRequest::kOtherMethod) return HttpError("405 Method Not Allowed");
   const absl::StatusOr<std::string> body =
       Guarded([&]() -> absl::StatusOr<std::string> { return page_.render(); });
   if (!body.ok()) return HttpError("500 Internal Server Error");
-  return HttpHead("200 OK", page_.content_type, body->size()) + (method == "GET" ? *body : "");
+  return HttpHead("200 OK", page_.content_type, body->size()) +
+         (kind == HttpRequest::kGet ? *body : "");
 }
 
 }  // namespace feedline::engine

@@ -14,6 +14,7 @@
 #include "ops/audio/sound_file.h"
 #include "ops/decoders/image_reader.h"
 #include "ops/readers/paths.h"
+#include "server/monitoring/http_request.h"
 #include "tests/fuzz/settings.h"
 #include "tests/support/decoding.h"
 #include "tests/support/heap_slots.h"
@@ -124,6 +125,10 @@ absl::Status CompareJpeg(std::string_view bytes) {
 
 absl::Status Exercise(const std::string& parser, std::string_view input) {
   if (parser == "jpeg") return CompareJpeg(input);
+  if (parser == "http") {
+    ParseHttpRequest(input, "/metrics");
+    return absl::OkStatus();
+  }
   if (parser == "sound") return DecodeSound(input);
   const size_t divide = input.find("\n--\n");
   const std::string first(input.substr(0, divide));

@@ -107,9 +107,15 @@ def sounds(folder):
     (folder / "chain").write_bytes((folder / "OGG").read_bytes() * 2)
 
 
+def http_requests(folder):
+    (folder / "a").write_bytes(b"GET /metrics?a=b HTTP/1.1\r\nHost: x\r\n\r\n")
+    (folder / "b").write_bytes(b"HEAD /metrics HTTP/1.0\n\n")
+
+
 def main():
     writers = {"images": None, "bitmaps": images, "tar": tars, "tfrecord": records, "npy": arrays}
     writers |= {"coco": annotations, "list": lists, "csv": tables, "jpeg": jpegs, "sound": sounds}
+    writers |= {"http": http_requests}
     for name, write in writers.items():
         (folder := Path(sys.argv[1], name)).mkdir(parents=True)
         if write:
