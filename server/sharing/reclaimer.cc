@@ -37,18 +37,14 @@ bool ReclaimSome(const Pipelines& pipelines, const Tier& tier, const SlotPool* a
   return drop_spare(false) || EvictWorst(pipelines, tier, asker) || drop_spare(true);
 }
 
-bool IsAnyBatchInTransit(const Pipelines& pipelines) {
+bool HasBatchInTransit(const SharedPipeline& pipeline) {
   const auto is_loan = [](const auto& entry) {
     return entry.second.is_loan && entry.second.batch != nullptr;
   };
-  for (const auto& [key, pipeline] : pipelines) {
-    for (const Consumer* consumer : pipeline->consumers()) {
-      if (consumer->IsSetAside()) continue;
-      if (pipeline->CanSend(*consumer) || std::ranges::any_of(consumer->holds, is_loan))
-        return true;
-    }
-  }
-  return false;
+  return std::ranges::any_of(pipeline.consumers(), [&](const Consumer* consumer) {
+    return !consumer->IsSetAside() &&
+           (pipeline.CanSend(*consumer) || std::ranges::any_of(consumer->holds, is_loan));
+  });
 }
 
 void TakeBackFrom(Consumer& consumer, Forfeit forfeit) {

@@ -19,7 +19,7 @@ using Pipelines = std::map<PipelineKey, std::shared_ptr<SharedPipeline>>;
 bool ReclaimSome(const Pipelines& pipelines, const Tier& tier, const SlotPool* asker);
 
 // Whether a batch is about to be sent, or a client is about to give one back.
-bool IsAnyBatchInTransit(const Pipelines& pipelines);
+bool HasBatchInTransit(const SharedPipeline& pipeline);
 
 // Takes back what a silent client holds, and what has been computed for it alone.
 void TakeBackFrom(Consumer& consumer, Forfeit forfeit);

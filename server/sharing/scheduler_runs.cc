@@ -182,14 +182,19 @@ bool Scheduler::WaitOrEvict(Tier& tier, Run* self, Urgency urgency,
 
 MemoryWait::Observation Scheduler::Observe(const Tier& tier, const Run* self,
                                            Urgency urgency) const {
+  const bool is_last_try = urgency == Urgency::kLastTry;
+  const auto is_worth_waiting_for = [&](const auto& entry) {
+    const SharedPipeline& pipeline = *entry.second;
+    return tier.Holds(pipeline.tiers()[kHost]) && (is_last_try || !pipeline.LightBytes()) &&
+           HasBatchInTransit(pipeline);
+  };
   MemoryWait::Observation seen{
-      .is_batch_in_transit = IsAnyBatchInTransit(Within(tier, urgency == Urgency::kLastTry)),
+      .is_batch_in_transit = std::ranges::any_of(pipelines_, is_worth_waiting_for),
       .is_pipeline_closing = closing_ > 0};
   for (const Run& run : runs_) {
     if (&run == self || !tier.Holds(run.pipeline.tiers()[kHost])) continue;
     if (!run.has_begun || run.is_abandoned) continue;
     // Two that both wait for memory must not wait for each other. The heavy one gives up first.
-    const bool is_last_try = urgency == Urgency::kLastTry;
     if (run.waiting_threads > 0 && (run.IsLight() || is_last_try)) continue;
     const bool is_slow = is_last_try && Clock::now() - run.started_at >= kClientTimeout;
     (run.IsLight() && !is_slow ? seen.is_light_batch_running : seen.is_heavy_batch_running) = true;
