@@ -145,7 +145,7 @@ class Service final : public v1::Feedline::Service {
     // Closing may wait for a hung file system, and must not use up the user's clients meanwhile.
     const absl::Cleanup give_up_place = [&] { place.reset(); };
     request = {};  // The graph may be large.
-    subscription->Start(state_.replica_describer());
+    FEEDLINE_RETURN_IF_ERROR(subscription->Start(state_.replica_describer()));
     while (stream.Read(&request)) FEEDLINE_RETURN_IF_ERROR(subscription->Handle(request));
     return absl::OkStatus();
   }

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <set>
 
 #include "server/sharing/prefetch.h"
 #include "server/sharing/waiting_batches.h"
@@ -18,6 +19,20 @@ int64_t MaxSlots() {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   return static_cast<int64_t>(std::min<rlim_t>(files.rlim_cur / 4, 16384));
+}
+
+// Whether the clients of a pipeline stand so far apart that together they hold more batches than
+// `receiver` could alone. Descriptors are reserved for only so many slots of each pipeline.
+bool HaveDriftedApart(const Consumer& receiver) {
+  constexpr size_t kHeldBesidePrefetched = 3;
+  std::set<const CachedBatch*> held;
+  for (const Consumer* consumer : receiver.shared->consumers()) {
+    for (const auto& [id, hold] : consumer->holds) {
+      if (hold.batch != nullptr) held.insert(hold.batch.get());
+    }
+    if (held.size() > receiver.prefetch + kHeldBesidePrefetched) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -214,8 +229,11 @@ std::optional<Delivery> Scheduler::Take(Consumer& consumer) {
     if (!pipeline.CanSend(consumer)) return std::nullopt;
     const std::shared_ptr<CachedBatch> batch = consumer.requests.front().batch;
     consumer.is_sending = true;
-    if (batch->verified_at_arrival >= consumer.arrival)
-      return pipeline.Send(consumer, LeaseCeiling(pipeline.tiers()));
+    if (batch->verified_at_arrival >= consumer.arrival) {
+      // A slot that is leased cannot be evicted, so when there are too many, the client must copy.
+      const bool must_copy = host_.slots > max_slots_ && HaveDriftedApart(consumer);
+      return pipeline.Send(consumer, must_copy ? Footprint{} : LeaseCeiling(pipeline.tiers()));
+    }
     // A sample that failed or drew a warning may have been repaired since.
     if (!batch->result.status.ok() || !batch->result.reports.empty()) {
       pipeline.Redo(batch);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/protocol.h"
+#include "core/storage/descriptor_shortage.h"
 #include "server/compile/convert.h"
 #include "server/sharing/prefetch.h"
 #include "server/stream/feeds.h"
@@ -58,14 +59,15 @@ absl::StatusOr<std::unique_ptr<Subscription>> Subscription::Open(const v1::Open&
   return subscription;
 }
 
-void Subscription::Start(ReplicaDescriber& replicas) {
-  SendOpened(replicas);
+absl::Status Subscription::Start(ReplicaDescriber& replicas) {
+  FEEDLINE_RETURN_IF_ERROR(SendOpened(replicas));
   sender_ = std::thread(&Subscription::SendUntilClosed, this);
-  if (!pipeline_->plan.HasFunctions()) return;
+  if (!pipeline_->plan.HasFunctions()) return absl::OkStatus();
   const auto end = [this](const absl::Status& reason) { End(reason); };
   calls_ = std::make_unique<CallLink>(CallLink::Ends{shared().executor().calls(), consumer_->id,
                                                      client_.session, sending_, client_.send, end},
                                       workers_);
+  return absl::OkStatus();
 }
 
 Subscription::Subscription(const v1::Open& request,
@@ -98,7 +100,7 @@ Subscription::~Subscription() {
   if (pipeline_->plan.UsesGpu()) client_.session->KeepUntilClosed(slots_);
 }
 
-void Subscription::SendOpened(ReplicaDescriber& replicas) {
+absl::Status Subscription::SendOpened(ReplicaDescriber& replicas) {
   v1::StreamResponse response;
   v1::Opened& opened = *response.mutable_opened();
   *opened.mutable_info() = pipeline_->Describe();
@@ -110,13 +112,17 @@ void Subscription::SendOpened(ReplicaDescriber& replicas) {
   for (v1::Numbering& numbering : std::exchange(numberings_, {}))
     *opened.add_numberings() = std::move(numbering);
   if (compares_) {
+    // A file that cannot be opened would make this replica look different from the others.
+    const DescriptorShortageWatch shortage;
     ReplicaDescription description = replicas.Describe(*pipeline_);
+    FEEDLINE_RETURN_IF_ERROR(shortage.Check());
     *opened.mutable_replica() = std::move(description.replica);
     const MutexLock lock(sending_);
     unsent_traits_ = std::move(description.traits);
   }
   if (is_remote()) opened.mutable_replica()->set_id(DaemonId());
   client_.send(response);
+  return absl::OkStatus();
 }
 
 void Subscription::Answer(const v1::StreamResponse& response) {

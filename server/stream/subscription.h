@@ -47,8 +47,8 @@ class Subscription {
                                                             Scheduler& scheduler, Client client);
   ~Subscription();
 
-  // Sends `opened`.
-  void Start(ReplicaDescriber& replicas);
+  // Sends `opened`, unless the dataset cannot be described for comparison with other replicas.
+  absl::Status Start(ReplicaDescriber& replicas);
   // An error means that the client broke the protocol.
   absl::Status Handle(const v1::StreamRequest& request);
   // Sends the reason in place of the next batch, and nothing after it.
@@ -71,7 +71,7 @@ class Subscription {
                Scheduler& scheduler, std::shared_ptr<Consumer> consumer, Client client);
 
   bool is_remote() const { return client_.caller.is_remote(); }
-  void SendOpened(ReplicaDescriber& replicas);
+  absl::Status SendOpened(ReplicaDescriber& replicas);
   // Sends the answer to a request, between two batches.
   void Answer(const v1::StreamResponse& response) ABSL_LOCKS_EXCLUDED(sending_);
   absl::Status Apply(const v1::Flow& flow) ABSL_EXCLUSIVE_LOCKS_REQUIRED(asking_);

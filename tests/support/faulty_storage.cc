@@ -4,6 +4,7 @@
 //   A read of FILE waits for as long as FILE.hangs exists, having made FILE.is-read.
 //   A read of FILE fails with EIO for as long as FILE.fails exists.
 //   Opening FILE adds a line to FILE.opens, if that exists.
+//   Asking for the size of FILE by its name adds a line to FILE.stats, if that exists.
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
@@ -30,8 +31,10 @@ class FaultyFile final : public FileBackend {
   absl::Status Read(std::span<const ReadRange> ranges) const override {
     if (kDelay != nullptr)
       std::this_thread::sleep_for(std::chrono::microseconds(std::stoi(kDelay)));
-    if (IsMarked(path_, ".hangs")) std::ofstream(path_ + ".is-read").flush();
-    while (IsMarked(path_, ".hangs")) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    if (IsMarked(path_, ".hangs")) {
+      std::ofstream(path_ + ".is-read").flush();
+      while (IsMarked(path_, ".hangs")) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
     if (IsMarked(path_, ".fails")) return SystemError(EIO, "cannot read");
     return inner_.ReadRanges(ranges);
   }
@@ -50,6 +53,11 @@ class FaultyStorage final : public StorageLayer {
     FEEDLINE_ASSIGN(const File file, StorageLayer::Open(path));
     if (IsMarked(path, ".opens")) std::ofstream(path + ".opens", std::ios::app) << "opened\n";
     return File(std::make_shared<FaultyFile>(file, path), file.info());
+  }
+  absl::StatusOr<FileInfo> Stat(const std::string& path) const override {
+    absl::StatusOr<FileInfo> info = StorageLayer::Stat(path);
+    if (IsMarked(path, ".stats")) std::ofstream(path + ".stats", std::ios::app) << "asked\n";
+    return info;
   }
 };
 

@@ -57,6 +57,12 @@ def wait_until(condition, seconds=30):
         time.sleep(0.01)
 
 
+def freeze(process):
+    """Stops a child process. Its threads run on for a while after SIGSTOP has been sent."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+
 def cli(*args, **options):
     return subprocess.run([CLI, *map(str, args)], capture_output=True, text=True, **options)
 

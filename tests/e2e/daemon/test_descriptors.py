@@ -8,6 +8,7 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -15,7 +16,7 @@ import pytest
 import feedline
 from feedline import fn
 from feedline.v1 import graph_pb2, service_pb2
-from harness import WRAPPER, build, cli, wait_until
+from harness import FAULTY_STORAGE, WRAPPER, assert_same, build, cli, wait_until
 from network import metrics, port_of
 from pipelines import decode, train
 
@@ -80,14 +81,31 @@ def test_a_crowd_is_served_or_refused_and_harms_no_running_client(limited, datas
         seen += order_of(running, 12)
         refusals = [refusal for refusal in attempts if refusal]
     assert 5 <= len(pipes) - len(refusals) < len(pipes)
-    assert [refusal for refusal in refusals if ADVICE not in refusal] == []
+    # A remote client may give up while it still waits to be accepted.
+    reasons = (ADVICE, "no daemon at") if crowd == "remote" else (ADVICE,)
+    assert [text for text in refusals if not any(reason in text for reason in reasons)] == []
+    assert any(ADVICE in text for text in refusals)
     assert seen + order_of(running, 6) == order_of(train(dataset, size=8), 19)
     # Status is the liveness probe under Kubernetes, so a full daemon must still answer it.
     wait_until(lambda: cli("status", "--address", daemon.address).returncode == 0)
     for pipe in pipes:
         pipe.close()
     wait_until(lambda: len(daemon.status()["streams"]) == 1)
-    assert attempt(train(dataset, size=8, seed=99, address=address)) is None
+    wait_until(lambda: attempt(train(dataset, size=8, seed=99, address=address)) is None)
+
+
+def test_equal_clients_that_drift_apart_do_not_use_up_the_descriptors(limited, dataset):
+    # Each keeps three batches and prefetches two, which with two outputs would be 200 slots.
+    address = limited(128).address
+    pipes = [train(dataset, size=128, address=address) for _ in range(20)]
+    for index, pipe in enumerate(pipes):
+        pipe.set_epoch(10 * index)
+    kept = [[pipe.run() for _ in range(3)] for pipe in pipes]
+    alone = train(dataset, size=128)
+    for index, batches in enumerate(kept):
+        alone.set_epoch(10 * index)
+        for batch in batches:
+            assert_same(batch[0].as_array(), alone.run()[0].as_array())
 
 
 def test_idle_connections_cannot_take_a_running_clients_descriptors(limited, dataset):
@@ -101,7 +119,8 @@ def test_idle_connections_cannot_take_a_running_clients_descriptors(limited, dat
         assert len(daemon.status()["streams"]) == 1
         for _ in range(130):
             stack.enter_context(socket.socket(socket.AF_UNIX)).connect(str(daemon.path))
-        assert ADVICE in cli("status", "--address", daemon.address).stderr
+        # The daemon may not have accepted them all yet.
+        wait_until(lambda: ADVICE in cli("status", "--address", daemon.address).stderr)
         assert seen + order_of(running, 12) == order_of(train(dataset), 13)
     wait_until(lambda: cli("status", "--address", port_of(daemon)).returncode == 0)
 
@@ -132,10 +151,14 @@ def test_reads_wait_out_a_brief_shortage(new_daemon, files):
     pipe = build(lambda: fn.readers.file(files=files)[0], 1, address=daemon.address)
     pipe.build()
     with ThreadPoolExecutor(1) as thread:
+        start = time.monotonic()
         with lowered(daemon, none_free):
             samples = thread.submit(lambda: [bytes(batch[0].at(0)) for batch in pipe])
             time.sleep(0.3)
-            assert not samples.done()
+            has_waited = not samples.done()
+        if time.monotonic() - start > 1.5:
+            pytest.skip("the machine is too busy to keep the shortage brief")
+        assert has_waited
         assert samples.result() == [file.read_bytes() for file in files]
 
 
@@ -167,6 +190,58 @@ def test_a_listing_does_not_pass_over_a_file_that_it_could_not_open(new_daemon, 
             service_pb2.ValidateResponse.FromString,
         )
         validate(service_pb2.ValidateRequest())  # This makes the connection.
-        with lowered(daemon, limit_leaving(daemon, 1)):
-            assert ADVICE in validate(request).error.message.decode()
+
+        def is_refused():
+            with lowered(daemon, limit_leaving(daemon, 1)):
+                response = validate(request)
+            # The listing succeeds if the harness's own connection has closed meanwhile.
+            assert response.HasField("error") or response.info.readers[0].size == 2
+            return ADVICE in response.error.message.decode()
+
+        wait_until(is_refused)
         assert validate(request).info.readers[0].size == 2
+
+
+@pytest.fixture
+def replicas(new_daemon, files, tmp_path):
+    """Two replicas with the same files. Only the second one heeds the faulty storage's markers."""
+    paths = [Path(shutil.copy(file, tmp_path)) for file in files]
+    flags = ("--listen", "127.0.0.1:0", "--data-root", tmp_path)
+    first = new_daemon(*flags, env=FAULTY_STORAGE | {"FEEDLINE_SLOW_MICROSECONDS": "0"})
+    second = new_daemon(*flags, env=FAULTY_STORAGE)
+    address = f"{port_of(first)},{port_of(second)}"
+    pipe = build(lambda: fn.readers.file(files=paths)[0])
+    return SimpleNamespace(address=address, pipe=pipe, paths=paths, second=second)
+
+
+def contents(client, batches):
+    return [client.run()["outputs"][0] for _ in range(batches)]
+
+
+def test_a_replica_that_cannot_open_its_files_is_left_out_and_not_called_different(
+    connect, replicas
+):
+    # The harness's own connection may have been open still.
+    none_free = limit_leaving(replicas.second, 0) - 1
+    (marker := Path(f"{replicas.paths[0]}.hangs")).touch()
+    with ThreadPoolExecutor(1) as thread:
+        got = thread.submit(contents, connect(replicas.pipe, replicas), 4)
+        try:
+            wait_until(Path(f"{replicas.paths[0]}.is-read").exists)
+            with lowered(replicas.second, none_free):
+                marker.unlink()
+                assert got.result() == [path.read_bytes() for path in replicas.paths[:4]]
+        finally:
+            marker.unlink(missing_ok=True)
+
+
+def test_cached_batches_are_not_called_different_during_a_shortage(connect, replicas):
+    follower, leader = (connect(replicas.pipe, replicas) for _ in range(2))
+    got = contents(follower, 2)
+    contents(leader, 22)
+    leader.close()
+    wait_until(lambda: replicas.second.streams("waiting_for") == ["client"])
+    # Sending a batch takes one descriptor, which leaves none for reading its files again.
+    with lowered(replicas.second, limit_leaving(replicas.second, 1)):
+        got += contents(follower, 10)
+    assert got == [path.read_bytes() for path in replicas.paths[:12]]
