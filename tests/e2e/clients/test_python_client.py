@@ -10,7 +10,7 @@ import pytest
 
 import feedline
 from feedline import Pipeline, fn, pipeline_def, types
-from harness import DAEMON, ROOT, build, is_shared, sample, script, wait_until
+from harness import DAEMON, ROOT, build, freeze, is_shared, sample, script, wait_until
 from pipelines import decode, train
 
 
@@ -206,7 +206,7 @@ def test_ctrl_c_interrupts_a_wait_and_loses_no_batch(dataset, new_daemon):
     daemon = new_daemon()
     pipe = train(dataset, address=daemon.address)
     pipe.build()
-    daemon.process.send_signal(signal.SIGSTOP)
+    freeze(daemon.process)
     interrupter = subprocess.Popen(["sh", "-c", f"sleep 0.3; kill -INT {os.getpid()}"])
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

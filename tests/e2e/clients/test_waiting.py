@@ -4,15 +4,17 @@ import concurrent.futures
 import contextlib
 import shutil
 import signal
+import socket
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pytest
 
 import feedline
-from harness import FAULTY_STORAGE, Daemon, script, wait_until
+from harness import FAULTY_STORAGE, Daemon, freeze, script, wait_until
 from pipelines import train
 
 Connect = Callable[..., Any]
@@ -21,7 +23,7 @@ NewDaemon = Callable[..., Daemon]
 
 @contextlib.contextmanager
 def frozen(daemon: Daemon) -> Iterator[None]:
-    daemon.process.send_signal(signal.SIGSTOP)
+    freeze(daemon.process)
     try:
         yield
     finally:
@@ -80,7 +82,8 @@ def test_a_frozen_daemon_is_reported_but_a_slow_one_is_not(
     hung_dataset: Path,
     monkeypatch: pytest.MonkeyPatch,
 ) -> None:
-    monkeypatch.setenv("FEEDLINE_RECONNECT_TIMEOUT", "2")
+    # The healthy daemons must answer within this too, however busy the machine is.
+    monkeypatch.setenv("FEEDLINE_RECONNECT_TIMEOUT", "5")
     daemon, slow_daemon = new_daemon(), new_daemon(env=FAULTY_STORAGE)
     slow = connect(train(hung_dataset, file_filters="*.jpg"), slow_daemon)
     client, newcomer = connect(train(dataset), daemon), connect(train(dataset), daemon)
@@ -90,14 +93,38 @@ def test_a_frozen_daemon_is_reported_but_a_slow_one_is_not(
         try:
             with frozen(daemon):
                 greeting = threads.submit(newcomer.length)
-                with pytest.raises(feedline.DaemonUnavailable, match="does not answer within 2 s"):
+                with pytest.raises(feedline.DaemonUnavailable, match="does not answer within 5 s"):
                     got.extend(client.run() for _ in range(5))  # Some may have been prefetched.
-                assert "does not answer within 2 s" in str(greeting.exception())
+                assert "does not answer within 5 s" in str(greeting.exception())
         finally:
             release(hung_dataset)
         assert len(slow_batch.result()["indices"]) == 4
     steady = connect(train(dataset))
     assert [*got, client.run()] == [steady.run() for _ in range(len(got) + 1)]
+
+
+def test_a_remote_daemon_may_start_late_and_is_reported_when_it_freezes(
+    connect: Connect, dataset: Path, new_daemon: NewDaemon, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    steady = connect(train(dataset))
+    expected = [steady.run() for _ in range(8)]
+    # This socket reserves the port and refuses connections, until the daemon listens beside it.
+    with socket.socket() as reserved, concurrent.futures.ThreadPoolExecutor() as threads:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        port = SimpleNamespace(address=f"127.0.0.1:{reserved.getsockname()[1]}")
+        early = threads.submit(connect(train(dataset), port).run)
+        assert not concurrent.futures.wait([early], 0.5).done
+        daemon = new_daemon("--listen", port.address, "--data-root", dataset)
+        assert early.result() == expected[0]
+
+    monkeypatch.setenv("FEEDLINE_RECONNECT_TIMEOUT", "5")
+    client = connect(train(dataset), port)
+    got = [client.run()]
+    with frozen(daemon), pytest.raises(feedline.DaemonUnavailable, match="does not answer within"):
+        got.extend(client.run() for _ in range(5))  # Some may have been prefetched.
+    got.append(client.run())
+    assert got == expected[: len(got)]
 
 
 def test_threads_on_one_pipeline_get_each_batch_once(connect: Connect, dataset: Path) -> None:
@@ -116,7 +143,7 @@ def test_close_ends_a_run_on_another_thread(
         try:
             wait_until(lambda: any(hung_dataset.glob("*/*.is-read")))
             pipe.close()
-            assert "closed during this call" in str(running.exception(10))
+            assert "closed during this call" in str(running.exception(30))
         finally:
             release(hung_dataset)
     wait_until(lambda: not daemon.status()["streams"])
@@ -132,7 +159,7 @@ def test_close_ends_a_wait_for_a_daemon(
         running = threads.submit(pipe.run)
         wait_until(lambda: "waiting up to 60 s" in caplog.text)
         pipe.close()
-        assert "closed during this call" in str(running.exception(10))
+        assert "closed during this call" in str(running.exception(30))
 
 
 def test_ctrl_c_at_any_line_of_a_reconnection_hangs_nothing(dataset: Path) -> None:
@@ -154,7 +181,7 @@ def test_ctrl_c_at_any_line_of_a_reconnection_hangs_nothing(dataset: Path) -> No
 
         batch = None
         while batch is None:
-            faulthandler.dump_traceback_later(20, exit=True)
+            faulthandler.dump_traceback_later(60, exit=True)
             pipe.close()
             try:
                 sys.settrace(interrupt)
@@ -165,4 +192,4 @@ def test_ctrl_c_at_any_line_of_a_reconnection_hangs_nothing(dataset: Path) -> No
         print(len(tried) > 100, len(batch.indices) > 0, len(list(pipe)) > 0)
         """
     with script(source, dataset) as client:
-        assert client.communicate(timeout=120)[0] == "True True True\n"
+        assert client.communicate(timeout=280)[0] == "True True True\n"

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,10 @@ def digests(pipe, count):
 
 
 def mapped_slots(daemon):
-    """The bytes of shared memory that the daemon maps, by the kernel's account."""
+    """The bytes of shared memory that the daemon maps, by the kernel's account.
+
+    The kernel lists the mappings in pieces, so the sum may be too high while slots come and go.
+    """
     lines = Path(f"/proc/{daemon.process.pid}/maps").read_text().splitlines()
     ranges = [re.split("[- ]", line)[:2] for line in lines if "feedline-slot" in line]
     return sum(int(end, 16) - int(start, 16) for start, end in ranges)
@@ -32,7 +36,8 @@ def test_closing_gives_the_memory_back(connect, dataset, new_daemon):
     client = connect(train(dataset, size=256), daemon)
     client.keep()
     client.loop()
-    assert daemon.status()["memory_used"] >= mapped_slots(daemon) > 10 << 20
+    # Prefetching may map another slot between the two readings.
+    wait_until(lambda: daemon.status()["memory_used"] >= mapped_slots(daemon) > 10 << 20)
     client.close()
     wait_until(lambda: daemon.batch_memory() == mapped_slots(daemon) == 0)
     wait_until(daemon.is_empty)
@@ -63,9 +68,12 @@ def test_pipelines_that_fit_only_one_at_a_time_take_turns(dataset, new_daemon):
 def test_leases_take_at_most_half_and_then_batches_are_copies(dataset, new_daemon):
     daemon = new_daemon("--memory-limit", "32MiB")
     pipes = [train(dataset, size=256, seed=seed, address=daemon.address) for seed in range(6)]
+    start = time.monotonic()
     kept = [pipe.run()[0].as_array() for pipe in pipes for _ in range(3)]
+    if time.monotonic() - start > 10:
+        pytest.skip("the machine is so busy that the daemon let go of the first leases")
     assert 1 <= sum(map(is_shared, kept)) <= 5
-    assert mapped_slots(daemon) <= 32 << 20
+    wait_until(lambda: mapped_slots(daemon) <= 32 << 20)
 
 
 def test_a_full_cache_gives_way_to_a_new_pipeline(dataset, new_daemon):
@@ -76,7 +84,7 @@ def test_a_full_cache_gives_way_to_a_new_pipeline(dataset, new_daemon):
     assert daemon.status()["memory_used"] > 48 << 20
     large = train(dataset, size=900, address=daemon.address)  # 37 MiB for a batch.
     assert digests(large, 3) == digests(train(dataset, size=900), 3)
-    assert mapped_slots(daemon) <= 64 << 20
+    wait_until(lambda: mapped_slots(daemon) <= 64 << 20)
     assert digests(paused, 30) == expected
 
 

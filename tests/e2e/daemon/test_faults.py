@@ -22,6 +22,7 @@ from harness import (
     ROOT,
     build,
     cli,
+    freeze,
     script,
     wait_until,
 )
@@ -151,6 +152,7 @@ def test_a_killed_clients_memory_comes_back_and_others_carry_on(connect, dataset
     with script(HOLDER, dataset, daemon.address, seed, stdin=subprocess.PIPE) as victim:
         victim.stdout.readline()
         got = take(survivor, 30)
+        wait_until(lambda: daemon.streams("waiting_for") == ["client"] * 2)  # Prefetching is over.
         before = daemon.status()["memory_used"]
         victim.kill()
     wait_until(lambda: len(daemon.status()["streams"]) == 1)
@@ -164,7 +166,7 @@ def test_a_stopped_client_affects_nobody_and_loses_nothing(connect, dataset, new
     expected = take(connect(train(dataset, size=256)), 30)
     with script(HOLDER, dataset, daemon.address, 1, stdin=subprocess.PIPE) as stopped:
         stopped.stdout.readline()
-        stopped.send_signal(signal.SIGSTOP)
+        freeze(stopped)
         try:
             assert take(connect(train(dataset, size=256), daemon), 30) == expected
             assert len(connect(train(dataset, size=300), daemon).loop()) == 6
@@ -388,7 +390,7 @@ def test_a_stopped_gpu_client_costs_nobody_a_batch(dataset, gpu_daemon, new_daem
     env = os.environ | ({} if REAL_GPU else {"LD_LIBRARY_PATH": str(EMULATOR.parent)})
     with script(source, dataset, daemon.address, env=env, stdin=subprocess.PIPE) as stopped:
         stopped.stdout.readline()
-        stopped.send_signal(signal.SIGSTOP)
+        freeze(stopped)
         try:
             large = build(lambda: types.Constant(1, shape=[7 << 20]).gpu(), address=daemon.address)
             assert [len(large.run()[0]) for _ in range(2)] == [1, 1]  # 28 MiB each.

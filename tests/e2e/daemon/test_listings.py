@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import os
-import time
 
 import pytest
 
@@ -23,12 +22,18 @@ def reads_of(path):
     return len(path.with_name(path.name + ".opens").read_text().splitlines())
 
 
+def await_askers(path, count):
+    """A reader asks for its list's version just before it joins those who are listing it."""
+    marker = path.with_name(path.name + ".stats")
+    wait_until(lambda: len(marker.read_text().splitlines()) >= count)
+
+
 @pytest.mark.parametrize("kind", ["list", "table"])
 def test_ranks_that_ask_together_share_one_listing(tmp_path, new_daemon, kind):
     daemon = new_daemon("--memory-limit", "48MiB", env=FAULTY_STORAGE)
     form = {"header": "path,label\n", "separator": ","} if kind == "table" else {}
     path = write_list(tmp_path / "all", 200_000, **form)  # It takes 9 MiB.
-    for marker in ("all.opens", "all.hangs"):
+    for marker in ("all.opens", "all.stats", "all.hangs"):
         (tmp_path / marker).touch()
 
     def rank(index):
@@ -43,12 +48,10 @@ def test_ranks_that_ask_together_share_one_listing(tmp_path, new_daemon, kind):
 
     with concurrent.futures.ThreadPoolExecutor(8) as threads:
         ranks = threads.map(rank, range(8))
-        wait_until((tmp_path / "all.is-read").exists)
-        # Each request is charged while it is being built, so this grows until all have arrived.
-        before = None
-        while before != (before := daemon.status()["memory_standing"]):
-            time.sleep(0.5)
-        (tmp_path / "all.hangs").unlink()
+        try:
+            await_askers(path, 8)
+        finally:
+            (tmp_path / "all.hangs").unlink()
         ranks = list(ranks)
     assert [pipe.epoch_size("Reader") for pipe in ranks] == [200_000] * 8
     assert reads_of(path) == 1
@@ -120,16 +123,15 @@ def test_listing_stops_when_its_client_leaves(tmp_path, new_daemon):
 def test_listing_goes_on_for_those_who_stay(tmp_path, new_daemon):
     daemon = new_daemon(env=FAULTY_STORAGE)
     path = write_list(tmp_path / "all", 50_000)
-    for marker in ("all.opens", "all.hangs"):
+    for marker in ("all.opens", "all.stats", "all.hangs"):
         (tmp_path / marker).touch()
     with script(LISTER, path, daemon.address) as first:
         wait_until((tmp_path / "all.is-read").exists)
-        alone = daemon.status()["memory_standing"]
         with script(LISTER, path, daemon.address) as second:
-            wait_until(lambda: daemon.status()["memory_standing"] > alone)
-            time.sleep(0.3)
+            await_askers(path, 2)
             first.kill()
-            time.sleep(0.1)
+            first.wait()
+            assert daemon.status()["memory_standing"] > 0
             (tmp_path / "all.hangs").unlink()
             assert second.stdout.read() == "50000\n"
     assert reads_of(path) == 1

@@ -81,5 +81,5 @@ def test_silent_connections_give_way_to_a_scrape(new_daemon):
     with contextlib.ExitStack() as stack:
         silent = [stack.enter_context(socket.create_connection(address)) for _ in range(40)]
         assert fetch(*address)[0] == 200
-        silent[0].setblocking(False)
+        silent[0].settimeout(5)  # After 10 seconds, it would be closed anyway.
         assert silent[0].recv(1) == b""

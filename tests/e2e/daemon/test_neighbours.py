@@ -10,7 +10,7 @@ import pytest
 
 import feedline
 from feedline import fn
-from harness import FAULTY_STORAGE, assert_same, build, script, wait_until
+from harness import FAULTY_STORAGE, assert_same, build, freeze, script, wait_until
 from network import port_of
 from pipelines import train
 
@@ -187,19 +187,19 @@ def test_nothing_is_computed_again_and_again_for_stopped_clients(dataset, new_da
             client = stack.enter_context(script(JOB, dataset, address, 512, seed, stdin=-1))
             stack.callback(client.kill)
             client.stdout.readline()
-            client.send_signal(signal.SIGSTOP)
+            freeze(client)
             clients.append(client)
 
         def computed_for_the_stopped():
             return [p["computed_batches"] for p in daemon.status()["pipelines"][:2]]
 
         large = train(dataset, size=1000, address=daemon.address)  # A batch takes 46 MiB.
-        for _ in range(3):
+        # What they have asked for is computed once, whenever there first is room for it.
+        counts = []
+        while len(counts) < 6 or counts[-1] != counts[-6]:
+            assert len(counts) < 40, counts
             large.run()
-        before = computed_for_the_stopped()
-        for _ in range(5):
-            large.run()
-        assert computed_for_the_stopped() == before
+            counts.append(computed_for_the_stopped())
         large.close()
         for seed, client in zip((2, 3), clients, strict=True):
             client.send_signal(signal.SIGCONT)

@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import signal
+import socket
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +16,7 @@ import pytest
 
 import feedline
 from feedline import fn, v1
-from harness import CLI, DAEMON, Daemon, build, cli, wait_until
+from harness import CLI, DAEMON, Daemon, build, cli, freeze, wait_until
 from pipelines import train
 
 Environment = dict[str, str]
@@ -111,7 +112,10 @@ def test_in_a_job_it_takes_the_cores_of_all_ranks_and_no_others(env: Environment
     ranks = {min(CORES), max(CORES)}
     for job, cores in (("1", {min(CORES)}), ("2", ranks)):
         in_job = env | {"SLURM_JOB_ID": f"{os.getpid()}{job}", "SLURM_CPUS_ON_NODE": "1"}
-        with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=in_job) as other_rank:
+        pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(["sh", "-c", "echo; read _"], env=in_job, **pipes) as other_rank:
+            assert other_rank.stdout is not None
+            other_rank.stdout.readline()  # By now, /proc shows its environment.
             os.sched_setaffinity(other_rank.pid, {max(cores)})
             address = shell("client", in_job, *ON_ONE_CORE.split()).stdout.strip()
         assert os.sched_getaffinity(status(address)["pid"]) == cores
@@ -232,7 +236,8 @@ def test_a_deleted_runtime_folder_comes_back(
     pipe = train(dataset, reconnect_timeout=0)
     pipe.run()
     pid = status(find(env))["pid"]
-    shutil.rmtree(socket_folder)
+    # Renaming is one step, so the daemon cannot make files in the middle of the deletion.
+    shutil.rmtree(socket_folder.rename(f"{socket_folder}-deleted"))
     wait_until((socket_folder / "feedline.sock.fd").exists)
     assert status(find(env))["pid"] == pid
     assert "were deleted" in (socket_folder / "feedline.sock.log").read_text()
@@ -247,9 +252,15 @@ def test_a_client_waits_for_a_deleted_socket_to_come_back(
     assert status(find(env))["pid"] == pid
 
 
-def test_a_daemon_leaves_its_successors_sockets_alone(new_daemon: Callable[..., Daemon]) -> None:
-    first = new_daemon()
-    first.process.send_signal(signal.SIGSTOP)
+def test_a_daemon_leaves_its_successors_sockets_alone(
+    new_daemon: Callable[..., Daemon], socket_folder: Path
+) -> None:
+    # A daemon answers a moment before it has noted which sockets are its own.
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"{socket_folder}/notify")
+        first = new_daemon(env={"NOTIFY_SOCKET": systemd.getsockname()})
+        assert b"READY=1" in systemd.recv(4096)
+    freeze(first.process)
     for path in first.path.parent.glob("socket*"):
         path.unlink()
     second = Daemon(first.path.parent)

@@ -149,7 +149,7 @@ def test_a_remote_clients_fed_data_counts(tmp_path, new_daemon):
 
 
 def test_the_jpeg_index_is_inside_the_limit_unless_it_has_its_own(dataset, new_daemon):
-    def standing_after_an_epoch(*flags):
+    def after_an_epoch(*flags):
         daemon = new_daemon("--memory-limit", "64MiB", *flags)
         pipe = build(
             lambda: fn.decoders.image_random_crop(fn.readers.file(file_root=dataset)[0]),
@@ -158,11 +158,11 @@ def test_the_jpeg_index_is_inside_the_limit_unless_it_has_its_own(dataset, new_d
         )
         pipe.run()
         pipe.close()
-        wait_until(daemon.is_empty)
-        status = daemon.status()
-        return status["memory_standing"], status["jpeg_index"]
+        return daemon
 
-    standing, index = standing_after_an_epoch()
-    assert (standing, index["limit"]) == (index["bytes"], 16 * MIB)
-    standing, index = standing_after_an_epoch("--index-limit", "1GiB")
-    assert standing == 0 < index["bytes"]
+    inside = after_an_epoch()
+    wait_until(lambda: (now := inside.status())["memory_standing"] == now["jpeg_index"]["bytes"])
+    assert inside.status()["jpeg_index"]["limit"] == 16 * MIB
+    apart = after_an_epoch("--index-limit", "1GiB")
+    wait_until(lambda: apart.status()["memory_standing"] == 0)
+    assert all(daemon.status()["jpeg_index"]["bytes"] > 0 for daemon in (inside, apart))
