@@ -227,12 +227,20 @@ std::optional<Delivery> Scheduler::Take(Consumer& consumer) {
   {
     const ScopedReschedule reschedule(*this);
     if (!pipeline.CanSend(consumer)) return std::nullopt;
-    const std::shared_ptr<CachedBatch> batch = consumer.requests.front().batch;
+    std::shared_ptr<CachedBatch> batch = consumer.requests.front().batch;
     consumer.is_sending = true;
     if (batch->verified_at_arrival >= consumer.arrival) {
       // A slot that is leased cannot be evicted, so when there are too many, the client must copy.
       const bool must_copy = host_.slots > max_slots_ && HaveDriftedApart(consumer);
-      return pipeline.Send(consumer, must_copy ? Footprint{} : LeaseCeiling(pipeline.tiers()));
+      Delivery delivery =
+          pipeline.Send(consumer, must_copy ? Footprint{} : LeaseCeiling(pipeline.tiers()));
+      ++open_deliveries_;
+      delivery.result = {delivery.result.get(),
+                         [this, owner = std::move(batch)](const BatchResult* /*result*/) mutable {
+                           owner.reset();
+                           --open_deliveries_;
+                         }};
+      return delivery;
     }
     // A sample that failed or drew a warning may have been repaired since.
     if (!batch->result.status.ok() || !batch->result.reports.empty()) {

@@ -148,6 +148,8 @@ class Scheduler {
   const Options options_;
   const int64_t max_slots_;
   std::atomic<uint64_t> newest_consumer_ = 0;
+  // Senders are still reading so many batches. Evicting one of those frees it only when they end.
+  std::atomic<int> open_deliveries_ = 0;
 
   mutable Mutex mutex_;
   Tier host_;

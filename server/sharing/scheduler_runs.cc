@@ -12,6 +12,8 @@ constexpr int kMaxShortages = 2;
 // Memory also comes free in ways that nobody announces, so a wait looks again this often.
 constexpr std::chrono::milliseconds kMemoryPoll{20};
 constexpr std::chrono::milliseconds kHousekeepingPeriod{100};
+// A last try waits this long for senders to let go of the batches that it has evicted.
+constexpr std::chrono::seconds kLongestDelivery{5};
 
 // Whether all that cannot be evicted fits, which includes the batches that have been admitted.
 bool IsWithinLimits(const Tiers& tiers) {
@@ -172,9 +174,14 @@ bool Scheduler::WaitOrEvict(Tier& tier, Run* self, Urgency urgency,
     if (self != nullptr && self->pipeline.tiers()[kGpu] != nullptr)
       SharedSlot::AwaitUnmapping(kClientTimeout);
   }
+  const MutexLock lock(mutex_);
+  const Clock::time_point deadline = Clock::now() + kLongestDelivery;
+  while (urgency == Urgency::kLastTry && open_deliveries_ > 0 && !has_room() &&
+         !IsTaskCancelled() && Clock::now() < deadline) {
+    changed_.WaitUntil(mutex_, Clock::now() + kMemoryPoll);
+  }
   // Nothing is started here, or it could take the memory before the caller does. The next event,
   // or else the housekeeper, will see to that.
-  const MutexLock lock(mutex_);
   count(-1);
   tier.holding_back_light -= holds_back_light ? 1 : 0;
   return verdict == Verdict::kRun;
