@@ -102,6 +102,7 @@ class Subscription {
   const Client client_;
   const std::string attached_to_;
   const bool compares_;
+  std::atomic<bool> may_ask_ = true;
   const uint64_t process_id_;
   const uint64_t identity_;
   const int workers_;
@@ -113,7 +114,6 @@ class Subscription {
   const int capacity_;
   const std::chrono::steady_clock::time_point opened_at_ = std::chrono::steady_clock::now();
   std::atomic<double> waited_seconds_ = 0;
-  std::atomic<bool> may_ask_ = true;
 
   // The sender takes this lock only for a remote client, and never while it holds `sending_`.
   Mutex asking_;
