@@ -133,14 +133,19 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
         pipeline.cached_bytes() >> 20, pipeline.window());
   }
   for (const v1::StreamStatus& stream : status.streams()) {
+    const v1::Cursor& cursor = stream.cursor();
+    // Without a reader, the daemon does not know how long an epoch is.
+    const std::string place = cursor.dataset_size() == 0
+                                  ? absl::StrFormat("at %d", cursor.position())
+                                  : absl::StrFormat("epoch %d at %d of %d", cursor.epoch(),
+                                                    cursor.position(), cursor.dataset_size());
     std::cout << absl::StrFormat(
-        "stream %d: %s, epoch %d at %d of %d, %d batches of %d sent, %d failed, %d bad "
+        "stream %d: %s, %s, %d batches of %d sent, %d failed, %d bad "
         "samples, %d behind, "
         "waiting for %s%s\n",
-        stream.id(), Who(stream, status.user()), stream.cursor().epoch(),
-        stream.cursor().position(), stream.cursor().dataset_size(), stream.batches(),
-        stream.batch_size(), stream.failed_batches(), stream.bad_samples(), stream.behind(),
-        stream.waiting_for(), stream.holds_up_others() ? ", HOLDS UP THE OTHERS" : "");
+        stream.id(), Who(stream, status.user()), place, stream.batches(), stream.batch_size(),
+        stream.failed_batches(), stream.bad_samples(), stream.behind(), stream.waiting_for(),
+        stream.holds_up_others() ? ", HOLDS UP THE OTHERS" : "");
   }
   for (const std::string& line : ReasonsForNotSharing(status)) std::cout << line << '\n';
   for (const v1::GpuStatus& gpu : status.gpus()) {
