@@ -32,6 +32,8 @@ KS_LIMIT = 2.4
 NOT_COMPARED = {"mix_batch", "readers.csv", "to_cpu", "to_gpu"}
 # Only a graph that DALI serialized has these, for its `//` and `%`.
 NOT_COMPARED |= {"math.trunc_divide", "math.trunc_mod"}
+# The first has no arithmetic of its own, and DALI lacks the others.
+NOT_COMPARED |= {"python_function", "picked_file", "readers.index"}
 # The tests in tests/e2e/torch compare these with torchvision and timm.
 NOT_COMPARED |= {"random_erasing"} | {
     f"pillow.{name}"

@@ -125,6 +125,7 @@ def test_the_table_has_every_operator():
     # These take files, a few numbers or nothing, or are the graph's own.
     others = ("decoders.", "peek_", "readers.", "transforms.", "math.", "conditional.")
     others += ("batch_permutation", "constant", "external_source", "subscript", "to_cpu", "to_gpu")
+    others += ("picked_file", "python_function")
     assert {op["name"] for op in schemas if not op["name"].startswith(others)} == CALLS.keys()
 
 

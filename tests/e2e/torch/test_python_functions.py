@@ -13,7 +13,7 @@ import pytest
 
 import feedline
 from feedline import fn, pipeline_def, types
-from harness import assert_same, build, epoch, pillow, script, wait_until
+from harness import assert_same, build, epoch, pillow, run_batch, script, wait_until
 from network import port_of
 from processes import descendants, is_alive
 
@@ -118,6 +118,13 @@ def test_a_function_runs_only_for_the_samples_in_its_branch():
     with pytest.raises(feedline.Error, match="give it output_dtypes and output_ndims"):
         define(99).build()
     assert values(define(99, output_dtypes=types.INT64, output_ndims=0))[-2:] == [98, -99]
+
+
+def test_a_function_takes_and_gives_empty_arrays():
+    (found,) = run_batch(
+        lambda x: fn.python_function(x, function=np.transpose), [np.zeros((0, 3)), np.ones((2, 1))]
+    )
+    assert [array.shape for array in found] == [(3, 0), (1, 2)]
 
 
 def test_a_function_takes_fed_data_and_uses_none_of_it_up():

@@ -49,9 +49,11 @@ class Answerer:
         if self._pool.count > 0:
             self._pool.submit(task)
         else:
-            self._run_later(lambda: task.run_here(self._pool.program))
+            self._run_later(functools.partial(task.run_here, self._pool.program))
 
     def cancel(self) -> None:
+        """Nothing may be taken afterwards."""
+        del self._pool  # A task that lingers must not keep the workers alive.
         while self._tasks:
             self._tasks.popitem()[1].is_cancelled = True
 

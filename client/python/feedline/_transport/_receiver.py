@@ -157,7 +157,6 @@ class Receiver:
             self._slots.clear()
             if self._answerer is not None:
                 self._answerer.cancel()
-                self._answerer = None  # The workers must not live on for a stream that has ended.
             copy_failure = None if self._copies is None else self._copies.stop()
             self.inbox.put(copy_failure or error)
             self.answers.put(copy_failure or error)
