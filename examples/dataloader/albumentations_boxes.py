@@ -67,5 +67,5 @@ for epoch in range(options.epochs):
     for images, targets in loader:
         for image, target in zip(images, targets, strict=True):
             left, top, right, bottom = target["boxes"][0].round().int().tolist()
-            fitting += bool(image[:, top + 1 : bottom - 1, left + 1 : right - 1].min() > 200)
+            fitting += bool(image[:, top + 2 : bottom - 2, left + 2 : right - 2].min() > 200)
     print(f"epoch {epoch}: {fitting} boxes lie on their rectangles")

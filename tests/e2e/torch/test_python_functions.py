@@ -220,8 +220,8 @@ TRAINER = """
 def test_no_worker_outlives_a_killed_trainer(daemon):
     with script(TRAINER, daemon.address, 0.1, stdin=subprocess.PIPE) as trainer:
         trainer.stdout.readline()
+        wait_until(lambda: len(descendants(trainer.pid)) == 3)  # A supervisor has two workers.
         family = descendants(trainer.pid)
-        assert len(family) == 3  # These are the supervisor and its two workers.
         trainer.kill()
     wait_until(lambda: not any(map(is_alive, family)))
 
@@ -240,15 +240,19 @@ def test_a_trainer_exits_quietly_while_its_workers_serve_another(new_daemon):
 
 def test_workers_end_when_their_pipeline_is_closed_or_dropped():
     before = set(descendants(os.getpid()))
+
+    def whole_family():
+        wait_until(lambda: len(set(descendants(os.getpid())) - before) == 3)
+        return set(descendants(os.getpid())) - before
+
     pipe = build(lambda: fn.python_function(indices(4), function=abs), 2, py_num_workers=2)
     for _ in range(2):
         assert values(pipe) == [0, 1, 2, 3]
-        family = set(descendants(os.getpid())) - before
-        assert len(family) == 3
+        family = whole_family()
         pipe.close()
         wait_until(lambda family=family: not any(map(is_alive, family)))
     pipe.run()
-    family = set(descendants(os.getpid())) - before
+    family = whole_family()
     del pipe
     wait_until(lambda: not any(map(is_alive, family)))
 
@@ -355,8 +359,11 @@ def test_a_dataset_is_a_reader():
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_parallel_source_runs_in_several_processes(method):
+def test_a_parallel_source_runs_in_several_processes(method, tmp_path):
     def source(info):
+        # The first sample can end only if another worker is running beside its own.
+        (tmp_path / str(info.idx_in_epoch)).touch()
+        wait_until((tmp_path / "2").exists)
         if info.idx_in_epoch == 10:
             raise StopIteration
         return np.array([info.idx_in_epoch, info.epoch_idx, np.random.random(), os.getpid()])
