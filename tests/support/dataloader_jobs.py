@@ -111,7 +111,7 @@ def dataloader_under_lightning_predicts():
 @job
 def dataloader_under_accelerate_is_sharded_and_resumes():
     def train(start=0, state=None):
-        accelerate.utils.set_seed(7, device_specific=True)
+        accelerate.utils.set_seed(7 if state is None else 9, device_specific=True)
         loader = accelerator.prepare(DataLoader(images(), BATCH, shuffle=True))
         assert type(loader.base_dataloader) is DataLoader
         first_epoch, done = divmod(start, len(loader))

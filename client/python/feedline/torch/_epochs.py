@@ -96,13 +96,15 @@ class Epochs:
         self._loops_by_draw: dict[int, tuple[int | None, int | None, int]] = {}
         # If the generator turns out to have another seed than these, the user has given it that.
         self._generator_seeds: list[int] = []
+        self._notices_reseeding = True
 
     def for_a_framework(self) -> Epochs:
         """Returns a copy that has forgotten its loops, of which other ranks may have run none."""
         twin = copy.deepcopy(self)
         twin._loaded, twin._latest, twin._loops_by_draw = self._loaded, None, {}
         twin._has_order = self._has_order and self._loaded is not None
-        twin._generator_seeds = []
+        # Accelerate gives each rank's generator the seed of rank 0, as only those would notice.
+        twin._notices_reseeding = False
         return twin
 
     @property
@@ -203,7 +205,7 @@ class Epochs:
         """
         if order_generator is not None or not self._is_seed_fixed:
             source = order_generator or generator or torch.default_generator
-            draw, known = _draw(source), self._generator_seeds
+            draw, known = _draw(source), self._generator_seeds if self._notices_reseeding else []
             is_reseeded = (
                 bool(known) and source.initial_seed() not in known and not progress.position
             )
