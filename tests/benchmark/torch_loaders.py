@@ -109,14 +109,19 @@ def run(work, options, root, scratch):
     def measure(name, settings):
         return rates(name, work, root, options, settings, scratch)
 
-    # Each of PyTorch's settings gets one run. The best then takes turns with Feedline.
-    best = max(choices_for("pytorch", work), key=lambda choice: measure("pytorch", choice)[1])
-    (own,) = choices_for("feedline", work)
-    rounds = [(measure("feedline", own), measure("pytorch", best)) for _ in range(options.rounds)]
+    # Each of PyTorch's settings gets one run. The best for each decoder then take turns with ours.
+    tried = sorted(choices_for("pytorch", work), key=lambda choice: measure("pytorch", choice)[1])
+    finalists = {choice["decoder"]: choice for choice in tried}.values()
+    contenders = [("feedline", *choices_for("feedline", work))]
+    contenders += [("pytorch", choice) for choice in finalists]
+    rounds = [[measure(*each) for each in contenders] for _ in range(options.rounds)]
     title, _, least = WORK[work]
     print(f"\n{title:44}{'Feedline':>10}{'PyTorch':>9}{'times':>7}  PyTorch's best settings")
     for number, epoch in enumerate(("first epoch", "second epoch")):
-        ours, theirs = (statistics.median(r[side][number] for r in rounds) for side in range(2))
+        ours, *peers = (
+            statistics.median(r[number] for r in runs) for runs in zip(*rounds, strict=True)
+        )
+        theirs, best = max(zip(peers, finalists, strict=True), key=lambda pair: pair[0])
         print(f"{epoch:44}{ours:10.0f}{theirs:9.0f}{ours / theirs:7.2f}  {best}")
     return {f"{title}: {least} times PyTorch": ours >= least * theirs}
 

@@ -22,6 +22,7 @@ from typing import Any, ClassVar, TypeVar, cast
 import grpc
 from google.protobuf.message import Message
 
+from feedline._finalizer import Finalizer
 from feedline._transport import _own_daemon, _remote, _waiting
 from feedline.errors import DaemonUnavailable, Error
 from feedline.v1 import service_pb2
@@ -198,7 +199,7 @@ class Connection:
         self.token = b""
         self.metadata = _remote.metadata() if hosts else []
         self.resources = contextlib.ExitStack()
-        self.close = weakref.finalize(self, _waiting.uninterrupted, self.resources.close)
+        self.close = Finalizer(self, _waiting.uninterrupted, self.resources.close)
         options: list[tuple[str, Any]] = [
             ("grpc.max_receive_message_length", -1),
             # Or a new channel would inherit the back-off of one whose daemon died.
@@ -459,6 +460,13 @@ def _keep_calls_forever() -> None:
     """A call's finalizer takes a lock, which one of gRPC's threads may hold as Python stops it."""
     for call in list(_calls):
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(call))
+
+
+@atexit.register
+def _close_connections() -> None:
+    """This runs before the function above, since it is registered after it."""
+    for connection in list(Connection._all):
+        connection.close()
 
 
 _calls: weakref.WeakSet[object] = weakref.WeakSet()
