@@ -1,6 +1,7 @@
 // The weights of Pillow's resize along one axis.
 #pragma once
 
+#include <cstddef>
 #include <vector>
 
 #include "ops/pillow/image.h"
