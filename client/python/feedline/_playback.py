@@ -356,10 +356,12 @@ class Playback:
         raise StopIteration
 
     def _meet_ranks(self, place: Place) -> None:
-        job, readers = self.link.options.job, self.info.readers
+        job = self.link.options.job
+        if job.ranks == 1 or self._agreement is not None:
+            return
         # With fewer shards than ranks, each group of ranks may have a dataset of its own.
-        is_split = job.ranks > 1 and readers and readers[0].num_shards == job.ranks
-        if is_split and self._agreement is None and _job.has_process_group():
+        readers = self.info.readers
+        if readers and readers[0].num_shards == job.ranks and _job.has_process_group():
             self._agreement = Agreement(self._pipeline, place.cursor)
             if self.has_fresh_seed and place.cursor.position == 0:
                 place.cursor = moved(place.cursor, seed=self._agreement.seed(place.cursor.seed))

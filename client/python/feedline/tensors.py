@@ -137,7 +137,7 @@ class TensorListCPU(_Samples):
         np.copyto(copy, flat)
         return copy
 
-    @functools.cached_property
+    @property
     def _typed(self) -> npt.NDArray[Any]:
         if self._dtype != types.BFLOAT16:
             return self._flat

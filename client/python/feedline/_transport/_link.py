@@ -53,7 +53,7 @@ class Link:
         opened, pipeline = self.options.origin, self.options.pipeline
         if self.stream is not None:
             opened = self.stream.cursor
-        if cursor is not None and opened is not None:
+        if cursor is not opened and cursor is not None and opened is not None:
             takes_seed = not pipeline.HasField("seed") or pipeline.seed == -1
             if (takes_seed and cursor.seed != opened.seed) or (
                 cursor.listing_version != opened.listing_version

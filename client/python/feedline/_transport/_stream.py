@@ -207,9 +207,12 @@ class Stream:
 
     def _take(self, box: queue.SimpleQueue[_Item | Chore | Exception]) -> _Item:
         try:
-            while isinstance(item := _waiting.take(box, self._connection.watch()), Chore):
+            while True:
+                # Only this thread takes from the box, so an item that is there needs no watch.
+                item = _waiting.take(box, self._connection.watch() if box.empty() else None)
+                if not isinstance(item, Chore):
+                    return item
                 item.run()
-            return item
         except Exception:
             self.has_ended = True
             raise
