@@ -14,5 +14,5 @@ target_include_directories(feedline_core SYSTEM
   PUBLIC ${FP16_INCLUDE_DIR} PRIVATE ${RANDOM123_INCLUDE_DIR})
 target_link_libraries(feedline_core PUBLIC
   absl::flat_hash_map absl::inlined_vector absl::statusor absl::str_format absl::synchronization
-  spdlog::spdlog PkgConfig::HWY PkgConfig::XXHASH Threads::Threads ${UTF8PROC_LIBRARY}
-  $<TARGET_NAME_IF_EXISTS:feedline_cuda_headers>)
+  spdlog::spdlog PkgConfig::HWY PkgConfig::ISAL PkgConfig::XXHASH Threads::Threads
+  ${UTF8PROC_LIBRARY} $<TARGET_NAME_IF_EXISTS:feedline_cuda_headers>)

@@ -1,0 +1,137 @@
+// A folder of packs with a limit on its size, which several daemons may use at once.
+//
+// Room is made by deleting the pack that has been out of use for longest. A pack is in use while
+// any running pipeline has read or written it. So a dataset that does not fit keeps the part that
+// came first, which under a shuffle is as good as any other part, and needs no further writing.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "common/mutex.h"
+#include "core/cache/pack.h"
+#include "core/memory/budget.h"
+
+namespace feedline::engine {
+
+// Thread-safe. All methods but usage() and Lease::HasRoom may block on the disk.
+class PackStore : public std::enable_shared_from_this<PackStore> {
+  struct Directory;
+
+ public:
+  struct Options {
+    std::string path;  // This is the folder's path, for messages.
+    // Packs with another version count towards the limit, but are never read.
+    uint64_t version = 0;
+    size_t limit = 0;
+    // If this is set, it is charged for the list of entries, and must outlive all leases.
+    MemoryBudget* budget = nullptr;
+  };
+
+  struct Usage {
+    size_t bytes;  // This and `entries` are as of the last look at the folder.
+    size_t entries;
+    size_t limit;
+    size_t memory_bytes;
+    int64_t written;  // These two count entries since the store was opened.
+    int64_t damaged;
+  };
+
+  // One pipeline's use of the store. The packs that it touches stay in use until it is destroyed.
+  // Thread-safe.
+  class Lease {
+   public:
+    explicit Lease(std::shared_ptr<PackStore> store);
+    Lease(const Lease&) = delete;
+    ~Lease();
+
+    std::optional<PackEntry> Find(const CacheKey& key);
+    // Forgets an entry that has failed its check, so that it can be written again.
+    void ReportDamage(const PackEntry& entry);
+    // Returns false while recent calls of Put have found no room.
+    bool HasRoom() const;
+    // Does nothing if the entry exists, or cannot be written.
+    void Put(const CacheKey& key, std::span<const std::byte> label,
+             std::span<const std::byte> data);
+
+   private:
+    // Returns the open pack with that number, or null.
+    std::shared_ptr<const Pack> Use(uint32_t number);
+
+    const std::shared_ptr<PackStore> store_;
+    std::shared_ptr<Directory> directory_;
+  };
+
+  PackStore(UniqueFd folder, Options options);
+
+  // Looks at the folder, so that usage() includes what others have done.
+  void Refresh();
+  // Deletes all packs, even those that are in use.
+  void Clear();
+  Usage usage() const;
+  // Must be called before the store is first used.
+  void set_limit(size_t limit) { options_.limit = limit; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Listed {
+    std::string name;
+    size_t bytes;
+    size_t entries;
+    std::chrono::nanoseconds last_used;
+  };
+  struct Reservation {
+    uint32_t number;
+    uint32_t offset;
+    std::shared_ptr<const Pack> pack;
+  };
+
+  // Returns nothing if the folder cannot be listed, as when descriptors have run out.
+  std::optional<std::vector<Listed>> List();
+  void SyncIfDue(Directory& directory);
+  // Brings the directory up to date with the folder, and returns what List does.
+  std::optional<std::vector<Listed>> Sync(Directory& directory)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(folder_mutex_);
+  void LoadKeys(Directory& directory, const Listed& listed)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(folder_mutex_);
+  // Notes where an entry lies. Returns false if there is no memory for that.
+  bool Note(Directory& directory, uint32_t pack, const KeyRecord& record);
+  // Chooses the place for an entry of that size, or returns nothing if there is no room.
+  std::optional<Reservation> Reserve(Directory& directory, size_t bytes);
+  // Evicts packs until `bytes` fit, and a new pack too if `needs_pack`. Returns whether they do.
+  bool MakeRoom(Directory& directory, size_t bytes, bool needs_pack)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(folder_mutex_);
+  void PauseWriting(Clock::duration duration);
+  void NoteWriteFailure(const absl::Status& status);
+  size_t PackLimit() const;
+
+  const UniqueFd folder_;
+  Options options_;
+  const std::string prefix_;  // The names of this version's packs start with this.
+
+  // This lock is held while the folder is listed or changed, and is taken before any other.
+  Mutex folder_mutex_;
+  // So much may be written before the folder is looked at again.
+  size_t allowance_ ABSL_GUARDED_BY(folder_mutex_) = 0;
+
+  // This lock is never held while the disk is used.
+  mutable Mutex mutex_;
+  // The directory takes memory only while there are leases.
+  std::weak_ptr<Directory> directory_ ABSL_GUARDED_BY(mutex_);
+
+  std::atomic<Clock::time_point> paused_until_{Clock::time_point::min()};
+  std::atomic<bool> has_logged_failure_ = false;
+  std::atomic<size_t> bytes_ = 0;
+  std::atomic<size_t> entries_ = 0;
+  std::atomic<size_t> memory_bytes_ = 0;
+  std::atomic<int64_t> written_ = 0;
+  std::atomic<int64_t> damaged_ = 0;
+};
+
+}  // namespace feedline::engine
