@@ -64,6 +64,7 @@ nav:
   - Running the daemon:
       - daemon.md
       - limits.md
+      - deploy/cache.md
       - monitoring.md
       - security.md
       - deploy/systemd.md

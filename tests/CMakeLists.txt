@@ -50,6 +50,7 @@ endif()
 add_dependencies(client_test ${daemon})
 add_test(NAME client COMMAND client_test --gtest_brief=1)
 set_tests_properties(core client PROPERTIES TIMEOUT 600)
+set_tests_properties(client PROPERTIES ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 add_executable(puppet client/puppet.cc)
 target_link_libraries(puppet PRIVATE feedline::client absl::strings nlohmann_json::nlohmann_json)

@@ -35,6 +35,8 @@ struct ScanFlags {
 // Returns whether every sample is good.
 bool Scan(const std::string& address, const ScanFlags& flags);
 void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flags);
+// Runs epochs until the cache holds all of the pipeline that it will take.
+void Warm(const std::string& address, const SpecFlags& spec);
 void Validate(const std::string& address, const SpecFlags& spec);
 void Submit(const std::string& address, const SpecFlags& spec);
 void ListNamed(const std::string& address, bool as_json);
@@ -44,6 +46,7 @@ void ShowGraph(const std::string& address, const SpecFlags& spec);
 // Prints the named operator in full, or all operators in brief if `name` is empty.
 void ShowOperators(const std::string& address, const std::string& name);
 void ShowStatus(const std::string& address, bool as_json);
+void ShowCache(const std::string& address, bool clear, bool as_json);
 // Shows `count` views. With 0, it goes on until it is interrupted.
 void Top(const std::string& address, double interval, int64_t count);
 // Returns whether nothing failed.

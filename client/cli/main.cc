@@ -104,6 +104,10 @@ int Main(int argc, char** argv) {
       ->excludes(preview);
   run->callback([&] { Run(address, spec, run_flags); });
 
+  AddSpecCommand(app, "warm", "Fill the cache on disk ahead of a job", spec)->callback([&] {
+    Warm(address, spec);
+  });
+
   CLI::App* validate = AddSpecCommand(app, "validate", "Check a pipeline without running it", spec);
   validate->add_flag("--classes", spec.lists_classes, "List each class's label");
   validate->callback([&] { Validate(address, spec); });
@@ -139,6 +143,12 @@ int Main(int argc, char** argv) {
   CLI::App* status = app.add_subcommand("status", "Show what the daemon is doing");
   status->add_flag("--json", as_json);
   status->callback([&] { ShowStatus(ToInspect(address), as_json); });
+
+  bool clears = false;
+  CLI::App* cache = app.add_subcommand("cache", "Show the cache on disk, or clear it");
+  cache->add_flag("--clear", clears, "Delete all its samples and indexes");
+  cache->add_flag("--json", as_json);
+  cache->callback([&] { ShowCache(ToInspect(address), clears, as_json); });
 
   double interval = 1;
   int64_t views = 0;

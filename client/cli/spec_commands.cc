@@ -1,9 +1,10 @@
-// The subcommands that take a spec: run, validate, graph and submit.
+// The subcommands that take a spec: run, warm, validate, graph and submit.
 #include <array>
 #include <cstring>
 #include <fstream>
 #include <iostream>
 
+#include "client/cli/cache.h"
 #include "client/cli/commands.h"
 #include "client/cli/preview/preview.h"
 #include "client/cli/profiler.h"
@@ -103,6 +104,27 @@ void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flag
                epoch == 0 ? flags.preview : "");
     }
     if (profiler) profiler->Finish();
+  });
+}
+
+void Warm(const std::string& address, const SpecFlags& spec) {
+  WithPipeline("warm", address, spec, [&](Pipeline& pipeline) {
+    const std::optional<int64_t> batches = pipeline.Build().batches_per_epoch;
+    if (!batches) throw Error("this pipeline has no reader, so there is nothing to keep");
+    v1::CacheStatus cache = FetchCache(address);
+    if (!cache.problem().empty()) throw Error("the daemon has no cache: " + cache.problem());
+    // A baseline JPEG is indexed at its first visit and kept at its second, and the first few
+    // samples serve to choose what to keep. Other clients may be adding entries too.
+    constexpr int kMostEpochs = 3;
+    for (int64_t epoch = 0; epoch < kMostEpochs; ++epoch) {
+      RunEpoch(pipeline, epoch, *batches, "");
+      const v1::CacheStatus before = std::exchange(cache, FetchCache(address));
+      const int64_t written = cache.samples().written() - before.samples().written();
+      const int64_t misses = cache.misses() - before.misses();
+      const bool is_full = cache.samples().bytes() >= cache.samples().limit() / 20 * 19;
+      if (written >= misses || (is_full && (written > 0 || epoch > 0))) break;
+    }
+    std::cout << DescribeCache(cache);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "client/cli/cache.h"
 #include "client/cli/commands.h"
 #include "client/cli/sharing_report.h"
 #include "client/cpp/src/transport/connection.h"
@@ -98,6 +99,8 @@ Json ToJson(const std::string& address, const v1::GetStatusResponse& status) {
           {"memory_standing", status.memory_standing()},
           {"memory_resident", status.memory_resident()},
           {"jpeg_index", status.has_jpeg_index() ? ToJson(status.jpeg_index()) : Json()},
+          {"cache", CacheAsJson(status.cache())},
+          {"shared_samples", status.shared_samples()},
           {"pipelines", pipelines},
           {"streams", streams},
           {"gpus", gpus}};
@@ -124,6 +127,12 @@ void Print(const std::string& address, const v1::GetStatusResponse& status) {
         index.bytes() >> 20, index.limit() >> 20, 100 * Coverage(index),
         index.unindexed_decodes() > 0 ? "; it is full, so raise --index-limit" : "");
   }
+  if (const v1::CacheStatus& cache = status.cache();
+      cache.samples().entries() + cache.indexes().entries() + cache.misses() > 0) {
+    std::cout << DescribeCache(cache);
+  }
+  if (status.shared_samples() > 0)
+    std::cout << "samples shared between different pipelines: " << status.shared_samples() << '\n';
   for (const v1::PipelineStatus& pipeline : status.pipelines()) {
     std::cout << absl::StrFormat(
         "pipeline %d (%s) for streams %s: %d batches computed, %d sent, %d cached (%d MiB), window "

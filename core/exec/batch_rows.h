@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/plan/plan.h"
+#include "core/reuse/sample_reuse.h"
 
 namespace feedline::engine {
 
@@ -16,6 +17,13 @@ namespace feedline::engine {
 class BatchRows {
  public:
   struct Row {
+    // Drops what the read pass has noted, before the sample is read again.
+    void ForgetReads() {
+      file_versions = 0;
+      content_keys.clear();
+      reuse = {.use = reuse.use, .is_barred = reuse.is_barred};
+    }
+
     SampleId id;
     absl::Status status;
     absl::Status warning;
@@ -23,6 +31,7 @@ class BatchRows {
     uint64_t file_versions = 0;
     // These are the content keys that sources have noted for the sample.
     absl::InlinedVector<std::pair<const PlannedOp*, ContentKey>, 1> content_keys;
+    ReuseNotes reuse;
     // Whether the sample has been through all passes before the first one that needs the whole
     // batch. Those early passes are not repeated when another sample fails.
     bool is_prepared = false;

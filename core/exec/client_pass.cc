@@ -7,6 +7,7 @@
 
 #include "core/calls/call_queue.h"
 #include "core/exec/pass.h"
+#include "core/reuse/function_cache.h"
 
 namespace feedline::engine {
 namespace {
@@ -51,7 +52,37 @@ class ClientPass final : public Pass {
   using Rows = std::span<const int>;
 
   absl::Status RunFunction(const PlannedOp& op) {
-    const std::vector<int> rows = RowsFor(op);
+    std::vector<int> rows = RowsFor(op);
+    FunctionCache* const cache = state_.context.function_cache;
+    if (cache == nullptr || !FunctionCache::Keeps(plan_, op)) return CallWorkers(op, rows);
+
+    std::vector<CacheKey> keys(state_.rows.size());
+    std::vector<char> is_loaded(keys.size());
+    const auto for_each_row = [&](auto visit) {
+      state_.ParallelFor(static_cast<int>(rows.size()), [&](int item, int /*worker*/) {
+        const int row = rows[item];
+        visit(row,
+              [&](int data) -> const TensorView& { return state_.buffers.CellOf(data, row).view; });
+      });
+    };
+    for_each_row([&](int row, FunctionCache::ViewOf view_of) {
+      keys[row] = cache->KeyOf(op, view_of);
+      const auto allocate = [&](int data, const Shape& shape) {
+        return Allocate(data, row, shape);
+      };
+      is_loaded[row] = cache->Load(op, keys[row], allocate) ? 1 : 0;
+    });
+    std::erase_if(rows, [&](int row) { return is_loaded[row] != 0; });
+    FEEDLINE_RETURN_IF_ERROR(CallWorkers(op, rows));
+    // After a shortage of memory, some rows have neither failed nor been stored.
+    if (is_abandoned_ || state_.rows.is_out_of_memory()) return absl::OkStatus();
+    std::erase_if(rows, [&](int row) { return !state_.rows[row].status.ok(); });
+    for_each_row(
+        [&](int row, FunctionCache::ViewOf view_of) { cache->Save(op, keys[row], view_of); });
+    return absl::OkStatus();
+  }
+
+  absl::Status CallWorkers(const PlannedOp& op, const std::vector<int>& rows) {
     if (rows.empty() || state_.rows.is_out_of_memory()) return absl::OkStatus();
     const Profile::Moment start = state_.timer.Now();
     const std::vector<Rows> parts = Divide(rows, op);
@@ -166,13 +197,19 @@ class ClientPass final : public Pass {
     for (size_t output = 0; output < op.outputs.size(); ++output) {
       const int data = op.outputs[output];
       const Feed::Piece& piece = answer.outputs[output][place];
-      TensorView& view = state_.buffers.CellOf(data, row).view;
-      FEEDLINE_ASSIGN(const size_t bytes, SetShape(view, plan_.data[data].spec, piece.shape));
-      FEEDLINE_ASSIGN(view.data, state_.buffers.Allocate(data, row, bytes));
-      state_.options->progress->AddSampleBytes(bytes);
-      FEEDLINE_RETURN_IF_ERROR(Feed::ReadTensor(answer.memory, piece, view.dtype, view.data));
+      FEEDLINE_ASSIGN(std::byte* const out, Allocate(data, row, piece.shape));
+      FEEDLINE_RETURN_IF_ERROR(
+          Feed::ReadTensor(answer.memory, piece, plan_.data[data].spec.dtype, out));
     }
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::byte*> Allocate(int data, int row, const Shape& shape) {
+    TensorView& view = state_.buffers.CellOf(data, row).view;
+    FEEDLINE_ASSIGN(const size_t bytes, SetShape(view, plan_.data[data].spec, shape));
+    FEEDLINE_ASSIGN(view.data, state_.buffers.Allocate(data, row, bytes));
+    state_.options->progress->AddSampleBytes(bytes);
+    return view.data;
   }
 
   const Plan::Pass& planned_;

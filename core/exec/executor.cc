@@ -23,6 +23,11 @@ Executor::Executor(const Plan& plan, Runtime& runtime, SlotSource& slots,
     : on_error_(options.on_error),
       // A substitute would not go with the data that the client fed for that sample.
       substitutes_(plan.external_sources.empty() ? OrderOf(plan.readers) : nullptr),
+      reuse_(PipelineReuse::Create(
+          plan, runtime.board, options.audience, runtime.indexes.Installed<DiskCache>(),
+          (options.quota != nullptr ? options.quota : &runtime.budget)->limit())),
+      function_cache_(FunctionCache::Create(runtime.indexes.Installed<DiskCache>(), plan,
+                                            options.audience.user)),
       context_{plan,
                runtime,
                account_,
@@ -30,7 +35,9 @@ Executor::Executor(const Plan& plan, Runtime& runtime, SlotSource& slots,
                options.device,
                options.max_batch_size,
                options.quota != nullptr ? options.quota : &runtime.budget,
-               &calls_} {}
+               &calls_,
+               reuse_.get(),
+               function_cache_.get()} {}
 
 void Executor::Close() {
   std::vector<std::thread> threads;

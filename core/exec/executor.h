@@ -12,6 +12,8 @@
 #include "core/exec/batch.h"
 #include "core/exec/error_policy.h"
 #include "core/exec/run_context.h"
+#include "core/reuse/function_cache.h"
+#include "core/reuse/sample_reuse.h"
 
 namespace feedline::engine {
 
@@ -20,6 +22,7 @@ struct ExecutorOptions {
   OnError on_error = OnError::kRaise;
   cuda::Device* device = nullptr;  // A device is needed if the plan uses a GPU.
   MemoryBudget* quota = nullptr;   // If set, this replaces the runtime's budget.
+  SampleBoard::Audience audience;
 };
 
 // Each batch in progress has a BatchRunner, and a thread that takes it through the plan's passes,
@@ -59,6 +62,8 @@ class Executor {
   const std::shared_ptr<const Order> substitutes_;
   ThreadPool::Account account_;
   CallQueue calls_;
+  const std::unique_ptr<PipelineReuse> reuse_;
+  const std::unique_ptr<FunctionCache> function_cache_;
   const RunContext context_;
 
   Mutex mutex_;

@@ -17,13 +17,17 @@ constexpr int kMaxLookahead = 4;
 // holding the whole budget.
 constexpr int kKeptRegisters = 16;
 
-class HostSample final : public SourceSample {
+class HostSample final : public ReusableSample {
  public:
   HostSample(BatchState& state, int row, Workspace& workspace, AllocationGate* gate)
       : state_(state), plan_(state.context.plan), row_(row), workspace_(workspace), gate_(gate) {}
   HostSample(const HostSample&) = delete;
   ~HostSample() { state_.options->progress->AddSampleBytes(bytes_); }
 
+  // From this call on, the sample takes what it can from elsewhere.
+  SampleReuse& StartReuse() {
+    return reuse_.emplace(*state_.context.reuse, state_.rows[row_].reuse, *this);
+  }
   bool was_turned_away() const { return was_turned_away_; }
 
   // If the sample does not take the operator's branch, leaves its outputs without data and returns
@@ -34,15 +38,26 @@ class HostSample final : public SourceSample {
     return true;
   }
 
-  absl::Status Run(const PlannedOp& op) {
+  void Enter(const PlannedOp& op) override {
     op_ = &op;
     scratches_ = 0;
+  }
+
+  absl::Status Run(const PlannedOp& op) override {
+    Enter(op);
     absl::Status status = op.Run(*this);
     // An operator with no other input runs in its source's pass, and is never repeated without the
     // source. So the file can be closed now, and a large batch does not hold a descriptor for each
     // sample.
     if (op.takes_file && op.inputs.size() == 1) state_.buffers.FileOf(op.inputs[0], row_).reset();
     return status;
+  }
+
+  const TensorView& ViewOf(int data) const override { return CellOf(data).view; }
+  bool has_warning() const override { return !state_.rows[row_].warning.ok(); }
+  uint64_t file_versions() const override { return state_.rows[row_].file_versions; }
+  std::optional<ContentHash> InputHash() const override {
+    return reuse_ ? reuse_->HashOf(op_->inputs[0]) : std::nullopt;
   }
 
   const SampleId& id() const override { return state_.rows[row_].id; }
@@ -94,13 +109,16 @@ class HostSample final : public SourceSample {
   MemoryBudget& budget() override { return *state_.context.budget; }
   void Warn(const absl::Status& status) override { state_.rows.Warn(row_, *op_, status); }
 
-  // A cell that holds a file has the file's length as its shape, and no data.
+  // A cell whose file is not read here has the file's length as its shape, and no data.
   absl::Status HandOn(int output, const File& file) override {
     const int data = op_->outputs[output];
-    if (!plan_.ColumnOf(data).holds_files) return SourceSample::HandOn(output, file);
-    state_.buffers.FileOf(data, row_) = file;
     CellOf(data).view = {nullptr, DType::kUint8, {static_cast<int64_t>(file.size())}};
-    return absl::OkStatus();
+    if (plan_.ColumnOf(data).holds_files) {
+      state_.buffers.FileOf(data, row_) = file;
+      return absl::OkStatus();
+    }
+    const auto read = [&] { return SourceSample::HandOn(output, file); };
+    return reuse_ ? reuse_->ReadIfNeeded(data, file, read) : read();
   }
 
   File InputFile() const override {
@@ -149,6 +167,7 @@ class HostSample final : public SourceSample {
 
   std::optional<Window> WantedOf(const PlannedOp& op, const Shape& shape, int lookahead) const {
     if (op.window_consumer == kNoOperator || lookahead == 0) return std::nullopt;
+    if (reuse_ && reuse_->WantsWhole(op, shape)) return std::nullopt;
     const PlannedOp& consumer = plan_.operators[op.window_consumer];
     return static_cast<const SampleOperator&>(*consumer.op)
         .WindowRead(Preview(*this, consumer, shape, lookahead - 1));
@@ -192,39 +211,82 @@ class HostSample final : public SourceSample {
   size_t bytes_ = 0;  // This is what the sample has asked for, outside slots.
   const PlannedOp* op_ = nullptr;
   size_t scratches_ = 0;
+  mutable std::optional<SampleReuse> reuse_;
   mutable std::optional<OperatorBatch> batch_;
   mutable std::array<std::pair<const PlannedOp*, std::any>, kMaxLookahead + 1> kept_;
 };
 
-}  // namespace
+using Verdict = SampleReuse::Verdict;
 
-void RunSample(BatchState& state, const Plan::Pass& pass, int row, Workspace& workspace,
-               AllocationGate* gate) {
-  HostSample sample(state, row, workspace, gate);
-  for (const int index : pass.operators) {
-    if (state.options->cancelled || state.rows.is_out_of_memory() || !state.rows[row].status.ok())
-      return;
-    const PlannedOp& op = state.context.plan.operators[index];
-    if (sample.Skips(op)) continue;
-    const Profile::Moment start = state.timer.Now();
-    const absl::Status status = sample.Run(op);
-    if (sample.was_turned_away()) return;
-    if (!status.ok()) state.rows.Fail(row, op, status);
-    state.timer.AddSample(op, sample.id(), start);
-  }
-}
-
-void RunOnWorkers(BatchState& state, const Plan::Pass& pass, std::span<const int> rows) {
+// Returns each row's verdict, which is never kAgain.
+std::vector<Verdict> RunRound(BatchState& state, const Plan::Pass& pass, std::span<const int> rows,
+                              bool may_wait) {
   const int count = state.context.plan.registers;
+  std::vector<Verdict> verdicts(rows.size(), Verdict::kGo);
   state.ParallelFor(static_cast<int>(rows.size()), [&](int item, int worker) {
     const Runtime::Registers borrowed(state.context.runtime, worker);
     std::vector<Cell>& registers = borrowed.workspace().cells;
     if (std::ssize(registers) < count) registers.resize(count);
-    RunSample(state, pass, rows[item], borrowed.workspace());
+    do {
+      verdicts[item] = RunSample(state, pass, rows[item], borrowed.workspace(), nullptr, may_wait);
+    } while (verdicts[item] == Verdict::kAgain);
     for (Buffer& buffer : borrowed.workspace().scratch) buffer.EndSample();
     for (int i = 0; i < count; ++i)
       i < kKeptRegisters ? registers[i].buffer.EndSample() : registers[i].buffer.Trim(4096);
   });
+  return verdicts;
+}
+
+}  // namespace
+
+Verdict RunSample(BatchState& state, const Plan::Pass& pass, int row, Workspace& workspace,
+                  AllocationGate* gate, bool may_wait) {
+  const auto has_ended = [&] {
+    return state.options->cancelled || state.rows.is_out_of_memory() ||
+           !state.rows[row].status.ok();
+  };
+  HostSample sample(state, row, workspace, gate);
+  SampleReuse* reuse = nullptr;
+  if (const PipelineReuse* const pipeline = state.context.reuse;
+      pipeline != nullptr && pipeline->IsActive() && !has_ended()) {
+    if (pass.kind == Plan::Pass::Kind::kRead) sample.StartReuse();
+    if (&pass == &pipeline->pass) reuse = &sample.StartReuse();
+  }
+  if (reuse != nullptr) {
+    if (const Verdict verdict = reuse->Begin(may_wait); verdict != Verdict::kGo) return verdict;
+  }
+  for (const int index : pass.operators) {
+    if (has_ended()) return Verdict::kGo;
+    const PlannedOp& op = state.context.plan.operators[index];
+    if ((reuse != nullptr && !reuse->Needs(op)) || sample.Skips(op)) continue;
+    const Profile::Moment start = state.timer.Now();
+    const absl::Status status = reuse != nullptr ? reuse->Produce(op) : sample.Run(op);
+    if (sample.was_turned_away()) return Verdict::kGo;
+    if (reuse != nullptr && reuse->has_failed()) return Verdict::kAgain;
+    if (!status.ok()) state.rows.Fail(row, op, status);
+    state.timer.AddSample(op, sample.id(), start);
+  }
+  if (reuse != nullptr && !has_ended()) reuse->End();
+  return Verdict::kGo;
+}
+
+std::vector<int> RunOnWorkers(BatchState& state, const Plan::Pass& pass,
+                              std::span<const int> rows) {
+  std::vector<int> unread;
+  std::vector<int> round(rows.begin(), rows.end());
+  // A sample that another pipeline is computing is put off, but only while this batch gets on. Two
+  // pipelines at one place so take turns, and neither waits for the other.
+  for (bool may_wait = true; !round.empty();) {
+    const std::vector<Verdict> verdicts = RunRound(state, pass, round, may_wait);
+    std::vector<int> later;
+    for (size_t item = 0; item < round.size(); ++item) {
+      if (verdicts[item] != Verdict::kGo)
+        (verdicts[item] == Verdict::kLater ? later : unread).push_back(round[item]);
+    }
+    may_wait = later.size() < round.size();
+    round = std::move(later);
+  }
+  return unread;
 }
 
 }  // namespace feedline::engine

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "core/exec/batch_state.h"
 
@@ -21,11 +22,14 @@ class AllocationGate {
   ~AllocationGate() = default;
 };
 
-// Runs one sample on the calling thread. A failure is recorded in the sample's row.
-void RunSample(BatchState& state, const Plan::Pass& pass, int row, Workspace& workspace,
-               AllocationGate* gate = nullptr);
+// Runs one sample on the calling thread. A failure is recorded in the sample's row. The result is
+// kGo, except in the pass whose work is reused. For `may_wait`, see SampleReuse::Begin.
+SampleReuse::Verdict RunSample(BatchState& state, const Plan::Pass& pass, int row,
+                               Workspace& workspace, AllocationGate* gate = nullptr,
+                               bool may_wait = false);
 
-// Runs those rows on the pool of workers.
-void RunOnWorkers(BatchState& state, const Plan::Pass& pass, std::span<const int> rows);
+// Runs those rows on the pool of workers. Returns the rows that could not run, because a file that
+// the read pass left unread is needed after all.
+std::vector<int> RunOnWorkers(BatchState& state, const Plan::Pass& pass, std::span<const int> rows);
 
 }  // namespace feedline::engine

@@ -25,7 +25,10 @@ class ReadPass final : public Pass {
     for (bool is_first = true; !unread_.empty(); is_first = false) {
       FEEDLINE_RETURN_IF_ERROR(ReadOneWave());
       if (planned_.short_lived.empty()) break;
-      RunOnWorkers(state_, *std::next(&planned_), read_);
+      for (const int row : RunOnWorkers(state_, *std::next(&planned_), read_)) {
+        state_.rows[row].ForgetReads();
+        unread_.push_back(row);
+      }
       // A batch that fits into one wave keeps its buffers for the next batch.
       if (is_first && unread_.empty()) break;
       for (const int row : read_) state_.buffers.FreeCells(planned_.short_lived, row);

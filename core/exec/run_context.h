@@ -11,6 +11,8 @@
 namespace feedline::engine {
 
 class CallQueue;
+class FunctionCache;
+struct PipelineReuse;
 
 // Holds what all batches of one pipeline share. Everything that it refers to must outlive them.
 struct RunContext {
@@ -22,7 +24,9 @@ struct RunContext {
   int max_batch_size;
   // All memory is charged to this budget, except the workers' registers, which no pipeline owns.
   MemoryBudget* budget = &runtime.budget;
-  CallQueue* calls = nullptr;  // This is needed if the plan has functions.
+  CallQueue* calls = nullptr;      // This is needed if the plan has functions.
+  PipelineReuse* reuse = nullptr;  // If this is null, every sample is computed in full.
+  FunctionCache* function_cache = nullptr;
 };
 
 // How to run one batch.

@@ -1,12 +1,14 @@
 // What all of a daemon's pipelines share.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <vector>
 
 #include "core/exec/thread_pool.h"
 #include "core/profile/operator_times.h"
+#include "core/reuse/sample_board.h"
 #include "core/schema/operator.h"
 #include "core/storage/data_access.h"
 #include "core/tensor/buffer.h"
@@ -51,8 +53,13 @@ class Runtime {
   // So many pipelines can be stuck in slow samples at once before another has to wait for them.
   static constexpr int kSpareWorkers = 16;
 
+  static constexpr size_t kMostOnBoard = size_t{2} << 30;
+
   Runtime(int workers, size_t memory_limit)
-      : budget(memory_limit), pool(workers, kSpareWorkers), banks_(pool.size_with_spares()) {}
+      : budget(memory_limit),
+        pool(workers, kSpareWorkers),
+        board(std::min(memory_limit / 8, kMostOnBoard)),
+        banks_(pool.size_with_spares()) {}
 
   // Frees the registers of the workers that are between samples. Returns whether they held any.
   bool FreeIdleRegisters();
@@ -69,6 +76,7 @@ class Runtime {
   ThreadPool pool;
   IoPool io;
   IndexStore indexes;
+  SampleBoard board;
   // To collect operator times, set this before any pipeline is made.
   std::unique_ptr<OperatorTimes> operator_times;
 

@@ -18,15 +18,21 @@ Digest DigestOf(std::string_view bytes) {
   return {hash.high64, hash.low64};
 }
 
+Digest HashOperator(const VerifiedOp& op, std::span<const Digest> reads) {
+  std::string text = absl::StrCat(op.type, " ", Name(op.stage), " ", op.inputs.size(), " ");
+  Append(text, op.arguments);
+  for (const Digest& read : reads) Append(text, read);
+  return DigestOf(text);
+}
+
 GraphHash HashGraph(const VerifiedGraph& graph) {
   GraphHash hash;
   std::vector<Digest> data(graph.data.size());
   std::set<Digest> preserved;
   for (const VerifiedOp& op : graph.operators) {
-    std::string text = absl::StrCat(op.type, " ", Name(op.stage), " ", op.inputs.size(), " ");
-    Append(text, op.arguments);
-    for (const int input : op.Reads()) Append(text, data[input]);
-    const Digest digest = hash.operators[op.name] = DigestOf(text);
+    std::vector<Digest> reads;
+    for (const int input : op.Reads()) reads.push_back(data[input]);
+    const Digest digest = hash.operators[op.name] = HashOperator(op, reads);
     if (op.preserved) preserved.insert(digest);
     for (size_t i = 0; i < op.outputs.size(); ++i) data[op.outputs[i]] = {digest[0], digest[1] + i};
   }

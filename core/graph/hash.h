@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,9 @@
 namespace feedline::engine {
 
 Digest DigestOf(std::string_view bytes);
+
+// Hashes an operator with the digests of all that it reads.
+Digest HashOperator(const VerifiedOp& op, std::span<const Digest> reads);
 
 struct GraphHash {
   // This covers the outputs, in order, and the preserved operators.

@@ -54,6 +54,8 @@ class Dataset {
   // reached has size 0, and one that also holds the sample before is left out.
   virtual std::vector<uint64_t> FileSizes(int64_t /*begin*/, int64_t /*end*/) const { return {}; }
 
+  // Whether AnnotatedSize returns a size for any sample.
+  virtual bool has_annotated_sizes() const { return false; }
   // Returns the size that the annotations give for the sample's image, if they give one.
   virtual std::optional<ImageSize> AnnotatedSize(int64_t /*index*/) const { return std::nullopt; }
   virtual const OrderOptions& order() const = 0;

@@ -179,7 +179,7 @@ bool Plan::CanBeShared() const {
 }
 
 Plan Lower(const VerifiedGraph& graph) {
-  Plan plan{.data = graph.data, .outputs = graph.outputs};
+  Plan plan{.data = graph.data, .lineages = TraceLineages(graph), .outputs = graph.outputs};
   plan.homes.resize(graph.data.size());
   plan.operators.reserve(graph.operators.size());
   for (const VerifiedOp& op : graph.operators) plan.operators.push_back({op});

@@ -6,6 +6,7 @@
 
 #include "core/graph/verified_graph.h"
 #include "core/order/schedule.h"
+#include "core/plan/lineage.h"
 
 namespace feedline::engine {
 
@@ -75,9 +76,10 @@ struct Plan {
   int FirstOutputLike(int output) const { return ColumnOf(outputs[output]).output; }
 
   std::vector<PlannedOp> operators;  // Producers come before their consumers.
-  // Operators and outputs refer to data nodes by their index in `data` and in `homes`.
+  // Operators and outputs refer to data nodes by their index in these three.
   std::vector<VerifiedData> data;
   std::vector<Home> homes;
+  std::vector<Lineage> lineages;
   std::vector<int> outputs;
 
   std::vector<Pass> passes;

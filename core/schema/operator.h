@@ -13,6 +13,8 @@
 
 namespace feedline::engine {
 
+class WholeImage;
+
 // The shapes of one sample's outputs. An operator with one output can return a Shape in its place.
 struct OutputShapes : absl::InlinedVector<Shape, 1> {
   OutputShapes() = default;
@@ -88,6 +90,9 @@ class SampleOperator : public Operator {
   // storage, and it runs among the sources, where it may block.
   virtual bool reads_file() const { return false; }
 
+  // Returns null unless the output is a window of an image that the sample cache could keep.
+  virtual const WholeImage* whole_image() const { return nullptr; }
+
   // This and FuseWith serve fusion. Returns the operator's one output if that is the same scalar
   // for every sample, or else null.
   virtual const void* ScalarValue() const { return nullptr; }
@@ -136,6 +141,9 @@ class ClientFunction : public Operator {
     bool takes_batch;
     // Whether the user vouches that other clients' functions give the same results.
     bool is_shared;
+    // Unless this is empty, the user vouches that functions of this name give the same results for
+    // the same inputs, in any run.
+    std::string cache_name;
   };
   virtual const Traits& traits() const = 0;
 };

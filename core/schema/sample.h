@@ -23,6 +23,9 @@ namespace feedline::engine {
 // recognise bytes that it has seen before, without reading them all.
 using ContentKey = std::array<uint64_t, 2>;
 
+// A hash of all the bytes of an encoded file. See DiskCache::HashContent.
+using ContentHash = std::array<uint64_t, 2>;
+
 // All samples of one batch at one operator.
 class BatchView {
  public:
@@ -94,6 +97,8 @@ class CpuSample : public Sample {
   virtual void Warn(const absl::Status& status) = 0;
   // Returns the bytes of input 0. See SampleOperator::reads_file.
   virtual File InputFile() const { return File::InMemory({input(0).data, input(0).ByteSize()}); }
+  // Returns the hash of input 0, if the daemon knows it or wants it too.
+  virtual std::optional<ContentHash> InputHash() const { return std::nullopt; }
 
  protected:
   ~CpuSample() = default;

@@ -79,6 +79,8 @@ struct Schema {
   // This is the default of the "preserve" argument. Set it for an operator that runs for its side
   // effects.
   bool preserve = false;
+  // The daemon sets this. The results of a plugin's operator are not kept on disk.
+  bool is_from_plugin = false;
   std::vector<Arg> args;
   // Creates the operator. It checks what the schema cannot, and infers the outputs.
   std::function<OperatorOr(const OpContext&)> create;

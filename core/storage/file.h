@@ -60,6 +60,8 @@ class File {
   size_t size() const { return info_.size; }
   uint64_t version() const { return info_.version; }
   const FileInfo& info() const { return info_; }
+  // Returns where this handle's bytes start in the whole file.
+  size_t start() const { return start_; }
 
   // A read that reaches past the end is an error, as is a file that shrinks while it is read.
   absl::Status Read(size_t offset, std::span<std::byte> into) const;

@@ -42,6 +42,7 @@ spec:
         capabilities: {drop: [ALL]}
       volumeMounts:
         - {name: socket, mountPath: /run/feedline}
+        - {name: cache, mountPath: /var/cache/feedline}
         - {name: data, mountPath: /data, readOnly: true}
   containers:
     - name: trainer
@@ -57,4 +58,5 @@ spec:
       volumeMounts: [{name: socket, mountPath: /run/feedline}]
   volumes:
     - {name: socket, emptyDir: {medium: Memory}}
+    - {name: cache, emptyDir: {}}
     - {name: data, persistentVolumeClaim: {claimName: datasets}}

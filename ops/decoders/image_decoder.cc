@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "core/cache/disk_cache.h"
 #include "core/schema/schema.h"
+#include "ops/decoders/decoded_image.h"
 #include "ops/image/crop_window.h"
 #include "ops/tensor/slice_window.h"
 
@@ -82,7 +84,8 @@ Shape OutputShape(const ImageHeader& header, const DecodeOptions& decode) {
 }
 
 absl::StatusOr<OpenedImage> OpenImage(const ImageDecoderOptions& options, const Sample& sample) {
-  FEEDLINE_ASSIGN(std::unique_ptr<ImageReader> reader, ImageReader::Open(sample.input(0).Bytes()));
+  FEEDLINE_ASSIGN(std::unique_ptr<ImageReader> reader,
+                  ImageReader::Open(sample.input(0).Bytes(), options.decode.reduce_to));
   FEEDLINE_ASSIGN(
       const DecodeOptions decode,
       ChooseDecoding(options, sample, reader->header(), [&] { return reader->Orientation(); }));
@@ -90,12 +93,20 @@ absl::StatusOr<OpenedImage> OpenImage(const ImageDecoderOptions& options, const 
   return OpenedImage{std::move(reader), decode, std::move(shape)};
 }
 
+absl::StatusOr<OpenedImage> OpenImageOnCpu(const ImageDecoderOptions& options,
+                                           const CpuSample& sample) {
+  FEEDLINE_ASSIGN(OpenedImage image, OpenImage(options, sample));
+  if (image.reader->header().is_plain_jpeg && image.decode.seek_index != nullptr)
+    image.decode.file_hash = sample.InputHash();
+  return image;
+}
+
 namespace {
 
 class ImageDecoder final : public SampleOperator {
  public:
   ImageDecoder(ImageDecoderOptions options, int64_t height, int64_t width)
-      : options_(std::move(options)), height_(height), width_(width) {}
+      : options_(std::move(options)), whole_(options_), height_(height), width_(width) {}
 
   std::vector<TensorSpec> Outputs() const override {
     const DecodeOptions& decode = options_.decode;
@@ -105,7 +116,7 @@ class ImageDecoder final : public SampleOperator {
   }
 
   absl::Status Run(CpuSample& sample) const override {
-    FEEDLINE_ASSIGN(OpenedImage image, OpenImage(options_, sample));
+    FEEDLINE_ASSIGN(OpenedImage image, OpenImageOnCpu(options_, sample));
     image.decode.wanted = sample.Wanted(image.shape);
     FEEDLINE_ASSIGN(std::byte* const out, sample.Allocate(0, image.shape));
     FEEDLINE_RETURN_IF_ERROR(image.reader->Decode(image.decode, sample.budget(), out));
@@ -114,6 +125,7 @@ class ImageDecoder final : public SampleOperator {
   }
 
   bool writes_part() const override { return true; }
+  const WholeImage* whole_image() const override { return &whole_; }
 
   absl::StatusOr<std::unique_ptr<Launcher>> NewLauncher(
       const LauncherEnvironment& environment) const override {
@@ -126,13 +138,14 @@ class ImageDecoder final : public SampleOperator {
 
  private:
   const ImageDecoderOptions options_;
+  const DecodedImage whole_;
   const int64_t height_;
   const int64_t width_;
 };
 
 OperatorOr MakeDecoder(const OpContext& context,
                        decltype(ImageDecoderOptions::choose_window) choose_window,
-                       int64_t height = kVaries, int64_t width = kVaries) {
+                       int64_t reduce_to, int64_t height = kVaries, int64_t width = kVaries) {
   FEEDLINE_RETURN_IF_ERROR(CheckIsBytes(context.inputs[0]));
   const Arguments& args = context.args;
   const DType dtype = args.DTypeOr("dtype", DType::kUint8);
@@ -146,6 +159,8 @@ OperatorOr MakeDecoder(const OpContext& context,
   }
   std::optional<int> significant_bits;
   if (args.Has("significant_bits")) significant_bits = args.Int("significant_bits");
+  std::shared_ptr<const SavedIndexes> saved =
+      SavedIndexes::In(context.indexes.Installed<DiskCache>());
   return std::make_unique<ImageDecoder>(
       ImageDecoderOptions{.choose_window = std::move(choose_window),
                           .decode = {.color = args.Enum<ColorSpace>("output_type"),
@@ -154,7 +169,10 @@ OperatorOr MakeDecoder(const OpContext& context,
                                      .palette_indices = args.Bool("palette_indices"),
                                      .lenient = args.Bool("lenient"),
                                      .significant_bits = significant_bits,
-                                     .seek_index = context.indexes.Installed<jpeg::SeekIndex>()},
+                                     .seek_index = context.indexes.Installed<jpeg::SeekIndex>(),
+                                     .saved_indexes = saved.get(),
+                                     .reduce_to = reduce_to},
+                          .saved_indexes = saved,
                           .adjust_orientation = args.Bool("adjust_orientation"),
                           .like_pillow = args.Bool("like_pillow"),
                           .max_pixels = args.Int("max_pixels"),
@@ -166,9 +184,12 @@ OperatorOr MakeDecoder(const OpContext& context,
 }
 
 OperatorOr CreateWhole(const OpContext& context) {
-  return MakeDecoder(context, [](const Sample& /*sample*/, int64_t height, int64_t width) {
-    return Window{0, 0, width, height};
-  });
+  return MakeDecoder(
+      context,
+      [](const Sample& /*sample*/, int64_t height, int64_t width) {
+        return Window{0, 0, width, height};
+      },
+      context.args.Int("reduce_to"));
 }
 
 OperatorOr CreateCrop(const OpContext& context) {
@@ -179,14 +200,18 @@ OperatorOr CreateCrop(const OpContext& context) {
     FEEDLINE_RETURN_IF_ERROR(CheckInside(window, height, width));
     return window;
   };
-  return MakeDecoder(context, choose, crop.KnownHeight(kVaries), crop.KnownWidth(kVaries));
+  return MakeDecoder(context, choose, /*reduce_to=*/0, crop.KnownHeight(kVaries),
+                     crop.KnownWidth(kVaries));
 }
 
 OperatorOr CreateRandomCrop(const OpContext& context) {
   FEEDLINE_ASSIGN(const RandomWindow crop, RandomWindow::Create(context));
-  return MakeDecoder(context, [crop](const Sample& sample, int64_t height, int64_t width) {
-    return crop.Choose(sample.id(), height, width);
-  });
+  return MakeDecoder(
+      context,
+      [crop](const Sample& sample, int64_t height, int64_t width) {
+        return crop.Choose(sample.id(), height, width);
+      },
+      context.args.Int("reduce_to"));
 }
 
 OperatorOr CreateSlice(const OpContext& context) {
@@ -202,7 +227,7 @@ OperatorOr CreateSlice(const OpContext& context) {
     return window;
   };
   const Shape known = slice.KnownShape(plane.shape, /*trims=*/false);
-  return MakeDecoder(context, choose, known[0], known[1]);
+  return MakeDecoder(context, choose, /*reduce_to=*/0, known[0], known[1]);
 }
 
 class ShapePeeker final : public SampleOperator {
@@ -250,6 +275,15 @@ Arg OrientationArg() {
   return Arg::Bool("adjust_orientation",
                    "Applies the image's EXIF orientation before any other step.")
       .Default(1);
+}
+
+Arg ReductionArg() {
+  return Arg::Int("reduce_to",
+                  "Decodes a large JPEG at a half, a quarter or an eighth of its size, as long as "
+                  "its shorter side keeps so many pixels. This is quicker, and changes the pixels. "
+                  "With 0, and for other formats, images keep their size.")
+      .Default(0)
+      .Range(0, 1 << 24);
 }
 
 bool RegisterDecoder(const char* name, const char* old_name, const char* doc, std::vector<Arg> args,
@@ -327,7 +361,7 @@ const bool kWholeRegistered =
     RegisterDecoder("decoders.image", "image_decoder",
                     "Decodes a JPEG, PNG, WebP, AVIF, TIFF, BMP, PNM or GIF image to the layout "
                     "HWC. The format is detected from the content.",
-                    {}, CreateWhole);
+                    {ReductionArg()}, CreateWhole);
 
 const bool kCropRegistered =
     RegisterDecoder("decoders.image_crop", "image_decoder_crop",
@@ -336,7 +370,8 @@ const bool kCropRegistered =
 
 const bool kRandomCropRegistered =
     RegisterDecoder("decoders.image_random_crop", "image_decoder_random_crop",
-                    "Decodes a random window of an image.", RandomWindow::Args(), CreateRandomCrop);
+                    "Decodes a random window of an image.",
+                    Args({RandomWindow::Args(), {ReductionArg()}}), CreateRandomCrop);
 
 const bool kSliceRegistered = RegisterDecoder(
     "decoders.image_slice", "image_decoder_slice",

@@ -15,6 +15,7 @@ struct ImageDecoderOptions {
   // Returns a window inside the image.
   std::function<absl::StatusOr<Window>(const Sample&, int64_t height, int64_t width)> choose_window;
   DecodeOptions decode;  // This is complete except for the window and the orientation.
+  std::shared_ptr<const SavedIndexes> saved_indexes;  // `decode` points to this.
   bool adjust_orientation = false;
   bool like_pillow = false;
   int64_t max_pixels = 0;
@@ -42,6 +43,9 @@ absl::StatusOr<DecodeOptions> ChooseDecoding(const ImageDecoderOptions& options,
 Shape OutputShape(const ImageHeader& header, const DecodeOptions& decode);
 
 absl::StatusOr<OpenedImage> OpenImage(const ImageDecoderOptions& options, const Sample& sample);
+// Does the same, and spares the decoder the hashing of a JPEG that the daemon knows.
+absl::StatusOr<OpenedImage> OpenImageOnCpu(const ImageDecoderOptions& options,
+                                           const CpuSample& sample);
 
 // Defined only in builds with CUDA. `options` must outlive the launcher.
 absl::StatusOr<std::unique_ptr<Launcher>> NewMixedDecoder(const ImageDecoderOptions& options,

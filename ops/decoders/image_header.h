@@ -1,6 +1,7 @@
 // What an image file holds, and what a pipeline asks to get from it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 
@@ -9,6 +10,8 @@
 #include "ops/image/geometry.h"
 
 namespace feedline::engine {
+
+class SavedIndexes;
 
 namespace jpeg {
 class SeekIndex;
@@ -67,7 +70,11 @@ struct DecodeOptions {
   bool clips_levels = false;  // Whether levels beyond those bits become white, and do not fail.
   // This is a part of the output. What lies outside it may be left unwritten.
   std::optional<Window> wanted;
-  jpeg::SeekIndex* seek_index = nullptr;  // Without an index, libjpeg decodes every JPEG.
+  jpeg::SeekIndex* seek_index = nullptr;        // Without an index, libjpeg decodes every JPEG.
+  const SavedIndexes* saved_indexes = nullptr;  // If this is set, it backs the seek index.
+  // If this is set, it is what SeekIndex::KeyOf would return for the file.
+  std::optional<std::array<uint64_t, 2>> file_hash;
+  int64_t reduce_to = 0;  // This is what the image was opened with. See ImageReader::Open.
 };
 
 inline int OutputChannels(const ImageHeader& header, const DecodeOptions& options) {

@@ -102,7 +102,8 @@ absl::StatusOr<std::unique_ptr<ImageReader>> Recognise(std::span<const uint8_t> 
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<ImageReader>> ImageReader::Open(std::span<const uint8_t> encoded) {
+absl::StatusOr<std::unique_ptr<ImageReader>> ImageReader::Open(std::span<const uint8_t> encoded,
+                                                               int64_t reduce_to) {
   FEEDLINE_ASSIGN(std::unique_ptr<ImageReader> reader, Recognise(encoded));
   ImageHeader& header = reader->header_;
   FEEDLINE_RETURN_IF_ERROR(reader->ReadHeader(header));
@@ -111,6 +112,7 @@ absl::StatusOr<std::unique_ptr<ImageReader>> ImageReader::Open(std::span<const u
     return BadData("the image has ", header.width, " x ", header.height,
                    " pixels; a side must be from 1 to ", kLongestSide);
   }
+  if (reduce_to > 0) FEEDLINE_RETURN_IF_ERROR(reader->Reduce(reduce_to, header));
   return reader;
 }
 

@@ -18,7 +18,11 @@ class ImageReader {
  public:
   // Tells the format from the content, and reads the header. Nothing as large as the image is
   // allocated before Decode.
-  static absl::StatusOr<std::unique_ptr<ImageReader>> Open(std::span<const uint8_t> encoded);
+  //
+  // If `reduce_to` is not 0, a JPEG is taken at a half, a quarter or an eighth of its size, as long
+  // as its shorter side keeps that many pixels. The header then describes the smaller image.
+  static absl::StatusOr<std::unique_ptr<ImageReader>> Open(std::span<const uint8_t> encoded,
+                                                           int64_t reduce_to = 0);
 
   virtual ~ImageReader() = default;
 
@@ -37,6 +41,9 @@ class ImageReader {
 
  protected:
   virtual absl::Status ReadHeader(ImageHeader& header) = 0;
+  virtual absl::Status Reduce(int64_t /*least_side*/, ImageHeader& /*header*/) {
+    return absl::OkStatus();
+  }
   virtual int ReadOrientation() { return 1; }
   // Decodes with the help of the seek index. Returns false, having done nothing, to leave the image
   // to ScratchBytes and DecodeRows.

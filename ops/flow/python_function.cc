@@ -29,12 +29,19 @@ class PythonFunction final : public ClientFunction {
  public:
   static OperatorOr Create(const OpContext& context) {
     FEEDLINE_ASSIGN(std::vector<TensorSpec> outputs, DeclaredOutputs(context.args));
+    if (context.args.Has("cache") && context.args.String("cache").empty())
+      return InArgument(Invalid("must be a name for the function's code and data"), "cache");
+    if (context.args.Has("cache") && context.args.Bool("batch_processing"))
+      return InArgument(Invalid("keeps single samples, so it cannot go with batch_processing"),
+                        "cache");
     return std::make_unique<PythonFunction>(context, std::move(outputs));
   }
 
   PythonFunction(const OpContext& context, std::vector<TensorSpec> outputs)
       : traits_{context.args.Int("function"), context.random_key,
-                context.args.Bool("batch_processing"), context.args.Has("share")},
+                context.args.Bool("batch_processing"),
+                context.args.Has("share") || context.args.Has("cache"),
+                context.args.Has("cache") ? context.args.String("cache") : ""},
         outputs_(std::move(outputs)) {}
 
   std::vector<TensorSpec> Outputs() const override { return outputs_; }
@@ -69,6 +76,9 @@ const bool kRegistered = Register({
              Arg::String("share",
                          "A name for the function's code and data. One user's pipelines that have "
                          "the same name here, and are otherwise equal, share their batches."),
+             Arg::String("cache",
+                         "A name like `share`, for a function that draws no random numbers. The "
+                         "sample cache then keeps its results, for all runs that give this name."),
              SeedArg()},
     .create = PythonFunction::Create,
 });

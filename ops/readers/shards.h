@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/cache/archive.h"
+#include "core/cache/disk_cache.h"
 #include "core/schema/schema.h"
 #include "core/storage/kept_file.h"
 #include "ops/readers/paths.h"
@@ -50,6 +52,26 @@ struct Shard {
   std::unique_ptr<KeptFile> file;
 };
 
+// Returns a shard's index from the cache folder, or else makes it and saves it there. An Index that
+// has a `kKind` and an `Archive` can be saved (core/cache/archive.h). `saved` may be null.
+template <typename Index>
+absl::StatusOr<Index> LoadOrMakeIndex(const SavedIndexes* saved, const Storage& files,
+                                      const File& file, const ShardPaths& paths) {
+  if constexpr (requires { Index::kKind; }) {
+    // An index file that the user has given is as quick to read as a saved one.
+    if (saved != nullptr && paths.index_path.empty() &&
+        file.info().HasSettledBy(std::chrono::system_clock::now())) {
+      const CacheKey key = {file.version(), file.size()};
+      if (std::optional<Index> index = FromArchive<Index>(saved->Load(Index::kKind, key)))
+        return *std::move(index);
+      FEEDLINE_ASSIGN(Index made, Index::Make(files, file, paths));
+      if (file.IsUnchanged()) saved->Save(Index::kKind, key, ToArchive(made));
+      return made;
+    }
+  }
+  return Index::Make(files, file, paths);
+}
+
 // Indexes many shards at once, by calling `Index::Make(files, file, paths)`. A shard that another
 // pipeline has indexed is not read again.
 template <typename Index>
@@ -60,6 +82,7 @@ absl::StatusOr<std::vector<Shard<Index>>> IndexShards(const DataAccess& access,
   std::vector<Shard<Index>> shards(all.size());
   std::vector<absl::Status> statuses(all.size());
   std::atomic<bool> failed = false;
+  const auto saved = SavedIndexes::In(access.indexes.Installed<DiskCache>());
   const auto index = [&](const ShardPaths& paths, Shard<Index>& shard) -> absl::Status {
     FEEDLINE_RETURN_IF_ERROR(CheckTask());
     shard = {paths.path, files.RealPath(paths.path)};
@@ -72,7 +95,7 @@ absl::StatusOr<std::vector<Shard<Index>>> IndexShards(const DataAccess& access,
       if (!given.ok()) return WithContext(given.status(), "its index " + Quote(paths.index_path));
       absl::StrAppend(&key, " ", given->version());
     }
-    const auto make = [&] { return Index::Make(files, file, paths); };
+    const auto make = [&] { return LoadOrMakeIndex<Index>(saved.get(), files, file, paths); };
     FEEDLINE_ASSIGN(shard.index, access.indexes.FindOrMake<Index>(key, make));
     return absl::OkStatus();
   };

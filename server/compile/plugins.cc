@@ -31,6 +31,7 @@ absl::Status Add(Schema schema) {
       return Invalid("the operator ", name, " collides with ", Quote(known));
     }
   }
+  schema.is_from_plugin = true;
   Register(std::move(schema));
   return absl::OkStatus();
 }

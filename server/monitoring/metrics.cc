@@ -82,6 +82,24 @@ void AddDaemon(const v1::GetStatusResponse& status, Report& report) {
   report.Add("feedline_jpeg_index_bytes", "The JPEG seek index.", status.jpeg_index().bytes());
 }
 
+void AddCache(const v1::GetStatusResponse& status, Report& report) {
+  const v1::CacheStatus& cache = status.cache();
+  report.Add("feedline_sample_cache_hits_total", "Samples found in the sample cache.",
+             cache.hits());
+  report.Add("feedline_sample_cache_misses_total", "Samples looked for there in vain.",
+             cache.misses());
+  for (const auto& [name, store] :
+       {std::pair("samples", &cache.samples()), {"indexes", &cache.indexes()}}) {
+    const Labels which = {{"store", name}};
+    report.Add("feedline_disk_cache_bytes", "What the cache folder holds.", store->bytes(), which);
+    report.Add("feedline_disk_cache_limit_bytes", "What it may hold.", store->limit(), which);
+    report.Add("feedline_disk_cache_damaged_total", "Entries that failed their check.",
+               store->damaged(), which);
+  }
+  report.Add("feedline_shared_samples_total", "Tensors that one pipeline has taken from another.",
+             status.shared_samples());
+}
+
 void AddProcess(Report& report) {
   int64_t size = 0;
   int64_t resident = 0;
@@ -95,7 +113,9 @@ void AddProcess(Report& report) {
 std::string RenderMetrics(DaemonState& state) {
   Report report;
   AddUsers(state.Totals(), report);
-  AddDaemon(state.Describe(Owner()), report);
+  const v1::GetStatusResponse status = state.Describe(Owner());
+  AddDaemon(status, report);
+  AddCache(status, report);
   AddProcess(report);
   state.runtime().operator_times->ForEach([&](const std::string& type, const auto& meter) {
     report.Add("feedline_operator_seconds_total", "Time in operators, summed over threads.",

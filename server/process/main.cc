@@ -76,8 +76,8 @@ absl::Status SettlePaths(Settings& settings) {
   std::string& path = options.socket_path;
   if (path.empty() && options.port && settings.background)
     return Invalid("--background needs --listen unix:PATH, for its log");
-  for (std::string* file :
-       {&path, &options.tls_cert, &options.tls_key, &options.client_ca, &options.token_file}) {
+  for (std::string* file : {&path, &options.cache_dir, &options.tls_cert, &options.tls_key,
+                            &options.client_ca, &options.token_file}) {
     // A daemon in the background leaves the working directory, so its paths must be absolute.
     if (settings.background && !file->empty()) *file = std::filesystem::absolute(*file);
   }

@@ -85,6 +85,14 @@ void DeclareResources(CLI::App& app, DaemonOptions& options) {
                         "Memory for the JPEG seek index, beside --memory-limit; by default it "
                         "takes up to a quarter of that limit"),
          0);
+  app.add_option("--cache-dir", options.cache_dir,
+                 "Keep indexes and samples here; by default $XDG_CACHE_HOME/feedline")
+      ->type_name("DIR");
+  AsSize(app.add_option("--cache-limit", options.cache_limit,
+                        "Room for samples in that folder; by default up to 16GiB, and 0 on a "
+                        "network file system"),
+         0);
+  app.add_flag("--no-cache-dir", options.no_cache_dir, "Keep nothing on disk, not even indexes");
   app.add_option("--user-clients", options.user_clients, "Streams that one user may have open")
       ->check(CLI::Range(1, 1 << 14));
   app.add_option("--user-pipelines", options.user_pipelines,
@@ -194,13 +202,25 @@ void RecordGiven(CLI::App& app, Settings& settings) {
   if (settings.daemon.port) settings.given["--listen"] = settings.daemon.port->ToString();
 }
 
+// A relative path is ignored, as the XDG specification asks.
+std::string DefaultCacheDir() {
+  for (const auto& [variable, inside] :
+       {std::pair("XDG_CACHE_HOME", "/feedline"), {"HOME", "/.cache/feedline"}}) {
+    const char* const folder = std::getenv(variable);
+    if (folder != nullptr && *folder == '/') return absl::StrCat(folder, inside);
+  }
+  return "";
+}
+
 }  // namespace
 
 void ApplyMachineDefaults(Settings& settings) {
   DaemonOptions& options = settings.daemon;
   if (!settings.given.contains("--threads")) options.threads = AvailableCores();
+  options.available_memory = std::min(AvailableMemory(), ClusterJobMemory());
   if (!settings.given.contains("--memory-limit"))
-    options.memory_limit = DefaultMemoryLimit(std::min(AvailableMemory(), ClusterJobMemory()));
+    options.memory_limit = DefaultMemoryLimit(options.available_memory);
+  if (options.cache_dir.empty()) options.cache_dir = DefaultCacheDir();
 }
 
 std::variant<Settings, int> ReadSettings(int argc, char** argv) {

@@ -206,6 +206,14 @@ class Service final : public v1::Feedline::Service {
     });
   }
 
+  grpc::Status Cache(Context* context, const v1::CacheRequest* request,
+                     v1::CacheStatus* response) override {
+    return Answer(context, response, [&](const Caller& caller) -> absl::Status {
+      FEEDLINE_ASSIGN(*response, state_.InspectCache(caller.user, request->clear()));
+      return absl::OkStatus();
+    });
+  }
+
   grpc::Status Diagnose(Context* context, const v1::DiagnoseRequest* /*request*/,
                         v1::DiagnoseResponse* response) override {
     return Answer(context, response, [&](const Caller& /*caller*/) -> absl::Status {

@@ -42,8 +42,9 @@ Scheduler::Scheduler(Runtime& runtime, const Options& options)
       options_(options),
       max_slots_(MaxSlots()),
       host_(runtime.budget, INT64_MAX, static_cast<int64_t>(runtime.budget.limit() / 2)) {
-  runtime.budget.OnShortage(
-      [this] { return Reclaim(nullptr, host_) || runtime_.FreeIdleRegisters(); });
+  runtime.budget.OnShortage([this] {
+    return Reclaim(nullptr, host_) || runtime_.board.DropSome() || runtime_.FreeIdleRegisters();
+  });
   housekeeper_ = std::thread(&Scheduler::KeepHouse, this);
 }
 
@@ -118,7 +119,9 @@ Tier& Scheduler::HostTierOf(const std::string& user) {
   if (quota >= runtime_.budget.limit()) return host_;
   const auto [entry, is_new] = quotas_.try_emplace(user, quota, host_);
   Tier& tier = entry->second.tier;
-  if (is_new) tier.budget.OnShortage([this, &tier] { return Reclaim(nullptr, tier); });
+  if (is_new)
+    tier.budget.OnShortage(
+        [this, &tier] { return Reclaim(nullptr, tier) || runtime_.board.DropSome(); });
   return tier;
 }
 
@@ -143,7 +146,7 @@ absl::StatusOr<std::shared_ptr<SharedPipeline>> Scheduler::NewPipeline(
     }
     return false;
   };
-  return SharedPipeline::Create(compiled, runtime_, tiers, gpu, make_room);
+  return SharedPipeline::Create(compiled, user, runtime_, tiers, gpu, make_room);
 }
 
 bool Scheduler::Reclaim(const SlotPool* asker, const Tier& tier) {

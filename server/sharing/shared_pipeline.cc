@@ -37,10 +37,13 @@ Footprint SizeOf(const BatchResult& result, const Plan& plan) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<SharedPipeline>> SharedPipeline::Create(
-    std::shared_ptr<const CompiledPipeline> compiled, Runtime& runtime, Tiers tiers, GpuSharing gpu,
-    SlotPool::MakeRoom make_room) {
+    std::shared_ptr<const CompiledPipeline> compiled, const std::string& user, Runtime& runtime,
+    Tiers tiers, GpuSharing gpu, SlotPool::MakeRoom make_room) {
+  const Schedule& schedule = compiled->schedule;
+  const SampleBoard::Audience audience{user, schedule.shuffles() ? schedule.start().order_seed : 0,
+                                       schedule.order().shard_id, schedule.order().num_shards};
   const ExecutorOptions options{compiled->batch_size, compiled->on_error, gpu.device,
-                                &tiers[kHost]->budget};
+                                &tiers[kHost]->budget, audience};
   std::shared_ptr<SharedPipeline> shared(
       new SharedPipeline(std::move(compiled), tiers, gpu, std::move(make_room)));
   for (const int index : {kHost, kGpu}) {

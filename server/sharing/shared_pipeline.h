@@ -28,8 +28,8 @@ class SharedPipeline {
  public:
   // Refuses a pipeline whose fixed outputs exceed a limit.
   static absl::StatusOr<std::shared_ptr<SharedPipeline>> Create(
-      std::shared_ptr<const CompiledPipeline> compiled, Runtime& runtime, Tiers tiers,
-      GpuSharing gpu, SlotPool::MakeRoom make_room);
+      std::shared_ptr<const CompiledPipeline> compiled, const std::string& user, Runtime& runtime,
+      Tiers tiers, GpuSharing gpu, SlotPool::MakeRoom make_room);
 
   // These need no lock.
   uint64_t id() const { return id_; }

@@ -8,6 +8,7 @@
 #include "core/memory/resident.h"
 #include "ops/decoders/jpeg/seek_index.h"
 #include "ops/simd.h"
+#include "server/state/cache_status.h"
 
 namespace feedline::engine {
 namespace {
@@ -60,11 +61,34 @@ DaemonState::DaemonState(const DaemonOptions& options, const LocalStorage& files
                             options.user_pipelines, rules.is_shared()}),
       side_(rules, MaxConnections()) {
   if (options.metrics) runtime_.operator_times = std::make_unique<OperatorTimes>();
+  cache_ = OpenCache(options, files, rules.is_shared() || options.port, runtime_.budget);
+  std::optional<uint64_t> seed;
+  if (cache_.ok()) {
+    runtime_.indexes.Install(*cache_);
+    seed = (*cache_)->seed();
+  } else if (!options.no_cache_dir) {
+    spdlog::warn("nothing is kept on disk: {}", std::string(cache_.status().message()));
+  }
   if (options.libjpeg_only) return;
   // An index with no limit of its own takes a part of the memory limit.
   runtime_.indexes.Install(
       std::make_shared<jpeg::SeekIndex>(options.index_limit.value_or(options.memory_limit / 4),
-                                        options.index_limit ? nullptr : &runtime_.budget));
+                                        options.index_limit ? nullptr : &runtime_.budget, seed));
+}
+
+absl::StatusOr<v1::CacheStatus> DaemonState::InspectCache(const std::string& user, bool clear) {
+  if (clear && user != Owner())
+    return absl::PermissionDeniedError("only the daemon's owner may clear its cache");
+  if (cache_.ok()) clear ? (*cache_)->Clear() : (*cache_)->Refresh();
+  return DescribeCacheTo(user);
+}
+
+v1::CacheStatus DaemonState::DescribeCacheTo(const std::string& user) const {
+  v1::CacheStatus status = DescribeCache(cache_);
+  if (user == Owner()) return status;
+  status.clear_folder();
+  if (!cache_.ok()) status.set_problem("the daemon's owner can see why");
+  return status;
 }
 
 NamedPipelines& DaemonState::NamedBy(const std::string& user) {
@@ -135,6 +159,8 @@ v1::GetStatusResponse DaemonState::Describe(const std::string& user) {
   status.set_memory_resident(ResidentBytes());
   if (const jpeg::SeekIndex* index = runtime_.indexes.Installed<jpeg::SeekIndex>())
     DescribeIndex(*index, *status.mutable_jpeg_index());
+  *status.mutable_cache() = DescribeCacheTo(user);
+  status.set_shared_samples(runtime_.board.taken());
   for (cuda::Device* gpu : cuda::Device::Opened()) DescribeGpu(*gpu, *status.add_gpus());
 
   const bool sees_all = user == Owner();

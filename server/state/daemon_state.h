@@ -7,6 +7,7 @@
 #include <map>
 
 #include "common/mutex.h"
+#include "core/cache/disk_cache.h"
 #include "core/storage/local_storage.h"
 #include "server/access/side_socket.h"
 #include "server/compile/plugins.h"
@@ -56,6 +57,8 @@ class DaemonState {
 
   // Returns the status as `user` may see it.
   v1::GetStatusResponse Describe(const std::string& user);
+  // Looks at the cache folder afresh, after clearing it if `clear`. This may block.
+  absl::StatusOr<v1::CacheStatus> InspectCache(const std::string& user, bool clear);
   std::map<std::string, UserTotals> Totals();
   bool HasStreamsOrNames();
 
@@ -64,10 +67,13 @@ class DaemonState {
   void Dismiss(const absl::Status& reason, absl::Duration timeout);
 
  private:
+  v1::CacheStatus DescribeCacheTo(const std::string& user) const;
+
   const DaemonOptions& options_;
   const LocalStorage& files_;
   const LayeredStorage storage_;
   Runtime runtime_;
+  absl::StatusOr<std::shared_ptr<DiskCache>> cache_;  // An error says why there is none.
   ReplicaDescriber replica_describer_{runtime_.io};
   Scheduler scheduler_;
   SideServer side_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +31,10 @@ struct DaemonOptions {
   std::optional<int> user_pipelines;
   std::optional<size_t> user_memory_limit;
   std::optional<size_t> index_limit;  // This is empty unless the user gave it.
+  std::string cache_dir;
+  bool no_cache_dir = false;
+  std::optional<size_t> cache_limit;   // This is empty unless the user gave it.
+  size_t available_memory = SIZE_MAX;  // The machine, the cgroup and the cluster job allow so much.
   bool libjpeg_only = false;
   std::string gpu_sharing = "auto";
 };

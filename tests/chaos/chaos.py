@@ -122,7 +122,7 @@ class Chaos:
     def verify(self):
         """Compares each log with one client's run on one thread. Returns the batches checked."""
         (self.folder / "model").mkdir()
-        model = Daemon(self.folder / "model", "--threads", 1)
+        model = Daemon(self.folder / "model", "--threads", 1, "--no-cache-dir")
         checked = 0
         try:
             for kind in range(trainer.KINDS):

@@ -36,6 +36,7 @@ def short_folder():
 def daemon():
     """The one that pipelines use unless they are given an address."""
     with short_folder() as folder:
+        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"  # For daemons that clients start.
         # It never calls CUDA, so a GPU's sanitizer would find nothing to attach to.
         started = Daemon(folder, wrapper=[] if REAL_GPU else WRAPPER)
         os.environ["FEEDLINE_ADDRESS"] = started.address

@@ -18,6 +18,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +102,10 @@ class Daemon:
             )
             self.log.symlink_to(target)
         self._command = [*wrapper, program, "--listen", self.address, *map(str, flags)]
-        self._options = {"env": os.environ | (env or {}), "cwd": cwd}
+        # Each daemon starts with an empty cache, and keeps it when it is started again.
+        self.cache_home = Path(folder).absolute() / f"cache-{uuid.uuid4().hex}"
+        own = {"XDG_CACHE_HOME": str(self.cache_home)}
+        self._options = {"env": os.environ | own | (env or {}), "cwd": cwd}
         self.start()
 
     def start(self):

@@ -51,7 +51,8 @@ def _trial_of(pipeline: graph_pb2.Pipeline, function: graph_pb2.Operator) -> gra
         prefetch_queue_depth=1,
     )
     for operator in trial.operators:
-        dropped = {"share", "output_layouts", "preserve"} if operator.name == function.name else {}
+        for_results = {"share", "cache", "output_layouts", "preserve"}
+        dropped = for_results if operator.name == function.name else set()
         for place in reversed(range(len(operator.arguments))):
             if operator.arguments[place].name in dropped:
                 del operator.arguments[place]

@@ -13,6 +13,10 @@ imagePullSecrets: []
 #     volume: {persistentVolumeClaim: {claimName: datasets}}
 data: []
 
+# The volume for the cache on disk, by default an emptyDir. To keep the cache when the pod is
+# replaced, give a folder that `user` may write to, such as {hostPath: {path: /mnt/nvme/feedline}}.
+cacheVolume: {}
+
 # Any other setting of feedlined, as in its configuration file.
 settings:
   log-format: json

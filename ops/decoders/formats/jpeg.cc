@@ -19,6 +19,7 @@ namespace {
 
 // Each scan of a progressive file costs a pass over the image, and needs only a few bytes.
 constexpr int kMaxScans = 256;
+constexpr unsigned kMostReduction = 8;
 constexpr uint8_t kStartOfScan = 0xDA;
 
 class JpegReader final : public ImageReader {
@@ -38,7 +39,8 @@ class JpegReader final : public ImageReader {
   }
 
  private:
-  // Whether the file has one Huffman-coded scan, whose MCUs a Geometry can describe.
+  // Whether the file has one Huffman-coded scan, whose MCUs a Geometry can describe, and is wanted
+  // at its full size.
   bool IsBaseline() const {
     const std::span planes(info_.comp_info, info_.num_components);
     const auto is_least = [](const jpeg_component_info& plane) {
@@ -48,8 +50,9 @@ class JpegReader final : public ImageReader {
         info_.jpeg_color_space == JCS_YCbCr &&
         planes[0].h_samp_factor * planes[0].v_samp_factor + 2 <= D_MAX_BLOCKS_IN_MCU &&
         std::all_of(planes.begin() + 1, planes.end(), is_least);
-    return !info_.progressive_mode && !info_.arith_code && !ran_out_ && info_.data_precision == 8 &&
-           info_.comps_in_scan == info_.num_components && (planes.size() == 1 || is_usual_color);
+    return info_.scale_denom == 1 && !info_.progressive_mode && !info_.arith_code && !ran_out_ &&
+           info_.data_precision == 8 && info_.comps_in_scan == info_.num_components &&
+           (planes.size() == 1 || is_usual_color);
   }
 
   // Returns false if a table is missing or wrong.
@@ -103,8 +106,8 @@ class JpegReader final : public ImageReader {
     const std::span<const uint8_t> coded = DescribeBaseline(frame);
     if (coded.empty() || !frame.HasUsualSampling()) return false;
     RowSink wanted = sink.Wanted();
-    const std::optional<jpeg::Scan> scan = jpeg::Scan::Open(
-        frame, encoded_, coded, sink.window(), wanted.window(), *options.seek_index, budget);
+    const std::optional<jpeg::Scan> scan =
+        jpeg::Scan::Open(frame, encoded_, coded, sink.window(), wanted.window(), options, budget);
     if (!scan) return false;
     jpeg::DecodeOnCpu(frame, *scan, wanted);
     return true;
@@ -140,6 +143,20 @@ class JpegReader final : public ImageReader {
                                       : PixelFormat::kInvertedCmyk;
     header.is_plain_jpeg = !info_.arith_code && EndsWithMarker() &&
                            (components == 1 || info_.jpeg_color_space == JCS_YCbCr);
+    return absl::OkStatus();
+  }
+
+  absl::Status Reduce(int64_t least_side, ImageHeader& header) override {
+    const int64_t shorter = std::min(header.height, header.width);
+    while (info_.scale_denom < kMostReduction &&
+           shorter / (2 * int64_t{info_.scale_denom}) >= least_side)
+      info_.scale_denom *= 2;
+    if (info_.scale_denom == 1) return absl::OkStatus();
+    if (setjmp(jump_) != 0) return Failure();
+    jpeg_calc_output_dimensions(&info_);
+    header.height = info_.output_height;
+    header.width = info_.output_width;
+    header.is_plain_jpeg = false;
     return absl::OkStatus();
   }
 

@@ -32,7 +32,7 @@ absl::Status WorkerDecoder::DecodeHybrid(const NvjpegHandle& nvjpeg, Backend bac
 
 absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& budget,
                                          absl::Status& damage) {
-  FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(image.encoded));
+  FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(image.encoded, image.options.reduce_to));
   const Window& window = image.options.window;
   const size_t bytes = window.height * window.width * OutputChannels(image.header, image.options) *
                        SizeOf(image.options.dtype);

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include "core/cache/archive.h"
+#include "core/cache/disk_cache.h"
+
 namespace feedline::engine {
 namespace {
 
 using jpeg::SeekIndex;
 
+constexpr std::string_view kMapKind = "JPEG map";
 constexpr size_t kProbes = 16;
 constexpr size_t kProbeBytes = 16;
 
@@ -28,8 +32,11 @@ std::optional<SeekIndex::Key> VersionKey(const Sample& sample, std::span<const u
 
 }  // namespace
 
-MapLookup::MapLookup(const Sample& sample, SeekIndex* index, bool for_kernels)
-    : file_(sample.input(0).Bytes()), index_(index), for_kernels_(for_kernels) {
+MapLookup::MapLookup(const Sample& sample, const DecodeOptions& options, bool for_kernels)
+    : file_(sample.input(0).Bytes()),
+      index_(options.seek_index),
+      saved_(options.saved_indexes),
+      for_kernels_(for_kernels) {
   const bool may_be_jpeg = file_.size() > kProbeBytes && file_[0] == 0xFF && file_[1] == 0xD8;
   if (!may_be_jpeg) index_ = nullptr;
   if (index_ == nullptr) return;
@@ -37,22 +44,34 @@ MapLookup::MapLookup(const Sample& sample, SeekIndex* index, bool for_kernels)
   const uint64_t kind = for_kernels ? 1 : 0;
   version_key_ = VersionKey(sample, file_, *index_);
   if (version_key_) {
-    version_key_->second += kind;
+    (*version_key_)[1] += kind;
     map_ = index_->FindMap(*version_key_);
     if (map_ != nullptr) return;
   }
   content_key_ = index_->KeyOf(file_);
-  content_key_.second += kind;
+  content_key_[1] += kind;
   map_ = index_->FindMap(content_key_);
   if (map_ != nullptr && version_key_) index_->AddAlias(*version_key_, *map_);
+  if (map_ != nullptr || saved_ == nullptr) return;
+  auto loaded = FromArchive<jpeg::FileMap>(saved_->Load(kMapKind, content_key_));
+  if (!loaded) return;
+  unindexed_ = std::make_unique<jpeg::FileMap>(*std::move(loaded));
+  Adopt();
+}
+
+void MapLookup::Adopt() {
+  if (unindexed_ != nullptr && index_ != nullptr) map_ = index_->AddMap(content_key_, unindexed_);
+  if (map_ != nullptr && version_key_) index_->AddAlias(*version_key_, *map_);
+  if (map_ == nullptr) map_ = unindexed_.get();
 }
 
 absl::Status MapLookup::Survey(ImageReader& reader, MemoryBudget& budget) {
   FEEDLINE_ASSIGN(unindexed_, jpeg::FileMap::Survey(reader, file_, for_kernels_, budget));
-  if (unindexed_ != nullptr && index_ != nullptr) map_ = index_->AddMap(content_key_, unindexed_);
-  if (map_ != nullptr && version_key_) index_->AddAlias(*version_key_, *map_);
-  use_ = map_ != nullptr ? SeekIndex::kFirstSight : SeekIndex::kNoRoom;
-  if (map_ == nullptr) map_ = unindexed_.get();
+  const bool saves =
+      unindexed_ != nullptr && index_ != nullptr && saved_ != nullptr && saved_->HasRoom();
+  if (saves) saved_->Save(kMapKind, content_key_, ToArchive(*unindexed_));
+  Adopt();
+  use_ = saves || map_ != unindexed_.get() ? SeekIndex::kFirstSight : SeekIndex::kNoRoom;
   return absl::OkStatus();
 }
 

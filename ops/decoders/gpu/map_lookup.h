@@ -13,8 +13,9 @@ namespace feedline::engine {
 // bytes. The map is the same whether or not the index had it, or has room for it.
 class MapLookup {
  public:
-  // Looks for input 0 of `sample`. `index` may be null. For `for_kernels`, see FileMap::Survey.
-  MapLookup(const Sample& sample, jpeg::SeekIndex* index, bool for_kernels);
+  // Looks for input 0 of `sample`. It goes by the indexes that `options` has, if any. For
+  // `for_kernels`, see FileMap::Survey.
+  MapLookup(const Sample& sample, const DecodeOptions& options, bool for_kernels);
 
   // Makes the map of a file that was not found in the index. `reader` must have opened the file.
   absl::Status Survey(ImageReader& reader, MemoryBudget& budget);
@@ -25,8 +26,12 @@ class MapLookup {
   const jpeg::FileMap* map() const { return map_; }
 
  private:
+  // Makes `unindexed_` the file's map, and moves it into the seek index if there is room.
+  void Adopt();
+
   std::span<const uint8_t> file_;
   jpeg::SeekIndex* index_;
+  const SavedIndexes* saved_;
   bool for_kernels_;
   std::optional<jpeg::SeekIndex::Key> version_key_;
   jpeg::SeekIndex::Key content_key_;

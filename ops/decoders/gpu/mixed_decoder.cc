@@ -108,7 +108,7 @@ class MixedDecoder final : public Launcher {
   // Of the GPU's backends, only the indexed kernels can apply an orientation.
   bool SuitsGpu(const DecodeOptions& asked) const {
     return (asked.orientation == 1 || options_.backend == GpuBackend::kIndexed) &&
-           asked.dtype == DType::kUint8 && !asked.palette_indices &&
+           asked.dtype == DType::kUint8 && !asked.palette_indices && asked.reduce_to == 0 &&
            (asked.color == ColorSpace::kRgb || asked.color == ColorSpace::kBgr);
   }
 
@@ -125,7 +125,7 @@ class MixedDecoder final : public Launcher {
   absl::Status Open(const Sample& sample, Row& entry) const {
     const std::span<const uint8_t> file = sample.input(0).Bytes();
     const bool for_kernels = options_.backend == GpuBackend::kIndexed;
-    if (MayUseGpu()) entry.lookup.emplace(sample, options_.decode.seek_index, for_kernels);
+    if (MayUseGpu()) entry.lookup.emplace(sample, options_.decode, for_kernels);
     if (const jpeg::FileMap* map = entry.lookup ? entry.lookup->map() : nullptr) {
       FEEDLINE_ASSIGN(const DecodeOptions decode, ChooseDecoding(options_, sample, map->header,
                                                                  [&] { return map->orientation; }));

@@ -33,6 +33,10 @@ struct FileMap {
                                                          std::span<const uint8_t> file,
                                                          bool for_kernels, MemoryBudget& budget);
 
+  void Archive(auto& archive) {
+    archive(header, geometry, orientation, verdict, table_layout, data_start, segments, tables);
+  }
+
   size_t MemoryBytes() const {
     return sizeof(*this) + segments.size() * sizeof(Segment) + tables.size();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/decoders/jpeg/entry_lookup.h"
 #include "ops/framework/cancellation.h"
 
 namespace feedline::engine::jpeg {
@@ -90,10 +91,11 @@ Window Geometry::McusFor(const Window& window) const {
 
 std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file,
                                std::span<const uint8_t> coded, const Window& window,
-                               const Window& wanted, SeekIndex& index, MemoryBudget& budget) {
+                               const Window& wanted, const DecodeOptions& options,
+                               MemoryBudget& budget) {
   if (!HasUsableSize(frame, coded)) return std::nullopt;
-  const SeekIndex::Key key = index.KeyOf(file);
-  const std::optional<std::span<const Entry>> known = index.Find(key);
+  const EntryLookup lookup(options, file);
+  const std::optional<std::span<const Entry>> known = lookup.entries();
   if (known && known->empty()) return std::nullopt;
   absl::StatusOr<MemoryBudget::Charge> charge = budget.Take(ScanBytes(frame, coded));
   if (!charge.ok()) return std::nullopt;
@@ -104,7 +106,7 @@ std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file
   std::vector<Entry> found;
   SeekIndex::Use use = SeekIndex::kIndexed;
   if (!known) {
-    const bool fits = index.HasRoomFor(frame.Segments());
+    const bool fits = lookup.HasRoomFor(frame.Segments());
     // libjpeg reads a little past the window, and to the end if anything follows the end marker.
     const bool ends_in_marker = file.back() == kEndOfImage && file[file.size() - 2] == 0xFF;
     const Window checked = frame.McusFor(window);
@@ -113,10 +115,10 @@ std::optional<Scan> Scan::Open(const Frame& frame, std::span<const uint8_t> file
         static_cast<int>(std::min<int64_t>(rows, frame.McusDown())) * frame.McusAcross();
     found = FindEntries(frame, scan.data, mcus).entries;
     if (IsCancelled()) return std::nullopt;
-    use = fits && index.Add(key, found) ? SeekIndex::kFirstSight : SeekIndex::kNoRoom;
+    use = fits && lookup.Add(found) ? SeekIndex::kFirstSight : SeekIndex::kNoRoom;
   }
   if (!ListRuns(frame, known.value_or(found), scan)) return std::nullopt;
-  index.Count(use);
+  options.seek_index->Count(use);
   return scan;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/tensor/buffer.h"
+#include "ops/decoders/image_header.h"
 #include "ops/decoders/jpeg/frame.h"
 #include "ops/decoders/jpeg/seek_index.h"
 
@@ -66,11 +67,12 @@ bool ForEachRun(const Geometry& geometry, const Window& mcus, Visit visit) {
 struct Scan {
   // `coded` is `file` from the end of its headers on. Returns nothing if the data is unusual or
   // damaged, or `budget` has no room for it, or the task is cancelled. Whether that happens may
-  // depend on `index` only where libjpeg decodes the window without a complaint. The scan covers
-  // `wanted`, which is a part of the window.
+  // depend on the seek index of `options` only where libjpeg decodes the window without a
+  // complaint. The scan covers `wanted`, which is a part of the window.
   static std::optional<Scan> Open(const Frame& frame, std::span<const uint8_t> file,
                                   std::span<const uint8_t> coded, const Window& window,
-                                  const Window& wanted, SeekIndex& index, MemoryBudget& budget);
+                                  const Window& wanted, const DecodeOptions& options,
+                                  MemoryBudget& budget);
 
   MemoryBudget::Charge charge;
   CodedData data;

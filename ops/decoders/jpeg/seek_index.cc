@@ -17,8 +17,8 @@ constexpr size_t kMapOverhead = 64;
 
 }  // namespace
 
-SeekIndex::SeekIndex(size_t limit, MemoryBudget* budget)
-    : limit_(limit), budget_(budget), seed_(RandomId()) {}
+SeekIndex::SeekIndex(size_t limit, MemoryBudget* budget, std::optional<uint64_t> seed)
+    : limit_(limit), budget_(budget), seed_(seed ? *seed : RandomId()) {}
 
 SeekIndex::~SeekIndex() = default;
 

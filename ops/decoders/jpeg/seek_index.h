@@ -24,7 +24,7 @@ struct FileMap;
 // file that was used longest ago is as likely to come next as any. Thread-safe.
 class SeekIndex {
  public:
-  using Key = std::pair<uint64_t, uint64_t>;
+  using Key = std::array<uint64_t, 2>;
   // How a JPEG came to be decoded.
   enum Use { kIndexed, kFirstSight, kNoRoom, kByLibrary, kUses };
 
@@ -36,7 +36,9 @@ class SeekIndex {
   };
 
   // If there is a budget, the index is charged to it, and grows only while that has memory free.
-  explicit SeekIndex(size_t limit, MemoryBudget* budget = nullptr);
+  // A daemon with a DiskCache gives that one's seed, so that the two know a file by the same key.
+  explicit SeekIndex(size_t limit, MemoryBudget* budget = nullptr,
+                     std::optional<uint64_t> seed = std::nullopt);
   ~SeekIndex();
 
   Key KeyOf(std::span<const uint8_t> file) const;

@@ -146,6 +146,7 @@ class CocoReader final : public Reader {
   int64_t size() const override { return std::ssize(samples_); }
   std::string SampleName(int64_t index) const override { return JoinPath(root_, names_[index]); }
   ClassMap classes() const override { return classes_.classes; }
+  bool has_annotated_sizes() const override { return checks_size_; }
   std::optional<ImageSize> AnnotatedSize(int64_t index) const override {
     const CocoFile::Image& image = coco_->images[samples_[index]];
     if (!checks_size_ || image.height == 0 || image.width == 0) return std::nullopt;

@@ -33,6 +33,7 @@ class Names {
     return std::string_view(text_).substr(start, ends_[index] - start);
   }
   uint64_t Fingerprint() const;
+  void Archive(auto& archive) { archive(text_, ends_); }
 
  private:
   std::string text_;

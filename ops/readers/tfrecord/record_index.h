@@ -17,6 +17,9 @@ struct RecordIndex {
   static absl::StatusOr<RecordIndex> Make(const Storage& files, const File& file,
                                           const ShardPaths& paths);
 
+  static constexpr std::string_view kKind = "record index";
+  void Archive(auto& archive) { archive(starts, damage); }
+
   int64_t size() const { return std::ssize(starts) - 1; }
   // Reads the record into `buffer`, verifies both checksums, and returns its data.
   absl::StatusOr<std::string_view> Read(const File& file, int64_t record, Buffer& buffer,

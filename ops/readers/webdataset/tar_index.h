@@ -26,6 +26,9 @@ struct TarIndex {
   static absl::StatusOr<TarIndex> Make(const Storage& files, const File& file,
                                        const ShardPaths& paths);
 
+  static constexpr std::string_view kKind = "tar index";
+  void Archive(auto& archive) { archive(keys, extensions, members, damage, warning); }
+
   std::span<const Member> MembersOf(uint32_t sample) const;
   // Fails unless the header before the member is the one that was indexed.
   absl::Status CheckHeader(const File& file, const Member& member) const;

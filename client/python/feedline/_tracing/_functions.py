@@ -63,6 +63,7 @@ def python_function(
     output_dtypes: object = None,
     output_ndims: int | Sequence[int] | None = None,
     share: str | None = None,
+    cache: str | None = None,
     seed: int | None = None,
     device: str | None = None,
     name: str | None = None,
@@ -80,6 +81,8 @@ def python_function(
         learns them when it is built, by calling the function once more on its first sample.
     share: A name for the function's code and data. Your pipelines that give the same name, and are
         otherwise equal, compute each batch only once.
+    cache: A name like `share`, for a function that draws no random numbers. Its results are then
+        kept on disk, and serve every epoch and every later run that gives this name.
     seed: By default it is derived from the pipeline's seed.
     """
     if not callable(function):
@@ -91,9 +94,10 @@ def python_function(
         "output_dtypes": output_dtypes,
         "output_ndims": output_ndims,
         "share": share,
+        "cache": cache,
         "seed": seed,
     }
-    code = Function(function, num_outputs, takes_batch=bool(batch_processing))
+    code = Function(function, num_outputs, bool(batch_processing), is_cached=cache is not None)
     nodes = _call(code, inputs, arguments, device, name)
     return tuple(nodes) if num_outputs > 1 else next(iter(nodes), None)
 
@@ -112,6 +116,7 @@ def dataset(
     num_outputs: int | None = None,
     output_layouts: str | Sequence[str] | None = None,
     share: str | None = None,
+    cache: str | None = None,
     name: str | None = None,
     **order: object,
 ) -> Any:
@@ -121,7 +126,7 @@ def dataset(
     result is a node, a tuple or a dict to match.
 
     num_outputs: The length of a sample's tuple. By default `dataset[0]` is read here to see it.
-    output_layouts, share: These are as in `python_function`.
+    output_layouts, share, cache: These are as in `python_function`.
     order: The arguments that all readers have, such as `random_shuffle` and `num_shards`.
     """
     if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
@@ -138,8 +143,10 @@ def dataset(
         keys = tuple(first) if isinstance(first, dict) else None
         is_tuple = isinstance(first, tuple)
         num_outputs = len(first) if isinstance(first, tuple | dict) else 1
-    function = Function(_Item(dataset), num_outputs, takes_batch=False, keys=keys)
-    arguments = {"output_layouts": output_layouts, "share": share}
+    function = Function(
+        _Item(dataset), num_outputs, takes_batch=False, keys=keys, is_cached=cache is not None
+    )
+    arguments = {"output_layouts": output_layouts, "share": share, "cache": cache}
     nodes = _call(
         function, [index], arguments, None, _scope.current.get().next_name("readers.dataset")
     )

@@ -50,12 +50,16 @@ class Source:
 
 @dataclasses.dataclass(frozen=True)
 class Function:
-    """The code of a `python_function`. If it has `keys`, it returns a dict with those."""
+    """The code of a `python_function`. If it has `keys`, it returns a dict with those.
+
+    If `is_cached`, it may not draw random numbers.
+    """
 
     code: Callable[..., Any]
     outputs: int
     takes_batch: bool
     keys: tuple[Any, ...] | None = None
+    is_cached: bool = False
 
     def __deepcopy__(self, _memo: object) -> Function:
         """Its results depend on nothing but its inputs, so copies of a pipeline can share it."""
@@ -67,6 +71,7 @@ class Function:
             self.outputs,
             self.takes_batch,
             self.keys,
+            self.is_cached,
         )
 
 

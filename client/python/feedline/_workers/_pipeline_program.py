@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -186,9 +187,19 @@ class PipelineProgram:
         self, function: Function, call: service_pb2.Call, inputs: list[list[Array]], rows: range
     ) -> list[Sequence[Any]]:
         """Returns the outputs of each of those rows."""
-        self._seeder(function.code).seed(call.random_key, call.epoch, call.positions[rows.start])
+        seeder = self._seeder(function.code)
+        seeder.seed(call.random_key, call.epoch, call.positions[rows.start])
         if not function.takes_batch:
-            return [_outputs_of(function, function.code(*(each[rows.start] for each in inputs)))]
+            before = function.is_cached and seeder.states()
+            had_torch = "torch" in sys.modules
+            result = function.code(*(each[rows.start] for each in inputs))
+            # A function that imports PyTorch adds a generator, which is no sign of a draw.
+            if before and had_torch == ("torch" in sys.modules) and seeder.states() != before:
+                raise _WrongResultError(
+                    "it draws random numbers, which the cache would repeat in every epoch; give "
+                    "share= instead of cache=, or move the draws into a function of their own"
+                )
+            return [_outputs_of(function, result)]
         batches = _outputs_of(function, function.code(*inputs))
         if any(len(batch) != len(rows) for batch in batches):
             lengths = [len(batch) for batch in batches]

@@ -136,6 +136,12 @@ class Seeder:
         for number, generator in self._own:
             generator.seed(derive(seed, number))
 
+    def states(self) -> bytes:
+        """Returns bytes that change whenever any of the generators is drawn from."""
+        python, numpy, torch = global_states()
+        own = [generator.get_state() for _, generator in self._own]
+        return pickle.dumps((python, numpy, None if torch is None else torch.numpy(), own))
+
     @contextlib.contextmanager
     def keeping_states(self) -> Iterator[None]:
         """Hides what is seeded or drawn inside, as if that had happened in a worker."""

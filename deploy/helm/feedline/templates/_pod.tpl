@@ -73,6 +73,7 @@ spec:
         capabilities: {drop: [ALL]}
       volumeMounts:
         - {name: socket, mountPath: /run/feedline}
+        - {name: cache, mountPath: /var/cache/feedline}
         - {name: config, mountPath: /etc/feedline, readOnly: true}
         {{- range $index, $data := .Values.data }}
         - {name: data-{{ $index }}, mountPath: {{ quote $data.path }}, readOnly: true}
@@ -86,6 +87,8 @@ spec:
       {{- else }}
       emptyDir: {medium: Memory, sizeLimit: 1Mi}
       {{- end }}
+    - name: cache
+      {{- toYaml (.Values.cacheVolume | default (dict "emptyDir" dict)) | nindent 6 }}
     - name: config
       projected:
         sources:

@@ -1,0 +1,148 @@
+// Takes one sample through the first host pass with as little work as it can. Each operator's
+// outputs come from the board, or from the sample cache, or are computed, or are not needed at all.
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/reuse/first_pass.h"
+#include "core/reuse/sample_board.h"
+#include "core/reuse/sample_cache.h"
+#include "core/reuse/stopwatch.h"
+
+namespace feedline::engine {
+
+// What all samples of one pipeline have for reuse.
+struct PipelineReuse {
+  // Returns null if the plan has no FirstHostPass. `disk` may be null.
+  static std::unique_ptr<PipelineReuse> Create(const Plan& plan, SampleBoard& board,
+                                               SampleBoard::Audience audience, DiskCache* disk,
+                                               size_t memory_limit);
+  bool IsActive() const { return cache != nullptr || member.has_peers(); }
+
+  const Plan& plan;
+  const Plan::Pass& pass;
+  SampleBoard& board;
+  const std::unique_ptr<SampleCache> cache;  // This is null if nothing can be kept.
+  SampleBoard::Member member;
+};
+
+// What is known about one sample from its read pass on.
+struct ReuseNotes {
+  struct EncodedFile {
+    int data;
+    std::optional<CacheKey> stamp;
+    std::optional<ContentHash> hash;
+    bool is_unread = false;
+  };
+
+  absl::InlinedVector<EncodedFile, 1> files;
+  CachePolicy::Use use = CachePolicy::Use::kUndecided;
+  // Once reuse has failed for a sample, it is computed from its files.
+  bool is_barred = false;
+  std::chrono::nanoseconds read_time{};
+};
+
+// One sample, as the executor presents it.
+class ReusableSample : public SourceSample {
+ public:
+  // Makes this the sample as `op` sees it.
+  virtual void Enter(const PlannedOp& op) = 0;
+  virtual absl::Status Run(const PlannedOp& op) = 0;
+  virtual const TensorView& ViewOf(int data) const = 0;
+  virtual bool has_warning() const = 0;
+  // Returns the sum of the versions of the files that have been opened so far.
+  virtual uint64_t file_versions() const = 0;
+
+ protected:
+  ~ReusableSample() = default;
+};
+
+// One object serves one attempt at one pass.
+class SampleReuse {
+ public:
+  enum class Verdict {
+    kGo,
+    kLater,   // Another pipeline is computing the sample at this moment.
+    kAgain,   // Reuse has failed, so the pass must start again.
+    kUnread,  // A file that was left unread is needed after all.
+  };
+
+  SampleReuse(PipelineReuse& pipeline, ReuseNotes& notes, ReusableSample& sample)
+      : pipeline_(pipeline), plan_(pipeline.plan), notes_(notes), sample_(sample) {}
+  SampleReuse(const SampleReuse&) = delete;
+  ~SampleReuse();
+
+  // In the read pass, a source's file for that data node goes through here. Calls `read`, unless
+  // the file is not needed.
+  absl::Status ReadIfNeeded(int data, const File& file, absl::FunctionRef<absl::Status()> read);
+
+  // The rest serves the host pass. Begin decides where everything comes from. It returns kLater
+  // only if `may_wait`, which says that the worker has other samples to do first.
+  Verdict Begin(bool may_wait);
+  bool Needs(const PlannedOp& op) const { return demand_->Needs(op); }
+  // Gives `op` its outputs. If has_failed() is true afterwards, the status means nothing.
+  absl::Status Produce(const PlannedOp& op);
+  bool has_failed() const { return has_failed_; }
+  // Call this once all operators have succeeded.
+  void End();
+
+  // Whether all of an output of that shape must be computed, though only a part of it is read.
+  bool WantsWhole(const PlannedOp& op, const Shape& shape) const;
+  // Returns nothing unless the node is a file that the cache knows by its hash.
+  std::optional<ContentHash> HashOf(int data);
+
+ private:
+  // Where an operator's needed outputs come from. The lists have a place for each output.
+  struct Supply {
+    const PlannedOp* op;
+    absl::InlinedVector<std::shared_ptr<const SampleBoard::Post>, 1> posts;
+    absl::InlinedVector<std::optional<PackEntry>, 1> entries;
+  };
+  struct Claim {
+    int data;
+    Digest key;
+    int takers;
+  };
+
+  ReuseNotes::EncodedFile& FileAt(int data);
+  Digest BoardKeyOf(int data) const;
+  void FindSupplies();
+  bool FindPosts(const PlannedOp& op, const Demand& demand);
+  bool FindEntries(const PlannedOp& op, const Demand& demand);
+  bool IsComputed(const PlannedOp& op) const;
+  bool ClaimWhatOthersWant();
+  void ChooseWhatToKeep();
+  bool Keeps(const PlannedOp& op) const;
+
+  absl::Status TakePosts(const Supply& supply);
+  absl::Status ReadEntries(Supply& supply);
+  absl::Status Compute(const PlannedOp& op);
+  absl::Status ComputeWholeImage(const PlannedOp& op, const SampleCache::Step& step);
+  void Post(const PlannedOp& op);
+
+  PipelineReuse& pipeline_;
+  const Plan& plan_;
+  ReuseNotes& notes_;
+  ReusableSample& sample_;
+
+  bool is_reading_ = false;  // In the read pass, no file is hashed.
+  std::optional<Demand> demand_;
+  absl::InlinedVector<Supply, 2> supplies_;
+  absl::InlinedVector<Claim, 2> claims_;
+  bool is_claimed_elsewhere_ = false;
+  bool has_failed_ = false;
+
+  std::optional<Stopwatch> stopwatch_;
+  bool has_hit_ = false;
+  bool has_missed_ = false;
+  bool fills_ = false;
+  bool is_first_visit_ = false;
+  bool is_typical_ = true;
+  std::vector<CachePolicy::Cost> costs_;  // This is empty unless the sample is measured.
+};
+
+}  // namespace feedline::engine
