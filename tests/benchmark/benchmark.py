@@ -12,12 +12,14 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "support"))
 import chart
 import datasets
+import disk_cache
 import engine
 import gpu_kernels
 import gpu_loaders
 import gpu_training
 import remote
 import sharing
+import sweeps
 import torch_loaders
 import trainer_time
 import workloads
@@ -39,6 +41,7 @@ OTHER_WORK = {
     "overhead": engine.overhead,
     "threads": engine.threads,
     "share": sharing.run,
+    "sweep": sweeps.run,
     "trainer-time": trainer_time.run,
     "remote": remote.run,
     "readers": datasets.readers,
@@ -47,6 +50,9 @@ OTHER_WORK = {
     "kernels": gpu_kernels.run,
     "resnet": gpu_training.run,
 } | {f"torch-{work}": functools.partial(torch_loaders.run, work) for work in torch_loaders.WORK}
+OTHER_WORK |= {
+    f"cache-{work}": functools.partial(disk_cache.run, work) for work in disk_cache.TARGETS
+}
 
 
 def contenders(options, work):
@@ -158,6 +164,7 @@ def main():
     parser.add_argument("images", type=Path, help="a folder of JPEGs")
     parser.add_argument("--dali", metavar="PYTHON", help="an interpreter that has DALI")
     parser.add_argument("--torch", metavar="PYTHON", help="one that has PyTorch and torchvision")
+    parser.add_argument("--others", metavar="PYTHON", help="one that has TurboLoader and SPDL")
     parser.add_argument("--gpu", action="store_true", help="deliver the batches on GPU 0")
     parser.add_argument("--work", nargs="+", choices=[*CPU_TARGETS, *OTHER_WORK], default=["train"])
     parser.add_argument("--files", type=int, default=3840)
@@ -180,6 +187,8 @@ def main():
     if options.files < 4 * options.batch_size:
         parser.error("--files must be at least four batches")
 
+    # Only the work that says so has a sample cache.
+    os.environ["FEEDLINE_CACHE_LIMIT"] = "0"
     with tempfile.TemporaryDirectory(prefix="feedline-") as scratch:
         root = Path(scratch, "images")
         originals = copy_files(options.images, root, options.files)

@@ -100,7 +100,9 @@ def define(lib, root, work, device, files=None, tuning=(), decoder=(), output=()
 def pipeline(lib, root, work, device, settings, **options):
     """An example runs as it is, with `lib` in place of feedline in its imports."""
     if work not in EXAMPLES:
-        return lib.pipeline_def(define, seed=1, **settings)(lib, root, work, device, **options)
+        return lib.pipeline_def(define, **{"seed": 1} | settings)(
+            lib, root, work, device, **options
+        )
     source = (Path(__file__).parents[2] / f"examples/{work}.py").read_text()
     ported = Path(root).with_name(f"{work}.py")
     ported.write_text(source.replace("from feedline", f"from {lib.__name__}"))
@@ -113,10 +115,13 @@ def pipeline(lib, root, work, device, settings, **options):
     return getattr(importlib.import_module(work), function)(*paths, device, **settings)
 
 
-def feedline(root, work, batch_size, gpu, prefetch=2, epochs=1, tensors=False, **decoder):
+def feedline(
+    root, work, batch_size, gpu, prefetch=2, epochs=1, tensors=False, seed=None, **decoder
+):
     import feedline as lib
 
     settings = {"batch_size": batch_size, "prefetch_queue_depth": prefetch}
+    settings |= {"seed": seed} if seed else {}
     pipe = pipeline(lib, root, work, "mixed" if gpu else "cpu", settings, decoder=decoder)
     pipe.build()
     loop = importlib.import_module("feedline.plugin.pytorch").Loader(pipe) if tensors else pipe
@@ -225,3 +230,62 @@ def torchvision_cuda(root, work, batch_size, gpu, workers, epochs=1):
         if gpu:
             torch.cuda.synchronize()
         yield len(images)
+
+
+def turboloader(root, work, batch_size, gpu, workers):
+    """It reads a tar of the same files, and decodes large ones at a part of their size."""
+    import turboloader as lib
+
+    assert (work, gpu) == ("train", False)
+    loader = lib.DataLoader(
+        f"{root}.tar",
+        batch_size=batch_size,
+        num_workers=workers,
+        shuffle=True,
+        image_size=224,
+        output_format="pytorch",
+        train_aug=True,
+        antialias=True,
+        transform=lib.ImageNetNormalize(),
+    )
+    yield None
+    for images, _ in loader:
+        # It fills what it cannot decode with one value, and reports no error.
+        assert images.shape[1:] == (3, 224, 224)
+        assert images[0, 0, ::16, ::16].std() > 0 or images[-1, 0, ::16, ::16].std() > 0
+        yield len(images)
+
+
+def spdl(root, work, batch_size, gpu, workers):
+    """FFmpeg's filters crop, resize and flip, with draws like those of the other loaders."""
+    import random
+
+    import torch
+    from spdl import io
+    from spdl.pipeline import PipelineBuilder
+
+    assert (work, gpu) == ("train", False)
+    torch.set_num_threads(1)
+
+    def decode(path):
+        area, aspect = random.uniform(0.08, 1), (4 / 3) ** random.uniform(-1, 1)
+        width = f"min(iw\\,sqrt(iw*ih*{area * aspect}))"
+        height = f"min(ih\\,sqrt(iw*ih*{area / aspect}))"
+        filters = [
+            f"crop={width}:{height}:(iw-ow)*{random.random()}:(ih-oh)*{random.random()}",
+            "scale=224:224:flags=bilinear",
+            *["hflip"] * random.randrange(2),
+            "format=pix_fmts=rgb24",
+        ]
+        return io.decode_packets(io.demux_image(path), filter_desc=",".join(filters))
+
+    def collate(frames):
+        return normalize(io.to_torch(io.convert_frames(frames)).permute(0, 3, 1, 2).contiguous())
+
+    paths = [str(path) for path in Path(root).glob("*/*")]
+    random.shuffle(paths)
+    steps = PipelineBuilder().add_source(paths).pipe(decode, concurrency=workers)
+    loader = steps.aggregate(batch_size).pipe(collate).add_sink(2).build(num_threads=workers + 1)
+    yield None
+    with loader.auto_stop():
+        yield from map(len, loader)

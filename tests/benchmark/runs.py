@@ -29,6 +29,8 @@ def measure(name, python, arguments, scratch, daemon_env=None, emulated=False):
     daemon = Daemon(scratch, env=daemon_env, program=program) if name == "feedline" else None
     try:
         env = os.environ | ({"FEEDLINE_ADDRESS": daemon.address} if daemon else {})
+        if name == "spdl":  # It looks for FFmpeg's libraries, which lie beside its Python.
+            env["LD_LIBRARY_PATH"] = str(Path(python).parents[1] / "lib")
         if daemon and emulated:
             env["LD_LIBRARY_PATH"] = str(EMULATOR.parent)
         result = time_loader(name, python, arguments, [daemon.process.pid] if daemon else [], env)
