@@ -18,6 +18,7 @@
 #include "tests/fuzz/settings.h"
 #include "tests/support/decoding.h"
 #include "tests/support/heap_slots.h"
+#include "tests/support/png_comparison.h"
 
 namespace feedline::engine {
 namespace {
@@ -123,8 +124,20 @@ absl::Status CompareJpeg(std::string_view bytes) {
   std::abort();
 }
 
+absl::Status ComparePng(std::string_view bytes) {
+  std::vector<uint8_t> encoded(bytes.begin(), bytes.end());
+  if (!bytes.starts_with("\x89PNG")) return absl::OkStatus();
+  if (bytes.size() % 8 != 0) testing::MendChunkChecksums(encoded);
+  std::mt19937 random(std::hash<std::string_view>()(bytes));
+  const std::string difference = testing::DifferenceFromLibpng(encoded, random, 1 << 15);
+  if (difference.empty()) return absl::OkStatus();
+  std::cerr << "differs from libpng: " << difference << '\n';
+  std::abort();
+}
+
 absl::Status Exercise(const std::string& parser, std::string_view input) {
   if (parser == "jpeg") return CompareJpeg(input);
+  if (parser == "png") return ComparePng(input);
   if (parser == "http") {
     ParseHttpRequest(input, "/metrics");
     return absl::OkStatus();

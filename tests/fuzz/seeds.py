@@ -42,6 +42,15 @@ def jpegs(folder):
         path.write_bytes(path.read_bytes()[:-2] + bytes(range(200)) + b"\xff\xd9")
 
 
+def pngs(folder):
+    noise = np.random.default_rng(0).integers(0, 256, (9, 13, 4), np.uint8)
+    modes = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+    for index, (mode, level) in enumerate(itertools.product(modes, (0, 1, 9))):
+        image = Image.fromarray(noise // (1 + index % 4 * 20))
+        image = (image.convert("L") if mode == "I;16" else image).convert(mode)
+        image.save(folder / str(index), "PNG", compress_level=level)
+
+
 def tars(folder):
     members = [(f"{key}.{e}", b"17") for key in ("a", "n" * 120) for e in ("jpg", "cls")]
     for form in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
@@ -115,7 +124,7 @@ def http_requests(folder):
 def main():
     writers = {"images": None, "bitmaps": images, "tar": tars, "tfrecord": records, "npy": arrays}
     writers |= {"coco": annotations, "list": lists, "csv": tables, "jpeg": jpegs, "sound": sounds}
-    writers |= {"http": http_requests}
+    writers |= {"http": http_requests, "png": pngs}
     for name, write in writers.items():
         (folder := Path(sys.argv[1], name)).mkdir(parents=True)
         if write:

@@ -13,6 +13,7 @@
 #include "ops/tensor/region_job.h"
 #include "tests/support/decoding.h"
 #include "tests/support/jpeg.h"
+#include "tests/support/png.h"
 
 namespace feedline::engine {
 namespace {
@@ -67,7 +68,8 @@ TEST(Cancellation, ImageDecodersStopBetweenRows) {
   std::vector<uint8_t> grey(header.begin(), header.end());
   grey.resize(grey.size() + size_t{64} * 48);
   for (const std::vector<uint8_t>& file :
-       {grey, NoiseJpeg({}, random), NoiseJpeg({.progressive = true}, random)}) {
+       {grey, NoiseJpeg({}, random), NoiseJpeg({.progressive = true}, random),
+        feedline::testing::NoisePng({}, random)}) {
     const CancelledAfter task(2);
     const absl::Status status = DecodeWith(file, {{0, 0, 64, 48}}, nullptr).status;
     EXPECT_TRUE(absl::IsCancelled(status)) << status;

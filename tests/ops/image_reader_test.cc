@@ -1,11 +1,11 @@
 #include "ops/decoders/image_reader.h"
 
 #include <gtest/gtest.h>
-#include <png.h>
 
 #include <algorithm>
 
 #include "tests/support/jpeg.h"
+#include "tests/support/png.h"
 #include "tests/support/status_matchers.h"
 
 namespace feedline::engine {
@@ -14,6 +14,7 @@ namespace {
 using feedline::testing::FailsWith;
 using feedline::testing::JpegRecipe;
 using feedline::testing::NoiseJpeg;
+using feedline::testing::NoisePng;
 using Bytes = std::vector<uint8_t>;
 
 // An empty window is the whole image.
@@ -39,18 +40,6 @@ JpegRecipe RandomRecipe(std::mt19937& random) {
           .progressive = random() % 4 == 0,
           .arithmetic = random() % 8 == 0,
           .restart_interval = static_cast<int>(random() % 3)};
-}
-
-Bytes NoisePng(std::mt19937& random) {
-  png_image image{
-      .version = PNG_IMAGE_VERSION, .width = 20, .height = 20, .format = PNG_FORMAT_RGB};
-  Bytes pixels(1200);
-  for (uint8_t& value : pixels) value = random();
-  Bytes encoded(4096);
-  size_t size = encoded.size();
-  png_image_write_to_memory(&image, encoded.data(), &size, 0, pixels.data(), 0, nullptr);
-  encoded.resize(size);
-  return encoded;
 }
 
 TEST(ImageReader, AJpegsWindowEqualsThatPartOfTheWhole) {
@@ -81,9 +70,10 @@ TEST(ImageReader, AJpegsWindowEqualsThatPartOfTheWhole) {
 
 TEST(ImageReader, ACutFileFailsWhereverTheWindowLies) {
   std::mt19937 random(4);
-  for (const Bytes& encoded : {NoiseJpeg({}, random), NoiseJpeg({.luma_x = 2, .luma_y = 2}, random),
-                               NoiseJpeg({.progressive = true}, random),
-                               NoiseJpeg({.arithmetic = true}, random), NoisePng(random)}) {
+  for (const Bytes& encoded :
+       {NoiseJpeg({}, random), NoiseJpeg({.luma_x = 2, .luma_y = 2}, random),
+        NoiseJpeg({.progressive = true}, random), NoiseJpeg({.arithmetic = true}, random),
+        NoisePng({20, 20}, random)}) {
     // The last 20 bytes may hold no pixel.
     for (size_t size = 4; size < encoded.size() - 20; size += 3) {
       const Bytes cut(encoded.data(), encoded.data() + size);
@@ -105,7 +95,8 @@ TEST(ImageReader, DamagedFilesGivePixelsOrAnErrorThatBlamesThem) {
   std::mt19937 random(7);
   int failures = 0;
   for (int trial = 0; trial < 3000; ++trial) {
-    Bytes encoded = trial % 5 == 0 ? NoisePng(random) : NoiseJpeg(RandomRecipe(random), random);
+    Bytes encoded =
+        trial % 5 == 0 ? NoisePng({20, 20}, random) : NoiseJpeg(RandomRecipe(random), random);
     for (int i = 0; i < 1 + trial % 4; ++i) encoded[random() % encoded.size()] = random();
     const absl::StatusOr<Bytes> first = Decode(encoded, {0, 0, 1, 1});
     if (first.ok()) continue;

@@ -1,13 +1,19 @@
+// The PNG reader. libpng reads the header of every file. The decoder in ops/decoders/png then reads
+// the pixels of most files, and libpng reads those of the rest, which include all damaged ones.
+//
 // libpng reports errors by longjmp, so between a setjmp and its library calls nothing here may
 // need a destructor.
 #include <png.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "ops/decoders/image_reader.h"
+#include "ops/decoders/png/row_decoder.h"
 #include "ops/framework/cancellation.h"
 
 namespace feedline::engine {
@@ -68,16 +74,40 @@ class PngReader final : public ImageReader {
     return passes_ > 1 ? wanted + 1 : 1;
   }
 
-  // libpng has two rows of its own.
+  // Describes the rows for our own decoder, or returns nothing if only libpng can decode them.
+  std::optional<png::StoredRows> RowsForOwnDecoder(const RowSink& sink) const {
+    // libpng adds an alpha channel to an image that names one colour as transparent.
+    const bool gains_alpha =
+        !header().has_palette && png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
+    if (passes_ > 1 || gains_alpha || sink.checks_values()) return std::nullopt;
+    return png::StoredRows{header().height, header().width, png_get_channels(png_, info_),
+                           png_get_bit_depth(png_, info_)};
+  }
+
+  // libpng has two rows of its own. The two decoders never hold their memory at the same time.
   size_t ScratchBytes(const RowSink& sink) override {
-    return header().width * sink.pixel_bytes() * (KeptRows(sink) + 2);
+    const std::optional<png::StoredRows> rows = RowsForOwnDecoder(sink);
+    return std::max<size_t>(header().width * sink.pixel_bytes() * (KeptRows(sink) + 2),
+                            rows ? png::ScratchBytes(*rows) : 0);
   }
 
   absl::Status DecodeRows(const DecodeOptions& /*options*/, RowSink& sink) override {
+    if (const std::optional<png::StoredRows> rows = RowsForOwnDecoder(sink)) {
+      // libpng has stopped after the length and the type of the first IDAT chunk.
+      const std::span<const uint8_t> chunks = encoded_.last(unread_.size() + 8);
+      RowSink wanted = sink.Wanted();
+      FillPalette(wanted);
+      if (png::TryToDecode(*rows, chunks, wanted)) return absl::OkStatus();
+    }
+    FillPalette(sink);
+    return DecodeWithLibpng(sink);
+  }
+
+  absl::Status DecodeWithLibpng(RowSink& sink) {
     const int64_t stride = header().width * sink.pixel_bytes();
     rows_.resize(stride * KeptRows(sink));
     if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
-    ChooseTransforms(sink);
+    ChooseTransforms();
     if (static_cast<int64_t>(png_get_rowbytes(png_, info_)) != stride)
       png_error(png_, "unexpected row size");
     for (int pass = 1; pass <= passes_; ++pass) {
@@ -93,16 +123,20 @@ class PngReader final : public ImageReader {
     return absl::OkStatus();
   }
 
-  void ChooseTransforms(RowSink& sink) {
+  void ChooseTransforms() {
     if (header().has_palette) {
       png_set_packing(png_);
-      header().format >= PixelFormat::kRgb ? ReadPalette(sink.palette())
-                                           : MakeGreyPalette(sink.palette());
     } else {
       png_set_expand(png_);
       if (header().is_deep() && std::endian::native == std::endian::little) png_set_swap(png_);
     }
     png_read_update_info(png_, info_);
+  }
+
+  void FillPalette(RowSink& sink) const {
+    if (!header().has_palette) return;
+    header().format >= PixelFormat::kRgb ? ReadPalette(sink.palette())
+                                         : MakeGreyPalette(sink.palette());
   }
 
   void ReadPalette(RowSink::Palette palette) const {
