@@ -17,8 +17,7 @@ namespace {
 
 using jpeg::Frame;
 
-// A run seldom has enough blocks of one component in a row for wider vectors.
-using WordTag = hn::CappedTag<int16_t, 16>;
+using WordTag = hn::ScalableTag<int16_t>;
 
 // Each block of 16 bytes holds a row of another JPEG block.
 template <typename D>
@@ -66,18 +65,39 @@ struct VectorMath {
 
 #include "ops/decoders/jpeg/transform_inl.h"
 
-// Transforms blocks that lie side by side in the image, and `step` coefficients apart in memory.
+// Says where a row of blocks lies in memory. An MCU may hold two of them, so the distances between
+// neighbours alternate.
+struct BlockSpacing {
+  int64_t OffsetOf(int block) const { return block / 2 * between_pairs + block % 2 * within_pair; }
+
+  int64_t within_pair;  // This and the next count coefficients.
+  int64_t between_pairs;
+};
+
+// Loads the same row of each block.
 template <typename D>
-HWY_INLINE void InvertBlocks(int16_t* blocks, int64_t step, const int16_t* quantisers, uint8_t* to,
-                             int64_t pitch) {
+HWY_INLINE hn::Vec<D> LoadRows(D d, const int16_t* first, BlockSpacing spacing) {
+  if constexpr (hn::MaxLanes(D()) <= 16) {
+    return LoadBlocks(d, first, spacing.within_pair);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadRows(half, first + spacing.between_pairs, spacing),
+                       LoadRows(half, first, spacing));
+  }
+}
+
+// Transforms as many blocks as fit in a vector. They lie side by side in the image.
+template <typename D>
+HWY_INLINE void InvertBlocks(int16_t* blocks, BlockSpacing spacing, const int16_t* quantisers,
+                             uint8_t* to, int64_t pitch) {
   using V = hn::Vec<D>;
   const D d;
   V v[8];
   for (int64_t y = 0; y < 8; ++y)
-    v[y] = hn::Mul(LoadBlocks(d, blocks + 8 * y, step), hn::LoadDup128(d, quantisers + 8 * y));
+    v[y] = hn::Mul(LoadRows(d, blocks + 8 * y, spacing), hn::LoadDup128(d, quantisers + 8 * y));
   if (HWY_UNLIKELY(!hn::AllTrue(d, hn::Eq(hn::ShiftRight<2>(hn::ShiftLeft<2>(v[0])), v[0])))) {
-    for (size_t i = 0; i < hn::Lanes(d) / 8; ++i)
-      jpeg::InvertBlock(blocks + i * step, quantisers, to + int64_t{8} * i, pitch);
+    for (int i = 0; i < static_cast<int>(hn::Lanes(d)) / 8; ++i)
+      jpeg::InvertBlock(blocks + spacing.OffsetOf(i), quantisers, to + int64_t{8} * i, pitch);
     return;
   }
   Transform<jpeg::kColumnShift, VectorMath<D>>(v);
@@ -116,21 +136,27 @@ HWY_INLINE void InvertBlocks(int16_t* blocks, int64_t step, const int16_t* quant
   }
 }
 
+// Transforms the blocks [begin, end) of a row. It leaves those that do not fill a vector to
+// narrower vectors.
+template <typename D>
+HWY_INLINE void InvertRange(int16_t* blocks, BlockSpacing spacing, int begin, int end,
+                            const int16_t* quantisers, uint8_t* to, int64_t pitch) {
+  constexpr int kAtOnce = hn::MaxLanes(D()) / 8;
+  for (; begin + kAtOnce <= end; begin += kAtOnce) {
+    InvertBlocks<D>(blocks + spacing.OffsetOf(begin), spacing, quantisers, to + int64_t{8} * begin,
+                    pitch);
+  }
+  if constexpr (kAtOnce > 1)
+    InvertRange<hn::Half<D>>(blocks, spacing, begin, end, quantisers, to, pitch);
+}
+
 // Transforms a row of blocks, of which `across` are neighbours in each MCU of `mcu_size`
 // coefficients.
 void InvertRow(int16_t* blocks, int across, int mcus, int64_t mcu_size, const int16_t* quantisers,
                uint8_t* to, int64_t pitch) {
-  constexpr int kAtOnce = hn::MaxLanes(WordTag()) / 8;
-  const int count = across * mcus;
-  const auto block = [&](int i) {
-    return blocks + (across == 1 ? i * mcu_size : i / 2 * mcu_size + i % 2 * int64_t{64});
-  };
-  int i = 0;
-  for (; i + kAtOnce <= count; i += kAtOnce)
-    InvertBlocks<WordTag>(block(i), across == 1 ? mcu_size : 64, quantisers, to + int64_t{8} * i,
-                          pitch);
-  if (i < count)
-    InvertBlocks<hn::Full128<int16_t>>(block(i), 0, quantisers, to + int64_t{8} * i, pitch);
+  const BlockSpacing spacing =
+      across == 1 ? BlockSpacing{mcu_size, 2 * mcu_size} : BlockSpacing{64, mcu_size};
+  InvertRange<WordTag>(blocks, spacing, 0, across * mcus, quantisers, to, pitch);
 }
 
 template <int kLumaX, int kLumaY>
