@@ -137,6 +137,18 @@ namespace feedline::engine {
 
 HWY_EXPORT(DecodeOnTarget);
 
+namespace {
+
+using DecodeFunction = decltype(&HWY_STATIC_DISPATCH(DecodeOnTarget));
+
+// For AVX-512, GCC moves the lanes' numbers in and out of mask and vector registers, which is slow.
+// So the AVX2 version takes that one's place. A version that was not compiled is null.
+DecodeFunction AvoidAvx512(DecodeFunction best, DecodeFunction avx512, DecodeFunction avx2) {
+  return best == avx512 && avx2 != nullptr ? avx2 : best;
+}
+
+}  // namespace
+
 jpeg::Lanes::Lanes(const Frame& frame)
     : frame(frame), end(64 * frame.McuBlocks() * frame.SegmentMcus()) {
   for (int c = 0; c < frame.components; ++c) {
@@ -158,7 +170,9 @@ jpeg::Lanes::Lanes(const Frame& frame)
 }
 
 void jpeg::Lanes::Decode(const uint8_t* data, std::span<const Run> runs, const Planes& planes) {
-  HWY_DYNAMIC_DISPATCH(DecodeOnTarget)(*this, data, runs, planes);
+  const auto decode = AvoidAvx512(HWY_DYNAMIC_DISPATCH(DecodeOnTarget),
+                                  HWY_CHOOSE_AVX3(DecodeOnTarget), HWY_CHOOSE_AVX2(DecodeOnTarget));
+  decode(*this, data, runs, planes);
 }
 
 }  // namespace feedline::engine
