@@ -7,6 +7,7 @@
 #include "ops/color/color_job.h"
 #include "ops/filter/axis_filter_job.h"
 #include "ops/filter/filter_job.h"
+#include "ops/image/resize/resize_axis_job.h"
 #include "ops/image/resize/resize_job.h"
 #include "ops/image/resize/resize_table.h"
 #include "ops/image/window_job.h"
@@ -122,6 +123,45 @@ TEST(Resize, GivesTheSameBytesOnEveryTarget) {
       const Bytes input = random.Noise(job.in.Pixels() * job.in.channels);
       job.input = input.data();
       ASSERT_EQ(Result(job), ResizeInIntegers(job)) << "trial " << trial;
+    }
+  });
+}
+
+// Builds a table one entry at a time, and points the job at it.
+struct PlainTable {
+  explicit PlainTable(ResizeTableJob& job)
+      : first(job.count), weights(job.count * job.taps), fixed(job.count * job.fixed_taps) {
+    job.first = first.data();
+    job.weights = weights.data();
+    job.fixed = fixed.data();
+    for (int64_t item = 0; item < job.Items(); ++item) job.Compute(item);
+  }
+
+  std::vector<int32_t> first;
+  std::vector<float> weights;
+  std::vector<int16_t> fixed;
+};
+
+TEST(Resize, TablesHaveTheBitsOfOneEntryAtATime) {
+  OnEachTarget([] {
+    Random random;
+    for (int trial = 0; trial < 1000; ++trial) {
+      const int64_t in = random.Between(1, trial % 10 == 0 ? 5000 : 500);
+      const int64_t out = random.Between(1, 300);
+      double start = trial % 3 == 0 ? 0 : static_cast<double>(random.Between(-40, in)) / 3;
+      auto end = static_cast<double>(in + (trial % 3 == 0 ? 0 : random.Between(0, 20)));
+      if (random.Coin()) std::swap(start, end);
+      const Filter filter =
+          std::array{Filter::kLinear, Filter::kTriangular, Filter::kCubic}[random.Between(0, 2)];
+      const ResizeAxis axis = ResizeAxis::Map(start, end, out, filter, random.Between(0, 3) > 0);
+      const int64_t skipped = random.Between(0, out / 4);
+      ResizeTableJob job = ResizeTableJob::For(axis, in, out - skipped, skipped);
+      Bytes memory(ResizeTable::Bytes(job));
+      const ResizeTable table(job, memory.data());
+      const PlainTable plain(job);
+      ASSERT_TRUE(std::ranges::equal(table.first, plain.first)) << "trial " << trial;
+      ASSERT_TRUE(std::ranges::equal(table.weights, plain.weights)) << "trial " << trial;
+      ASSERT_TRUE(std::ranges::equal(table.fixed, plain.fixed)) << "trial " << trial;
     }
   });
 }
@@ -296,6 +336,33 @@ TEST(AxisFilterJob, EveryTargetGivesThePlainCodesBytes) {
       const Bytes input = NoiseOf(job.in_type, job.Items(), random);
       job.input = input.data();
       ASSERT_TRUE(AgreesWithCompute(job, job.Items())) << trial;
+    }
+  });
+}
+
+TEST(ResizeAxisJob, EveryTargetGivesThePlainCodesBytes) {
+  OnEachTarget([] {
+    Random random;
+    for (int trial = 0; trial < 200; ++trial) {
+      ResizeAxisJob job{.in_type = CommonType(random),
+                        .out_type = CommonType(random),
+                        .outer = random.Between(1, 20),
+                        .in_extent = random.Between(1, 40),
+                        .out_extent = random.Between(1, 40),
+                        .inner = random.Between(1, trial % 4 == 0 ? 40 : 4)};
+      job.axis = ResizeAxis::Map(0, static_cast<double>(job.in_extent), job.out_extent,
+                                 static_cast<Filter>(trial % 3), random.Coin());
+      const Bytes input = NoiseOf(job.in_type, job.outer * job.in_extent * job.inner, random);
+      job.input = input.data();
+      ResizePassJob plain{job, ResizeTableJob::For(job.axis, job.in_extent, job.out_extent)};
+      const PlainTable table(plain.table);
+      Bytes expected(plain.Items() * SizeOf(job.out_type));
+      Bytes actual = expected;
+      plain.pass.output = expected.data();
+      for (int64_t item = 0; item < plain.Items(); ++item) plain.Compute(item);
+      job.output = actual.data();
+      RunOnCpu(job);
+      ASSERT_EQ(actual, expected) << trial;
     }
   });
 }

@@ -90,6 +90,26 @@ auto FilterRowsFor(const ResizeTable& table) {
                             : FilterRowsOf<0>;
 }
 
+// Writes the first `count` rows of a transposed strip, each of `length` bytes, and nothing beside
+// them. `staging` has room for kLanes vectors.
+void TransposeBack(const uint8_t* strip, int64_t count, int64_t length, uint8_t* staging,
+                   uint8_t* to, int64_t to_stride) {
+  if (length < kLanes) {
+    Transpose(strip, kLanes, length, count, staging, kLanes);
+    for (int64_t row = 0; row < count; ++row)
+      std::memcpy(to + row * to_stride, staging + row * kLanes, length);
+    return;
+  }
+  for (int64_t row = 0; row < count; row += 16) {
+    for (int64_t next = 0; next < length; next += kLanes) {
+      // The last vector overlaps the one before.
+      const int64_t x = std::min(next, length - kLanes);
+      Transpose16Columns(strip + x * kLanes + row, kLanes, count - row, to + row * to_stride + x,
+                         to_stride);
+    }
+  }
+}
+
 }  // namespace
 
 // The scratch memory holds two strips, and then any rows that had to be padded.
@@ -126,13 +146,11 @@ void ResizeOnTarget(const uint8_t* input, int64_t in_width, int64_t channels,
     const int64_t count = std::min(kLanes, out_height - y);
 
     FilterRowsFor(rows)(top, in_stride, rows.begin, rows, y, count, in_length, a, pitch);
-    Transpose(a, pitch, count, in_length, b, kLanes);
+    for (int64_t x = 0; x < in_length; x += 16)
+      Transpose16Columns(a + x, pitch, 16, b + x * kLanes, kLanes);
     FilterRowsFor(columns)(b, pixel_bytes, columns.begin, columns, 0, out_columns, pixel_bytes, a,
                            pixel_bytes);
-    Transpose(a, kLanes, out_length, count, b, pitch);
-    for (int64_t row = 0; row < count; ++row) {
-      std::memcpy(output + (y + row) * out_width * channels, b + row * pitch, out_length);
-    }
+    TransposeBack(a, count, out_length, b, output + y * out_width * channels, out_width * channels);
   }
 }
 

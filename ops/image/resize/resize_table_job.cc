@@ -9,14 +9,34 @@
 #include "ops/image/resize/resize_table.h"
 
 namespace feedline::engine {
+namespace {
 
-void ResizeTableJob::RunOnCpu() const {
-  const ResizeTableJob job = *this;  // No store can change a copy, so it stays in registers.
+// The job is a copy, which no store can change, so it stays in registers.
+void BuildOneByOne(const ResizeTableJob job, int64_t begin, int64_t end) {
   CancellationCheck cancellation;
-  for (int64_t item = 0; item < job.count && !cancellation.ShouldStop(job.axis.taps); ++item) {
+  for (int64_t item = begin; item < end && !cancellation.ShouldStop(job.axis.taps); ++item) {
     job.Build(item,
               [&](const ResizeAxis::Reach& reach, int tap) { return job.axis.Weight(reach, tap); });
   }
+}
+
+}  // namespace
+
+void ResizeTableJob::RunOnCpu() const {
+  // The taps move one way, so the entries that cross an edge of the image lie at the table's ends.
+  const auto crosses_edge = [&](int64_t item) {
+    const int64_t start = axis.ReachOf(out_first + item).first;
+    return start < 0 || start + axis.taps > in_extent;
+  };
+  int64_t begin = 0;
+  int64_t end = count;
+  CancellationCheck cancellation;
+  while (begin < end && crosses_edge(begin) && !cancellation.ShouldStop()) ++begin;
+  while (begin < end && crosses_edge(end - 1) && !cancellation.ShouldStop()) --end;
+  if (IsCancelled()) return;
+  if (!BuildLinearEntries(*this, begin, end)) return BuildOneByOne(*this, 0, count);
+  BuildOneByOne(*this, 0, begin);
+  BuildOneByOne(*this, end, count);
 }
 
 std::pair<int64_t, int64_t> ResizeTable::InputUsed(const ResizeTableJob& job) {

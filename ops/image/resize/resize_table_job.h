@@ -83,4 +83,9 @@ struct ResizeTableJob {
   int16_t* fixed;  // Each entry has `fixed_taps` weights, which sum to exactly 1 << kFractionBits.
 };
 
+// Builds the entries [begin, end) with vectors, and gives the same bits as Build. None of their
+// taps may lie outside the image. Returns false, having done nothing, if the filter is not linear,
+// the table's layout is unusual or the entries are too few.
+bool BuildLinearEntries(const ResizeTableJob& job, int64_t begin, int64_t end);
+
 }  // namespace feedline::engine
