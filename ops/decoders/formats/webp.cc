@@ -2,6 +2,7 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "ops/decoders/image_reader.h"
@@ -43,8 +44,10 @@ class WebpReader final : public ImageReader {
     if (is_animated_ && (demuxer == nullptr || WebPDemuxGetFrame(demuxer.get(), 1, &frame) == 0)) {
       return BadData("bad WebP: the animation is damaged or truncated");
     }
-    const int64_t stride = header().width * sink.pixel_bytes();
-    std::vector<uint8_t> canvas(header().height * stride);
+    RowSink wanted = sink.Wanted();
+    const Window part = PartToDecode(wanted.window());
+    const int64_t stride = part.width * sink.pixel_bytes();
+    std::vector<uint8_t> canvas(part.height * stride);
     // The demuxer has checked that the frame lies inside the canvas.
     const std::span<uint8_t> target =
         std::span(canvas).subspan(frame.y_offset * stride + frame.x_offset * sink.pixel_bytes());
@@ -53,12 +56,32 @@ class WebpReader final : public ImageReader {
     config.output.colorspace = header().format == PixelFormat::kRgb ? MODE_RGB : MODE_RGBA;
     config.output.is_external_memory = 1;
     config.output.u.RGBA = {target.data(), static_cast<int>(stride), target.size()};
+    config.options.use_cropping = is_animated_ ? 0 : 1;
+    config.options.crop_left = static_cast<int>(part.x);
+    config.options.crop_top = static_cast<int>(part.y);
+    config.options.crop_width = static_cast<int>(part.width);
+    config.options.crop_height = static_cast<int>(part.height);
     FEEDLINE_RETURN_IF_ERROR(DecodeFrame(frame.fragment, config));
-    for (int64_t y = 0; y < header().height; ++y) {
+    for (int64_t y = 0; y < part.height; ++y) {
       if (IsCancelled()) return absl::CancelledError();
-      sink.Put(y, &canvas[y * stride]);
+      wanted.Put(part.y + y, &canvas[y * stride], part.x);
     }
     return absl::OkStatus();
+  }
+
+  // Returns the part of the canvas that libwebp must make for the window.
+  Window PartToDecode(const Window& window) const {
+    // libwebp 1.2.4 gives other values for a part of some lossy images that have alpha.
+    if (is_animated_ || HasAlpha(header().format)) return {0, 0, header().width, header().height};
+    // libwebp interpolates chroma as if the part were the whole image, so the pixels at its edges
+    // differ from those of a whole decode. The part must also start at even coordinates.
+    constexpr int64_t kMargin = 2;
+    const int64_t left = std::max<int64_t>(window.x - kMargin, 0) / 2 * 2;
+    const int64_t top = std::max<int64_t>(window.y - kMargin, 0) / 2 * 2;
+    const int64_t right = std::min(window.x + window.width + kMargin, header().width);
+    // libwebp reads no data below the part, and would miss damage there. So the part reaches the
+    // bottom, and whether a file fails does not depend on the window.
+    return {left, top, right - left, header().height - top};
   }
 
   // libwebp cannot be interrupted, so its incremental decoder gets a large image's data in pieces.
