@@ -22,6 +22,7 @@ inline void OnEachTarget(const std::function<void()>& test) {
   }
   hwy::SetSupportedTargetsForTest(0);
 #else
+  ASSERT_TRUE(!HWY_ARCH_ARM || engine::SimdTargetName().starts_with("NEON"));
   test();
 #endif
 }
