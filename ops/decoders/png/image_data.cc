@@ -1,7 +1,6 @@
 #include "ops/decoders/png/image_data.h"
 
 #include <isa-l/crc.h>
-#include <isa-l/igzip_lib.h>
 
 #include <algorithm>
 #include <cstring>
@@ -28,8 +27,6 @@ ImageData::ImageData(std::span<const uint8_t> chunks, uint64_t size)
   state_->crc_flag = ISAL_ZLIB_NO_HDR_VER;  // The stream has no header, and ends in a checksum.
   has_good_header_ = SkipZlibHeader();
 }
-
-ImageData::~ImageData() = default;
 
 bool ImageData::Read(std::span<uint8_t> to) { return Inflate(to) && state_->avail_out == 0; }
 

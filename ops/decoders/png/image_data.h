@@ -1,12 +1,12 @@
 // Inflates the zlib stream that a PNG's IDAT chunks hold, with ISA-L.
 #pragma once
 
+#include <isa-l/igzip_lib.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
-
-struct inflate_state;
 
 namespace feedline::engine::png {
 
@@ -25,7 +25,6 @@ class ImageData {
   // `chunks` is the file from the start of its first IDAT chunk on, and must outlive the object.
   // The stream should inflate to `size` bytes.
   ImageData(std::span<const uint8_t> chunks, uint64_t size);
-  ~ImageData();
 
   // Fills `to` with the next bytes. Returns false if it gives up, or if the task is cancelled.
   bool Read(std::span<uint8_t> to);
