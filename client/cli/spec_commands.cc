@@ -114,15 +114,15 @@ void Warm(const std::string& address, const SpecFlags& spec) {
     v1::CacheStatus cache = FetchCache(address);
     if (!cache.problem().empty()) throw Error("the daemon has no cache: " + cache.problem());
     // A baseline JPEG is indexed at its first visit and kept at its second, and the first few
-    // samples serve to choose what to keep. Other clients may be adding entries too.
-    constexpr int kMostEpochs = 3;
+    // samples serve to choose what to keep. A slow disk takes only a part in each epoch.
+    constexpr int kMostEpochs = 10;
     for (int64_t epoch = 0; epoch < kMostEpochs; ++epoch) {
       RunEpoch(pipeline, epoch, *batches, "");
       const v1::CacheStatus before = std::exchange(cache, FetchCache(address));
       const int64_t written = cache.samples().written() - before.samples().written();
       const int64_t misses = cache.misses() - before.misses();
       const bool is_full = cache.samples().bytes() >= cache.samples().limit() / 20 * 19;
-      if (written >= misses || (is_full && (written > 0 || epoch > 0))) break;
+      if (written >= misses || (written > 0 ? is_full : epoch > 0)) break;
     }
     std::cout << DescribeCache(cache);
   });

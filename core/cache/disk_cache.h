@@ -1,4 +1,4 @@
-// The folder in which indexes and samples outlive the daemon. docs/cache.md describes its layout.
+// The folder in which indexes and samples outlive the daemon. See docs/deploy/cache.md.
 // The daemon installs its DiskCache in the IndexStore, which is where operators find it.
 #pragma once
 

@@ -12,6 +12,7 @@
 #include <set>
 
 #include "common/random_id.h"
+#include "core/base/stopwatch.h"
 #include "core/memory/heap_account.h"
 
 namespace feedline::engine {
@@ -287,6 +288,15 @@ std::optional<PackStore::Reservation> PackStore::Reserve(Directory& directory, s
 
 void PackStore::PauseWriting(Clock::duration duration) { paused_until_ = Clock::now() + duration; }
 
+void PackStore::NoteStall(Clock::duration stall) {
+  // This lets the first two seconds of stalls pass.
+  constexpr std::chrono::seconds kCredit{20};
+  const MutexLock lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  stalls_paid_at_ = std::max(stalls_paid_at_, now - kCredit) + 10 * stall;
+  if (stalls_paid_at_ > now) paused_until_ = stalls_paid_at_;
+}
+
 void PackStore::NoteWriteFailure(const absl::Status& status) {
   PauseWriting(kPauseAfterFailure);
   if (!has_logged_failure_.exchange(true)) {
@@ -378,7 +388,14 @@ void PackStore::Lease::Put(const CacheKey& key, std::span<const std::byte> label
   if (!reserved || Use(reserved->number) == nullptr) return;
   const KeyRecord record{key[0], reserved->offset, static_cast<uint32_t>(label.size()),
                          data.size()};
-  if (const absl::Status status = reserved->pack->Write(key, record, label, data); !status.ok()) {
+  const Stopwatch stopwatch;
+  const absl::Status status = reserved->pack->Write(key, record, label, data);
+  // The kernel holds a writer back for several milliseconds at a time, while too many pages are
+  // dirty.
+  if (const auto cost = stopwatch.Cost();
+      cost > std::chrono::milliseconds(4) && stopwatch.HasWaited())
+    store_->NoteStall(cost);
+  if (!status.ok()) {
     store_->NoteWriteFailure(status);
     // The list of keys may now end in a part of a record, so nothing more can be added to it.
     const MutexLock lock(directory_->mutex);

@@ -19,7 +19,7 @@
 
 namespace feedline::engine {
 
-// Thread-safe. All methods but usage() and Lease::HasRoom may block on the disk.
+// Thread-safe. All methods but usage(), limit() and Lease::HasRoom may block on the disk.
 class PackStore : public std::enable_shared_from_this<PackStore> {
   struct Directory;
 
@@ -53,7 +53,7 @@ class PackStore : public std::enable_shared_from_this<PackStore> {
     std::optional<PackEntry> Find(const CacheKey& key);
     // Forgets an entry that has failed its check, so that it can be written again.
     void ReportDamage(const PackEntry& entry);
-    // Returns false while recent calls of Put have found no room.
+    // Returns false while recent calls of Put have found no room, or the disk cannot keep up.
     bool HasRoom() const;
     // Does nothing if the entry exists, or cannot be written.
     void Put(const CacheKey& key, std::span<const std::byte> label,
@@ -74,7 +74,8 @@ class PackStore : public std::enable_shared_from_this<PackStore> {
   // Deletes all packs, even those that are in use.
   void Clear();
   Usage usage() const;
-  // Must be called before the store is first used.
+  size_t limit() const { return options_.limit; }
+  // This must be called before the store is first used.
   void set_limit(size_t limit) { options_.limit = limit; }
 
  private:
@@ -108,6 +109,8 @@ class PackStore : public std::enable_shared_from_this<PackStore> {
   bool MakeRoom(Directory& directory, size_t bytes, bool needs_pack)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(folder_mutex_);
   void PauseWriting(Clock::duration duration);
+  // Keeps the time that writers wait for the disk to about a tenth of all time.
+  void NoteStall(Clock::duration stall);
   void NoteWriteFailure(const absl::Status& status);
   size_t PackLimit() const;
 
@@ -124,6 +127,9 @@ class PackStore : public std::enable_shared_from_this<PackStore> {
   mutable Mutex mutex_;
   // The directory takes memory only while there are leases.
   std::weak_ptr<Directory> directory_ ABSL_GUARDED_BY(mutex_);
+
+  // The stalls so far would be a tenth of the time until this moment.
+  Clock::time_point stalls_paid_at_ ABSL_GUARDED_BY(mutex_);
 
   std::atomic<Clock::time_point> paused_until_{Clock::time_point::min()};
   std::atomic<bool> has_logged_failure_ = false;

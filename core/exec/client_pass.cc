@@ -7,7 +7,7 @@
 
 #include "core/calls/call_queue.h"
 #include "core/exec/pass.h"
-#include "core/reuse/function_cache.h"
+#include "core/reuse/reuse.h"
 
 namespace feedline::engine {
 namespace {
@@ -53,7 +53,7 @@ class ClientPass final : public Pass {
 
   absl::Status RunFunction(const PlannedOp& op) {
     std::vector<int> rows = RowsFor(op);
-    FunctionCache* const cache = state_.context.function_cache;
+    FunctionCache* const cache = state_.context.reuse.functions();
     if (cache == nullptr || !FunctionCache::Keeps(plan_, op)) return CallWorkers(op, rows);
 
     std::vector<CacheKey> keys(state_.rows.size());

@@ -1,4 +1,5 @@
 #include "core/exec/pass.h"
+#include "core/reuse/reuse.h"
 
 namespace feedline::engine {
 namespace {
@@ -10,10 +11,11 @@ class DevicePass final : public Pass {
 
   absl::Status CreateLaunchers() {
     const RunContext& context = state_.context;
-    const LauncherEnvironment environment{*context.device, *context.budget, context.max_batch_size,
-                                          context.runtime.pool.size_with_spares()};
+    LauncherEnvironment environment{*context.device, *context.budget, context.max_batch_size,
+                                    context.runtime.pool.size_with_spares()};
     for (const int index : planned_.operators) {
       const PlannedOp& op = plan_.operators[index];
+      environment.images = context.reuse.ImagesOf(op);
       absl::StatusOr<std::unique_ptr<Launcher>> made = op.op->NewLauncher(environment);
       if (!made.ok()) return InOperator(made.status(), op.name, op.type);
       launchers_.push_back(*std::move(made));

@@ -5,6 +5,13 @@
 #include "core/base/task.h"
 
 namespace feedline::engine {
+namespace {
+
+MemoryBudget& BudgetOf(Runtime& runtime, const ExecutorOptions& options) {
+  return options.quota != nullptr ? *options.quota : runtime.budget;
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const Plan& plan, Runtime& runtime,
                                                            SlotSource& slots,
@@ -23,21 +30,17 @@ Executor::Executor(const Plan& plan, Runtime& runtime, SlotSource& slots,
     : on_error_(options.on_error),
       // A substitute would not go with the data that the client fed for that sample.
       substitutes_(plan.external_sources.empty() ? OrderOf(plan.readers) : nullptr),
-      reuse_(PipelineReuse::Create(
-          plan, runtime.board, options.audience, runtime.indexes.Installed<DiskCache>(),
-          (options.quota != nullptr ? options.quota : &runtime.budget)->limit())),
-      function_cache_(FunctionCache::Create(runtime.indexes.Installed<DiskCache>(), plan,
-                                            options.audience.user)),
+      reuse_(plan, runtime.board, options.audience, runtime.indexes.Installed<DiskCache>(),
+             BudgetOf(runtime, options)),
       context_{plan,
                runtime,
                account_,
                slots,
+               reuse_,
                options.device,
                options.max_batch_size,
-               options.quota != nullptr ? options.quota : &runtime.budget,
-               &calls_,
-               reuse_.get(),
-               function_cache_.get()} {}
+               &BudgetOf(runtime, options),
+               &calls_} {}
 
 void Executor::Close() {
   std::vector<std::thread> threads;

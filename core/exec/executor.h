@@ -12,8 +12,7 @@
 #include "core/exec/batch.h"
 #include "core/exec/error_policy.h"
 #include "core/exec/run_context.h"
-#include "core/reuse/function_cache.h"
-#include "core/reuse/sample_reuse.h"
+#include "core/reuse/reuse.h"
 
 namespace feedline::engine {
 
@@ -62,8 +61,7 @@ class Executor {
   const std::shared_ptr<const Order> substitutes_;
   ThreadPool::Account account_;
   CallQueue calls_;
-  const std::unique_ptr<PipelineReuse> reuse_;
-  const std::unique_ptr<FunctionCache> function_cache_;
+  const Reuse reuse_;
   const RunContext context_;
 
   Mutex mutex_;

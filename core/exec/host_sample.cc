@@ -6,6 +6,8 @@
 #include <array>
 #include <cstring>
 
+#include "core/reuse/reuse.h"
+
 namespace feedline::engine {
 namespace {
 
@@ -26,7 +28,7 @@ class HostSample final : public ReusableSample {
 
   // From this call on, the sample takes what it can from elsewhere.
   SampleReuse& StartReuse() {
-    return reuse_.emplace(*state_.context.reuse, state_.rows[row_].reuse, *this);
+    return reuse_.emplace(*state_.context.reuse.first_pass(), state_.rows[row_].reuse, *this);
   }
   bool was_turned_away() const { return was_turned_away_; }
 
@@ -247,7 +249,7 @@ Verdict RunSample(BatchState& state, const Plan::Pass& pass, int row, Workspace&
   };
   HostSample sample(state, row, workspace, gate);
   SampleReuse* reuse = nullptr;
-  if (const PipelineReuse* const pipeline = state.context.reuse;
+  if (const PipelineReuse* const pipeline = state.context.reuse.first_pass();
       pipeline != nullptr && pipeline->IsActive() && !has_ended()) {
     if (pass.kind == Plan::Pass::Kind::kRead) sample.StartReuse();
     if (&pass == &pipeline->pass) reuse = &sample.StartReuse();

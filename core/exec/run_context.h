@@ -11,8 +11,7 @@
 namespace feedline::engine {
 
 class CallQueue;
-class FunctionCache;
-struct PipelineReuse;
+class Reuse;
 
 // Holds what all batches of one pipeline share. Everything that it refers to must outlive them.
 struct RunContext {
@@ -20,13 +19,12 @@ struct RunContext {
   Runtime& runtime;
   ThreadPool::Account& account;
   SlotSource& slots;
+  const Reuse& reuse;
   cuda::Device* device;  // This is null unless the plan uses a GPU.
   int max_batch_size;
   // All memory is charged to this budget, except the workers' registers, which no pipeline owns.
   MemoryBudget* budget = &runtime.budget;
-  CallQueue* calls = nullptr;      // This is needed if the plan has functions.
-  PipelineReuse* reuse = nullptr;  // If this is null, every sample is computed in full.
-  FunctionCache* function_cache = nullptr;
+  CallQueue* calls = nullptr;  // This is needed if the plan has functions.
 };
 
 // How to run one batch.

@@ -58,13 +58,19 @@ void CachePolicy::NoteMeasured(const std::vector<Cost>& steps) {
 
 void CachePolicy::Choose() {
   // A step's time includes that of the steps before it.
+  const std::vector<std::vector<Cost>> measured = std::exchange(measured_, {});
   std::vector<Cost> costs(steps_.size());
   for (size_t step = 0; step < steps_.size(); ++step) {
-    if (steps_[step].parent >= 0) costs[step].time = costs[steps_[step].parent].time;
-    for (const std::vector<Cost>& sample : measured_) {
-      costs[step].time += sample[step].time / kMeasured;
-      costs[step].bytes += sample[step].bytes / kMeasured;
-    }
+    // A pipeline's first samples meet cold caches and new pages, which a median leaves out.
+    const auto median = [&](auto member) {
+      std::vector<std::decay_t<decltype(Cost().*member)>> values;
+      values.reserve(measured.size());
+      for (const std::vector<Cost>& sample : measured) values.push_back(sample[step].*member);
+      std::ranges::sort(values);
+      return values[(values.size() - 1) / 2];
+    };
+    costs[step] = {median(&Cost::time), median(&Cost::bytes)};
+    if (steps_[step].parent >= 0) costs[step].time += costs[steps_[step].parent].time;
   }
   // Each last step has its cut wherever on the way to it the most time is saved for a byte.
   for (int last = 0; last < std::ssize(steps_); ++last) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/graph/hash.h"
-#include "core/reuse/sample_cache.h"
+#include "core/reuse/tensor_entries.h"
 
 namespace feedline::engine {
 namespace {
@@ -13,12 +13,12 @@ CacheKey KeyOfOutput(const CacheKey& key, size_t output) { return {key[0] + outp
 }  // namespace
 
 std::unique_ptr<FunctionCache> FunctionCache::Create(DiskCache* disk, const Plan& plan,
-                                                     const std::string& user) {
+                                                     const std::string& user, size_t memory_limit) {
   const auto is_kept = [&](const PlannedOp& op) { return Keeps(plan, op); };
-  if (disk == nullptr || disk->samples()->usage().limit == 0 ||
+  if (disk == nullptr || disk->samples()->limit() == 0 ||
       std::ranges::none_of(plan.operators, is_kept))
     return nullptr;
-  return std::make_unique<FunctionCache>(*disk, plan, user);
+  return std::make_unique<FunctionCache>(*disk, plan, user, MaxEntryBytes(*disk, memory_limit));
 }
 
 bool FunctionCache::Keeps(const Plan& plan, const PlannedOp& op) {
@@ -52,8 +52,7 @@ bool FunctionCache::Load(const PlannedOp& op, const CacheKey& key, Allocate allo
 bool FunctionCache::LoadOutput(int data, const CacheKey& key, Allocate allocate) {
   std::optional<PackEntry> entry = lease_.Find(key);
   if (!entry) return false;
-  if (const std::optional<Shape> shape =
-          SampleCache::ReadShape(*entry, plan_.data[data].spec.dtype)) {
+  if (const std::optional<Shape> shape = ReadShape(*entry, plan_.data[data].spec.dtype)) {
     const absl::StatusOr<std::byte*> out = allocate(data, *shape);
     if (!out.ok()) return false;
     if (entry->Read(0, {*out, entry->size()})) return true;
@@ -65,8 +64,7 @@ bool FunctionCache::LoadOutput(int data, const CacheKey& key, Allocate allocate)
 void FunctionCache::Save(const PlannedOp& op, const CacheKey& key, ViewOf view_of) {
   for (size_t output = 0; output < op.outputs.size(); ++output) {
     const TensorView& view = view_of(op.outputs[output]);
-    lease_.Put(KeyOfOutput(key, output), std::as_bytes(std::span(view.shape)),
-               {view.data, view.ByteSize()});
+    if (view.ByteSize() <= max_entry_bytes_) WriteTensor(lease_, KeyOfOutput(key, output), view);
   }
 }
 

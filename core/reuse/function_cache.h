@@ -20,9 +20,13 @@ class FunctionCache {
 
   // Returns null if there is nothing to keep, or nowhere to keep it.
   static std::unique_ptr<FunctionCache> Create(DiskCache* disk, const Plan& plan,
-                                               const std::string& user);
-  FunctionCache(DiskCache& disk, const Plan& plan, std::string user)
-      : disk_(disk), plan_(plan), user_(std::move(user)), lease_(disk.samples()) {}
+                                               const std::string& user, size_t memory_limit);
+  FunctionCache(DiskCache& disk, const Plan& plan, std::string user, size_t max_entry_bytes)
+      : disk_(disk),
+        plan_(plan),
+        user_(std::move(user)),
+        max_entry_bytes_(max_entry_bytes),
+        lease_(disk.samples()) {}
 
   // Whether the function has a name for the cache, and nothing random feeds it.
   static bool Keeps(const Plan& plan, const PlannedOp& op);
@@ -38,6 +42,7 @@ class FunctionCache {
   DiskCache& disk_;
   const Plan& plan_;
   const std::string user_;
+  const size_t max_entry_bytes_;
   PackStore::Lease lease_;
 };
 

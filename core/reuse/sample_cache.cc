@@ -3,11 +3,10 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/cache/archive.h"
 #include "core/graph/hash.h"
-#include "core/schema/whole_image.h"
+#include "core/reuse/tensor_entries.h"
 
 namespace feedline::engine {
 namespace {
@@ -31,8 +30,8 @@ std::optional<SampleCache::Step> AsStep(const Plan& plan, const PlannedOp& op) {
 SampleCache::SampleCache(DiskCache& disk, std::vector<CachePolicy::Step> steps)
     : disk_(disk),
       hashes_(disk),
-      lease_(disk.samples()->usage().limit > 0 ? std::make_unique<PackStore::Lease>(disk.samples())
-                                               : nullptr),
+      lease_(disk.samples()->limit() > 0 ? std::make_unique<PackStore::Lease>(disk.samples())
+                                         : nullptr),
       step_count_(static_cast<int>(steps.size())),
       policy_(std::move(steps)) {}
 
@@ -65,9 +64,8 @@ std::unique_ptr<SampleCache> SampleCache::Create(DiskCache& disk, const Plan& pl
   }
   if (described.empty()) return nullptr;
   std::unique_ptr<SampleCache> cache(new SampleCache(disk, std::move(described)));
-  cache->user_hash_ = XXH3_64bits(user.data(), user.size());
-  cache->max_entry_bytes_ =
-      std::min({memory_limit / 16, disk.samples()->usage().limit / 4, size_t{256} << 20});
+  cache->user_ = user;
+  cache->max_entry_bytes_ = MaxEntryBytes(disk, memory_limit);
   cache->steps_ = std::move(steps);
   cache->is_file_ = std::move(is_file);
   return cache;
@@ -88,30 +86,14 @@ void SampleCache::RememberHash(const CacheKey& stamp, ContentHash hash) const {
   hashes_.Save(kHashKind, stamp, ToArchive(hash));
 }
 
-CacheKey SampleCache::KeyOf(const Step& step, size_t output, const ContentHash& file) const {
-  const std::array facts = {file, step.recipes[output]};
-  const XXH128_hash_t hash = XXH3_128bits_withSeed(facts.data(), sizeof(facts), user_hash_);
-  return {hash.low64, hash.high64};
-}
-
 std::optional<PackEntry> SampleCache::Find(const Step& step, size_t output,
                                            const ContentHash& file) const {
-  return lease_->Find(KeyOf(step, output, file));
+  return lease_->Find(EntryKey(user_, file, step.recipes[output]));
 }
 
 void SampleCache::Put(const Step& step, size_t output, const ContentHash& file,
                       const TensorView& view) const {
-  lease_->Put(KeyOf(step, output, file), std::as_bytes(std::span(view.shape)),
-              {view.data, view.ByteSize()});
-}
-
-std::optional<Shape> SampleCache::ReadShape(PackEntry& entry, DType dtype) {
-  const std::optional<std::span<const std::byte>> label = entry.ReadLabel();
-  if (!label) return std::nullopt;
-  Shape shape(label->size() / sizeof(int64_t));
-  std::memcpy(shape.data(), label->data(), shape.size() * sizeof(int64_t));
-  if (CheckedByteSize(shape, dtype).value_or(SIZE_MAX) != entry.size()) return std::nullopt;
-  return shape;
+  WriteTensor(*lease_, EntryKey(user_, file, step.recipes[output]), view);
 }
 
 void SampleCache::NoteWait(bool has_waited) {

@@ -29,8 +29,7 @@ class SampleCache {
     std::vector<Digest> recipes;  // There is one for each output.
   };
 
-  // Returns null if the plan has no step. `pass` is the FirstHostPass of `plan`. No entry is larger
-  // than a sixteenth of `memory_limit`, since an entry is in memory as a whole when it is made.
+  // Returns null if the plan has no step. `pass` is the FirstHostPass of `plan`.
   static std::unique_ptr<SampleCache> Create(DiskCache& disk, const Plan& plan,
                                              const Plan::Pass& pass, const std::string& user,
                                              size_t memory_limit);
@@ -58,8 +57,6 @@ class SampleCache {
   void Put(const Step& step, size_t output, const ContentHash& file, const TensorView& view) const;
   bool HasRoom() const { return lease_->HasRoom(); }
   void ReportDamage(const PackEntry& entry) const { lease_->ReportDamage(entry); }
-  // Returns the shape of the tensor in an entry, or nothing if the entry is damaged.
-  static std::optional<Shape> ReadShape(PackEntry& entry, DType dtype);
 
   // Notes whether a hit had to wait for the disk. While hits do, entries are asked for early.
   void NoteWait(bool has_waited);
@@ -67,14 +64,13 @@ class SampleCache {
 
  private:
   SampleCache(DiskCache& disk, std::vector<CachePolicy::Step> steps);
-  CacheKey KeyOf(const Step& step, size_t output, const ContentHash& file) const;
 
   DiskCache& disk_;
   const SavedIndexes hashes_;
   const std::unique_ptr<PackStore::Lease> lease_;  // This is null if the limit is 0.
   const int step_count_;
   CachePolicy policy_;
-  uint64_t user_hash_ = 0;
+  std::string user_;
   size_t max_entry_bytes_ = 0;
   std::vector<std::optional<Step>> steps_;  // There is a place for each operator of the plan.
   std::vector<bool> is_file_;

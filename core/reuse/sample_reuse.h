@@ -8,10 +8,10 @@
 #include <optional>
 #include <vector>
 
+#include "core/base/stopwatch.h"
 #include "core/reuse/first_pass.h"
 #include "core/reuse/sample_board.h"
 #include "core/reuse/sample_cache.h"
-#include "core/reuse/stopwatch.h"
 
 namespace feedline::engine {
 

@@ -13,6 +13,7 @@
 
 namespace feedline::engine {
 
+class ImageCache;
 class WholeImage;
 
 // The shapes of one sample's outputs. An operator with one output can return a Shape in its place.
@@ -40,7 +41,8 @@ struct LauncherEnvironment {
   cuda::Device& device;
   MemoryBudget& host_budget;
   int max_batch_size;
-  int workers;  // Every worker of the pool has a number below this.
+  int workers;                   // Every worker of the pool has a number below this.
+  ImageCache* images = nullptr;  // A decoder gets this if its images can be kept.
 };
 
 // How the inputs of two operators become those of one.

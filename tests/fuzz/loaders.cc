@@ -45,8 +45,9 @@ absl::Status Exercise(std::string bytes) {
   const std::atomic<bool> cancelled = false;
   Step step = pipeline.schedule.StepAt(pipeline.schedule.start());
   step.samples.resize(std::min<size_t>(step.samples.size(), 4));
+  const Reuse reuse(pipeline.plan, runtime.board, {}, nullptr, runtime.budget);
   FEEDLINE_ASSIGN(const auto runner,
-                  BatchRunner::Create({pipeline.plan, runtime, account, slots, nullptr, 4}));
+                  BatchRunner::Create({pipeline.plan, runtime, account, slots, reuse, nullptr, 4}));
   return runner->Run(step.samples, {cancelled}).status();
 }
 

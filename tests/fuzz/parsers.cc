@@ -10,6 +10,7 @@
 
 #include "core/exec/batch_runner.h"
 #include "core/graph/verifier.h"
+#include "core/reuse/reuse.h"
 #include "core/storage/local_storage.h"
 #include "ops/audio/sound_file.h"
 #include "ops/decoders/image_reader.h"
@@ -72,8 +73,9 @@ absl::Status Read(const std::string& reader, Values arguments, uint32_t outputs)
   ThreadPool::Account account;
   HeapSlots slots(runtime.budget);
   const std::atomic<bool> cancelled = false;
+  const Reuse reuse(plan, runtime.board, {}, nullptr, runtime.budget);
   FEEDLINE_ASSIGN(const auto runner,
-                  BatchRunner::Create({plan, runtime, account, slots, nullptr, 8}));
+                  BatchRunner::Create({plan, runtime, account, slots, reuse, nullptr, 8}));
   return runner->Run(schedule.StepAt(schedule.start()).samples, {cancelled, 0, true}).status();
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "common/mutex.h"
+#include "core/reuse/image_cache.h"
 
 namespace feedline::engine {
 namespace {
@@ -14,6 +15,32 @@ const char* BackendName(Backend backend) {
   constexpr std::array<const char*, 5> kNames = {"nvjpeg-hardware", "nvjpeg-gpu-hybrid",
                                                  "nvjpeg-hybrid", "host", "indexed"};
   return kNames[static_cast<int>(backend)];
+}
+
+absl::Status DecodeOrRecall(const GpuImage& image, MemoryBudget& budget, ImageCache* cache,
+                            std::byte* out, absl::Status& damage) {
+  const auto open = [&] { return ImageReader::Open(image.encoded, image.options.reduce_to); };
+  FEEDLINE_ASSIGN(const auto reader, open());
+  const auto decode_window = [&] {
+    absl::Status status = reader->Decode(image.options, budget, out);
+    damage = reader->damage();
+    return status;
+  };
+  // A baseline JPEG has the seek index, and is seldom left to the host.
+  jpeg::Frame frame{{1, 1, 1, 1, 1, 0}};
+  if (cache == nullptr || !reader->DescribeBaseline(frame).empty()) return decode_window();
+
+  DecodeOptions whole = image.options;
+  whole.window = {0, 0, image.header.width, image.header.height};
+  if (SwapsAxes(whole.orientation)) std::swap(whole.window.width, whole.window.height);
+  const auto decode_whole = [&](std::byte* pixels) {
+    const auto other = open();
+    return other.ok() && (*other)->Decode(whole, budget, pixels).ok() && (*other)->damage().ok();
+  };
+  const Shape shape = {whole.window.height, whole.window.width,
+                       OutputChannels(image.header, whole)};
+  return cache->Serve({image.encoded, shape, whole.dtype, image.options.window, out}, decode_whole,
+                      decode_window);
 }
 
 }  // namespace
@@ -31,8 +58,7 @@ absl::Status WorkerDecoder::DecodeHybrid(const NvjpegHandle& nvjpeg, Backend bac
 }
 
 absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& budget,
-                                         absl::Status& damage) {
-  FEEDLINE_ASSIGN(const auto reader, ImageReader::Open(image.encoded, image.options.reduce_to));
+                                         ImageCache* cache, absl::Status& damage) {
   const Window& window = image.options.window;
   const size_t bytes = window.height * window.width * OutputChannels(image.header, image.options) *
                        SizeOf(image.options.dtype);
@@ -40,8 +66,7 @@ absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& bu
   const auto send = [&](cuda::GrowingMemory& page) -> absl::Status {
     // Grow the page in large steps, because freeing pinned memory waits for the whole GPU.
     FEEDLINE_ASSIGN(std::byte* const staging, page.Reserve(RoundUp(bytes, size_t{256} << 10)));
-    FEEDLINE_RETURN_IF_ERROR(reader->Decode(image.options, budget, staging));
-    damage = reader->damage();
+    FEEDLINE_RETURN_IF_ERROR(DecodeOrRecall(image, budget, cache, staging, damage));
     return stream_->Copy(image.destination, staging, bytes);
   };
   return staging_->Use(window.height * window.width, budget, create, send);

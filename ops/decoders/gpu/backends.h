@@ -12,6 +12,8 @@
 
 namespace feedline::engine {
 
+class ImageCache;
+
 enum class Backend { kHardware, kGpuHybrid, kHybrid, kHost, kIndexed };
 
 // What one of the pool's workers decodes with. Only that worker may call Decode.
@@ -26,8 +28,9 @@ class WorkerDecoder {
   absl::Status DecodeHybrid(const NvjpegHandle& nvjpeg, Backend backend, const GpuImage& image,
                             const MemoryBudget& budget);
   // Decodes with the CPU's decoders, which take any format and options. Sets `damage` as
-  // ImageReader does.
-  absl::Status DecodeOnHost(const GpuImage& image, MemoryBudget& budget, absl::Status& damage);
+  // ImageReader does. `cache` may be null.
+  absl::Status DecodeOnHost(const GpuImage& image, MemoryBudget& budget, ImageCache* cache,
+                            absl::Status& damage);
 
   // Returns the stream on which the rest of each image's work is queued.
   cuda::Stream& stream() const { return *stream_; }

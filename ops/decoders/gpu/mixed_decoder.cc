@@ -18,6 +18,7 @@ class MixedDecoder final : public Launcher {
       : options_(options),
         device_(environment.device),
         host_budget_(environment.host_budget),
+        images_(environment.images),
         backends_(backends),
         workers_(std::move(workers)),
         hardware_(std::move(hardware)),
@@ -206,12 +207,13 @@ class MixedDecoder final : public Launcher {
       if (!absl::IsAborted(status)) return status;
     }
     backends_.Count(Backend::kHost);
-    return decoder.DecodeOnHost(image, host_budget_, damage);
+    return decoder.DecodeOnHost(image, host_budget_, images_, damage);
   }
 
   const ImageDecoderOptions& options_;
   cuda::Device& device_;
   MemoryBudget& host_budget_;
+  ImageCache* const images_;
   GpuBackends& backends_;
   const std::shared_ptr<GpuBackends::Workers> workers_;
   const std::unique_ptr<HardwareDecoder> hardware_;  // This is null if the engines are not used.

@@ -11,12 +11,11 @@ import time
 
 import numpy as np
 import pytest
-import soundfile
 
 import feedline
 from caching import cache_of, digests, packs_of, restart, write_images
 from feedline import fn
-from harness import FAULTY_STORAGE, build, picture, public_data, wait_until
+from harness import FAULTY_STORAGE, GPU_DAEMON, build, picture, public_data, wait_until
 from pipelines import train
 
 MIB = 1 << 20
@@ -52,6 +51,32 @@ def test_decoded_images_serve_a_later_daemon_with_another_seed_and_batch_size(
     assert cache["misses"] == cache["samples"]["written"] == 0
 
 
+@pytest.mark.usefixtures("gpu_daemon")
+def test_a_mixed_decoder_and_one_on_the_cpu_use_the_same_entries(caching, plain, tmp_path):
+    write_images(tmp_path, 20, ["png", "webp", "progressive.jpg"], side=240)
+
+    def crops(address, device, epochs):
+        def define():
+            files, _ = fn.readers.file(file_root=tmp_path)
+            return fn.decoders.image_random_crop(files, device=device)
+
+        return digests(build(define, 4, seed=1, address=address), epochs)
+
+    expected = crops(plain, "cpu", 3)
+    daemon = caching(program=GPU_DAEMON)
+    assert crops(daemon.address, "mixed", 3) == expected
+    assert cache_of(daemon)["samples"]["entries"] == 20
+    restart(daemon)
+    for device in ("mixed", "cpu"):
+        assert crops(daemon.address, device, 1) == expected[:20]
+    assert cache_of(daemon)["hits"] >= 32
+    assert cache_of(daemon)["misses"] == 0
+    for pack in packs_of(daemon):
+        pack.write_bytes(pack.read_bytes()[::-1])
+    assert crops(daemon.address, "mixed", 1) == expected[:20]
+    assert cache_of(daemon)["samples"]["damaged"] >= 16
+
+
 def test_a_baseline_jpeg_is_only_indexed_at_its_first_visit(caching, tmp_path):
     write_images(tmp_path, 40, ["jpg"], side=240)
     daemon = caching()
@@ -83,6 +108,8 @@ def test_a_graph_that_begins_alike_takes_the_images_of_another(caching, plain, p
 
 
 def test_a_spectrogram_is_kept(caching, plain, tmp_path):
+    import soundfile  # The machine that checks the GPU collects this file, but lacks the package.
+
     for index in range(16):
         sound = np.random.default_rng(index).normal(0, 0.1, 44100)
         soundfile.write(tmp_path / f"{index:02}.flac", sound, 44100)

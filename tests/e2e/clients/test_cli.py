@@ -146,7 +146,7 @@ def test_other_mistakes_are_explained(damaged_dataset, tmp_path):
         ("--address x stat", "did you mean `feedline status`?"),
         ("valdate", "did you mean `feedline validate`?"),
         ("profile spec.yaml", "did you mean `feedline run --profile`?"),
-        ("zebra\x1b", r'no command "zebra\x1b"; the commands are run, validate, scan'),
+        ("zebra\x1b", r'no command "zebra\x1b"; the commands are run, warm, validate'),
         ("run spec.yaml --batch_size=8", 'no flag "--batch_size"; did you mean --batch-size?'),
         ("run --epoch 2 spec.yaml", "did you mean --epochs?"),
         ("submit spec.yaml --nmae x", "did you mean --name?"),

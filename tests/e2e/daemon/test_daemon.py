@@ -45,7 +45,8 @@ def test_sigterm_with_a_busy_client_is_clean(dataset, new_daemon):
     pipe = train(dataset, address=daemon.address, reconnect_timeout=0)
     pipe.run()
     daemon.stop()
-    assert sorted(path.name for path in daemon.path.parent.iterdir()) == ["log", "socket.lock"]
+    left = set(daemon.path.parent.iterdir()) - {daemon.cache_home}
+    assert sorted(path.name for path in left) == ["log", "socket.lock"]
     assert "stopping on SIGTERM" in daemon.log.read_text()
     with pytest.raises(feedline.DaemonUnavailable):
         list(pipe)

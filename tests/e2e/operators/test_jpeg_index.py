@@ -31,14 +31,14 @@ def test_batches_are_the_same_with_the_index_without_room_and_with_libjpeg(datas
     np.testing.assert_array_equal(images, expected)
     assert daemon.status()["jpeg_index"]["files"] == BASELINE
     assert decodes(daemon)[1] >= BASELINE - 2  # An epoch's last batches overlap the next's first.
-    images, daemon = two_epochs("--index-limit", 0)
+    images, daemon = two_epochs("--index-limit", 0, "--no-cache-dir")
     np.testing.assert_array_equal(images, expected)
     assert daemon.status()["jpeg_index"]["coverage"] == 0
     assert "raise --index-limit" in cli("status", "--address", daemon.address).stdout
 
 
 def test_a_small_index_stays_within_its_limit(dataset, new_daemon):
-    daemon = new_daemon("--index-limit", "4KiB")
+    daemon = new_daemon("--index-limit", "4KiB", "--no-cache-dir")
     epoch(train(dataset, address=daemon.address))
     index = daemon.status()["jpeg_index"]
     assert 0 < index["bytes"] <= index["limit"] == 4096
