@@ -65,9 +65,27 @@ struct PackStore::Directory {
   MemoryBudget::Charge charge ABSL_GUARDED_BY(mutex);
   std::map<uint32_t, Known> packs ABSL_GUARDED_BY(mutex);
   uint32_t newest_pack ABSL_GUARDED_BY(mutex) = 0;
-  // New entries go to the end of this pack, for as long as it is open.
-  uint32_t written_pack ABSL_GUARDED_BY(mutex) = 0;
-  size_t written_bytes ABSL_GUARDED_BY(mutex) = 0;
+  // New entries go to the end of a writer's pack, for as long as that is open. There are several
+  // writers, because the kernel lets only one thread at a time write to a file.
+  struct Writer {
+    uint32_t pack = 0;
+    size_t bytes = 0;
+    size_t unwritten = 0;  // So much has been reserved, and may not be in the file yet.
+  };
+  std::array<Writer, 4> writers ABSL_GUARDED_BY(mutex);
+
+  size_t Unwritten() {
+    const ReaderLock lock(mutex);
+    size_t bytes = 0;
+    for (const Writer& writer : writers) bytes += writer.unwritten;
+    return bytes;
+  }
+  // Adds nothing more to that pack.
+  void Seal(uint32_t pack) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    for (Writer& writer : writers) {
+      if (writer.pack == pack) writer.pack = 0;
+    }
+  }
 };
 
 PackStore::PackStore(UniqueFd folder, Options options)
@@ -219,10 +237,11 @@ bool PackStore::Note(Directory& directory, uint32_t pack, const KeyRecord& recor
 }
 
 bool PackStore::MakeRoom(Directory& directory, size_t bytes, bool needs_pack) {
+  const size_t unwritten = directory.Unwritten();
   std::optional<std::vector<Listed>> listed = Sync(directory);
   if (!listed) return false;
   std::vector<Listed>& packs = *listed;
-  size_t used = bytes_;
+  size_t used = bytes_ + unwritten;
   size_t count = packs.size() + (needs_pack ? 1 : 0);
   size_t spare = SpareBytes(folder_.get());
   const auto room = [&] { return std::min(spare, std::max(options_.limit, used) - used); };
@@ -241,19 +260,25 @@ bool PackStore::MakeRoom(Directory& directory, size_t bytes, bool needs_pack) {
   // Many short jobs leave many small packs, which must not push out the large ones.
   std::ranges::sort(packs, {}, &Listed::bytes);
   evict_until([&] { return count <= MaxPacks(); });
-  if (used != bytes_) Sync(directory);
+  if (used != bytes_ + unwritten) Sync(directory);
   // Another daemon may be writing too, so each takes only a little of the room at a time.
   allowance_ = std::min(room(), std::max(bytes, options_.limit / 64));
   return allowance_ >= bytes && (!needs_pack || count <= MaxPacks());
 }
 
-std::optional<PackStore::Reservation> PackStore::Reserve(Directory& directory, size_t bytes) {
+std::optional<PackStore::Reservation> PackStore::Reserve(Directory& directory, size_t bytes,
+                                                         const Lease& user) {
   const MutexLock folder_lock(folder_mutex_);
+  const size_t index = [&] {
+    const ReaderLock lock(directory.mutex);
+    return std::ranges::min_element(directory.writers, {}, &Directory::Writer::unwritten) -
+           directory.writers.begin();
+  }();
   const auto needs_pack = [&] {
-    const MutexLock lock(directory.mutex);
-    const auto pack = directory.packs.find(directory.written_pack);
+    const ReaderLock lock(directory.mutex);
+    const auto pack = directory.packs.find(directory.writers[index].pack);
     return pack == directory.packs.end() || pack->second.open == nullptr ||
-           directory.written_bytes >= PackLimit();
+           directory.writers[index].bytes >= PackLimit();
   };
   const size_t with_key = bytes + sizeof(KeyRecord);
   if ((needs_pack() || allowance_ < with_key) && !MakeRoom(directory, with_key, needs_pack())) {
@@ -273,17 +298,20 @@ std::optional<PackStore::Reservation> PackStore::Reserve(Directory& directory, s
     created = *std::move(pack);
   }
   const MutexLock lock(directory.mutex);
+  Directory::Writer& writer = directory.writers[index];
   if (created != nullptr) {
-    directory.written_pack = ++directory.newest_pack;
-    directory.written_bytes = 0;
-    directory.packs[directory.written_pack] = {.name = name, .is_own = true, .open = created};
+    writer.pack = ++directory.newest_pack;
+    writer.bytes = 0;
+    directory.packs[writer.pack] = {.name = name, .is_own = true, .open = created};
   }
-  const auto pack = directory.packs.find(directory.written_pack);
+  const auto pack = directory.packs.find(writer.pack);
   if (pack == directory.packs.end() || pack->second.open == nullptr) return std::nullopt;
+  pack->second.users.insert(&user);
   allowance_ -= with_key;
   bytes_ += with_key;
-  const size_t offset = std::exchange(directory.written_bytes, directory.written_bytes + bytes);
-  return Reservation{pack->first, static_cast<uint32_t>(offset), pack->second.open};
+  writer.unwritten += with_key;
+  const size_t offset = std::exchange(writer.bytes, writer.bytes + bytes);
+  return Reservation{index, pack->first, static_cast<uint32_t>(offset), pack->second.open};
 }
 
 void PackStore::PauseWriting(Clock::duration duration) { paused_until_ = Clock::now() + duration; }
@@ -322,7 +350,7 @@ PackStore::Lease::~Lease() {
     for (auto& [number, pack] : directory_->packs) {
       if (pack.users.erase(this) == 0 || !pack.users.empty()) continue;
       closed.push_back(std::move(pack.open));
-      if (number == directory_->written_pack) directory_->written_pack = 0;
+      directory_->Seal(number);
     }
   }
   directory_.reset();
@@ -384,8 +412,8 @@ void PackStore::Lease::Put(const CacheKey& key, std::span<const std::byte> label
   if (data.size() > Pack::kMaxDataBytes || bytes > store_->options_.limit / 2) return;
   const UncountedHeap uncounted;
   if (!HasRoom() || Find(key)) return;
-  const std::optional<Reservation> reserved = store_->Reserve(*directory_, bytes);
-  if (!reserved || Use(reserved->number) == nullptr) return;
+  const std::optional<Reservation> reserved = store_->Reserve(*directory_, bytes, *this);
+  if (!reserved) return;
   const KeyRecord record{key[0], reserved->offset, static_cast<uint32_t>(label.size()),
                          data.size()};
   const Stopwatch stopwatch;
@@ -395,13 +423,13 @@ void PackStore::Lease::Put(const CacheKey& key, std::span<const std::byte> label
   if (const auto cost = stopwatch.Cost();
       cost > std::chrono::milliseconds(4) && stopwatch.HasWaited())
     store_->NoteStall(cost);
-  if (!status.ok()) {
-    store_->NoteWriteFailure(status);
-    // The list of keys may now end in a part of a record, so nothing more can be added to it.
+  {
     const MutexLock lock(directory_->mutex);
-    if (directory_->written_pack == reserved->number) directory_->written_pack = 0;
-    return;
+    directory_->writers[reserved->writer].unwritten -= bytes + sizeof(KeyRecord);
+    // The list of keys may now end in a part of a record, so nothing more can be added to it.
+    if (!status.ok()) directory_->Seal(reserved->number);
   }
+  if (!status.ok()) return store_->NoteWriteFailure(status);
   ++store_->written_;
   ++store_->entries_;
   if (!store_->Note(*directory_, reserved->number, record))

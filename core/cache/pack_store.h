@@ -88,6 +88,7 @@ class PackStore : public std::enable_shared_from_this<PackStore> {
     std::chrono::nanoseconds last_used;
   };
   struct Reservation {
+    size_t writer;
     uint32_t number;
     uint32_t offset;
     std::shared_ptr<const Pack> pack;
@@ -104,7 +105,7 @@ class PackStore : public std::enable_shared_from_this<PackStore> {
   // Notes where an entry lies. Returns false if there is no memory for that.
   bool Note(Directory& directory, uint32_t pack, const KeyRecord& record);
   // Chooses the place for an entry of that size, or returns nothing if there is no room.
-  std::optional<Reservation> Reserve(Directory& directory, size_t bytes);
+  std::optional<Reservation> Reserve(Directory& directory, size_t bytes, const Lease& user);
   // Evicts packs until `bytes` fit, and a new pack too if `needs_pack`. Returns whether they do.
   bool MakeRoom(Directory& directory, size_t bytes, bool needs_pack)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(folder_mutex_);

@@ -10,6 +10,7 @@ using Time = CachePolicy::Time;
 
 // A cut must save at least so much, and a third of the time that it replaces.
 constexpr Time kLeastSaving{20};
+constexpr double kFillingShare = 0.1;
 // The two ways are compared once each has so many samples.
 constexpr int kLeastHits = 32;
 constexpr int kLeastPlain = 4;
@@ -101,7 +102,19 @@ void CachePolicy::NoteHit(Time time) {
 void CachePolicy::NotePlain(Time time) {
   const MutexLock lock(mutex_);
   plain_.Add(time, 16);
+  credit_ += kFillingShare * time;
   Compare();
+}
+
+bool CachePolicy::MayFill(int64_t epoch) {
+  const MutexLock lock(mutex_);
+  if (!first_epoch_) first_epoch_ = epoch;
+  return epoch != first_epoch_ || credit_ > Time::zero();
+}
+
+void CachePolicy::NoteFilled(Time time) {
+  const MutexLock lock(mutex_);
+  credit_ += (1 + kFillingShare) * plain_.value - time;
 }
 
 void CachePolicy::Compare() {

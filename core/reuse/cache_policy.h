@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "common/mutex.h"
@@ -49,10 +50,15 @@ class CachePolicy {
   // Whether no step is worth keeping.
   bool is_useless() const { return is_useless_; }
 
-  // Each of these reports one sample. The times of the last two cover the sample's whole pass.
+  // Whether a sample of that epoch may be kept. In the pipeline's first epoch, which may be its
+  // only one, filling the cache may add only a tenth to the time.
+  bool MayFill(int64_t epoch);
+
+  // Each of these reports one sample. The times of the last three cover the sample's whole pass.
   void NoteMeasured(const std::vector<Cost>& steps);
   void NoteHit(Time time);
   void NotePlain(Time time);
+  void NoteFilled(Time time);
 
  private:
   // The mean of the first values, and then of the recent ones.
@@ -75,6 +81,9 @@ class CachePolicy {
   std::vector<std::vector<Cost>> measured_ ABSL_GUARDED_BY(mutex_);
   Mean hit_ ABSL_GUARDED_BY(mutex_);
   Mean plain_ ABSL_GUARDED_BY(mutex_);
+  std::optional<int64_t> first_epoch_ ABSL_GUARDED_BY(mutex_);
+  // This is the time that filling may still add.
+  Time credit_ ABSL_GUARDED_BY(mutex_){20'000};
   // This counts the samples since the last one that went the other way.
   int since_trial_ ABSL_GUARDED_BY(mutex_) = 0;
 };

@@ -47,8 +47,12 @@ absl::Status ImageCache::Serve(const Request& request, DecodeWhole decode_whole,
         return absl::OkStatus();
       }
     }
-    if (!policy_.has_chosen() || (policy_.IsCut(0) && lease_.HasRoom()))
-      return Fill(request, key, bytes, decode_whole) ? absl::OkStatus() : decode_window();
+    const bool may_fill = policy_.MayFill(request.epoch) && policy_.IsCut(0) && lease_.HasRoom();
+    if (may_fill || !policy_.has_chosen()) {
+      if (!Fill(request, key, bytes, decode_whole)) return decode_window();
+      if (may_fill) policy_.NoteFilled(stopwatch.Cost());
+      return absl::OkStatus();
+    }
   }
   FEEDLINE_RETURN_IF_ERROR(decode_window());
   policy_.NotePlain(stopwatch.Cost());

@@ -20,6 +20,7 @@ class ImageCache {
     DType dtype;
     Window window;
     std::byte* out;  // The window's pixels go here, packed.
+    int64_t epoch;
   };
   // Writes the whole image. Returns false if that fails or draws a warning.
   using DecodeWhole = absl::FunctionRef<bool(std::byte* out)>;

@@ -176,7 +176,7 @@ void SampleReuse::ChooseWhatToKeep() {
   SampleCache& cache = *pipeline_.cache;
   CachePolicy& policy = cache.policy();
   has_hit_ = std::ranges::any_of(supplies_, [](const Supply& one) { return !one.entries.empty(); });
-  const bool has_room = cache.HasRoom();
+  const bool has_room = policy.MayFill(sample_.id().epoch) && cache.HasRoom();
   int computed = 0;
   for (const int index : pipeline_.pass.operators) {
     const PlannedOp& op = plan_.operators[index];
@@ -317,12 +317,13 @@ void SampleReuse::Post(const PlannedOp& op) {
 }
 
 void SampleReuse::End() {
-  if (!stopwatch_ || notes_.is_barred || is_first_visit_ || fills_ || !is_typical_) return;
+  if (!stopwatch_ || notes_.is_barred || is_first_visit_ || !is_typical_) return;
   SampleCache& cache = *pipeline_.cache;
   if (!costs_.empty()) return cache.policy().NoteMeasured(costs_);
   // A sample that has taken from the board shows the cost of neither way.
   if (std::ranges::any_of(supplies_, [](const Supply& one) { return !one.posts.empty(); })) return;
   const CachePolicy::Time time = stopwatch_->Cost() + notes_.read_time;
+  if (fills_) return cache.policy().NoteFilled(time);
   if (!has_hit_) return cache.policy().NotePlain(time);
   cache.policy().NoteHit(time);
   cache.NoteWait(stopwatch_->HasWaited());

@@ -73,6 +73,7 @@ def run_feedline(arguments, scratch):
         found["restart"], _ = rates(seed=2)
     with daemon_with(CACHE_LIMIT, scratch) as daemon:
         found["filling"], found["second"] = rates()
+        rates()  # This keeps what the second epoch has left, if the disk could not keep up.
         os.sync()  # Or writing the cache back would take CPU time from the next epochs.
         _, found["cached"] = rates(seed=2, epochs=1 + CACHED_EPOCHS)
         found["cache_mib"] = daemon.status()["cache"]["samples"]["bytes"] >> 20

@@ -13,6 +13,8 @@ from sharing import TRAINERS, race, run_dali, trainers
 from harness import wait_until
 
 BATCH_SIZES = (16, 32, 64)
+# A run has several epochs, or making its slots would take much of its time.
+EPOCHS = 4
 
 
 def run_together(daemon, arguments, each, images):
@@ -34,6 +36,7 @@ def cost_of_batch_sizes(arguments, images, scratch):
     """Returns the daemon's CPU time for three trainers over that for one, in a later epoch."""
     with daemon_with(0, scratch) as daemon:
         run_together(daemon, arguments, [{}], images)
+        arguments, images = arguments | {"epochs": EPOCHS}, EPOCHS * images
         _, one = run_together(daemon, arguments, [{}], images)
         _, three = run_together(daemon, arguments, grid(batch_size=BATCH_SIZES), images)
     return three / one
@@ -41,9 +44,10 @@ def cost_of_batch_sizes(arguments, images, scratch):
 
 def rate_of_seeds(arguments, images, scratch):
     with daemon_with(CACHE_LIMIT, scratch) as daemon:
-        run_together(daemon, arguments | {"epochs": 2}, [{}], 2 * images)
+        run_together(daemon, arguments | {"epochs": 3}, [{}], 3 * images)
         os.sync()
-        return run_together(daemon, arguments, grid(seed=range(2, 2 + TRAINERS)), images)[0]
+        seeds = grid(seed=range(2, 2 + TRAINERS), epochs=[EPOCHS])
+        return run_together(daemon, arguments, seeds, EPOCHS * images)[0]
 
 
 def run(options, root, scratch):

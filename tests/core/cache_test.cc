@@ -227,6 +227,21 @@ TEST(CachePolicy, KeepsNothingThatIsAsQuickToCompute) {
   EXPECT_EQ(policy.Next(), CachePolicy::Use::kPlain);
 }
 
+TEST(CachePolicy, FillingAddsATenthToTheFirstEpochAndIsFreeAfterIt) {
+  CachePolicy policy({{-1, true}});
+  Measure(policy, {{1ms, 560e3}});
+  CachePolicy::Time total{};
+  for (int sample = 0; sample < 5000; ++sample) {
+    const bool fills = policy.MayFill(7);
+    fills ? policy.NoteFilled(2ms) : policy.NotePlain(1ms);
+    total += fills ? 2ms : 1ms;
+  }
+  EXPECT_NEAR(total / 5000ms, 1.1, 0.01);
+  policy.NoteFilled(1s);
+  EXPECT_FALSE(policy.MayFill(7));
+  EXPECT_TRUE(policy.MayFill(8));
+}
+
 TEST(CachePolicy, LeavesACacheThatIsSlowerAndComesBackWhenItIsQuicker) {
   CachePolicy policy({{-1, true}});
   Measure(policy, {{900us, 560e3}});

@@ -4,6 +4,7 @@
 
 #include "client/cli/spec.h"
 #include "core/graph/dot.h"
+#include "core/reuse/reuse.h"
 #include "core/storage/local_storage.h"
 #include "server/compile/compile.h"
 #include "server/compile/convert.h"

@@ -17,8 +17,8 @@ const char* BackendName(Backend backend) {
   return kNames[static_cast<int>(backend)];
 }
 
-absl::Status DecodeOrRecall(const GpuImage& image, MemoryBudget& budget, ImageCache* cache,
-                            std::byte* out, absl::Status& damage) {
+absl::Status DecodeOrRecall(const GpuImage& image, int64_t epoch, MemoryBudget& budget,
+                            ImageCache* cache, std::byte* out, absl::Status& damage) {
   const auto open = [&] { return ImageReader::Open(image.encoded, image.options.reduce_to); };
   FEEDLINE_ASSIGN(const auto reader, open());
   const auto decode_window = [&] {
@@ -39,8 +39,8 @@ absl::Status DecodeOrRecall(const GpuImage& image, MemoryBudget& budget, ImageCa
   };
   const Shape shape = {whole.window.height, whole.window.width,
                        OutputChannels(image.header, whole)};
-  return cache->Serve({image.encoded, shape, whole.dtype, image.options.window, out}, decode_whole,
-                      decode_window);
+  return cache->Serve({image.encoded, shape, whole.dtype, image.options.window, out, epoch},
+                      decode_whole, decode_window);
 }
 
 }  // namespace
@@ -57,7 +57,7 @@ absl::Status WorkerDecoder::DecodeHybrid(const NvjpegHandle& nvjpeg, Backend bac
   return decoder->Decode(image, budget);
 }
 
-absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& budget,
+absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, int64_t epoch, MemoryBudget& budget,
                                          ImageCache* cache, absl::Status& damage) {
   const Window& window = image.options.window;
   const size_t bytes = window.height * window.width * OutputChannels(image.header, image.options) *
@@ -66,7 +66,7 @@ absl::Status WorkerDecoder::DecodeOnHost(const GpuImage& image, MemoryBudget& bu
   const auto send = [&](cuda::GrowingMemory& page) -> absl::Status {
     // Grow the page in large steps, because freeing pinned memory waits for the whole GPU.
     FEEDLINE_ASSIGN(std::byte* const staging, page.Reserve(RoundUp(bytes, size_t{256} << 10)));
-    FEEDLINE_RETURN_IF_ERROR(DecodeOrRecall(image, budget, cache, staging, damage));
+    FEEDLINE_RETURN_IF_ERROR(DecodeOrRecall(image, epoch, budget, cache, staging, damage));
     return stream_->Copy(image.destination, staging, bytes);
   };
   return staging_->Use(window.height * window.width, budget, create, send);

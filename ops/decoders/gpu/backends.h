@@ -29,8 +29,8 @@ class WorkerDecoder {
                             const MemoryBudget& budget);
   // Decodes with the CPU's decoders, which take any format and options. Sets `damage` as
   // ImageReader does. `cache` may be null.
-  absl::Status DecodeOnHost(const GpuImage& image, MemoryBudget& budget, ImageCache* cache,
-                            absl::Status& damage);
+  absl::Status DecodeOnHost(const GpuImage& image, int64_t epoch, MemoryBudget& budget,
+                            ImageCache* cache, absl::Status& damage);
 
   // Returns the stream on which the rest of each image's work is queued.
   cuda::Stream& stream() const { return *stream_; }

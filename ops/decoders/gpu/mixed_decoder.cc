@@ -30,6 +30,7 @@ class MixedDecoder final : public Launcher {
     Row& entry = rows_[row];
     FEEDLINE_RETURN_IF_ERROR(Open(sample, entry));
     const GpuImage& image = entry.image;
+    entry.epoch = sample.id().epoch;
     entry.route = RouteOf(entry);
     if (entry.route != Route::kHost && entry.lookup) entry.lookup->CountDecode();
     if (entry.route == Route::kNvjpeg && hardware_ != nullptr &&
@@ -101,6 +102,7 @@ class MixedDecoder final : public Launcher {
 
   struct Row {
     GpuImage image;
+    int64_t epoch = 0;
     std::optional<MapLookup> lookup;  // This is unset if all images go to the host.
     Route route = Route::kHost;
     IndexedImage indexed;
@@ -207,7 +209,7 @@ class MixedDecoder final : public Launcher {
       if (!absl::IsAborted(status)) return status;
     }
     backends_.Count(Backend::kHost);
-    return decoder.DecodeOnHost(image, host_budget_, images_, damage);
+    return decoder.DecodeOnHost(image, entry.epoch, host_budget_, images_, damage);
   }
 
   const ImageDecoderOptions& options_;
