@@ -122,7 +122,7 @@ void Warm(const std::string& address, const SpecFlags& spec) {
       const int64_t written = cache.samples().written() - before.samples().written();
       const int64_t misses = cache.misses() - before.misses();
       const bool is_full = cache.samples().bytes() >= cache.samples().limit() / 20 * 19;
-      if (written >= misses || (written > 0 ? is_full : epoch > 0)) break;
+      if (misses == 0 || (written > 0 ? is_full : epoch > 0)) break;
     }
     std::cout << DescribeCache(cache);
   });

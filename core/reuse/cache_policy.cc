@@ -109,12 +109,19 @@ void CachePolicy::NotePlain(Time time) {
 bool CachePolicy::MayFill(int64_t epoch) {
   const MutexLock lock(mutex_);
   if (!first_epoch_) first_epoch_ = epoch;
-  return epoch != first_epoch_ || credit_ > Time::zero();
+  if (epoch != first_epoch_) return true;
+  // Some samples must run plainly, or the cost of filling would be judged by a stale figure.
+  constexpr int kMostInARow = 8;
+  if (credit_ > Time::zero() && ++fills_in_a_row_ <= kMostInARow) return true;
+  fills_in_a_row_ = 0;
+  return false;
 }
 
-void CachePolicy::NoteFilled(Time time) {
+void CachePolicy::NoteFilled(Time time, Time writing) {
   const MutexLock lock(mutex_);
-  credit_ += (1 + kFillingShare) * plain_.value - time;
+  // A sample that is quicker than the mean has not made filling free.
+  const Time added = std::max(time - plain_.value, writing);
+  credit_ += kFillingShare * (time - added) - added;
 }
 
 void CachePolicy::Compare() {

@@ -58,7 +58,7 @@ class CachePolicy {
   void NoteMeasured(const std::vector<Cost>& steps);
   void NoteHit(Time time);
   void NotePlain(Time time);
-  void NoteFilled(Time time);
+  void NoteFilled(Time time, Time writing);  // `writing` is a part of `time`.
 
  private:
   // The mean of the first values, and then of the recent ones.
@@ -84,6 +84,7 @@ class CachePolicy {
   std::optional<int64_t> first_epoch_ ABSL_GUARDED_BY(mutex_);
   // This is the time that filling may still add.
   Time credit_ ABSL_GUARDED_BY(mutex_){20'000};
+  int fills_in_a_row_ ABSL_GUARDED_BY(mutex_) = 0;
   // This counts the samples since the last one that went the other way.
   int since_trial_ ABSL_GUARDED_BY(mutex_) = 0;
 };

@@ -49,9 +49,7 @@ absl::Status ImageCache::Serve(const Request& request, DecodeWhole decode_whole,
     }
     const bool may_fill = policy_.MayFill(request.epoch) && policy_.IsCut(0) && lease_.HasRoom();
     if (may_fill || !policy_.has_chosen()) {
-      if (!Fill(request, key, bytes, decode_whole)) return decode_window();
-      if (may_fill) policy_.NoteFilled(stopwatch.Cost());
-      return absl::OkStatus();
+      return Fill(request, key, bytes, decode_whole) ? absl::OkStatus() : decode_window();
     }
   }
   FEEDLINE_RETURN_IF_ERROR(decode_window());
@@ -76,12 +74,14 @@ bool ImageCache::Fill(const Request& request, const CacheKey& key, size_t bytes,
                       DecodeWhole decode_whole) {
   Buffer buffer;
   const absl::StatusOr<std::byte*> pixels = buffer.Reserve(bytes, budget_);
-  const std::chrono::nanoseconds start = ThreadCpuTime();
+  const Stopwatch decoding;
   if (!pixels.ok() || !decode_whole(*pixels) || IsTaskCancelled()) return false;
   if (policy_.has_chosen()) {
+    const Stopwatch writing;
     WriteTensor(lease_, key, {*pixels, request.dtype, request.whole});
+    policy_.NoteFilled(decoding.Cost(), writing.Cost());
   } else {
-    policy_.NoteMeasured({{ThreadCpuTime() - start, static_cast<double>(bytes)}});
+    policy_.NoteMeasured({{decoding.Cost(), static_cast<double>(bytes)}});
   }
   PartOf(request).CopyFrom(*pixels);
   return true;

@@ -275,11 +275,10 @@ absl::Status SampleReuse::Compute(const PlannedOp& op) {
     costs_[step.index] = {ThreadCpuTime() - start, static_cast<double>(bytes)};
     return absl::OkStatus();
   }
-  const std::optional<ContentHash> hash = HashOf(step.file);
-  if (!hash || bytes > cache.max_entry_bytes() || sample_.has_warning() || IsTaskCancelled())
+  if (bytes > cache.max_entry_bytes() || sample_.has_warning() || IsTaskCancelled())
     return absl::OkStatus();
   for (size_t output = 0; output < op.outputs.size(); ++output)
-    cache.Put(step, output, *hash, sample_.ViewOf(op.outputs[output]));
+    Keep(step, output, sample_.ViewOf(op.outputs[output]));
   return absl::OkStatus();
 }
 
@@ -301,10 +300,17 @@ absl::Status SampleReuse::ComputeWholeImage(const PlannedOp& op, const SampleCac
   }
   if (!costs_.empty()) {
     costs_[step.index] = {time, static_cast<double>(whole->ByteSize())};
-  } else if (const std::optional<ContentHash> hash = HashOf(step.file)) {
-    cache.Put(step, 0, *hash, *whole);
+  } else {
+    Keep(step, 0, *whole);
   }
   return absl::OkStatus();
+}
+
+void SampleReuse::Keep(const SampleCache::Step& step, size_t output, const TensorView& view) {
+  const Stopwatch stopwatch;
+  if (const std::optional<ContentHash> hash = HashOf(step.file))
+    pipeline_.cache->Put(step, output, *hash, view);
+  writing_ += stopwatch.Cost();
 }
 
 void SampleReuse::Post(const PlannedOp& op) {
@@ -323,7 +329,7 @@ void SampleReuse::End() {
   // A sample that has taken from the board shows the cost of neither way.
   if (std::ranges::any_of(supplies_, [](const Supply& one) { return !one.posts.empty(); })) return;
   const CachePolicy::Time time = stopwatch_->Cost() + notes_.read_time;
-  if (fills_) return cache.policy().NoteFilled(time);
+  if (fills_) return cache.policy().NoteFilled(time, writing_);
   if (!has_hit_) return cache.policy().NotePlain(time);
   cache.policy().NoteHit(time);
   cache.NoteWait(stopwatch_->HasWaited());

@@ -122,6 +122,7 @@ class SampleReuse {
   absl::Status ReadEntries(Supply& supply);
   absl::Status Compute(const PlannedOp& op);
   absl::Status ComputeWholeImage(const PlannedOp& op, const SampleCache::Step& step);
+  void Keep(const SampleCache::Step& step, size_t output, const TensorView& view);
   void Post(const PlannedOp& op);
 
   PipelineReuse& pipeline_;
@@ -137,6 +138,7 @@ class SampleReuse {
   bool has_failed_ = false;
 
   std::optional<Stopwatch> stopwatch_;
+  std::chrono::nanoseconds writing_{};
   bool has_hit_ = false;
   bool has_missed_ = false;
   bool fills_ = false;

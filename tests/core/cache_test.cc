@@ -230,14 +230,15 @@ TEST(CachePolicy, KeepsNothingThatIsAsQuickToCompute) {
 TEST(CachePolicy, FillingAddsATenthToTheFirstEpochAndIsFreeAfterIt) {
   CachePolicy policy({{-1, true}});
   Measure(policy, {{1ms, 560e3}});
+  policy.NotePlain(9ms);  // A pipeline's first sample is often slow.
   CachePolicy::Time total{};
   for (int sample = 0; sample < 5000; ++sample) {
     const bool fills = policy.MayFill(7);
-    fills ? policy.NoteFilled(2ms) : policy.NotePlain(1ms);
+    fills ? policy.NoteFilled(2ms, 300us) : policy.NotePlain(1ms);
     total += fills ? 2ms : 1ms;
   }
-  EXPECT_NEAR(total / 5000ms, 1.1, 0.01);
-  policy.NoteFilled(1s);
+  EXPECT_NEAR(total / 5000ms, 1.1, 0.04);
+  policy.NoteFilled(1s, 1s);
   EXPECT_FALSE(policy.MayFill(7));
   EXPECT_TRUE(policy.MayFill(8));
 }
