@@ -21,6 +21,7 @@ from harness import Daemon, picture, wait_until  # noqa: E402
 
 SEATS = 8
 LIMIT_MIB = 24  # Less than the clients would hold, so that eviction and copying take part.
+CACHE_LIMIT = "3MiB"  # It holds only a part of the images.
 
 
 def usage(pid):
@@ -39,7 +40,9 @@ class Chaos:
             picture(60 + 9 * index, 300 - 5 * index, index).save(
                 self.root / f"class/{index:02}.jpg"
             )
-        self.daemon = Daemon(folder, "--memory-limit", f"{LIMIT_MIB}MiB")
+        self.daemon = Daemon(
+            folder, "--memory-limit", f"{LIMIT_MIB}MiB", "--cache-limit", CACHE_LIMIT
+        )
         self.errors = folder / "errors"
         with self.errors.open("w") as errors:
             self.starter = subprocess.Popen(
@@ -164,6 +167,7 @@ def main():
                     chaos.await_progress()
             measures[options.events] = chaos.measure()
             chaos.finish()
+            status = chaos.daemon.status()
         finally:
             chaos.close()
         checked = chaos.verify()
@@ -171,6 +175,8 @@ def main():
     print("event  daemon MiB  descriptors  client MiB  descriptors")
     for event, row in measures.items():
         print("{:5} {:11.0f} {:12} {:11.0f} {:12}".format(event, *row))
+    print(f"the last daemon had {status['cache']['hits']} hits in its sample cache")
+    assert status["cache"]["hits"] > 0, "the sample cache took no part"
     first, middle, _, last = measures.values()
     # A sanitizer keeps freed memory on purpose.
     assert last[0] < middle[0] + LIMIT_MIB or "FEEDLINE_TEST_DAEMON" in os.environ, (
