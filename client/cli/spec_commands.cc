@@ -108,14 +108,21 @@ void Run(const std::string& address, const SpecFlags& spec, const RunFlags& flag
 }
 
 void Warm(const std::string& address, const SpecFlags& spec) {
+  v1::CacheStatus cache = FetchCache(address);
+  if (!cache.problem().empty()) throw Error("the daemon has no cache: " + cache.problem());
+  // A baseline JPEG is indexed at its first visit and kept at its second, and the first few samples
+  // serve to choose what to keep. A slow disk takes only a part in each epoch.
+  constexpr int kUsualEpochs = 3;
+  constexpr int kMostEpochs = 10;
+  if (PythonScript::Parse(spec.path)) {
+    // The pipeline may have Python code, so its own interpreter must run it.
+    Run(address, spec, {.epochs = cache.samples().limit() > 0 ? kUsualEpochs : 1});
+    std::cout << DescribeCache(FetchCache(address));
+    return;
+  }
   WithPipeline("warm", address, spec, [&](Pipeline& pipeline) {
     const std::optional<int64_t> batches = pipeline.Build().batches_per_epoch;
     if (!batches) throw Error("this pipeline has no reader, so there is nothing to keep");
-    v1::CacheStatus cache = FetchCache(address);
-    if (!cache.problem().empty()) throw Error("the daemon has no cache: " + cache.problem());
-    // A baseline JPEG is indexed at its first visit and kept at its second, and the first few
-    // samples serve to choose what to keep. A slow disk takes only a part in each epoch.
-    constexpr int kMostEpochs = 10;
     for (int64_t epoch = 0; epoch < kMostEpochs; ++epoch) {
       RunEpoch(pipeline, epoch, *batches, "");
       const v1::CacheStatus before = std::exchange(cache, FetchCache(address));

@@ -23,6 +23,9 @@ class Archiver {
   void operator()(auto&... values) { (Visit(values), ...); }
 
  private:
+  friend Derived;
+
+  Archiver() = default;
   Derived& self() { return static_cast<Derived&>(*this); }
 
   template <typename T>
@@ -53,6 +56,7 @@ class Archiver {
 template <typename T>
 std::string ToArchive(T& value) {
   struct Writer : Archiver<Writer> {
+    Writer() = default;
     void Bytes(const void* from, size_t count) {
       out.append(static_cast<const char*>(from), count);
     }
@@ -71,6 +75,7 @@ template <typename T>
 std::optional<T> FromArchive(const std::optional<std::string>& bytes) {
   if (!bytes) return std::nullopt;
   struct Reader : Archiver<Reader> {
+    Reader() = default;
     void Bytes(void* to, size_t count) {
       is_short |= count > rest.size();
       if (is_short) return;

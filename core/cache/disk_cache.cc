@@ -47,13 +47,11 @@ absl::StatusOr<UniqueFd> OpenPrivateFolder(int parent, const std::string& name) 
 }
 
 // The seed is the target of a link, because making a link is atomic and fails if there is one.
-absl::StatusOr<uint64_t> ReadOrMakeSeed(int folder) {
-  if (symlinkat(absl::StrCat(RandomId()).c_str(), folder, "seed") != 0 && errno != EEXIST)
-    return SystemError(errno, "cannot write");
+std::string ReadSeed(int folder) {
   std::array<char, 32> text{};
-  // Whatever has taken the link's place still gives every daemon the same seed.
   const ssize_t length = readlinkat(folder, "seed", text.data(), text.size());
-  return length > 0 ? XXH3_64bits(text.data(), length) : RandomId();
+  // If something else has taken the link's place, this daemon's entries serve only itself.
+  return length > 0 ? std::string(text.data(), length) : absl::StrCat(RandomId());
 }
 
 // This file asks backup programs to leave the folder out. See bford.info/cachedir.
@@ -62,6 +60,21 @@ void WriteCacheTag(int folder) {
   const UniqueFd file(
       openat(folder, "CACHEDIR.TAG", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (file) std::ignore = write(file.get(), kTag.data(), kTag.size());
+}
+
+// Each user has a folder inside, so that many can be given the same --cache-dir.
+std::string RootIn(const std::string& path) { return absl::StrCat(path, "/v1-", geteuid()); }
+
+// Opens the user's folder. A new one gets that seed.
+absl::StatusOr<UniqueFd> OpenRoot(const std::string& path, const std::string& seed) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) return SystemError(error.value(), "cannot create it");
+  FEEDLINE_ASSIGN(UniqueFd root, OpenPrivateFolder(AT_FDCWD, RootIn(path)));
+  if (symlinkat(seed.c_str(), root.get(), "seed") != 0 && errno != EEXIST)
+    return SystemError(errno, "cannot write");
+  WriteCacheTag(root.get());
+  return root;
 }
 
 CacheKey KeyOf(std::string_view kind, const CacheKey& file) {
@@ -83,20 +96,20 @@ absl::StatusOr<std::shared_ptr<DiskCache>> DiskCache::Open(const Options& option
 }
 
 absl::Status DiskCache::OpenFolders() {
+  FEEDLINE_ASSIGN(const UniqueFd root, OpenRoot(options_.path, absl::StrCat(RandomId())));
   std::error_code error;
-  std::filesystem::create_directories(options_.path, error);
-  if (error) return SystemError(error.value(), "cannot create it");
-  // Each user has a folder inside, so that many can be given the same --cache-dir.
-  const std::string path = absl::StrCat(options_.path, "/v1-", geteuid());
-  FEEDLINE_ASSIGN(const UniqueFd root, OpenPrivateFolder(AT_FDCWD, path));
-  real_path_ = std::filesystem::canonical(path, error);
-  FEEDLINE_ASSIGN(seed_, ReadOrMakeSeed(root.get()));
-  WriteCacheTag(root.get());
+  real_path_ = std::filesystem::canonical(RootIn(options_.path), error);
+  const std::string seed = ReadSeed(root.get());
+  seed_ = XXH3_64bits(seed.data(), seed.size());
   const auto open_store = [&](const char* name) -> absl::StatusOr<std::shared_ptr<PackStore>> {
+    const auto reopen = [path = options_.path, seed, name]() -> absl::StatusOr<UniqueFd> {
+      FEEDLINE_ASSIGN(const UniqueFd parent, OpenRoot(path, seed));
+      return OpenPrivateFolder(parent.get(), name);
+    };
     FEEDLINE_ASSIGN(UniqueFd folder, OpenPrivateFolder(root.get(), name));
     auto store = std::make_shared<PackStore>(
-        std::move(folder),
-        PackStore::Options{absl::StrCat(path, "/", name), options_.version, 0, options_.budget});
+        std::move(folder), PackStore::Options{absl::StrCat(RootIn(options_.path), "/", name),
+                                              options_.version, 0, options_.budget, reopen});
     store->Refresh();
     return store;
   };
@@ -112,11 +125,10 @@ absl::Status DiskCache::OpenFolders() {
       system.f_bavail * system.f_bsize + indexes_->usage().bytes + samples_->usage().bytes;
   // Files in memory cannot be evicted by the kernel, and count against the cgroup.
   const size_t in_memory = medium == Medium::kMemory ? options_.available_memory / 32 : SIZE_MAX;
-  indexes_->set_limit(std::min({kMostForIndexes, free / 10, in_memory}));
-  samples_->set_limit(options_.sample_limit.value_or(
-      medium != Medium::kDisk
-          ? 0
-          : std::min({kMostForSamples, free / 10, options_.available_memory / 4})));
+  indexes_->SetLimit(std::min({kMostForIndexes, free / 10, in_memory}), /*adopts_size=*/false);
+  const size_t modest = std::min({kMostForSamples, free / 10, options_.available_memory / 4});
+  samples_->SetLimit(options_.sample_limit.value_or(medium == Medium::kDisk ? modest : 0),
+                     /*adopts_size=*/!options_.sample_limit);
   return absl::OkStatus();
 }
 
@@ -161,8 +173,12 @@ SavedIndexes::SavedIndexes(DiskCache& cache)
 
 // Closing a file can hang too.
 SavedIndexes::~SavedIndexes() {
-  auto* const lease = new std::shared_ptr(std::move(lease_));
-  cache_->WithDeadline([lease] { delete lease; });
+  // If the work is not run, because the mount is stuck, its packs stay open for good.
+  const auto* const lease = new (std::nothrow) std::shared_ptr(std::move(lease_));
+  Guarded([&] {
+    cache_->WithDeadline([lease] { delete lease; });
+    return absl::OkStatus();
+  }).IgnoreError();
 }
 
 std::optional<std::string> SavedIndexes::Load(std::string_view kind, const CacheKey& file) const {

@@ -91,19 +91,33 @@ struct PackStore::Directory {
 PackStore::PackStore(UniqueFd folder, Options options)
     : folder_(std::move(folder)),
       options_(std::move(options)),
-      prefix_(absl::StrFormat("%016x-", options_.version)) {}
+      prefix_(absl::StrFormat("%016x-", options_.version)),
+      limit_(options_.limit) {}
 
 PackStore::Usage PackStore::usage() const {
   const MutexLock lock(mutex_);
   const size_t memory_bytes = directory_.expired() ? 0 : memory_bytes_.load();
-  return {bytes_, entries_, options_.limit, memory_bytes, written_, damaged_};
+  return {bytes_, entries_, limit(), memory_bytes, written_, damaged_};
+}
+
+void PackStore::SetLimit(size_t limit, bool adopts_size) {
+  limit_ = limit;
+  adopts_size_ = adopts_size;
+  Refresh();
 }
 
 size_t PackStore::PackLimit() const {
-  return std::min(options_.limit / std::min<size_t>(32, MaxPacks()), size_t{2} << 30);
+  return std::min(limit() / std::min<size_t>(32, MaxPacks()), size_t{2} << 30);
 }
 
 std::optional<std::vector<PackStore::Listed>> PackStore::List() {
+  if (struct stat folder{};
+      options_.reopen && fstat(folder_.get(), &folder) == 0 && folder.st_nlink == 0) {
+    // The folder has been deleted. The new one takes over the descriptor, which others may be
+    // using.
+    if (const absl::StatusOr<UniqueFd> made = options_.reopen(); made.ok())
+      dup3(made->get(), folder_.get(), O_CLOEXEC);
+  }
   std::vector<Listed> packs;
   dirent** names = nullptr;
   const int count = scandirat(folder_.get(), ".", &names, nullptr, alphasort);
@@ -131,6 +145,8 @@ std::optional<std::vector<PackStore::Listed>> PackStore::List() {
   std::free(static_cast<void*>(names));
   bytes_ = bytes;
   entries_ = entries;
+  // The margin keeps two daemons that write at once from raising each other's limits.
+  if (adopts_size_ && limit_ > 0 && bytes > limit_ + limit_ / 4) limit_ = bytes;
   return packs;
 }
 
@@ -244,7 +260,7 @@ bool PackStore::MakeRoom(Directory& directory, size_t bytes, bool needs_pack) {
   size_t used = bytes_ + unwritten;
   size_t count = packs.size() + (needs_pack ? 1 : 0);
   size_t spare = SpareBytes(folder_.get());
-  const auto room = [&] { return std::min(spare, std::max(options_.limit, used) - used); };
+  const auto room = [&] { return std::min(spare, std::max(limit(), used) - used); };
   const auto evict_until = [&](auto is_enough) {
     for (Listed& pack : packs) {
       if (is_enough()) return;
@@ -262,7 +278,7 @@ bool PackStore::MakeRoom(Directory& directory, size_t bytes, bool needs_pack) {
   evict_until([&] { return count <= MaxPacks(); });
   if (used != bytes_ + unwritten) Sync(directory);
   // Another daemon may be writing too, so each takes only a little of the room at a time.
-  allowance_ = std::min(room(), std::max(bytes, options_.limit / 64));
+  allowance_ = std::min(room(), std::max(bytes, limit() / 64));
   return allowance_ >= bytes && (!needs_pack || count <= MaxPacks());
 }
 
@@ -402,14 +418,14 @@ void PackStore::Lease::ReportDamage(const PackEntry& entry) {
 }
 
 bool PackStore::Lease::HasRoom() const {
-  return store_->options_.limit > 0 && Clock::now() >= store_->paused_until_.load();
+  return store_->limit_ > 0 && Clock::now() >= store_->paused_until_.load();
 }
 
 void PackStore::Lease::Put(const CacheKey& key, std::span<const std::byte> label,
                            std::span<const std::byte> data) {
   const size_t bytes = Pack::EntryBytes(label.size(), data.size());
   // An entry that could never stay must not evict anything.
-  if (data.size() > Pack::kMaxDataBytes || bytes > store_->options_.limit / 2) return;
+  if (data.size() > Pack::kMaxDataBytes || bytes > store_->limit_ / 2) return;
   const UncountedHeap uncounted;
   if (!HasRoom() || Find(key)) return;
   const std::optional<Reservation> reserved = store_->Reserve(*directory_, bytes, *this);

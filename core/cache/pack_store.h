@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -31,6 +32,8 @@ class PackStore : public std::enable_shared_from_this<PackStore> {
     size_t limit = 0;
     // If this is set, it is charged for the list of entries, and must outlive all leases.
     MemoryBudget* budget = nullptr;
+    // If this is set, it makes the folder again after someone has deleted it.
+    std::function<absl::StatusOr<UniqueFd>()> reopen;
   };
 
   struct Usage {
@@ -74,9 +77,11 @@ class PackStore : public std::enable_shared_from_this<PackStore> {
   // Deletes all packs, even those that are in use.
   void Clear();
   Usage usage() const;
-  size_t limit() const { return options_.limit; }
+  size_t limit() const { return limit_; }
   // This must be called before the store is first used.
-  void set_limit(size_t limit) { options_.limit = limit; }
+  // With `adopts_size`, a limit other than 0 rises to what the folder holds. So a daemon that was
+  // given no limit does not delete what one with a larger limit has kept.
+  void SetLimit(size_t limit, bool adopts_size);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -116,8 +121,10 @@ class PackStore : public std::enable_shared_from_this<PackStore> {
   size_t PackLimit() const;
 
   const UniqueFd folder_;
-  Options options_;
+  const Options options_;
   const std::string prefix_;  // The names of this version's packs start with this.
+  std::atomic<size_t> limit_;
+  bool adopts_size_ = false;
 
   // This lock is held while the folder is listed or changed, and is taken before any other.
   Mutex folder_mutex_;

@@ -23,6 +23,7 @@ class Demand {
     kAllButFirst,  // Its whole image can be had, and the other inputs choose the window.
   };
 
+  Demand() = default;
   // Goes back from what later passes and the client need, and calls `inputs_of` for each operator
   // with a needed output.
   Demand(const Plan& plan, const Plan::Pass& pass,

@@ -36,7 +36,8 @@ class SampleCache {
 
   // Returns null unless the operator is a step.
   const Step* StepOf(const PlannedOp& op) const {
-    return steps_[op.index] ? &*steps_[op.index] : nullptr;
+    const std::optional<Step>& step = steps_[op.index];
+    return step ? &*step : nullptr;
   }
   int step_count() const { return step_count_; }
   // Whether some step starts from that data node.

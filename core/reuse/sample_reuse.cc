@@ -56,7 +56,7 @@ absl::Status SampleReuse::ReadIfNeeded(int data, const File& file,
   }
   if (IsOnlyForHostPass(plan_, data)) {
     FindSupplies();
-    if (!demand_->Needs(data)) {
+    if (!demand_.Needs(data)) {
       FileAt(data).is_unread = true;
       for (const Supply& supply : supplies_) {
         for (const std::optional<PackEntry>& entry : supply.entries) {
@@ -93,7 +93,7 @@ void SampleReuse::FindSupplies() {
   if (notes_.use == Use::kUndecided)
     notes_.use = cache != nullptr && cache->keeps_samples() ? cache->policy().Next() : Use::kPlain;
   supplies_.clear();
-  demand_.emplace(plan_, pipeline_.pass, [&](const PlannedOp& op, const Demand& so_far) {
+  demand_ = Demand(plan_, pipeline_.pass, [&](const PlannedOp& op, const Demand& so_far) {
     if (notes_.is_barred) return Demand::Inputs::kAll;
     if (FindPosts(op, so_far)) return Demand::Inputs::kNone;
     if (!FindEntries(op, so_far)) return Demand::Inputs::kAll;
@@ -144,7 +144,7 @@ SampleReuse::Verdict SampleReuse::Begin(bool may_wait) {
   FindSupplies();
   if (is_claimed_elsewhere_ && may_wait) return Verdict::kLater;
   for (const ReuseNotes::EncodedFile& file : notes_.files) {
-    if (!file.is_unread || !demand_->Needs(file.data)) continue;
+    if (!file.is_unread || !demand_.Needs(file.data)) continue;
     notes_.is_barred = true;
     return Verdict::kUnread;
   }
@@ -208,7 +208,7 @@ bool SampleReuse::Keeps(const PlannedOp& op) const {
 
 bool SampleReuse::WantsWhole(const PlannedOp& op, const Shape& shape) const {
   // A consumer that will not run cannot be asked what it reads.
-  if (!demand_ || !demand_->Needs(op.outputs[0])) return true;
+  if (!demand_.Needs(op.outputs[0])) return true;
   if (std::ranges::count(claims_, op.outputs[0], &Claim::data) > 0) return true;
   if (!Keeps(op) || !IsComputed(op) || pipeline_.cache->StepOf(op)->image != nullptr) return false;
   return CheckedByteSize(shape, plan_.data[op.outputs[0]].spec.dtype).value_or(SIZE_MAX) <=

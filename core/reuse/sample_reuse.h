@@ -39,7 +39,7 @@ struct ReuseNotes {
     bool is_unread = false;
   };
 
-  absl::InlinedVector<EncodedFile, 1> files;
+  std::vector<EncodedFile> files;
   CachePolicy::Use use = CachePolicy::Use::kUndecided;
   // Once reuse has failed for a sample, it is computed from its files.
   bool is_barred = false;
@@ -83,7 +83,7 @@ class SampleReuse {
   // The rest serves the host pass. Begin decides where everything comes from. It returns kLater
   // only if `may_wait`, which says that the worker has other samples to do first.
   Verdict Begin(bool may_wait);
-  bool Needs(const PlannedOp& op) const { return demand_->Needs(op); }
+  bool Needs(const PlannedOp& op) const { return demand_.Needs(op); }
   // Gives `op` its outputs. If has_failed() is true afterwards, the status means nothing.
   absl::Status Produce(const PlannedOp& op);
   bool has_failed() const { return has_failed_; }
@@ -131,7 +131,7 @@ class SampleReuse {
   ReusableSample& sample_;
 
   bool is_reading_ = false;  // In the read pass, no file is hashed.
-  std::optional<Demand> demand_;
+  Demand demand_;
   absl::InlinedVector<Supply, 2> supplies_;
   absl::InlinedVector<Claim, 2> claims_;
   bool is_claimed_elsewhere_ = false;

@@ -129,6 +129,20 @@ TEST_F(PackStoreTest, AnotherVersionReadsNothingAndEvictsTheOldPacks) {
   EXPECT_LE(FolderBytes(), 1 << 20);
 }
 
+TEST_F(PackStoreTest, ALimitThatWasNotGivenDoesNotShrinkALargerCache) {
+  {
+    PackStore::Lease roomy(NewStore(1 << 22));
+    for (int number = 0; number < 300; ++number) Put(roomy, number, 10'000);
+  }
+  const std::shared_ptr<PackStore> store = NewStore();
+  store->SetLimit(1 << 20, /*adopts_size=*/true);
+  const size_t before = FolderBytes();
+  PackStore::Lease lease(store);
+  for (int number = 300; number < 310; ++number) Put(lease, number, 10'000);
+  EXPECT_LE(FolderBytes(), before);
+  EXPECT_GE(Count(lease, 0, 310, 10'000), 280);
+}
+
 TEST_F(PackStoreTest, ManyShortJobsLeaveFewFiles) {
   const std::shared_ptr<PackStore> store = NewStore(size_t{1} << 30);
   for (int job = 0; job < 600; ++job) {

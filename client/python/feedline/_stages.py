@@ -30,6 +30,21 @@ def _argument(operator: graph_pb2.Operator, name: str) -> graph_pb2.Argument | N
     return next((given for given in operator.arguments if given.name == name), None)
 
 
+def _check_cache_names(functions: Mapping[str, Function]) -> None:
+    """Refuses two functions under one name, which would get each other's results."""
+    code_by_name: dict[str, object] = {}
+    for name, function in functions.items():
+        if (
+            function.cache
+            and code_by_name.setdefault(function.cache, function.code) != function.code
+        ):
+            raise GraphError(
+                f"two different functions have cache={function.cache!r}; give each its own name",
+                name,
+                "cache",
+            )
+
+
 def _trial_of(pipeline: graph_pb2.Pipeline, function: graph_pb2.Operator) -> graph_pb2.Pipeline:
     """Returns a pipeline that runs the function, with no outputs, and only what it depends on."""
     by_name = {operator.name: operator for operator in pipeline.operators}
@@ -116,6 +131,7 @@ class PythonStages:
     def collect(self, operators: Mapping[str, Operator], pipeline: graph_pb2.Pipeline) -> None:
         """Finds the Python code among the operators, and numbers the functions in `pipeline`."""
         self.functions = {name: op.runs for name, op in operators.items() if op.runs}
+        _check_cache_names(self.functions)
         sources = (op.feeds_from for op in operators.values() if op.feeds_from)
         self._sources = [source for source in dict.fromkeys(sources) if source.is_parallel]
         self._seed = (pipeline.seed,) if pipeline.HasField("seed") else None
@@ -123,7 +139,7 @@ class PythonStages:
             self._seed = (secrets.randbits(52),)
         for number, operator in enumerate(self._operators(pipeline)):
             operator.arguments.add(name="function", value=_values.encode(number))
-            self._is_shared |= _argument(operator, "share") is not None
+            self._is_shared |= any(given.name in ("share", "cache") for given in operator.arguments)
 
     def _operators(self, pipeline: graph_pb2.Pipeline) -> Iterable[graph_pb2.Operator]:
         return (operator for operator in pipeline.operators if operator.name in self.functions)

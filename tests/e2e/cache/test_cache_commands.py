@@ -1,6 +1,9 @@
 """feedline warm and feedline cache, and the cache in the status."""
 
+import os
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -58,3 +61,18 @@ def test_clearing_frees_the_disk_under_a_running_job_which_fills_it_again(cachin
     assert not any(path.exists() for path in before)
     assert digests(pipe, 2) == digests(train(pngs, address=plain), 5)[72:]
     assert cache_of(daemon)["samples"]["entries"] == 24
+
+
+def test_a_pipeline_with_python_code_can_be_validated_and_warmed(caching, tmp_path):
+    (tmp_path / "data.py").write_text(
+        "from feedline import fn, pipeline_def\n"
+        "@pipeline_def(batch_size=8)\n"
+        "def numbers():\n"
+        "    return fn.readers.dataset(list(range(20)), cache='numbers')\n"
+    )
+    daemon = caching()
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for command in ("validate", "warm"):
+        done = cli(command, f"{tmp_path}/data.py:numbers", "--address", daemon.address, env=env)
+        assert done.returncode == 0, done.stderr
+    assert "sample cache: 20 entries" in done.stdout

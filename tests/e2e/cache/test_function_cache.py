@@ -88,3 +88,39 @@ def test_a_function_that_draws_is_refused(draw):
 
     with pytest.raises(feedline.Error, match="draws random numbers"):
         build(define, 2).run()
+
+
+@pytest.mark.parametrize("kind", ["cache", "share"])
+def test_a_dicts_fields_keep_their_names_whatever_their_order(caching, kind):
+    daemon = caching()
+
+    def first_field(sample):
+        def define():
+            return next(iter(fn.readers.dataset([sample] * 4, **{kind: "people"}).values()))
+
+        return build(define, 4, address=daemon.address)
+
+    ages, labels = first_field({"age": 30, "label": 1}), first_field({"label": 1, "age": 30})
+    assert ages.run()[0].as_array().tolist() == [30] * 4
+    assert labels.run()[0].as_array().tolist() == [1] * 4
+
+
+def test_datasets_of_different_lengths_under_one_name_are_kept_apart(caching):
+    daemon = caching()
+
+    def read(values):
+        pipe = build(lambda: fn.readers.dataset(values, cache="digits"), 4, address=daemon.address)
+        return pipe.run()[0].as_array().tolist()
+
+    assert (read([1] * 6), read([2] * 4)) == ([1] * 4, [2] * 4)
+
+
+def test_two_functions_under_one_name_are_refused_but_one_may_be_used_twice():
+    def twice(first, second):
+        index = fn.readers.index(size=2)
+        once = fn.python_function(index, function=first, cache="step")
+        return fn.python_function(once, function=second, cache="step")
+
+    with pytest.raises(feedline.GraphError, match="two different functions have cache='step'"):
+        build(lambda: twice(np.negative, np.square)).run()
+    assert build(lambda: twice(np.negative, np.negative), 2).run()[0].as_array().tolist() == [0, 1]

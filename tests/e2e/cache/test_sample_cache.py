@@ -322,14 +322,17 @@ def test_a_disk_that_takes_no_more_costs_only_time(caching, plain, pngs):
     assert cache_of(daemon)["samples"]["damaged"] == 0
 
 
-def test_the_folder_can_be_deleted_under_a_running_pipeline(caching, plain, pngs):
+def test_the_folder_can_be_deleted_under_a_running_pipeline_and_fills_again(caching, plain, pngs):
     daemon = caching()
     pipe = train(pngs, address=daemon.address)
     for _ in range(2 * len(pipe)):
         pipe.run()
     shutil.rmtree(daemon.cache_home)
     time.sleep(1.1)
-    assert digests(pipe, 2) == digests(train(pngs, address=plain), 4)[48:]
+    assert digests(pipe, 3) == digests(train(pngs, address=plain), 5)[48:]
+    restart(daemon)
+    digests(train(pngs, address=daemon.address))
+    assert cache_of(daemon)["hits"] >= 20
 
 
 def test_a_limit_of_0_leaves_the_indexes(caching, tmp_path):

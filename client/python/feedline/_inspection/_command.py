@@ -163,8 +163,10 @@ def main() -> None:
         with contextlib.closing(pipeline):
             if flags.command == "run":
                 _run(pipeline, flags)
-            elif flags.command == "validate" and pipeline._fed().inputs:
-                _describe(pipeline)  # Only building it shows the types of its external sources.
+            elif flags.command == "validate" and (
+                pipeline._fed().inputs or pipeline._stages.functions
+            ):
+                _describe(pipeline)  # Only building it shows the types that Python code gives.
             else:
                 _export(pipeline, flags)
         _send("done")

@@ -97,7 +97,7 @@ def python_function(
         "cache": cache,
         "seed": seed,
     }
-    code = Function(function, num_outputs, bool(batch_processing), is_cached=cache is not None)
+    code = Function(function, num_outputs, bool(batch_processing), cache=cache)
     nodes = _call(code, inputs, arguments, device, name)
     return tuple(nodes) if num_outputs > 1 else next(iter(nodes), None)
 
@@ -143,10 +143,14 @@ def dataset(
         keys = tuple(first) if isinstance(first, dict) else None
         is_tuple = isinstance(first, tuple)
         num_outputs = len(first) if isinstance(first, tuple | dict) else 1
-    function = Function(
-        _Item(dataset), num_outputs, takes_batch=False, keys=keys, is_cached=cache is not None
-    )
-    arguments = {"output_layouts": output_layouts, "share": share, "cache": cache}
+    function = Function(_Item(dataset), num_outputs, takes_batch=False, keys=keys, cache=cache)
+    # The daemon knows outputs only by their numbers, and a dict's order may differ between runs.
+    fields = "" if keys is None else f" with the fields {list(keys)}"
+    arguments = {
+        "output_layouts": output_layouts,
+        "share": share and f"{share}{fields}",
+        "cache": cache and f"{cache} of {len(dataset)} samples{fields}",
+    }
     nodes = _call(
         function, [index], arguments, None, _scope.current.get().next_name("readers.dataset")
     )

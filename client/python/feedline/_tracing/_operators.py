@@ -52,14 +52,14 @@ class Source:
 class Function:
     """The code of a `python_function`. If it has `keys`, it returns a dict with those.
 
-    If `is_cached`, it may not draw random numbers.
+    If it has a name for the `cache`, it may not draw random numbers.
     """
 
     code: Callable[..., Any]
     outputs: int
     takes_batch: bool
     keys: tuple[Any, ...] | None = None
-    is_cached: bool = False
+    cache: str | None = None
 
     def __deepcopy__(self, _memo: object) -> Function:
         """Its results depend on nothing but its inputs, so copies of a pipeline can share it."""
@@ -71,7 +71,7 @@ class Function:
             self.outputs,
             self.takes_batch,
             self.keys,
-            self.is_cached,
+            self.cache,
         )
 
 

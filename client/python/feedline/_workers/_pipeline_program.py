@@ -190,7 +190,7 @@ class PipelineProgram:
         seeder = self._seeder(function.code)
         seeder.seed(call.random_key, call.epoch, call.positions[rows.start])
         if not function.takes_batch:
-            before = function.is_cached and seeder.states()
+            before = function.cache is not None and seeder.states()
             had_torch = "torch" in sys.modules
             result = function.code(*(each[rows.start] for each in inputs))
             # A function that imports PyTorch adds a generator, which is no sign of a draw.
