@@ -238,6 +238,28 @@ def test_a_trainer_exits_quietly_while_its_workers_serve_another(new_daemon):
         other.kill()
 
 
+def test_a_trainer_that_loses_its_workers_fails_alone_and_can_still_save(new_daemon):
+    daemon = new_daemon()
+    ending = """input()
+    saved = pipe.checkpoint()
+    try:
+        [pipe.run() for _ in range(400)]
+    except Exception as error:
+        print(error, pipe.checkpoint() != saved)
+    """
+    other = TRAINER.replace("input()", "[pipe.run() for _ in range(60)]")
+    with script(
+        TRAINER.replace("input()", ending), daemon.address, 0, stdin=subprocess.PIPE
+    ) as hit:
+        hit.stdout.readline()
+        wait_until(lambda: len(descendants(hit.pid)) == 3)
+        os.kill(descendants(hit.pid)[0], signal.SIGTERM)  # This is the supervisor.
+        with script(other, daemon.address, 0) as unharmed:
+            assert unharmed.wait() == 0
+        assert "their supervisor ended" in hit.communicate("\n")[0]
+        assert hit.returncode == 0
+
+
 def test_workers_end_when_their_pipeline_is_closed_or_dropped():
     before = set(descendants(os.getpid()))
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from feedline._transport import _connection
 from feedline._workers._memory import MemoryFile
-from feedline._workers._pool import Pool, Result, Task
+from feedline._workers._pool import Pool, Result, Task, WorkersLostError
 from feedline.v1 import service_pb2
 
 MOST_WORKERS = 64  # The daemon counts on no more than these.
@@ -17,6 +17,10 @@ _MOST_REMOTE_BYTES = 255 << 20
 
 # An observer sees each answer for its function before that is sent, and may change it.
 Observers: TypeAlias = Mapping[int, Callable[[service_pb2.Answer], None]]
+
+
+def _raise(error: Exception) -> None:
+    raise error
 
 
 class Answerer:
@@ -59,6 +63,11 @@ class Answerer:
 
     def _answer(self, number: int, function: int, result: Result | Exception) -> None:
         self._tasks.pop(number, None)
+        if isinstance(result, WorkersLostError):
+            # An answer would fail the batch for all who share it. Without one, the daemon gives the
+            # call to their workers, and only this program gets the error.
+            self._run_later(functools.partial(_raise, result))
+            return
         request = service_pb2.StreamRequest()
         data = None
         if isinstance(result, Exception):

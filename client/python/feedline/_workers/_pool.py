@@ -30,6 +30,10 @@ _TASKS_FOR_EACH_WORKER = 2
 Result: TypeAlias = tuple[Any, MemoryFile | None]
 
 
+class WorkersLostError(Error):
+    """The pool can run no more tasks. This says nothing about the task that gets it."""
+
+
 @dataclasses.dataclass(eq=False)
 class Task:
     """`deliver` is called once, on any thread, unless the task is cancelled or the pool closed."""
@@ -118,7 +122,7 @@ class _Dealer:
                 self._deal()
         except Exception as error:
             self._stop_workers()
-            self._fail_everything(Error(f"the Python workers have failed: {error}"))
+            self._fail_everything(WorkersLostError(f"the Python workers have failed: {error}"))
         else:
             self._stop_workers()
         self._wake.close()
